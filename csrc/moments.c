@@ -1,0 +1,95 @@
+/* Grouped means and scatter, by centred chunks merged as in Chan, Golub and LeVeque (1979). */
+
+#include "tile.h"
+
+enum { CHUNK = 128 };
+
+/* Centre `count` rows of `work` on their own mean and move the running mean. The row after them
+ * gets the merge term, so that the products of all count + 1 rows are the gain in scatter. */
+static void centre_chunk(double *work, int64_t stride, int64_t count, int64_t width, int64_t seen,
+                         double *mean)
+{
+    double share = (double)count / (seen + count), weight = sqrt(seen * share);
+    for (int64_t j = 0; j < width; j += DOUBLE_STRIP) {
+        doubles shift[PARTS] = {{0}};
+        for (int64_t i = 0; i < count; i++)
+            EACH_PART(p) shift[p] += load(work + i * stride + j + p * DOUBLE_LANES);
+        EACH_PART(p) {
+            int64_t at = j + p * DOUBLE_LANES;
+            shift[p] /= (double)count;
+            for (int64_t i = 0; i < count; i++)
+                store(work + i * stride + at, load(work + i * stride + at) - shift[p]);
+            store(work + count * stride + at, shift[p] * weight);
+            store_first(mean + at, load_first(mean + at, width - at) + shift[p] * share, width - at);
+        }
+    }
+}
+
+static void add_products(const double *work, int64_t stride, int64_t count, int64_t width, double *scatter)
+{
+    for (int64_t j = 0; j < width; j += DOUBLE_STRIP)
+        for (int64_t i = j; i < width; i += TILE_ROWS) {
+            double_tile tile = zero_tile();
+            multiply(&tile, work + j, stride, work + i, 1, stride, count);
+            add_tile(&tile, scatter + i * width + j, width, width - i, width - j);
+        }
+}
+
+static void add_squares(const double *work, int64_t stride, int64_t count, int64_t width, double *scatter)
+{
+    for (int64_t j = 0; j < width; j += DOUBLE_STRIP) {
+        doubles sums[PARTS] = {{0}};
+        for (int64_t i = 0; i < count; i++) EACH_PART(p) {
+            doubles value = load(work + i * stride + j + p * DOUBLE_LANES);
+            sums[p] = fmadd(value, value, sums[p]);
+        }
+        EACH_PART(p) {
+            int64_t at = j + p * DOUBLE_LANES;
+            store_first(scatter + at, load_first(scatter + at, width - at) + sums[p], width - at);
+        }
+    }
+}
+
+/* Copy the lower triangle of each matrix over its upper one. */
+KERNEL void mirror_lower(double *matrices, int64_t count, int64_t width)
+{
+    for (double *matrix = matrices; count--; matrix += width * width)
+        for (int64_t start = 0; start < width; start += DOUBLE_STRIP)
+            for (int64_t j = start; j < width; j++)
+                for (int64_t i = start; i < smaller(start + DOUBLE_STRIP, j); i++)
+                    matrix[i * width + j] = matrix[j * width + i];
+}
+
+/* Add rows to running moments. A row is left[i] beside right[i]; group g has the rows
+ * order[ends[g - 1]:ends[g]] and the scatter at g * scatter_step. Only the lower triangle is right, or
+ * with `diagonal` there is one number per feature. `work` holds CHUNK + 1 zeroed rows of `stride`. */
+KERNEL void accumulate_moments(const void *left, int64_t left_size, int64_t left_width,
+                               const void *right, int64_t right_size, int64_t right_width,
+                               const int64_t *order, const int64_t *ends, int64_t groups,
+                               int64_t diagonal, double *work, int64_t stride, int64_t *counts,
+                               double *means, double *scatter, int64_t scatter_step)
+{
+    int64_t width = left_width + right_width;
+    for (int64_t g = 0; g < groups; g++) {
+        double *mean = means + g * width;
+        for (int64_t start = g ? ends[g - 1] : 0; start < ends[g]; start += CHUNK) {
+            int64_t count = smaller(CHUNK, ends[g] - start);
+            if (!counts[g]) {
+                for (int64_t j = 0; j < left_width; j++)
+                    mean[j] = read_one(left, left_size, order[start] * left_width + j);
+                for (int64_t j = 0; j < right_width; j++)
+                    mean[left_width + j] = read_one(right, right_size, order[start] * right_width + j);
+            }
+            for (int64_t i = 0; i < count; i++) {
+                int64_t row = order[start + i];
+                centre_row(left, left_size, row * left_width, mean, left_width, work + i * stride);
+                centre_row(right, right_size, row * right_width, mean + left_width, right_width,
+                           work + i * stride + left_width);
+            }
+            centre_chunk(work, stride, count, width, counts[g], mean);
+            counts[g] += count;
+            if (diagonal) add_squares(work, stride, count + 1, width, scatter + g * scatter_step);
+            else add_products(work, stride, count + 1, width, scatter + g * scatter_step);
+        }
+    }
+}

@@ -1,0 +1,104 @@
+/* The float32 screen. With q and g centred and scaled, a row's score is
+ * (1 - slack) |g|^2 / 2 - q.g, and 2 score + (1 - slack) |q|^2 - SCREEN_FLOOR never exceeds
+ * |q - g|^2, whatever the rounding. docs/kernels.md derives the bound. */
+#pragma once
+
+#include "tile.h"
+
+#define SCREEN_FLOOR 1e-30   /* covers underflow */
+#define SCREEN_CEILING 1e30  /* squared norms above this could overflow */
+
+INLINE double screen_slack(int64_t width) { return (width + 8) * 0x1.1p-23; }
+
+/* Write one row, centred, scaled and padded to whole strips, and return its squared norm. */
+INLINE double narrow_row(const void *rows, int64_t size, int64_t row, int64_t width,
+                         const double *origin, double scale, float *out)
+{
+    doubles sum = splat(0);
+    int64_t j = 0;
+    for (; j + DOUBLE_LANES <= width; j += DOUBLE_LANES) {
+        doubles value = (read(rows, size, row * width + j) - load(origin + j)) * scale;
+        store_narrowed(out + j, value);
+        sum = fmadd(value, value, sum);
+    }
+    if (j < width) {
+        doubles value = read_first(rows, size, row * width + j, width - j);
+        value = (value - load_first(origin + j, width - j)) * scale;
+        store_narrowed(out + j, value);
+        sum = fmadd(value, value, sum);
+    }
+    return total(sum);
+}
+
+/* Pack `count` queries, negated, into panels. `floors` gets the part of each query's lower bounds
+ * that no gallery row changes. Returns 0 if a row does not fit float32. */
+static int pack_queries(const void *queries, int64_t size, int64_t first, int64_t count,
+                        int64_t width, const double *origin, double scale, float *buffer,
+                        float *panels, double *floors)
+{
+    int64_t stride = round_up(width, DOUBLE_STRIP);
+    int fits = 1;
+    for (int64_t start = 0; start < count; start += FLOAT_STRIP) {
+        for (int64_t lane = 0; lane < FLOAT_STRIP; lane++) {
+            int64_t row = first + smaller(start + lane, count - 1);
+            double norm = narrow_row(queries, size, row, width, origin, -scale, buffer + lane * stride);
+            floors[start + lane] = (1 - screen_slack(width)) * norm - SCREEN_FLOOR;
+            fits &= norm < SCREEN_CEILING;
+        }
+        for (int64_t j = 0; j < width; j++)
+            for (int64_t lane = 0; lane < FLOAT_STRIP; lane++)
+                panels[start * width + j * FLOAT_STRIP + lane] = buffer[lane * stride + j];
+    }
+    return fits;
+}
+
+/* Pack `count` gallery rows. Rows that pad the last tile score infinity. */
+static int pack_gallery(const void *gallery, int64_t size, int64_t first, int64_t count,
+                        int64_t width, const double *origin, double scale, float *rows, float *halves)
+{
+    int64_t stride = round_up(width, DOUBLE_STRIP);
+    int fits = 1;
+    for (int64_t j = 0; j < round_up(count, ROW_PADDING); j++) {
+        int64_t row = first + smaller(j, count - 1);
+        double norm = narrow_row(gallery, size, row, width, origin, scale, rows + j * stride);
+        halves[j] = j < count ? (1 - screen_slack(width)) * norm / 2 : INFINITY;
+        fits &= norm < SCREEN_CEILING;
+    }
+    return fits;
+}
+
+/* The scores of one panel of queries against the tile of packed rows that starts at row `j`. */
+INLINE float_tile score_tile(const float *panel, const float *rows, const float *halves, int64_t j,
+                             int64_t width)
+{
+    int64_t stride = round_up(width, DOUBLE_STRIP);
+    float_tile tile;
+    EACH_ROW(r) EACH_PART(p) tile.at[r][p] = splat_floats(halves[j + r]);
+    multiply_floats(&tile, panel, rows + j * stride, stride, width);
+    return tile;
+}
+
+/* One bit for each lane of the strip that is below its limit. */
+INLINE uint32_t lanes_below(const floats *strip, const float *limits)
+{
+    uint32_t lanes = 0;
+    EACH_PART(p)
+    lanes |= below_floats(strip[p], load_floats(limits + p * FLOAT_LANES)) << (p * FLOAT_LANES);
+    return lanes;
+}
+
+/* One bit for each row of the tile with a score below its lane's limit. If there is one, the tile
+ * is saved in `scores`. */
+INLINE uint32_t rows_below(const float_tile *tile, const float *limits, floats *scores)
+{
+    floats least[PARTS];
+    EACH_PART(p) least[p] = tile->at[0][p];
+    EACH_ROW(r) EACH_PART(p) if (r) least[p] = minimum_floats(least[p], tile->at[r][p]);
+    if (!lanes_below(least, limits)) return 0;
+    uint32_t rows = 0;
+    EACH_ROW(r) {
+        rows |= (uint32_t)(lanes_below(tile->at[r], limits) != 0) << r;
+        EACH_PART(p) scores[r * PARTS + p] = tile->at[r][p];
+    }
+    return rows;
+}

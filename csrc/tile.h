@@ -1,0 +1,91 @@
+/* The register tile, TILE_ROWS rows by one strip, and the loops that feed it. */
+#pragma once
+
+#include "vector.h"
+
+typedef struct { floats at[TILE_ROWS][PARTS]; } float_tile;
+typedef struct { doubles at[TILE_ROWS][PARTS]; } double_tile;
+
+/* tile[r] += sum over t < depth of scalars[r * row_step + t * step] * (strip at strips + t * stride) */
+INLINE void multiply(double_tile *tile, const double *strips, int64_t stride, const double *scalars,
+                     int64_t row_step, int64_t step, int64_t depth)
+{
+    for (int64_t t = 0; t < depth; t++, strips += stride, scalars += step) EACH_ROW(r) {
+        doubles scalar = splat(scalars[r * row_step]);
+        EACH_PART(p) tile->at[r][p] = fmadd(load(strips + p * DOUBLE_LANES), scalar, tile->at[r][p]);
+    }
+}
+
+INLINE void multiply_floats(float_tile *tile, const float *strips, const float *scalars,
+                            int64_t row_step, int64_t depth)
+{
+    _Pragma("GCC unroll 2")
+    for (int64_t t = 0; t < depth; t++, strips += FLOAT_STRIP, scalars++) EACH_ROW(r) {
+        floats scalar = splat_floats(scalars[r * row_step]);
+        EACH_PART(p)
+        tile->at[r][p] = fmadd_floats(load_floats(strips + p * FLOAT_LANES), scalar, tile->at[r][p]);
+    }
+}
+
+INLINE double_tile zero_tile(void)
+{
+    double_tile tile;
+    EACH_ROW(r) EACH_PART(p) tile.at[r][p] = splat(0);
+    return tile;
+}
+
+/* Add the tile to the matrix at `out`, of which only `rows` by `columns` remain. */
+INLINE void add_tile(const double_tile *tile, double *out, int64_t stride, int64_t rows,
+                     int64_t columns)
+{
+    EACH_ROW(r) if (r < rows) EACH_PART(p) {
+        double *to = out + r * stride + p * DOUBLE_LANES;
+        int64_t count = columns - p * DOUBLE_LANES;
+        store_first(to, load_first(to, count) + tile->at[r][p], count);
+    }
+}
+
+/* out[j] = rows[at + j] - origin[j], for j < width. */
+INLINE void centre_row(const void *rows, int64_t size, int64_t at, const double *origin,
+                       int64_t width, double *out)
+{
+    int64_t j = 0;
+    for (; j + DOUBLE_LANES <= width; j += DOUBLE_LANES)
+        store(out + j, read(rows, size, at + j) - load(origin + j));
+    if (j < width)
+        store_first(out + j, read_first(rows, size, at + j, width - j) - load_first(origin + j, width - j),
+                    width - j);
+}
+
+/* Turn `count` rows, from row `first`, into a panel: one strip per feature, one lane per row.
+ * Spare lanes repeat the last row. */
+INLINE void pack_panel(const void *rows, int64_t size, int64_t first, int64_t count, int64_t width,
+                       double *panel)
+{
+    for (int64_t lane = 0; lane < DOUBLE_STRIP; lane++) {
+        int64_t at = (first + smaller(lane, count - 1)) * width;
+        for (int64_t j = 0; j < width; j++) panel[j * DOUBLE_STRIP + lane] = read_one(rows, size, at + j);
+    }
+}
+
+/* The squared distance by direct differences. Eight running sums, then the tail, and nothing
+ * fused: every backend rounds alike. */
+INLINE double squared_distance(const void *a, int64_t a_size, int64_t i, const void *b,
+                               int64_t b_size, int64_t j, int64_t width)
+{
+    doubles sums[PARTS / 2] = {{0}};
+    int64_t t = 0;
+    for (; t + 8 <= width; t += 8) UNROLLED for (int p = 0; p < PARTS / 2; p++) {
+        int64_t at = t + p * DOUBLE_LANES;
+        doubles difference = read(a, a_size, i * width + at) - read(b, b_size, j * width + at);
+        sums[p] += difference * difference;
+    }
+    double parts[4] = {0};
+    UNROLLED for (int p = 0; p < PARTS / 2; p++) parts[p] = total(sums[p]);
+    double sum = PARTS == 2 ? parts[0] : (parts[0] + parts[1]) + (parts[2] + parts[3]);
+    for (; t < width; t++) {
+        double difference = read_one(a, a_size, i * width + t) - read_one(b, b_size, j * width + t);
+        sum += difference * difference;
+    }
+    return sum;
+}

@@ -1,0 +1,16 @@
+"""The C kernels, built from csrc/ by setup_build.py."""
+
+from typing import Any
+
+from fastcross.kernels._compiled import ffi, lib
+
+_RUNS_HERE = {"avx512": lib.has_avx512(), "avx2": lib.has_avx2(), "baseline": True}
+
+
+def instruction_sets() -> list[str]:
+    """The instruction sets that this processor can run, best first."""
+    return [name for name, runs in _RUNS_HERE.items() if runs]
+
+
+def load(family: str, name: str, instruction_set: str) -> Any:
+    return ffi.addressof(lib, f"{name}_{instruction_set}")

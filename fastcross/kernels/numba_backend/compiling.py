@@ -1,0 +1,55 @@
+"""Compile policy. A kernel becomes a C function, whose signature is read from its annotations."""
+
+from collections.abc import Callable
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from typing import Annotated, Any, get_type_hints
+
+from numba import cfunc, njit, types
+
+Rows = Annotated[Any, types.voidptr, "void *"]  # float32 or float64, followed by the item size
+Floats = Annotated[Any, types.CPointer(types.float32), "float *"]
+Doubles = Annotated[Any, types.CPointer(types.float64), "double *"]
+Integers = Annotated[Any, types.CPointer(types.int64), "int64_t *"]
+Vector = Any
+
+_SCALARS = {
+    int: (types.int64, "int64_t"),
+    float: (types.float64, "double"),
+    type(None): (types.void, "void"),
+}
+_FLAGS = {"fastmath": False, "error_model": "numpy", "boundscheck": False}
+_NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+Decorator = Callable[[Callable[..., Any]], Any]
+inline: Decorator = njit(forceinline=True, **_FLAGS, **_NO_WRAPPERS)  # for the insides of hot loops
+shared: Decorator = njit(**_FLAGS, **_NO_WRAPPERS)  # for other helpers
+
+
+def _signature(function: Callable[..., Any]) -> list[tuple[Any, str]]:
+    """The Numba type and the C type of each parameter, then of the result."""
+    hints = get_type_hints(function, include_extras=True).values()
+    return [_SCALARS.get(hint) or hint.__metadata__ for hint in hints]
+
+
+def c_type(function: Callable[..., Any]) -> str:
+    *parameters, result = (name for _, name in _signature(function))
+    return f"{result}(*)({', '.join(parameters)})"
+
+
+@cache
+def _source_digest() -> str:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
+
+
+@cache  # also keeps the machine code alive
+def compile_kernel(function: Callable[..., Any]) -> Any:
+    *parameters, result = (numba_type for numba_type, _ in _signature(function))
+    # Numba names cache files after the function and misses changes to callees in other files.
+    function.__qualname__ = f"{function.__name__}_{_source_digest()}"
+    try:
+        return cfunc(result(*parameters), cache=True, **_FLAGS)(function)
+    except (RuntimeError, OSError):  # no folder is writable
+        return cfunc(result(*parameters), **_FLAGS)(function)

@@ -1,0 +1,190 @@
+"""The vector type, its operators, and the LLVM instructions behind the functions of vector.py."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+_FEATURES = config.CPU_FEATURES
+if _FEATURES is None:
+    _FEATURES = binding.get_host_cpu_features().flatten()
+INSTRUCTION_SET = next((s for s in ("avx512", "avx2") if f"+{s}" in _FEATURES), "baseline")
+_NEON = binding.get_process_triple().startswith(("aarch64", "arm64"))
+TILE_ROWS = {"avx512": 8, "avx2": 2, "baseline": 2 if _NEON else 1}[INSTRUCTION_SET]
+
+INT32, INT64 = ir.IntType(32), ir.IntType(64)
+Emit = Callable[..., Any]  # (builder, *values) -> value
+
+
+class VectorType(types.Type):
+    def __init__(self, dtype: Any, lanes: int | None = None) -> None:
+        self.dtype = dtype
+        self.lanes = lanes or 1024 // dtype.bitwidth
+        scalars = {types.float32: ir.FloatType(), types.float64: ir.DoubleType()}
+        self.llvm = ir.VectorType(scalars.get(dtype, ir.IntType(1)), self.lanes)
+        super().__init__(f"Vector({dtype}, {self.lanes})")
+
+
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: VectorType) -> None:
+        super().__init__(manager, vector, vector.llvm)
+
+
+def typed(result: Any, parameters: Any, emit: Emit) -> Any:
+    """What an intrinsic returns: its signature and its code."""
+    return result(*parameters), lambda context, builder, _, values: emit(builder, *values)
+
+
+def call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    signature = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
+
+
+def _suffix(vector: Any) -> str:
+    return f"v{vector.count}{vector.element.intrinsic_name}"
+
+
+def emit_math(name: str) -> Emit:
+    return lambda b, *xs: call(b, f"llvm.{name}.{_suffix(xs[0].type)}", xs[0].type, *xs)
+
+
+def emit_shuffle(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(INT32, len(lanes)), lanes))
+
+
+def emit_splat(builder: Any, value: Any, lanes: int) -> Any:
+    if isinstance(value.type, ir.VectorType):
+        return value
+    empty = ir.Constant(ir.VectorType(value.type, lanes), ir.Undefined)
+    return emit_shuffle(builder, builder.insert_element(empty, value, INT32(0)), empty, [0] * lanes)
+
+
+def emit_either(builder: Any, condition: Any, yes: Callable[[], Any], no: Callable[[], Any]) -> Any:
+    """A branch, whose value is that of the side taken."""
+    sides = []
+    with builder.if_else(condition) as blocks:
+        for block, emit in zip(blocks, (yes, no), strict=True):
+            with block:
+                sides.append((emit(), builder.block))
+    if isinstance(sides[0][0].type, ir.VoidType):
+        return None
+    merged = builder.phi(sides[0][0].type)
+    for side in sides:
+        merged.add_incoming(*side)
+    return merged
+
+
+def _partial(builder: Any, count: Any, lanes: int, whole: Callable[[], Any], masked: Emit) -> Any:
+    def first_lanes() -> Any:
+        numbers = ir.Constant(ir.VectorType(INT64, lanes), list(range(lanes)))
+        return masked(builder.icmp_signed("<", numbers, emit_splat(builder, count, lanes)))
+
+    if count is None:
+        return whole()
+    return emit_either(builder, builder.icmp_signed(">=", count, INT64(lanes)), whole, first_lanes)
+
+
+def emit_load(builder: Any, pointer: Any, vector: Any, count: Any = None) -> Any:
+    pointer = builder.bitcast(pointer, vector.as_pointer())
+    name = f"llvm.masked.load.{_suffix(vector)}.p0"
+    return _partial(
+        builder,
+        count,
+        vector.count,
+        lambda: builder.load(pointer, align=4),
+        lambda mask: call(builder, name, vector, pointer, INT32(4), mask, vector(None)),
+    )
+
+
+def emit_store(builder: Any, pointer: Any, value: Any, count: Any = None) -> Any:
+    """Store a vector, as float32 if the pointer says so."""
+    if pointer.type.pointee != value.type.element:
+        value = builder.fptrunc(value, ir.VectorType(ir.FloatType(), value.type.count))
+    pointer = builder.bitcast(pointer, value.type.as_pointer())
+    name = f"llvm.masked.store.{_suffix(value.type)}.p0"
+    return _partial(
+        builder,
+        count,
+        value.type.count,
+        lambda: builder.store(value, pointer, align=4),
+        lambda mask: call(builder, name, ir.VoidType(), value, pointer, INT32(4), mask),
+    )
+
+
+def emit_by_size(builder: Any, rows: Any, size: Any, at: Any, emit: Callable[[Any], Any]) -> Any:
+    """Branch on the item size of untyped rows; ``emit`` gets a typed pointer to item ``at``."""
+
+    def side(element: Any) -> Callable[[], Any]:
+        return lambda: emit(builder.gep(builder.bitcast(rows, element.as_pointer()), [at]))
+
+    single = builder.icmp_signed("==", size, INT64(4))
+    return emit_either(builder, single, side(ir.FloatType()), side(ir.DoubleType()))
+
+
+def lanewise(operands: Any, emit: Emit, compares: bool = False) -> Any:
+    """An operation on vectors, in which scalars stand for vectors of themselves."""
+    vectors = [operand for operand in operands if isinstance(operand, VectorType)]
+    if not vectors:
+        return None
+    vector = vectors[-1]
+    parameters = [o if isinstance(o, VectorType) else vector.dtype for o in operands]
+    result = VectorType(types.boolean, vector.lanes) if compares else vector
+    return typed(
+        result, parameters, lambda b, *xs: emit(b, *(emit_splat(b, x, vector.lanes) for x in xs))
+    )
+
+
+def _define(symbol: Any, patterns: Any, resolve: Callable[..., Any]) -> None:
+    """Give an operator a meaning; ``resolve`` is written like an intrinsic."""
+
+    def result(*operands: Any) -> Any:
+        resolved = resolve(*operands)
+        return resolved and resolved[0].return_type
+
+    def lower(context: Any, builder: Any, given: Any, values: Any) -> Any:
+        wanted, generate = resolve(*given.args)
+        cast = zip(values, given.args, wanted.args, strict=True)
+        return generate(context, builder, wanted, [context.cast(builder, *c) for c in cast])
+
+    typer = (lambda a: result(a)) if len(patterns[0]) == 1 else (lambda a, b: result(a, b))
+    type_callable(symbol)(lambda context: typer)
+    for pattern in patterns:
+        lower_builtin(symbol, *pattern)(lower)
+
+
+def _define_lanewise(symbol: Any, emit: Emit, compares: bool = False, unary: bool = False) -> None:
+    pairs = [(VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)]
+    _define(symbol, [(VectorType,)] if unary else pairs, lambda *xs: lanewise(xs, emit, compares))
+
+
+def _comparison(sign: str) -> Emit:
+    return lambda builder, a, b: builder.fcmp_ordered(sign, a, b)
+
+
+def _advance(pointer: Any, items: Any) -> Any:
+    if isinstance(pointer, types.CPointer) and isinstance(items, types.Integer):
+        return typed(pointer, (pointer, types.int64), lambda builder, p, n: builder.gep(p, [n]))
+    return None
+
+
+_METHODS = {
+    "add": "fadd",
+    "sub": "fsub",
+    "mul": "fmul",
+    "truediv": "fdiv",
+    "and": "and_",
+    "or": "or_",
+}
+for _name, _method in _METHODS.items():
+    for _symbol in (f"__{_name}__", f"__i{_name}__"):
+        _define_lanewise(getattr(operator, _symbol), getattr(ir.IRBuilder, _method))
+for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
+    _define_lanewise(getattr(operator, _name), _comparison(_sign), compares=True)
+_define_lanewise(operator.neg, ir.IRBuilder.fneg, unary=True)
+_define_lanewise(operator.invert, ir.IRBuilder.not_, unary=True)
+_define(operator.add, [(types.CPointer, types.Integer)], _advance)

@@ -1,0 +1,112 @@
+"""Grouped means and scatter, by centred chunks merged as in Chan, Golub and LeVeque (1979)."""
+
+from math import sqrt
+
+from fastcross.kernels.numba_backend.compiling import Doubles, Integers, Rows, shared
+from fastcross.kernels.numba_backend.lowering import TILE_ROWS
+from fastcross.kernels.numba_backend.tile import add_tile, centre_row, multiply, zero_tile
+from fastcross.kernels.numba_backend.vector import (
+    DOUBLE_STRIP,
+    fmadd,
+    load,
+    load_first,
+    read_one,
+    smaller,
+    splat,
+    store,
+    store_first,
+)
+
+CHUNK = 128
+
+
+@shared
+def centre_chunk(
+    work: Doubles, stride: int, count: int, width: int, seen: int, mean: Doubles
+) -> None:
+    """Centre ``count`` rows of ``work`` on their own mean and move the running mean.
+
+    The row after them gets the merge term, so that the products of all count + 1 rows are the gain
+    in scatter.
+    """
+    share = count / (seen + count)
+    weight = sqrt(seen * share)
+    for j in range(0, width, DOUBLE_STRIP):
+        shift = splat(0.0)
+        for i in range(count):
+            shift += load(work + i * stride + j)
+        shift /= count
+        for i in range(count):
+            store(work + i * stride + j, load(work + i * stride + j) - shift)
+        store(work + count * stride + j, shift * weight)
+        store_first(mean + j, load_first(mean + j, width - j) + shift * share, width - j)
+
+
+@shared
+def add_products(work: Doubles, stride: int, count: int, width: int, scatter: Doubles) -> None:
+    for j in range(0, width, DOUBLE_STRIP):
+        for i in range(j, width, TILE_ROWS):
+            tile = multiply(zero_tile(), work + j, stride, work + i, 1, stride, count)
+            add_tile(tile, scatter + i * width + j, width, width - i, width - j)
+
+
+@shared
+def add_squares(work: Doubles, stride: int, count: int, width: int, scatter: Doubles) -> None:
+    for j in range(0, width, DOUBLE_STRIP):
+        sums = splat(0.0)
+        for i in range(count):
+            value = load(work + i * stride + j)
+            sums = fmadd(value, value, sums)
+        store_first(scatter + j, load_first(scatter + j, width - j) + sums, width - j)
+
+
+def mirror_lower(matrices: Doubles, count: int, width: int) -> None:
+    """Copy the lower triangle of each matrix over its upper one."""
+    for place in range(count):
+        matrix = matrices + place * width * width
+        for start in range(0, width, DOUBLE_STRIP):
+            for j in range(start, width):
+                for i in range(start, smaller(start + DOUBLE_STRIP, j)):
+                    matrix[i * width + j] = matrix[j * width + i]
+
+
+def accumulate_moments(
+    left: Rows, left_size: int, left_width: int, right: Rows, right_size: int, right_width: int,
+    order: Integers, ends: Integers, groups: int, diagonal: int, work: Doubles, stride: int,
+    counts: Integers, means: Doubles, scatter: Doubles, scatter_step: int,
+) -> None:  # fmt: skip
+    """Add rows to running moments. A row is left[i] beside right[i].
+
+    Group g has the rows order[ends[g - 1]:ends[g]] and the scatter at g * scatter_step. Only the
+    lower triangle is right, or with ``diagonal`` there is one number per feature. ``work`` holds
+    CHUNK + 1 zeroed rows of ``stride``.
+    """
+    width = left_width + right_width
+    for g in range(groups):
+        mean = means + g * width
+        for start in range(ends[g - 1] if g else 0, ends[g], CHUNK):
+            count = smaller(CHUNK, ends[g] - start)
+            if not counts[g]:
+                for j in range(left_width):
+                    mean[j] = read_one(left, left_size, order[start] * left_width + j)
+                for j in range(right_width):
+                    mean[left_width + j] = read_one(
+                        right, right_size, order[start] * right_width + j
+                    )
+            for i in range(count):
+                row, out = order[start + i], work + i * stride
+                centre_row(left, left_size, row * left_width, mean, left_width, out)
+                centre_row(
+                    right,
+                    right_size,
+                    row * right_width,
+                    mean + left_width,
+                    right_width,
+                    out + left_width,
+                )
+            centre_chunk(work, stride, count, width, counts[g], mean)
+            counts[g] += count
+            if diagonal:
+                add_squares(work, stride, count + 1, width, scatter + g * scatter_step)
+            else:
+                add_products(work, stride, count + 1, width, scatter + g * scatter_step)

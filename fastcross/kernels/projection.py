@@ -1,0 +1,83 @@
+"""Affine maps of rows."""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from fastcross.kernels.backends import kernel
+from fastcross.kernels.layout import DOUBLE_STRIP, aligned, aligned_zeros, most_rows, native
+from fastcross.kernels.threads import row_blocks, run_tasks
+from fastcross.validation import Array, Rows
+
+_BATCH, _DEPTH = 64, 256  # as in the kernel
+
+
+class Projection:
+    """The map ``(rows - origin) @ matrix + offset``, in float64.
+
+    A row's result is the same to the last bit in any batch. NaN and infinity pass through.
+    """
+
+    def __init__(self, origin: Array, matrix: Array, offset: Array | None = None) -> None:
+        self.origin = np.ascontiguousarray(origin, np.float64)
+        self.matrix = matrix
+        self.offset = np.zeros(matrix.shape[1]) if offset is None else np.array(offset, np.float64)
+        self._panels: Array | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_panels": None}
+
+    def then(self, after: "Projection") -> "Projection":
+        """This map followed by another, as one."""
+        offset = (self.offset - after.origin) @ after.matrix + after.offset
+        return Projection(self.origin, self.matrix @ after.matrix, offset)
+
+    def _packed(self) -> Array:
+        if self._panels is None:
+            width, columns = self.matrix.shape
+            panels = aligned_zeros(-(-columns // DOUBLE_STRIP), width, DOUBLE_STRIP)
+            for place, panel in enumerate(panels):
+                part = self.matrix[:, place * DOUBLE_STRIP : (place + 1) * DOUBLE_STRIP]
+                panel[:, : part.shape[1]] = part
+            self._panels = panels
+        return self._panels
+
+    def __call__(self, rows: Rows) -> Array:
+        n, (width, columns), panels = rows.shape[0], self.matrix.shape, self._packed()
+        if rows.shape[1] != width:
+            raise ValueError(f"the map takes {width} features, not {rows.shape[1]}")
+        out = np.empty((n, columns))
+
+        def fill(part: slice) -> None:
+            block = native(rows[part])
+            kernel("projection.project_rows")(
+                block, block.itemsize, len(block), width, self.origin, panels, self.offset,
+                columns, aligned(_BATCH * min(width, _DEPTH)), out[part],
+            )  # fmt: skip
+
+        run_tasks(
+            fill, row_blocks(n, 2 * (width + 16) * (columns + 16), unit=8, most=most_rows(rows))
+        )
+        return out
+
+
+class Chain:
+    """Projections applied in turn. Neighbours are merged where that saves work."""
+
+    def __init__(self, *steps: Projection) -> None:
+        self.steps = list(steps[:1])
+        for step in steps[1:]:
+            (width, middle), columns = self.steps[-1].matrix.shape, step.matrix.shape[1]
+            if width * columns <= middle * (width + columns):
+                self.steps[-1] = self.steps[-1].then(step)
+            else:
+                self.steps.append(step)
+
+    def __call__(self, rows: Rows) -> Rows:
+        for step in self.steps:
+            rows = step(rows)
+        return rows
+
+    def merged(self) -> Projection:
+        return reduce(Projection.then, self.steps)
