@@ -1,0 +1,1 @@
+"""Thin scikit-learn classes, which validate and then delegate to `fastcross.statistics`."""

@@ -1,0 +1,120 @@
+"""What all the estimators share: reading inputs, fitting atomically, and predicting in slabs."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils.validation import column_or_1d, validate_data
+
+from fastcross.kernels.threads import cut
+from fastcross.validation import Array, Inputs, Rows, as_labels, as_rows, check_same_length
+
+_SLAB_ITEMS = 2**22
+
+
+class Estimator(BaseEstimator):
+    _input = "X"  # what messages call the first argument
+
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        """A fit that fails, or is interrupted, leaves the estimator as it was."""
+        before = self.__dict__.copy()
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _training_rows(self, data: Any) -> Rows:
+        """The first argument of ``fit``, whose width and column names are remembered."""
+        rows = as_rows(data, self._input)
+        validate_data(self, data if hasattr(data, "columns") else rows, skip_check_array=True)
+        return rows
+
+    def _check_fitted(self) -> None:
+        if "n_features_in_" not in self.__dict__:
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
+
+    def _rows(self, data: Any) -> Rows:
+        """Rows like those that the estimator was fitted on."""
+        self._check_fitted()
+        rows, is_frame = as_rows(data, self._input), hasattr(data, "columns")
+        if is_frame or rows.shape[1] != self.n_features_in_ or "feature_names_in_" in self.__dict__:
+            validate_data(self, data if is_frame else rows, reset=False, skip_check_array=True)
+        return rows
+
+    def _apply(
+        self, function: Callable[[Rows], Array], rows: Rows, width: int = 1, name: str = ""
+    ) -> Array:
+        """``function(rows)``, a slab at a time; it may use ``width`` numbers per row on the way."""
+        n, size = rows.shape[0], max(_SLAB_ITEMS // max(width, rows.shape[1]), 256)
+        with Inputs(**{name or self._input: rows}):
+            if n <= size:
+                return function(rows)
+            first = function(rows[:size])
+            out = np.empty((n, *first.shape[1:]), first.dtype)
+            out[:size] = first
+            for slab in cut(n, size)[1:]:
+                out[slab] = function(rows[slab])
+        return out
+
+    def resolved(self) -> Self:
+        """An unfitted copy in which each "auto" has become what this fit chose."""
+        self._check_fitted()
+        return clone(self).set_params(**self._choices())
+
+    def _choices(self) -> dict[str, Any]:
+        return {}
+
+
+class Classifier(ClassifierMixin, Estimator):
+    """A classifier whose subclasses work on checked rows and on places in ``classes_``."""
+
+    classes_: Array
+
+    def _best(self, rows: Rows) -> Array:
+        raise NotImplementedError
+
+    def _probabilities(self, rows: Rows) -> Array:
+        raise NotImplementedError
+
+    def _working_width(self) -> int:
+        return len(self.classes_)
+
+    def predict(self, X: Any) -> Array:
+        """The most probable class of each row."""
+        rows = self._rows(X)
+        return self.classes_[self._apply(self._best, rows, self._working_width())]
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each class, (rows, classes), in the order of ``classes_``."""
+        return self._apply(self._probabilities, self._rows(X), self._working_width())
+
+
+def class_labels(y: Any, name: str = "y", **rows: Rows) -> Array:
+    """Labels that name classes, one for each of ``rows``."""
+    if y is None:
+        raise ValueError("this estimator requires y to be passed, but the target y is None")
+    if not isinstance(y, list | tuple) and np.asarray(y).shape[1:] == (1,):
+        y = column_or_1d(np.asarray(y), warn=True)
+    labels = as_labels(y, name)
+    if labels.dtype.kind == "O" and len(labels) and not isinstance(labels[0], str):
+        labels = np.array(labels.tolist())
+    if labels.dtype.kind == "c" or (
+        labels.dtype.kind == "f" and (labels != np.round(labels)).any()
+    ):
+        raise ValueError(
+            f"Unknown label type: {name} is continuous, and a classifier needs classes"
+        )
+    check_same_length(**rows, **{name: labels})
+    return labels
+
+
+def thawed(estimator: Any) -> tuple[Any, bool]:
+    """The estimator inside a `FrozenEstimator`, and whether there was one."""
+    frozen = isinstance(estimator, FrozenEstimator)
+    return (estimator.estimator if frozen else estimator), frozen

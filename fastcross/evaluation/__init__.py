@@ -1,0 +1,1 @@
+"""Held-out evaluation: leave-out engines, curves and identification protocols."""

@@ -1,0 +1,1 @@
+"""Plots, on matplotlib (the ``plots`` extra). Results reach them through ``plot()``."""

@@ -1,0 +1,18 @@
+"""A progress bar that shows only on a terminal, and only once a run has taken a while."""
+
+import threading
+from typing import Any
+
+from tqdm import tqdm
+
+
+class _Bar(tqdm):
+    monitor_interval = 0  # no background thread
+
+
+_Bar.set_lock(threading.RLock())  # tqdm's own lock would fix the host's start method
+
+
+def progress(total: int, description: str, unit: str = "fold") -> Any:
+    """A bar for a ``with`` block; call its ``update(count)``."""
+    return _Bar(total=total, desc=description, unit=unit, disable=None, delay=1, leave=False)

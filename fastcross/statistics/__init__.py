@@ -1,0 +1,1 @@
+"""The mathematics, in NumPy and LAPACK. A Gaussian model is a function of `Moments`."""

@@ -1,0 +1,99 @@
+"""Scoring rows against Gaussian classes: -(z - μ)ᵀP⁻¹(z - μ)/2 - ln|P|/2 + ln π.
+
+Scores are right up to a constant per row.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastcross.kernels.distances import distance_matrix
+from fastcross.kernels.layout import typical_row
+from fastcross.kernels.projection import Chain, Projection
+from fastcross.kernels.quadratic import QuadraticForms
+from fastcross.statistics.whitening import UnsolvableError, inverse_factor
+from fastcross.validation import Array, Rows
+
+
+class SharedForms:
+    """The scores ``offsets[c] - |row - centres[c]|² / (2 variance)``."""
+
+    def __init__(self, centres: Array, variance: float, offsets: Array) -> None:
+        self.centres, self.variance, self.offsets = np.ascontiguousarray(centres), variance, offsets
+        self._origin = typical_row(centres)
+
+    def scores(self, rows: Rows) -> Array:
+        scores = distance_matrix(rows, self.centres, squared=True, origin=self._origin)
+        scores *= -0.5 / self.variance
+        scores += self.offsets
+        return scores
+
+    def best(self, rows: Rows) -> Array:
+        return self.scores(rows).argmax(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Remainder:
+    """The part of a wide row outside the training rows' span, where a class has only its ridge."""
+
+    origin: Array
+    scales: float | Array  # make the ridge 1
+    span: Projection  # to coordinates in which the ridge is 1
+    divisors: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Discriminant:
+    """Class scores of rows, which first pass through ``front``."""
+
+    front: Chain
+    forms: QuadraticForms | SharedForms
+    remainder: Remainder | None = None
+
+    def scores(self, rows: Rows) -> Array:
+        if not self.remainder:
+            return self.forms.scores(self.front(rows))
+        rest = self.remainder
+        inside = rest.span(rows)
+        scores = self.forms.scores(self.front(inside))
+        whole = (np.asarray(rows) - rest.origin) * rest.scales
+        outside = np.einsum("ij,ij->i", whole, whole) - np.einsum("ij,ij->i", inside, inside)
+        return scores - np.outer(outside / 2, rest.divisors - rest.divisors.min())
+
+    def best(self, rows: Rows) -> Array:
+        if self.remainder:
+            return self.scores(rows).argmax(axis=1)
+        return self.forms.best(self.front(rows))
+
+
+def gaussian_discriminant(
+    means: Array, covariances: Array, offsets: Array, labels: Array, front: Chain, pooled: bool
+) -> Discriminant:
+    """The discriminant of classes with a covariance each, or with one ``pooled`` for all."""
+    factors = []
+    for label, covariance in zip(labels.tolist(), covariances, strict=not pooled):
+        factor = inverse_factor(covariance)
+        if factor is None:
+            whose = "the pooled covariance" if pooled else f"the covariance of class {label!r}"
+            raise UnsolvableError(
+                f"{whose} is singular: it has too few samples, or does not vary in a direction in "
+                "which the data does. Use ridge='auto' or a larger ridge"
+            )
+        factors.append(factor)
+    if not pooled:
+        stack = np.array(factors)
+        half_log_determinants = -np.log(stack.diagonal(0, 1, 2)).sum(axis=1)
+        return Discriminant(front, QuadraticForms(means, stack, offsets - half_log_determinants))
+    origin, matrix = typical_row(means), factors[0].T
+    if len(means) < len(matrix):  # only directions among the means tell the classes apart
+        matrix = matrix @ np.linalg.qr(((means - origin) @ matrix).T)[0]
+    whiten = Projection(origin, matrix)
+    return Discriminant(Chain(*front.steps, whiten), SharedForms(whiten(means), 1.0, offsets))
+
+
+def probabilities(scores: Array) -> Array:
+    """The softmax of each row, in place."""
+    scores -= scores.max(axis=1, keepdims=True)
+    np.exp(scores, out=scores)
+    scores /= scores.sum(axis=1, keepdims=True)
+    return scores

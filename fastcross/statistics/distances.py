@@ -1,0 +1,91 @@
+"""Mahalanobis distances and exact nearest neighbours."""
+
+from typing import Any
+
+import numpy as np
+
+from fastcross.kernels.distances import distance_matrix
+from fastcross.kernels.layout import typical_row
+from fastcross.kernels.projection import Projection
+from fastcross.kernels.search import top_k
+from fastcross.kernels.threads import blas_for
+from fastcross.validation import (
+    Array,
+    Inputs,
+    Rows,
+    as_rows,
+    check_count,
+    check_memory,
+    check_same_columns,
+    check_width,
+    column_names,
+)
+
+
+def pairwise_mahalanobis(
+    A: Any, B: Any = None, *, covariance: Any = None, squared: bool = False
+) -> Array:
+    """The distance from each row of A to each row of B, (n, m).
+
+    Identical rows are at exactly 0. The arithmetic is float64; the result is float32 if both
+    inputs are.
+
+    Parameters
+    ----------
+    A, B : (n, features) and (m, features)
+        B defaults to A.
+    covariance : (features, features), optional
+        Without it the distance is Euclidean. Directions in which it has no variance are ignored.
+    squared : bool
+    """
+    a, b, whiten = _prepare(A, "A", A if B is None else B, "B", covariance)
+    dtype = np.dtype(np.float32 if a.dtype == b.dtype == np.float32 else np.float64)
+    n, m = a.shape[0], b.shape[0]
+    check_memory(n * m, f"{n:,} × {m:,} distances", "nearest() finds the closest", dtype.itemsize)
+    with Inputs(A=a, B=None if B is None else b):
+        if whiten:
+            a = whiten(a)
+            b = a if B is None else whiten(b)
+        return distance_matrix(a, b, squared=bool(squared), dtype=dtype)
+
+
+def nearest(
+    queries: Any, gallery: Any, k: int = 1, *, covariance: Any = None
+) -> tuple[Array, Array]:
+    """The k nearest gallery rows to each query, without the matrix of all distances.
+
+    The result is that of direct differences in float64, with ties to the lowest index. With a
+    ``covariance`` (see `pairwise_mahalanobis`), they are differences of rows whitened in float64.
+
+    Returns
+    -------
+    distances, indices : (queries, k) each, nearest first
+    """
+    queries, gallery, whiten = _prepare(queries, "queries", gallery, "gallery", covariance)
+    k = check_count(k, "k", gallery.shape[0], "the size of the gallery")
+    check_memory(2 * k * queries.shape[0], "the neighbours", "ask for fewer, or split the queries")
+    with Inputs(queries=queries, gallery=gallery):
+        distances, indices = top_k(queries, gallery, k, whiten)
+    return np.sqrt(distances, out=distances), indices
+
+
+def _prepare(
+    first: Any, first_name: str, second: Any, second_name: str, covariance: Any
+) -> tuple[Rows, Rows, Projection | None]:
+    a = as_rows(first, first_name)
+    b = a if second is first else as_rows(second, second_name)
+    check_width(a, first_name, b.shape[1], second_name)
+    names = column_names(first)
+    check_same_columns(names, first_name, column_names(second), second_name)
+    if covariance is None:
+        return a, b, None
+    from fastcross.statistics.whitening import as_covariance, whitener  # SciPy is slow to import
+
+    check_same_columns(
+        column_names(covariance), "covariance", names or column_names(second), "the data"
+    )
+    with blas_for(a.shape[1]):
+        matrix = whitener(as_covariance(covariance, "covariance", a.shape[1]))
+    if not matrix.size:
+        raise ValueError("covariance is zero, so it defines no distance")
+    return a, b, Projection(typical_row(b), matrix)
