@@ -1,0 +1,1 @@
+"""The table of jobs and peers, one module per topic."""

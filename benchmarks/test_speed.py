@@ -1,0 +1,55 @@
+"""Time every job on every backend, beside its peer. Each side's best time counts."""
+
+import time
+from functools import lru_cache
+from timeit import timeit
+
+import pytest
+
+import fastcross
+from benchmarks.job import all_jobs
+
+BUDGET = 0.25  # seconds of repeats for each side
+SETTLE = 0.12  # idle BLAS and OpenMP threads spin for a while; let them stop before the other side
+
+
+def rounds_for(seconds):
+    return 1 if seconds > 3 else int(min(max(BUDGET / seconds, 3), 2000))
+
+
+@lru_cache(maxsize=1)
+def prepared(job):
+    contest = job.setup()
+    first = timeit(contest.peer, number=1)
+    second = first if first > 3 else timeit(contest.peer, number=1)
+    repeats = [timeit(contest.peer, number=1) for _ in range(rounds_for(second) - 1)]
+    time.sleep(SETTLE)
+    return contest, min(first, second, *repeats) * contest.peer_scale
+
+
+def cases():
+    for job in all_jobs():
+        for backend in ["numba", "c"] + ["c-avx2", "c-baseline"] * job.every_instruction_set:
+            yield pytest.param(job, backend, id=f"{job.call}|{job.case}|{backend}")
+
+
+@pytest.mark.parametrize(("job", "backend"), list(cases()))
+def test_speed(benchmark, job, backend):
+    contest, peer_seconds = prepared(job)
+    with fastcross.options(backend=backend):
+        try:
+            fastcross.backend_info()
+        except ValueError as error:
+            pytest.skip(str(error))
+        contest.ours()  # compiles
+        benchmark.pedantic(contest.ours, rounds=rounds_for(timeit(contest.ours, number=1)))
+    benchmark.extra_info.update(
+        call=job.call,
+        case=job.case,
+        peer=job.peer,
+        backend=backend,
+        target=job.target,
+        in_mean=job.in_mean,
+        peer_seconds=peer_seconds,
+        ratio=peer_seconds / benchmark.stats.stats.min,
+    )

@@ -1,0 +1,1 @@
+"""Plain, slow references. Nothing here imports fastcross."""
