@@ -1,0 +1,88 @@
+"""Branch and bound for the subset whose classes are furthest apart."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcross.kernels.backends import kernel
+from fastcross.kernels.layout import DOUBLE_STRIP, aligned_zeros, round_up
+from fastcross.validation import Array
+
+_NODES = 1  # the place of that counter, as in the kernel
+
+
+class Side(NamedTuple):
+    """Where elimination starts: the inverse covariances to drop features, the covariances to keep.
+
+    The models are the classes and then the mean of each pair.
+    """
+
+    matrices: Array  # (models, features, features)
+    gaps: Array  # (pairs, features): between the means; for dropping, times the inverse
+    distances: Array  # (pairs, features): Bhattacharyya's, after the step on each feature
+
+
+class SubsetTree:
+    """A search that can be paused. It maximises the sum over the pairs of B, or of -exp(-B).
+
+    Attributes
+    ----------
+    chosen : the best subset so far
+    finished : whether every other subset has been ruled out
+    """
+
+    def __init__(
+        self, dropping: Side, keeping: Side, pairs: Array, saturate: bool, wanted: int,
+        fixed: Sequence[int],
+    ) -> None:  # fmt: skip
+        models, features, _ = keeping.matrices.shape
+        self._saturate, self._stride = saturate, round_up(features, DOUBLE_STRIP)
+        inverses, dropped_levels = self._stack(dropping, features - wanted + 1)
+        covariances, kept_levels = self._stack(keeping, wanted)
+        nodes = np.zeros((features - wanted + 1, features + 2), np.int64)
+        nodes[0] = len(fixed), wanted, *fixed, *(j for j in range(features) if j not in fixed)
+        self._counters, self._best = np.zeros(3, np.int64), np.array([-np.inf])
+        self._arguments = (
+            inverses, covariances, dropped_levels, kept_levels,
+            np.ascontiguousarray(pairs, np.int64), models - len(pairs), len(pairs), features,
+            self._stride, saturate, wanted, nodes, np.zeros(wanted, np.int64), self._counters,
+        )  # fmt: skip
+        self.chosen, self.finished = nodes[0, 2 : 2 + wanted].copy(), False
+
+    def _criterion(self, distances: Array) -> Array:
+        return (-np.exp(-np.minimum(distances, 700)) if self._saturate else distances).sum(axis=0)
+
+    def _stack(self, side: Side, depth: int) -> tuple[Array, Array]:
+        """The padded matrices, and the levels with the first one filled in."""
+        models, features, _ = side.matrices.shape
+        matrices = aligned_zeros(models, features, self._stride)
+        matrices[..., :features] = side.matrices
+        levels = aligned_zeros(depth, 1 + 2 * models + 2 * len(side.gaps), self._stride)
+        levels[0, 1 : 1 + models] = 1
+        levels[0, :, :features] = np.vstack(
+            [
+                self._criterion(side.distances),
+                side.matrices.diagonal(0, 1, 2),
+                np.zeros((models, features)),
+                side.gaps,
+                side.distances,
+            ]
+        )
+        return matrices, levels
+
+    @property
+    def nodes(self) -> int:
+        """How many eliminations have been made."""
+        return int(self._counters[_NODES])
+
+    def offer(self, subset: Sequence[int], distances: Array) -> None:
+        """Take a subset that was found elsewhere, if it beats the best so far."""
+        value = self._criterion(distances)
+        if value > self._best[0]:
+            self._best[0], self.chosen[:] = value, subset
+
+    def search(self, limit: int) -> None:
+        """Go on until the proof is finished, or `nodes` reaches ``limit``."""
+        search = kernel("subset_bounds.bound_subsets")
+        self.finished = bool(search(*self._arguments, limit, self._best, self.chosen))

@@ -1,0 +1,102 @@
+"""Leave-one-out errors of every subset that is one step from a given one."""
+
+from functools import reduce
+from operator import add
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcross.kernels.backends import kernel
+from fastcross.kernels.layout import DOUBLE_STRIP, aligned, round_up
+from fastcross.kernels.threads import SMALL_JOB, cut, run_tasks
+from fastcross.validation import Array
+
+_PRODUCTS, LEAST_PROBABILITY = 6, 2.0**-52  # as in the kernel
+
+
+class Tally(NamedTuple):
+    errors: Array  # of each step
+    likelihoods: Array  # the sum of the log-probabilities of the true classes
+    fragile: list[tuple[int, int]]  # (step, place of a row) that is in neither sum
+
+
+def class_places(counts: Array) -> tuple[list[slice], int]:
+    """Where each class's rows lie when every class starts a strip, and the length of it all."""
+    ends = np.cumsum([0] + [round_up(count, DOUBLE_STRIP) for count in counts.tolist()]).tolist()
+    places = [slice(start, start + int(n)) for start, n in zip(ends, counts, strict=False)]
+    return places, ends[-1]
+
+
+class HeldOutRows:
+    """Rows, and what leaving each one out does to each class.
+
+    In a row's fold, a class has the covariance P + e sᵀ + s eᵀ - loss g gᵀ, and the row lies at
+    e + reach g from its mean. For all but the row's own class, reach is 1 and loss is 0.
+
+    Parameters
+    ----------
+    vectors : (1, features, places) or (1 + 2 classes, features, places)
+        g alone, the same for every class; or e, and then g and s of each class.
+    places : where each class's rows lie, from `class_places`. Empty slices are skipped.
+    means : (classes, features)
+        To g is added the mean of the row's class less that of the class that is scored.
+    downdates : (classes, 2), reach and loss
+    """
+
+    def __init__(self, vectors: Array, places: list[slice], means: Array, downdates: Array) -> None:
+        self.vectors = vectors
+        self.means, self.downdates = np.ascontiguousarray(means), np.ascontiguousarray(downdates)
+        strips = [
+            (start, owner, min(DOUBLE_STRIP, place.stop - start))
+            for owner, place in enumerate(places)
+            for start in range(place.start, place.stop, DOUBLE_STRIP)
+        ]
+        self.strips = np.array(strips, np.int64).reshape(-1, 3)
+
+    def errors(
+        self, subset: Array, factors: Array, added: Array, weights: Array, sign: int, offsets: Array
+    ) -> Tally:
+        """Classify every row after every step.
+
+        There are two models P for each class: first all those for rows of other classes, and then
+        all those for a class's own rows.
+
+        Parameters
+        ----------
+        factors : (models, size, size), the lower triangular whitening of ``subset``
+        added : (steps, extra), the features that each step brings in
+        weights : (models, steps, terms, size + extra)
+            Each step changes the inverse of P by ``sign * weights.T @ weights``.
+        offsets : (models, steps), ln prior - ln|P| / 2
+        """
+        (count, width, stride), classes = self.vectors.shape, len(self.means)
+        _, steps, terms, slots = weights.shape
+        subset, factors, added, weights, offsets = map(
+            np.ascontiguousarray, (subset, factors, added, weights, offsets)
+        )
+
+        def run(part: slice) -> Tally:
+            strips = self.strips[part]
+            errors, likelihoods = np.zeros(steps, np.int64), np.zeros(steps)
+            marks = np.empty((len(strips), steps), np.int64)
+            kernel("subset_errors.held_out_steps")(
+                self.vectors, width, stride, count > 1, strips, len(strips), self.means,
+                self.downdates, classes, subset, len(subset), factors, added, added.shape[1],
+                weights, terms, sign, offsets, steps,
+                aligned(classes * (1 + _PRODUCTS + 3 * slots) * DOUBLE_STRIP),
+                errors, likelihoods, marks,
+            )  # fmt: skip
+            fragile = [
+                (int(step), int(strips[strip, 0]) + lane)
+                for strip, step in (np.argwhere(marks) if marks.any() else ())
+                for lane in range(DOUBLE_STRIP)
+                if marks[strip, step] >> lane & 1
+            ]
+            return Tally(errors, likelihoods, fragile)
+
+        # The edges depend on the shape alone, so threads cannot change the sums.
+        work = DOUBLE_STRIP * classes * min(count, 3) * (steps * (terms * slots + 64) + slots**2)
+        parts = 1 << max(len(self.strips) * work // SMALL_JOB // 4, 1).bit_length()
+        parts = parts if len(self.strips) * work > 2 * SMALL_JOB else 1
+        tallies = run_tasks(run, cut(len(self.strips), -(-len(self.strips) // parts)))
+        return Tally(*(reduce(add, field) for field in zip(*tallies, strict=True)))

@@ -1,0 +1,28 @@
+"""The course of a subset search."""
+
+from collections.abc import Sequence
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from fastcross.plots.common import axes_or_new
+
+Point = tuple[int, float]  # a subset's size and score
+
+
+def plot_search(
+    steps: Sequence[Point],
+    records: Sequence[Point],
+    chosen: Point,
+    measure: str,
+    unit: str,
+    ax: Axes | None = None,
+) -> Axes:
+    ax = axes_or_new(ax)
+    ax.plot(*zip(*steps, strict=True), ".:", color="0.55", label="steps taken")
+    ax.plot(*zip(*records, strict=True), "o-", markersize=4, label="best of each size")
+    ax.plot(*chosen, "o", markersize=12, fillstyle="none", color="C3", label="chosen")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.set(xlabel=f"Number of {unit}", ylabel=measure[0].upper() + measure[1:])
+    ax.legend()
+    return ax

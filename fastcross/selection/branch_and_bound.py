@@ -1,0 +1,153 @@
+"""The provably best subset for a distance that no feature can lower (Narendra and Fukunaga, 1977)."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from fastcross.estimators.base import class_labels
+from fastcross.kernels.subset_bounds import Side, SubsetTree
+from fastcross.kernels.threads import LONGEST_TASK, serial_blas
+from fastcross.progress import progress
+from fastcross.selection.base import Selector
+from fastcross.selection.criteria import DISTANCES, Separation, Subset, quadratic_classifier
+from fastcross.selection.feature_sets import Features, check_room
+from fastcross.selection.stepwise import StepwiseSearch
+from fastcross.statistics.subset_classes import Candidates, Shrinkage
+from fastcross.statistics.subset_factors import Models, SubsetFactor
+from fastcross.validation import Inputs, check_choice, check_count, check_memory
+
+MOST_FEATURES = 256
+_UNAIDED_NODES = 20_000  # past this, a floating search is worth its cost as a first bound
+_SPARE_NOISE = 1e-8  # the share of its variance that keeps a dependent feature invertible
+
+
+class BranchAndBoundSelector(Selector):
+    """The subset of a given size on which the classes are furthest apart.
+
+    Parameters
+    ----------
+    n_features : int
+        Fixed features count toward it.
+    criterion : "bhattacharyya" or "jeffries-matusita"
+        The distance, averaged over the pairs of classes.
+    max_nodes : int, or None for no limit
+        After this many subsets the search stops and warns. Its answer is then the best that it
+        has met, and no worse than that of a floating search.
+    fixed : column numbers or names, optional
+        Features that are always kept.
+    ridge, ridge_rows : as for `QuadraticClassifier`
+        "auto" is settled once, before the search.
+
+    Attributes
+    ----------
+    support_
+    score_ : the distance on the chosen features
+    optimal_ : whether the proof finished, so that no subset is better
+    n_nodes_ : how many subsets were factored
+    classifier_ : unfitted, for the chosen columns, with the ridge that the search used
+    """
+
+    def __init__(
+        self,
+        n_features: int,
+        criterion: str = "bhattacharyya",
+        *,
+        max_nodes: int | None = 20_000_000,
+        fixed: Any = None,
+        ridge: Any = "auto",
+        ridge_rows: Any = "auto",
+    ) -> None:
+        self.n_features = n_features
+        self.criterion = criterion
+        self.max_nodes = max_nodes
+        self.fixed = fixed
+        self.ridge = ridge
+        self.ridge_rows = ridge_rows
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Search among the columns of X, for the classes in y."""
+        with self._fitting():
+            rows = self._training_rows(X)
+            labels, width = class_labels(y, X=rows), rows.shape[1]
+            saturate = check_choice(self.criterion, "criterion", DISTANCES) == "jeffries-matusita"
+            budget = 2**62 if self.max_nodes is None else check_count(self.max_nodes, "max_nodes")
+            wanted = self._wanted(width)
+            fixed = Features(self).subset(self.fixed, "fixed")
+            check_room(wanted, len(fixed))
+            if width > MOST_FEATURES:
+                raise ValueError(
+                    f"branch and bound takes at most {MOST_FEATURES} features, and X has {width}: "
+                    "use SequentialSelector, or filter the features first"
+                )
+            with Inputs(X=rows), serial_blas():
+                data = Candidates(rows, labels)
+                shrinkage = Shrinkage.settle(data, self.ridge, self.ridge_rows, None)
+                criterion = Separation(data, shrinkage, saturate)
+                subset, self.optimal_, self.n_nodes_ = _search(criterion, wanted, fixed, budget)
+                self.score_ = criterion.of(subset)[0]
+            self.classifier_ = quadratic_classifier(data, shrinkage, subset)
+            self._keep(subset)
+            if not self.optimal_:
+                warnings.warn(
+                    f"the search stopped at max_nodes={budget:,}, so a better subset may exist",
+                    ConvergenceWarning,
+                    stacklevel=2,
+                )
+        return self
+
+
+def _search(
+    criterion: Separation, wanted: int, fixed: Subset, budget: int
+) -> tuple[Subset, bool, int]:
+    """The best subset that was met, whether it is proved the best, and the nodes that took."""
+    width, models = criterion.data.width, len(criterion.models.ridge_mix)
+    if wanted in (width, len(fixed)):
+        return tuple(range(width)) if wanted == width else fixed, True, 0
+    check_memory(12 * models * width**2, "the search's matrices", "use fewer classes or features")
+    pairs = np.column_stack([criterion.first, criterion.second])
+    saturate = criterion.saturate and len(pairs) > 1  # one pair is ordered by B alone
+    tree = SubsetTree(*_sides(criterion), pairs, saturate, wanted, fixed)
+    nodes_at_once = max(LONGEST_TASK // (4 * models * (width + 16) ** 2), 1)
+    tree.search(min(budget, _UNAIDED_NODES, nodes_at_once))
+    if not tree.finished:
+        free = [(feature,) for feature in range(width) if feature not in fixed]
+        floating = StepwiseSearch(criterion, free, [(feature,) for feature in fixed])
+        subset = floating.run(wanted, forward=True, floating=True, tol=None).subset
+        factor = criterion.factor(subset)
+        tree.offer(subset, criterion.distances(factor, factor.staying)[:, 0])
+    with progress(budget if budget < 2**62 else 0, "Proving", "node") as bar:
+        while not tree.finished and tree.nodes < budget:
+            tree.search(min(budget, tree.nodes + nodes_at_once))
+            bar.update(tree.nodes - bar.n)
+    return tuple(sorted(tree.chosen.tolist())), tree.finished, tree.nodes
+
+
+def _sides(criterion: Separation) -> tuple[Side, Side]:
+    """The models on all the features, and on none."""
+    data, everything = criterion.data, np.arange(criterion.data.width)
+    basis = criterion.factor(tuple(everything.tolist())).basis
+    matrices = criterion.models.blocks(everything[None])[:, 0]
+    # A feature that depends on others gets the same slight noise in every class.
+    noise = np.where(data.varies, _SPARE_NOISE * data.total.squares[0] / data.count, 1.0)
+    noise[basis] = 0
+    matrices[-1] /= data.count
+    matrices += np.diag(noise)
+    models = Models.given(matrices, data.classes)
+    whole, empty = SubsetFactor(models, everything.tolist()), SubsetFactor(models, ())
+    scales, pairs = 1 / np.sqrt(whole.covariances[-1].diagonal()), slice(len(data.classes), None)
+    factors, gaps = whole.factors[:-1] / scales, criterion.gaps * scales
+    inverses = factors.mT @ factors
+    return (
+        Side(
+            inverses,
+            np.einsum("pij,pj->pi", inverses[pairs], gaps),
+            criterion.distances(whole, whole.removing(everything[:, None])),
+        ),
+        Side(
+            whole.covariances[:-1] * scales * scales[:, None],
+            gaps,
+            criterion.distances(empty, empty.adding(everything[:, None])),
+        ),
+    )

@@ -1,0 +1,230 @@
+"""Sequential feature selection, with every candidate scored by an update instead of a refit."""
+
+import numbers
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from fastcross.estimators.base import class_labels
+from fastcross.estimators.gaussian import QuadraticClassifier
+from fastcross.kernels.threads import serial_blas
+from fastcross.selection.base import Selector
+from fastcross.selection.criteria import (
+    DISTANCES,
+    Criterion,
+    CrossError,
+    HeldOutError,
+    QuadraticError,
+    Separation,
+    Subset,
+    quadratic_classifier,
+)
+from fastcross.selection.feature_sets import Features, check_room
+from fastcross.selection.stepwise import StepwiseSearch, Visit
+from fastcross.statistics.subset_classes import Candidates, Shrinkage
+from fastcross.validation import (
+    Inputs,
+    Rows,
+    as_rows,
+    check_choice,
+    check_count,
+    check_same_length,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# The criteria, and what each measures.
+MEASURES = {
+    "loo": "leave-one-out error",
+    "cross": "leave-one-out cross-classification error",
+    "bhattacharyya": "Bhattacharyya distance",
+    "jeffries-matusita": "Jeffries–Matusita distance",
+}
+LARGEST_SUBSET = 1000  # a search to or from this size costs its fourth power
+
+
+@dataclass(frozen=True)
+class Step:
+    """One step of a search.
+
+    Attributes
+    ----------
+    action : "start", "add" or "remove"
+    changed : the columns that were added or removed
+    subset : the columns after the step
+    size : how many features that is, each group counting as one
+    score : the error rate, or the distance
+    log_likelihood : the mean held-out log-probability of the true class; None for a distance
+    """
+
+    action: str
+    changed: Subset
+    subset: Subset
+    size: int
+    score: float
+    log_likelihood: float | None
+
+
+class SequentialSelector(Selector):
+    """Add or remove one feature at a time, each time the one that does best.
+
+    Parameters
+    ----------
+    n_features : int, or None to leave the number to ``tol``
+        Fixed features count toward it, and a group counts as one.
+    criterion : "auto", "loo", "cross", "bhattacharyya" or "jeffries-matusita"
+        "loo" is the exact leave-one-out error of `QuadraticClassifier`, and "cross" that of
+        `CrossClassifier`; the held-out likelihood breaks ties. "auto" is "cross" if ``fit`` gets a
+        ``reference``, else "loo". Distances are averaged over the pairs of classes.
+    direction : "forward" or "backward"
+    floating : bool
+        After each step, go back for as long as that gives the best subset yet of its size.
+    fixed : column numbers or names, optional
+        Features that are always kept, with their groups.
+    feature_groups : lists of column numbers or names, or one label per column, optional
+        Features that come and go together.
+    tol : float, optional
+        Stop before the first step that improves the score by less. Backward, a negative number is
+        the loss that a step may cost.
+    ridge, ridge_rows, priors : as for `QuadraticClassifier`
+        "auto" is settled once, before the search. With "cross" they are for the reference view.
+    channel_ridge : as for `CrossClassifier`, with "cross"
+
+    Attributes
+    ----------
+    support_, criterion_
+    score_ : the error rate or the distance of the chosen features
+    history_ : list of `Step`
+    subsets_ : dict from each size that was visited to its best `Step`
+    classifier_ : unfitted, for the chosen columns, with the ridges that the search used
+    """
+
+    __metadata_request__fit: ClassVar = {"reference": True}
+
+    def __init__(
+        self,
+        n_features: int | None,
+        criterion: str = "auto",
+        direction: str = "forward",
+        floating: bool = True,
+        *,
+        fixed: Any = None,
+        feature_groups: Any = None,
+        tol: float | None = None,
+        ridge: Any = "auto",
+        ridge_rows: Any = "auto",
+        priors: Any = None,
+        channel_ridge: Any = "auto",
+    ) -> None:
+        self.n_features = n_features
+        self.criterion = criterion
+        self.direction = direction
+        self.floating = floating
+        self.fixed = fixed
+        self.feature_groups = feature_groups
+        self.tol = tol
+        self.ridge = ridge
+        self.ridge_rows = ridge_rows
+        self.priors = priors
+        self.channel_ridge = channel_ridge
+
+    def fit(self, X: Any, y: Any, *, reference: Any = None) -> Self:
+        """Search among the columns of X. ``reference`` is the other view of the same rows."""
+        with self._fitting():
+            rows = self._training_rows(X)
+            labels = class_labels(y, X=rows)
+            self.criterion_ = self._criterion_name(reference)
+            reference = None if reference is None else as_rows(reference, "reference")
+            check_same_length(X=rows, reference=reference)
+            forward = (
+                check_choice(self.direction, "direction", ("forward", "backward")) == "forward"
+            )
+            if not isinstance(self.floating, bool | np.bool_):
+                raise ValueError(f"floating must be True or False, not {self.floating!r}")
+            free, fixed = self._groups()
+            wanted = self._size(len(free), len(fixed), forward)
+            with Inputs(X=rows, reference=reference), serial_blas():
+                criterion, classifier = self._criterion(Candidates(rows, labels), reference)
+                search = StepwiseSearch(criterion, free, fixed)
+                found = self._step(search.run(wanted, forward, self.floating, self.tol))
+            self.score_, self.classifier_ = found.score, classifier(found.subset)
+            self.history_ = [self._step(visit) for visit in search.history]
+            self.subsets_ = {size: self._step(v) for size, v in sorted(search.records.items())}
+            self._keep(found.subset)
+        return self
+
+    def _criterion_name(self, reference: Any) -> str:
+        name = check_choice(self.criterion, "criterion", ("auto", *MEASURES))
+        if name == "auto":
+            return "loo" if reference is None else "cross"
+        if name == "cross" and reference is None:
+            raise ValueError("criterion='cross' needs the other view: fit(X, y, reference=...)")
+        return name
+
+    def _groups(self) -> tuple[list[Subset], list[Subset]]:
+        """The groups that the search may move, and those that it may not."""
+        features = Features(self)
+        groups, fixed = (
+            features.groups(self.feature_groups),
+            set(features.subset(self.fixed, "fixed")),
+        )
+        free = [group for group in groups if fixed.isdisjoint(group)]
+        return free, [group for group in groups if not fixed.isdisjoint(group)]
+
+    def _size(self, free: int, fixed: int, forward: bool) -> int:
+        """The number of groups at which the search ends, unless ``tol`` stops it."""
+        tol, width = self.tol, self.n_features_in_
+        if tol is not None and not (isinstance(tol, numbers.Real) and np.isfinite(float(tol))):
+            raise ValueError(f"tol must be a number or None, not {tol!r}")
+        if not forward and width > LARGEST_SUBSET:
+            raise ValueError(
+                f"a backward search can start from at most {LARGEST_SUBSET} features, and X has "
+                f"{width}: use direction='forward', or filter the features first"
+            )
+        if self.n_features is None:
+            if tol is None:
+                raise ValueError("n_features is None: give a number, or a tol at which to stop")
+            return max(min(free + fixed, LARGEST_SUBSET) if forward else 1, fixed)
+        if free + fixed < width:
+            check_count(self.n_features, "n_features", free + fixed, "the number of feature groups")
+        wanted = self._wanted(width)
+        check_count(wanted, "n_features", LARGEST_SUBSET, "the largest subset that is searched for")
+        check_room(wanted, fixed)
+        return wanted
+
+    def _criterion(self, data: Candidates, reference: Rows | None) -> tuple[Criterion, Any]:
+        """The criterion, and what gives the classifier of a subset."""
+        error: HeldOutError
+        if self.criterion_ == "cross":
+            classifier = QuadraticClassifier(self.ridge, self.priors, ridge_rows=self.ridge_rows)
+            error = CrossError(data, reference, classifier, self.channel_ridge)
+            return error, error.classifier
+        shrinkage = Shrinkage.settle(data, self.ridge, self.ridge_rows, self.priors)
+        if self.criterion_ == "loo":
+            error = QuadraticError(data, shrinkage)
+            return error, error.classifier
+        distance = Separation(data, shrinkage, self.criterion_ == "jeffries-matusita")
+        return distance, lambda subset: quadratic_classifier(data, shrinkage, subset)
+
+    def _step(self, visit: Visit) -> Step:
+        likelihood = None if self.criterion_ in DISTANCES else visit.tiebreak
+        return Step(
+            visit.action, visit.changed, visit.subset, visit.size, abs(visit.value), likelihood
+        )
+
+    def plot_history(self, ax: "Axes | None" = None) -> "Axes":
+        """The best score at each size, and every step that the search took."""
+        from fastcross.plots.search_history import plot_search
+
+        self._check_fitted()
+        chosen = tuple(np.flatnonzero(self.support_).tolist())
+        return plot_search(
+            [(step.size, step.score) for step in self.history_],
+            [(step.size, step.score) for step in self.subsets_.values()],
+            next((s.size, s.score) for s in self.subsets_.values() if s.subset == chosen),
+            MEASURES[self.criterion_],
+            "features" if self.feature_groups is None else "groups of features",
+            ax,
+        )

@@ -1,0 +1,122 @@
+"""Sequential search, and its floating form (Pudil, Novovičová and Kittler, 1994)."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcross.progress import progress
+from fastcross.selection.criteria import Criterion, Merits, Subset, toggled
+from fastcross.validation import Array
+
+_ROUNDING = 1e-10  # merits this close are equal
+
+
+class Visit(NamedTuple):
+    """A subset that the search went to, by adding or removing ``changed``."""
+
+    subset: Subset
+    size: int  # in groups
+    action: str
+    changed: Subset
+    value: float
+    tiebreak: float
+    idle: bool = False
+
+    def beats(self, other: "Visit") -> bool:
+        for ours, theirs in ((self.value, other.value), (self.tiebreak, other.tiebreak)):
+            if abs(ours - theirs) > _ROUNDING * max(abs(theirs), 1):
+                return ours > theirs
+        return False
+
+
+class StepwiseSearch:
+    """Steps that add or remove one of ``groups``. The ``fixed`` groups are in every subset.
+
+    Attributes
+    ----------
+    history : every step taken
+    records : the best visit of each size
+    """
+
+    def __init__(
+        self, criterion: Criterion, groups: Sequence[Subset], fixed: Sequence[Subset]
+    ) -> None:
+        self.criterion, self.groups, self.fixed = criterion, groups, fixed
+        self.history: list[Visit] = []
+        self.records: dict[int, Visit] = {}
+        self._firsts = np.array([group[0] for group in groups], np.int64)
+        lengths = np.fromiter(map(len, groups), np.int64, len(groups))
+        # Groups of one length are scored together: their places, and their features.
+        self._batches = [
+            (places, np.array([groups[place] for place in places.tolist()], np.int64))
+            for places in (np.flatnonzero(lengths == length) for length in np.unique(lengths))
+        ]
+
+    def run(self, wanted: int, forward: bool, floating: bool, tol: float | None) -> Visit:
+        """The best subset of ``wanted`` groups, or the last before a step that gains under ``tol``."""
+        start = [*self.fixed, *(() if forward else self.groups)]
+        subset = tuple(sorted(feature for group in start for feature in group))
+        current = Visit(subset, len(start), "start", (), -np.inf, -np.inf)
+        if subset:
+            current = self._take(Visit(*current[:4], *self.criterion.of(subset)))
+        with progress(abs(wanted - len(start)), "Searching", "feature") as bar:
+            while current.size != wanted:
+                step = self._best_step(current, forward)
+                if step is None:
+                    assert self.criterion.problem
+                    raise self.criterion.problem
+                gain = max(step.value, self.records.get(step.size, step).value) - current.value
+                if tol is not None and gain < tol - _ROUNDING * abs(tol):
+                    break
+                current = self._take(step)
+                if floating and not step.idle:
+                    current = self._float(current, not forward, len(start))
+                bar.update(max(abs(current.size - len(start)) - bar.n, 0))
+        return current
+
+    def _take(self, visit: Visit) -> Visit:
+        """Go on from the best subset of this size, which may be an earlier one."""
+        self.history.append(visit)
+        if visit.size not in self.records or visit.beats(self.records[visit.size]):
+            self.records[visit.size] = visit
+        return self.records[visit.size]
+
+    def _float(self, current: Visit, adding: bool, start_size: int) -> Visit:
+        """Step back for as long as that sets a record. The first step was the best of its size."""
+        while abs(current.size - start_size) > 2:
+            step = self._best_step(current, adding)
+            if step is None or (adding and step.idle) or not step.beats(self.records[step.size]):
+                break
+            current = self._take(step)
+        return current
+
+    def _best_step(self, current: Visit, adding: bool) -> Visit | None:
+        """Of equal steps, the first. Features that add nothing come in last and go out first."""
+        inside = np.zeros(self.criterion.data.width, bool)
+        inside[list(current.subset)] = True
+        available = inside[self._firsts] != adding
+        values, tiebreaks, idle = Merits.unusable(len(self.groups))
+        for places, features in self._batches:
+            if (tried := available[places]).any():
+                at, merits = (
+                    places[tried],
+                    self.criterion.stepping(current.subset, features[tried], adding),
+                )
+                values[at], tiebreaks[at], idle[at] = merits
+        best = np.flatnonzero(values > -np.inf)
+        if not len(best):
+            return None
+        preferred = best[idle[best] != adding]
+        best = _leading(tiebreaks, _leading(values, preferred if len(preferred) else best))[0]
+        changed = self.groups[best]
+        return Visit(
+            toggled(current.subset, changed), current.size + (1 if adding else -1),
+            "add" if adding else "remove", changed,
+            float(values[best]), float(tiebreaks[best]), bool(idle[best]),
+        )  # fmt: skip
+
+
+def _leading(merits: Array, among: Array) -> Array:
+    top = merits[among].max()
+    return among[merits[among] >= top - _ROUNDING * max(abs(top), 1)]

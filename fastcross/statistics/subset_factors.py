@@ -1,0 +1,209 @@
+"""Covariances on a subset of the features, and what adding or removing features does to them.
+
+With F the inverse Cholesky factor of P on the subset, a new feature gives F one more row w, so
+P⁻¹ gains wᵀw. A removal takes such a term away. Neither needs more of P than the subset's rows.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from fastcross.statistics.whitening import SINGULAR_INFLATION, UnsolvableError, inverse_factor
+from fastcross.validation import Array
+
+# A feature adds nothing if this share of its variance, or less, is left given the others.
+_DEPENDENT = 1e-11
+
+
+class Scatters(Protocol):
+    """Some features × features matrices, which need not exist whole."""
+
+    def rows(self, features: Array) -> Array:
+        """(matrices, len(features), all features)"""
+
+    def blocks(self, groups: Array) -> Array:
+        """The diagonal block of each row of ``groups``: (matrices, groups, size, size)."""
+
+
+class WholeScatters:
+    def __init__(self, matrices: Array) -> None:
+        self.matrices = matrices
+
+    def rows(self, features: Array) -> Array:
+        return self.matrices[:, features]
+
+    def blocks(self, groups: Array) -> Array:
+        return self.matrices[:, groups[:, :, None], groups[:, None]]
+
+
+class RootScatters:
+    """The matrices R Rᵀ of some roots R. A row is worked out when it is first needed."""
+
+    def __init__(self, roots: Sequence[Array]) -> None:
+        self.roots = roots
+        self._squares = np.array([np.einsum("ij,ij->i", root, root) for root in roots])
+        self._rows: dict[int, Array] = {}
+
+    def rows(self, features: Array) -> Array:
+        new = [j for j in features.tolist() if j not in self._rows]
+        if new:
+            found = np.stack([root[new] @ root.T for root in self.roots], axis=1)
+            self._rows.update(zip(new, found, strict=True))
+        if not len(features):
+            return self._squares[:, None][:, :0]
+        return np.stack([self._rows[j] for j in features.tolist()], axis=1)
+
+    def blocks(self, groups: Array) -> Array:
+        if groups.shape[1] == 1:
+            return self._squares[:, groups[:, :, None]]
+        return np.array([part @ part.mT for part in (root[groups] for root in self.roots)])
+
+
+@dataclass(frozen=True, eq=False)
+class Models:
+    """Covariances that are mixtures of scatters: ``mix[m] @ scatters + ridge_mix[m] * diag(ridge)``.
+
+    The last is that of all the rows. A feature that adds nothing to it is left out of every model,
+    as the classifiers leave it out. The first ones belong to the classes in ``labels``.
+    """
+
+    scatters: Scatters
+    mix: Array | None  # (models, scatters); None if the scatters are the models
+    ridge_mix: Array  # (models,)
+    ridge: Array  # (features,)
+    labels: Array
+
+    @classmethod
+    def given(cls, matrices: Array, labels: Array) -> "Models":
+        count, width, _ = matrices.shape
+        return cls(WholeScatters(matrices), None, np.zeros(count), np.zeros(width), labels)
+
+    def mixed(self, parts: Array) -> Array:
+        if self.mix is None:
+            return parts
+        return (self.mix @ parts.reshape(len(parts), -1)).reshape(len(self.mix), *parts.shape[1:])
+
+    def blocks(self, groups: Array) -> Array:
+        blocks = self.mixed(self.scatters.blocks(groups))
+        np.einsum("...ii->...i", blocks)[...] += self.ridge_mix[:, None, None] * self.ridge[groups]
+        return blocks
+
+    def singular(self, model: int, size: int) -> UnsolvableError:
+        label = self.labels.tolist()[model % len(self.labels)]
+        return UnsolvableError(
+            f"the covariance of class {label!r} is singular on {size} feature(s): it has too few "
+            "samples, or does not vary in a direction in which the data does. Use ridge='auto' or "
+            "a larger ridge"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """Steps from one subset. Each changes a model's inverse by ``sign * weights.T @ weights``."""
+
+    added: Array  # (steps, extra)
+    weights: Array  # (models, steps, terms, size + extra), on the subset and then on ``added``
+    sign: int
+    log_determinants: Array  # (models, steps), after the step
+    idle: Array  # (steps,): the features add nothing to the others
+    singular: Array  # (models, steps)
+
+
+class SubsetFactor:
+    """The models on one subset.
+
+    Attributes
+    ----------
+    basis : the features of the subset, without those that add nothing to earlier ones
+    factors : (models, size, size), lower triangular, with F P Fᵀ = 1 on the basis
+    """
+
+    def __init__(self, models: Models, subset: Sequence[int]) -> None:
+        self.models, self.basis = models, np.array(subset, np.int64)
+        self._rows = models.scatters.rows(self.basis)
+        matrices = models.mixed(self._rows[:, :, self.basis])
+        np.einsum("mii->mi", matrices)[...] += models.ridge_mix[:, None] * models.ridge[self.basis]
+        kept = _independent(matrices[-1])
+        # Removing a feature on which another depends only hands its place to that other.
+        self.has_spares = bool(matrices[-1].diagonal()[~kept].any())
+        if not kept.all():
+            self.basis, self._rows = self.basis[kept], self._rows[:, kept]
+            matrices = matrices[:, kept][:, :, kept]
+        self.covariances, self.factors = matrices, np.empty_like(matrices)
+        for model, matrix in enumerate(matrices if len(self.basis) else ()):
+            factor = inverse_factor(
+                matrix, SINGULAR_INFLATION if model + 1 < len(matrices) else np.inf
+            )
+            if factor is None:
+                raise models.singular(model, len(subset))
+            self.factors[model] = factor
+        self.log_determinants = -2 * np.log(self.factors.diagonal(0, 1, 2)).sum(axis=1)
+
+    @cached_property
+    def staying(self) -> Steps:
+        """The one step that changes nothing."""
+        count = len(self.factors)
+        return Steps(
+            np.empty((1, 0), np.int64), np.empty((count, 1, 0, len(self.basis))), 1,
+            self.log_determinants[:, None], np.ones(1, bool), np.zeros((count, 1), bool),
+        )  # fmt: skip
+
+    def adding(self, groups: Array) -> Steps:
+        """The steps that each add one row of ``groups``."""
+        (count, size, _), (steps, extra) = self.factors.shape, groups.shape
+        loadings = self.factors @ self.models.mixed(self._rows[:, :, groups.ravel()])
+        weights = np.empty((count, steps, extra, size + extra))
+        weights[..., :size] = (loadings.mT @ -self.factors).reshape(count, steps, extra, size)
+        weights[..., size:] = np.eye(extra)
+        loadings = loadings.reshape(count, size, steps, extra)
+        blocks = self.models.blocks(groups)
+        left = blocks - np.einsum("mlsi,mlsj->msij", loadings, loadings)
+        logs, flat = _whiten(weights, left, _DEPENDENT * blocks.diagonal(0, 2, 3))
+        return Steps(
+            groups, weights, 1, self.log_determinants[:, None] + logs,
+            flat[-1].all(axis=1), (flat & ~flat[-1]).any(axis=2),
+        )  # fmt: skip
+
+    def removing(self, groups: Array) -> Steps:
+        """The steps that each remove one row of ``groups``. The subset must have no spares."""
+        places = (groups[:, :, None] == self.basis).astype(np.float64)
+        columns = places @ self.factors.mT[:, None]
+        weights = columns @ self.factors[:, None]
+        logs, flat = _whiten(weights, columns @ columns.mT, 0.0)
+        return Steps(
+            groups[:, :0], weights, -1, self.log_determinants[:, None] + logs,
+            flat[-1].all(axis=1), np.zeros(logs.shape, bool),
+        )  # fmt: skip
+
+
+def _whiten(weights: Array, covariances: Array, floors: Array | float) -> tuple[Array, Array]:
+    """Make rows of weights, which have these covariances, white; both are changed in place.
+
+    Returns the log-determinants, and which rows had no more than ``floors`` left. Those become 0.
+    """
+    floors = np.broadcast_to(floors, covariances.shape[:-1])
+    logs, flat = np.zeros(weights.shape[:2]), np.empty(floors.shape, bool)
+    for row in range(weights.shape[2]):
+        pivots, later = covariances[..., row, row], slice(row + 1, None)
+        flat[..., row] = pivots <= floors[..., row]
+        unused = flat[..., row] | flat[-1, :, row]
+        pivots = np.where(unused, 1.0, pivots)
+        logs += np.log(pivots)
+        scales = (~unused / np.sqrt(pivots))[..., None]
+        weights[:, :, row] *= scales
+        if row + 1 < weights.shape[2]:
+            column = covariances[..., later, row] * scales
+            weights[:, :, later] -= column[..., None] * weights[:, :, row, None]
+            covariances[..., later, later] -= column[..., None] * column[..., None, :]
+    return logs, flat
+
+
+def _independent(matrix: Array) -> Array:
+    """Which features add something to those before them."""
+    if not len(matrix) or inverse_factor(matrix, 1 / _DEPENDENT) is not None:
+        return np.ones(len(matrix), bool)
+    no_weights = np.empty((1, 1, len(matrix), 0))
+    return ~_whiten(no_weights, matrix[None, None].copy(), _DEPENDENT * matrix.diagonal())[1][0, 0]
