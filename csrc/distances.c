@@ -32,12 +32,12 @@ static void measure_again(const void *a, int64_t a_size, int64_t i, const void *
     }
 }
 
-/* out[i, j] = |a[i] - b[j]|, or its square, as float32 or float64 by `out_size`.
+/* out[i * stride + j] = |a[i] - b[j]|, or its square, as float32 or float64 by `out_size`.
  * Returns 0 if a row's norm is not finite. */
 KERNEL int64_t pairwise_distances(const void *a, int64_t a_size, int64_t n, const void *b,
                                   int64_t b_size, int64_t m, int64_t width, const double *origin,
                                   int64_t squared, int64_t chunk, double *work, void *out,
-                                  int64_t out_size)
+                                  int64_t out_size, int64_t stride)
 {
     double *panels = work, *b_norms = panels + chunk * width, *rows = b_norms + chunk;
     double a_norms[TILE_ROWS];
@@ -58,7 +58,7 @@ KERNEL int64_t pairwise_distances(const void *a, int64_t a_size, int64_t n, cons
                 double_tile tile = zero_tile();
                 multiply(&tile, panels + j * width, DOUBLE_STRIP, rows, width, 1, width);
                 EACH_ROW(r) if (i + r < n) {
-                    int64_t at = (i + r) * m + start + j;
+                    int64_t at = (i + r) * stride + start + j;
                     uint32_t doubtful = 0;
                     EACH_PART(p) {
                         doubles norms = load(b_norms + j + p * DOUBLE_LANES) + a_norms[r];

@@ -2,7 +2,7 @@
 
 #include "tile.h"
 
-enum { CHUNK = 128 };
+enum { CHUNK = 128, BAND = 256, AHEAD = 16 };
 
 /* Centre `count` rows of `work` on their own mean and move the running mean. The row after them
  * gets the merge term, so that the products of all count + 1 rows are the gain in scatter. */
@@ -25,14 +25,17 @@ static void centre_chunk(double *work, int64_t stride, int64_t count, int64_t wi
     }
 }
 
-static void add_products(const double *work, int64_t stride, int64_t count, int64_t width, double *scatter)
+/* Columns `first` to `last` of the lower triangle, a band at a time so that they stay in cache. */
+static void add_products(const double *work, int64_t stride, int64_t count, int64_t width,
+                         int64_t first, int64_t last, double *scatter)
 {
-    for (int64_t j = 0; j < width; j += DOUBLE_STRIP)
-        for (int64_t i = j; i < width; i += TILE_ROWS) {
-            double_tile tile = zero_tile();
-            multiply(&tile, work + j, stride, work + i, 1, stride, count);
-            add_tile(&tile, scatter + i * width + j, width, width - i, width - j);
-        }
+    for (int64_t band = first; band < last; band += BAND)
+        for (int64_t i = band; i < width; i += TILE_ROWS)
+            for (int64_t j = band; j < smaller(smaller(band + BAND, last), i + 1); j += DOUBLE_STRIP) {
+                double_tile tile = zero_tile();
+                multiply(&tile, work + j, stride, work + i, 1, stride, count);
+                add_tile(&tile, scatter + i * width + j, width, width - i, width - j);
+            }
 }
 
 static void add_squares(const double *work, int64_t stride, int64_t count, int64_t width, double *scatter)
@@ -50,24 +53,26 @@ static void add_squares(const double *work, int64_t stride, int64_t count, int64
     }
 }
 
-/* Copy the lower triangle of each matrix over its upper one. */
-KERNEL void mirror_lower(double *matrices, int64_t count, int64_t width)
+/* Copy columns `first` to `last` of each matrix's lower triangle over the same rows of its upper one. */
+KERNEL void mirror_lower(double *matrices, int64_t count, int64_t width, int64_t first, int64_t last)
 {
     for (double *matrix = matrices; count--; matrix += width * width)
-        for (int64_t start = 0; start < width; start += DOUBLE_STRIP)
+        for (int64_t start = first; start < last; start += DOUBLE_STRIP)
             for (int64_t j = start; j < width; j++)
                 for (int64_t i = start; i < smaller(start + DOUBLE_STRIP, j); i++)
                     matrix[i * width + j] = matrix[j * width + i];
 }
 
 /* Add rows to running moments. A row is left[i] beside right[i]; group g has the rows
- * order[ends[g - 1]:ends[g]] and the scatter at g * scatter_step. Only the lower triangle is right, or
- * with `diagonal` there is one number per feature. `work` holds CHUNK + 1 zeroed rows of `stride`. */
+ * order[ends[g - 1]:ends[g]] and the scatter at g * scatter_step. Only the lower triangle is right,
+ * in the whole strips of columns from `first` to `last`; with `diagonal` there is one number per feature.
+ * `work` holds CHUNK + 1 zeroed rows of `stride`. */
 KERNEL void accumulate_moments(const void *left, int64_t left_size, int64_t left_width,
                                const void *right, int64_t right_size, int64_t right_width,
                                const int64_t *order, const int64_t *ends, int64_t groups,
                                int64_t diagonal, double *work, int64_t stride, int64_t *counts,
-                               double *means, double *scatter, int64_t scatter_step)
+                               double *means, double *scatter, int64_t scatter_step,
+                               int64_t first, int64_t last)
 {
     int64_t width = left_width + right_width;
     for (int64_t g = 0; g < groups; g++) {
@@ -81,7 +86,9 @@ KERNEL void accumulate_moments(const void *left, int64_t left_size, int64_t left
                     mean[left_width + j] = read_one(right, right_size, order[start] * right_width + j);
             }
             for (int64_t i = 0; i < count; i++) {
-                int64_t row = order[start + i];
+                int64_t row = order[start + i], soon = order[smaller(start + i + AHEAD, ends[groups - 1] - 1)];
+                prefetch_items(left, left_size, soon * left_width, smaller(left_width, BAND));
+                prefetch_items(right, right_size, soon * right_width, smaller(right_width, BAND));
                 centre_row(left, left_size, row * left_width, mean, left_width, work + i * stride);
                 centre_row(right, right_size, row * right_width, mean + left_width, right_width,
                            work + i * stride + left_width);
@@ -89,7 +96,7 @@ KERNEL void accumulate_moments(const void *left, int64_t left_size, int64_t left
             centre_chunk(work, stride, count, width, counts[g], mean);
             counts[g] += count;
             if (diagonal) add_squares(work, stride, count + 1, width, scatter + g * scatter_step);
-            else add_products(work, stride, count + 1, width, scatter + g * scatter_step);
+            else add_products(work, stride, count + 1, width, first, last, scatter + g * scatter_step);
         }
     }
 }

@@ -10,19 +10,19 @@
 
 INLINE double screen_slack(int64_t width) { return (width + 8) * 0x1.1p-23; }
 
-/* Write one row, centred, scaled and padded to whole strips, and return its squared norm. */
-INLINE double narrow_row(const void *rows, int64_t size, int64_t row, int64_t width,
-                         const double *origin, double scale, float *out)
+/* Write `width` items from `at`, centred, scaled and padded to whole strips; return their squared norm. */
+INLINE double narrow_items(const void *rows, int64_t size, int64_t at, int64_t width,
+                           const double *origin, double scale, float *out)
 {
     doubles sum = splat(0);
     int64_t j = 0;
     for (; j + DOUBLE_LANES <= width; j += DOUBLE_LANES) {
-        doubles value = (read(rows, size, row * width + j) - load(origin + j)) * scale;
+        doubles value = (read(rows, size, at + j) - load(origin + j)) * scale;
         store_narrowed(out + j, value);
         sum = fmadd(value, value, sum);
     }
     if (j < width) {
-        doubles value = read_first(rows, size, row * width + j, width - j);
+        doubles value = read_first(rows, size, at + j, width - j);
         value = (value - load_first(origin + j, width - j)) * scale;
         store_narrowed(out + j, value);
         sum = fmadd(value, value, sum);
@@ -30,25 +30,50 @@ INLINE double narrow_row(const void *rows, int64_t size, int64_t row, int64_t wi
     return total(sum);
 }
 
+INLINE double narrow_row(const void *rows, int64_t size, int64_t row, int64_t width,
+                         const double *origin, double scale, float *out)
+{
+    return narrow_items(rows, size, row * width, width, origin, scale, out);
+}
+
+/* Centre and scale `width` items of `count` rows, which start at `at` and lie `step` apart, into one
+ * panel, and keep their squared norms. Returns 0 if a row does not fit float32. */
+static int narrow_panel(const void *rows, int64_t size, int64_t at, int64_t step, int64_t count,
+                        int64_t width, const double *origin, double scale, float *panel, double *norms)
+{
+    int fits = 1;
+    for (int64_t lane = 0; lane < FLOAT_STRIP; lane += DOUBLE_LANES) {
+        int64_t row = smaller(lane, count - 1), start = at + row * step;
+        doubles sum = splat(0);
+        for (int64_t j = 0; j < width; j += DOUBLE_LANES) {
+            doubles columns[DOUBLE_LANES], squares = splat(0);
+            if (j * size % 64 == 0) prefetch_square(rows, size, start + FLOAT_STRIP * step + j, step);
+            read_square(rows, size, start + j, step, count - row, width - j, columns);
+            EACH_SQUARE_LINE(c) if (j + c < width) {
+                doubles value = (columns[c] - origin[j + c]) * scale;
+                store_narrowed(panel + (j + c) * FLOAT_STRIP + lane, value);
+                squares = fmadd(value, value, squares);
+            }
+            sum += squares;
+        }
+        store(norms + lane, sum);
+        fits &= below(sum, splat(SCREEN_CEILING)) == (1u << DOUBLE_LANES) - 1;
+    }
+    return fits;
+}
+
 /* Pack `count` queries, negated, into panels. `floors` gets the part of each query's lower bounds
  * that no gallery row changes. Returns 0 if a row does not fit float32. */
-static int pack_queries(const void *queries, int64_t size, int64_t first, int64_t count,
+INLINE int pack_queries(const void *queries, int64_t size, int64_t first, int64_t count,
                         int64_t width, const double *origin, double scale, float *buffer,
                         float *panels, double *floors)
 {
-    int64_t stride = round_up(width, DOUBLE_STRIP);
     int fits = 1;
-    for (int64_t start = 0; start < count; start += FLOAT_STRIP) {
-        for (int64_t lane = 0; lane < FLOAT_STRIP; lane++) {
-            int64_t row = first + smaller(start + lane, count - 1);
-            double norm = narrow_row(queries, size, row, width, origin, -scale, buffer + lane * stride);
-            floors[start + lane] = (1 - screen_slack(width)) * norm - SCREEN_FLOOR;
-            fits &= norm < SCREEN_CEILING;
-        }
-        for (int64_t j = 0; j < width; j++)
-            for (int64_t lane = 0; lane < FLOAT_STRIP; lane++)
-                panels[start * width + j * FLOAT_STRIP + lane] = buffer[lane * stride + j];
-    }
+    for (int64_t i = 0; i < count; i += FLOAT_STRIP)
+        fits &= narrow_panel(queries, size, (first + i) * width, width, count - i, width, origin, -scale,
+                             panels + i * width, floors + i);
+    for (int64_t i = 0; i < round_up(count, FLOAT_STRIP); i++)
+        floors[i] = (1 - screen_slack(width)) * floors[i] - SCREEN_FLOOR;
     return fits;
 }
 

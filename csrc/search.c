@@ -2,13 +2,15 @@
 
 #include "screen.h"
 
-INLINE int farther(double a, int64_t i, double b, int64_t j) { return a > b || (a == b && i > j); }
+enum { DEPTH = 256, LONGEST_SORT = 64 };
 
-/* Put an entry in place of the top of a heap that keeps the farthest on top. */
-static void replace_top(double *distances, int64_t *indices, int64_t k, double distance, int64_t index)
+INLINE int farther(double a, int64_t i, double b, int64_t j) { return (a > b) | ((a == b) & (i > j)); }
+
+/* Put an entry in place `at` of a heap that keeps the farthest on top, and let it sink. */
+static void sink(double *distances, int64_t *indices, int64_t k, int64_t at, double distance,
+                 int64_t index)
 {
-    int64_t at = 0;
-    for (int64_t child = 1; child < k; at = child, child = 2 * at + 1) {
+    for (int64_t child = 2 * at + 1; child < k; at = child, child = 2 * at + 1) {
         if (child + 1 < k)
             child += farther(distances[child + 1], indices[child + 1], distances[child], indices[child]);
         if (!farther(distances[child], indices[child], distance, index)) break;
@@ -19,6 +21,14 @@ static void replace_top(double *distances, int64_t *indices, int64_t k, double d
     indices[at] = index;
 }
 
+/* Offer a heap the entry that follows `seen` others. The first k fill it from the bottom. */
+INLINE void offer(double *distances, int64_t *indices, int64_t k, int64_t seen, double distance,
+                  int64_t index)
+{
+    if (distance <= distances[0] && farther(distances[0], indices[0], distance, index))
+        sink(distances, indices, k, seen < k ? k - 1 - seen : 0, distance, index);
+}
+
 static void clear_heaps(double *distances, int64_t *indices, int64_t count)
 {
     for (int64_t at = 0; at < count; at++) {
@@ -27,14 +37,16 @@ static void clear_heaps(double *distances, int64_t *indices, int64_t count)
     }
 }
 
+/* A long heap is left as it is, because the caller sorts it faster. */
 static void sort_heap(double *distances, int64_t *indices, int64_t k)
 {
+    if (k > LONGEST_SORT) return;
     for (int64_t last = k - 1; last > 0; last--) {
         double distance = distances[last];
         int64_t index = indices[last];
         distances[last] = distances[0];
         indices[last] = indices[0];
-        replace_top(distances, indices, last, distance, index);
+        sink(distances, indices, last, 0, distance, index);
     }
 }
 
@@ -50,20 +62,21 @@ KERNEL int64_t direct_search(const void *queries, int64_t query_size, int64_t n,
             for (int64_t j = start; j < smaller(start + 256, m); j++) {
                 double distance = squared_distance(queries, query_size, i, gallery, gallery_size, j, width);
                 finite &= distance < INFINITY;
-                if (distance < distances[i * k]) replace_top(distances + i * k, indices + i * k, k, distance, j);
+                offer(distances + i * k, indices + i * k, k, j, distance, j);
             }
     for (int64_t i = 0; i < n; i++) sort_heap(distances + i * k, indices + i * k, k);
     return finite;
 }
 
-/* Merge one gallery row into each lane's sorted list of its `slots` lowest scores. */
-INLINE void enlist(const floats *score, float place, float *lows, float *places, int64_t slots)
+/* Merge gallery row `place + shift` into each lane's sorted list of its `slots` lowest scores. */
+INLINE void enlist(const floats *score, const floats *place, float shift, float *lows, float *places,
+                   int64_t slots)
 {
     EACH_PART(p) {
         floats previous = splat_floats(-INFINITY), previous_place = splat_floats(0);
         for (int64_t at = p * FLOAT_LANES; at < slots * FLOAT_STRIP; at += FLOAT_STRIP) {
             floats low = load_floats(lows + at), low_place = load_floats(places + at);
-            floats entering = where_below(score[p], previous, previous_place, splat_floats(place));
+            floats entering = where_below(score[p], previous, previous_place, place[p] + shift);
             store_floats(lows + at, minimum_floats(low, maximum_floats(previous, score[p])));
             store_floats(places + at, where_below(score[p], low, entering, low_place));
             previous = low;
@@ -75,15 +88,38 @@ INLINE void enlist(const floats *score, float place, float *lows, float *places,
 static void shortlist_chunk(const float *panel, const float *rows, const float *halves, int64_t start,
                             int64_t count, int64_t width, float *lows, float *places, int64_t slots)
 {
-    floats scores[TILE_ROWS * PARTS];
+    floats scores[TILE_ROWS * PARTS], place[PARTS];
+    EACH_PART(p) place[p] = splat_floats(start);
     for (int64_t j = 0; j < count; j += TILE_ROWS) {
         float_tile tile = score_tile(panel, rows, halves, j, width);
         uint32_t hits = rows_below(&tile, lows + (slots - 1) * FLOAT_STRIP, scores);
         for (; hits; hits &= hits - 1) {
             int r = __builtin_ctz(hits);
-            enlist(scores + r * PARTS, start + j + r, lows, places, slots);
+            enlist(scores + r * PARTS, place, j + r, lows, places, slots);
         }
     }
+}
+
+/* The first chunk for a list of two slots, whose second place is never read. Early on most tiles
+ * change some lane's list, so it is faster to keep each lane's best tile without a branch. */
+static void shortlist_two(const float *panel, const float *rows, const float *halves, int64_t count,
+                          int64_t width, float *lows, float *places)
+{
+    floats kept[TILE_ROWS * PARTS] = {{0}}, place[PARTS] = {{0}}, best[PARTS], second[PARTS];
+    EACH_PART(p) best[p] = second[p] = splat_floats(INFINITY);
+    for (int64_t j = 0; j < count; j += TILE_ROWS) {
+        float_tile tile = score_tile(panel, rows, halves, j, width);
+        EACH_PART(p) {
+            floats least = tile.at[0][p];
+            EACH_ROW(r) if (r) least = minimum_floats(least, tile.at[r][p]);
+            EACH_ROW(r) kept[r * PARTS + p] = where_below(least, best[p], tile.at[r][p], kept[r * PARTS + p]);
+            place[p] = where_below(least, best[p], splat_floats(j), place[p]);
+            second[p] = minimum_floats(second[p], maximum_floats(best[p], least));
+            best[p] = minimum_floats(best[p], least);
+        }
+    }
+    EACH_PART(p) store_floats(lows + FLOAT_STRIP + p * FLOAT_LANES, second[p]);
+    EACH_ROW(r) enlist(kept + r * PARTS, place, r, lows, places, 2);
 }
 
 /* Keep the first `count` entries sorted while adding one; an entry pushed past `k` is dropped. */
@@ -124,8 +160,11 @@ KERNEL int64_t shortlist_search(const void *queries, int64_t query_size, int64_t
             if (!pack_gallery(gallery, gallery_size, start, packed, width, origin, scale, rows, halves))
                 return 0;
             for (int64_t i = 0; i < count; i += FLOAT_STRIP)
-                shortlist_chunk(panels + i * width, rows, halves, start, packed, width,
-                                lows + i * slots, places + i * slots, slots);
+                if (slots == 2 && !start)
+                    shortlist_two(panels + i * width, rows, halves, packed, width, lows + i * 2, places + i * 2);
+                else
+                    shortlist_chunk(panels + i * width, rows, halves, start, packed, width,
+                                    lows + i * slots, places + i * slots, slots);
         }
         for (int64_t i = 0; i < count; i++) {
             double *best = distances + (first + i) * k;
@@ -147,46 +186,113 @@ KERNEL int64_t shortlist_search(const void *queries, int64_t query_size, int64_t
     return 1;
 }
 
+/* bounds[i * chunk + j] = half a lower bound of the scaled squared distance from query first + i to
+ * gallery row start + j, summed over runs of DEPTH features. Here gallery rows fill the lanes, so
+ * that few queries waste little of a tile. Returns 0 if a row does not fit float32. */
+static int bound_chunk(const void *queries, int64_t query_size, int64_t first, int64_t count,
+                       const void *gallery, int64_t gallery_size, int64_t start, int64_t packed,
+                       int64_t width, const double *origin, double scale, int64_t chunk, float *work,
+                       float *bounds)
+{
+    int64_t longest = smaller(width, DEPTH), padded = round_up(count, TILE_ROWS);
+    float *panel = work, *rows = panel + FLOAT_STRIP * longest;
+    float *halves = rows + padded * round_up(longest, DOUBLE_STRIP), lane_halves[FLOAT_STRIP];
+    double norms[FLOAT_STRIP], share = (1 - screen_slack(longest + width / DEPTH)) / 2;
+    int fits = 1;
+    for (int64_t t = 0; t < width; t += DEPTH) {
+        int64_t depth = smaller(DEPTH, width - t), stride = round_up(depth, DOUBLE_STRIP);
+        for (int64_t i = 0; i < padded; i++) {
+            int64_t at = (first + smaller(i, count - 1)) * width + t;
+            double norm = narrow_items(queries, query_size, at, depth, origin + t, -scale, rows + i * stride);
+            halves[i] = share * norm;
+            fits &= norm < SCREEN_CEILING;
+        }
+        for (int64_t j = 0; j < packed; j += FLOAT_STRIP) {
+            fits &= narrow_panel(gallery, gallery_size, (start + j) * width + t, width, packed - j, depth,
+                                 origin + t, scale, panel, norms);
+            for (int lane = 0; lane < FLOAT_STRIP; lane += DOUBLE_LANES)
+                store_narrowed(lane_halves + lane, load(norms + lane) * share);
+            for (int64_t i = 0; i < count; i += TILE_ROWS) {
+                float_tile tile = score_tile(panel, rows, halves, i, depth);
+                EACH_ROW(r) EACH_PART(p) {
+                    float *to = bounds + (i + r) * chunk + j + p * FLOAT_LANES;
+                    floats bound = tile.at[r][p] + load_floats(lane_halves + p * FLOAT_LANES);
+                    if (t) bound += load_floats(to);
+                    store_floats(to, bound);
+                }
+            }
+        }
+    }
+    return fits;
+}
+
+/* A row whose bound is not below this is farther than `distance`. */
+INLINE float bound_limit(double distance, double scale)
+{
+    return distance * scale * scale * (0.5 + 0x1p-22) + SCREEN_FLOOR;
+}
+
+/* The place of the least of `count` bounds, which infinity pads to whole strips. */
+static int64_t least_bound(const float *bounds, int64_t count)
+{
+    floats least = load_floats(bounds), places = splat_floats(0);
+    for (int64_t j = FLOAT_LANES; j < count; j += FLOAT_LANES) {
+        places = where_below(load_floats(bounds + j), least, splat_floats(j), places);
+        least = minimum_floats(least, load_floats(bounds + j));
+    }
+    int best = 0;
+    for (int lane = 1; lane < FLOAT_LANES; lane++) best = least[lane] < least[best] ? lane : best;
+    return (int64_t)places[best] + best;
+}
+
+/* Offer one query's heap the rows of a chunk that their bounds do not rule out. Long rows are
+ * costly to measure, so there the k most promising go first. */
+static void measure_chunk(const void *queries, int64_t query_size, int64_t i, const void *gallery,
+                          int64_t gallery_size, int64_t start, int64_t count, int64_t width, int64_t k,
+                          double scale, float *bounds, double *best, int64_t *found)
+{
+    int64_t seen = start;
+    for (int64_t j = count; j < round_up(count, FLOAT_STRIP); j++) bounds[j] = INFINITY;
+    while (width > DEPTH && seen < start + k) {
+        int64_t j = least_bound(bounds, count);
+        if (!(bounds[j] < bound_limit(best[0], scale))) break;
+        bounds[j] = INFINITY;
+        double distance = squared_distance(queries, query_size, i, gallery, gallery_size, start + j, width);
+        offer(best, found, k, seen++, distance, start + j);
+    }
+    floats limit = splat_floats(bound_limit(best[0], scale));
+    for (int64_t j = 0; j < count; j += FLOAT_STRIP) {
+        uint32_t lanes = 0;
+        EACH_PART(p) lanes |= below_floats(load_floats(bounds + j + p * FLOAT_LANES), limit) << (p * FLOAT_LANES);
+        if (!lanes) continue;
+        if (best[0] == 0 && found[0] < start + j) return; /* later copies lose the tie */
+        for (; lanes; lanes &= lanes - 1) {
+            int64_t row = start + j + __builtin_ctz(lanes);
+            double distance = squared_distance(queries, query_size, i, gallery, gallery_size, row, width);
+            offer(best, found, k, seen++, distance, row);
+        }
+        limit = splat_floats(bound_limit(best[0], scale));
+    }
+}
+
 /* Measure directly every row that the screen cannot rule out, and keep a heap per query.
  * Returns 0 if a row does not fit float32. */
 KERNEL int64_t heap_search(const void *queries, int64_t query_size, int64_t n, const void *gallery,
                            int64_t gallery_size, int64_t m, int64_t width, int64_t k,
                            const double *origin, double scale, int64_t batch, int64_t chunk,
-                           float *work, double *floors, double *distances, int64_t *indices)
+                           float *work, float *bounds, double *distances, int64_t *indices)
 {
-    float *panels = work, *rows = panels + batch * width;
-    float *halves = rows + chunk * round_up(width, DOUBLE_STRIP), *limits = halves + chunk;
-    floats scores[TILE_ROWS * PARTS];
     clear_heaps(distances, indices, n * k);
-    for (int64_t first = 0; first < n; first += batch) {
-        int64_t count = smaller(batch, n - first);
-        if (!pack_queries(queries, query_size, first, count, width, origin, scale, rows, panels, floors))
-            return 0;
-        for (int64_t i = 0; i < batch; i++) limits[i] = i < count ? INFINITY : -INFINITY;
+    for (int64_t first = 0; first < n; first += batch)
         for (int64_t start = 0; start < m; start += chunk) {
-            int64_t packed = smaller(chunk, m - start);
-            if (!pack_gallery(gallery, gallery_size, start, packed, width, origin, scale, rows, halves))
+            int64_t count = smaller(batch, n - first), packed = smaller(chunk, m - start);
+            if (!bound_chunk(queries, query_size, first, count, gallery, gallery_size, start, packed,
+                             width, origin, scale, chunk, work, bounds))
                 return 0;
-            for (int64_t strip = 0; strip < count; strip += FLOAT_STRIP)
-                for (int64_t j = 0; j < packed; j += TILE_ROWS) {
-                    float_tile tile = score_tile(panels + strip * width, rows, halves, j, width);
-                    for (uint32_t hits = rows_below(&tile, limits + strip, scores); hits; hits &= hits - 1) {
-                        int64_t r = __builtin_ctz(hits), row = start + j + r;
-                        uint32_t lanes = lanes_below(scores + r * PARTS, limits + strip);
-                        for (; lanes; lanes &= lanes - 1) {
-                            int64_t i = strip + __builtin_ctz(lanes);
-                            double *best = distances + (first + i) * k;
-                            double distance = squared_distance(queries, query_size, first + i, gallery,
-                                                               gallery_size, row, width);
-                            if (distance >= best[0]) continue;
-                            replace_top(best, indices + (first + i) * k, k, distance, row);
-                            double limit = (best[0] * scale * scale - floors[i]) / 2;
-                            limits[i] = best[0] > 0 ? limit + fabs(limit) * 0x1p-22 + SCREEN_FLOOR : -INFINITY;
-                        }
-                    }
-                }
+            for (int64_t i = first; i < first + count; i++)
+                measure_chunk(queries, query_size, i, gallery, gallery_size, start, packed, width, k,
+                              scale, bounds + (i - first) * chunk, distances + i * k, indices + i * k);
         }
-    }
     for (int64_t i = 0; i < n; i++) sort_heap(distances + i * k, indices + i * k, k);
     return 1;
 }

@@ -57,14 +57,46 @@ INLINE void centre_row(const void *rows, int64_t size, int64_t at, const double 
                     width - j);
 }
 
+#define EACH_SQUARE_LINE(line) UNROLLED for (int line = 0; line < DOUBLE_LANES; line++)
+
+/* Transpose a square of input: columns[c] has one lane for each of `count` rows, which start at item
+ * `at` and lie `step` apart. Spare lanes repeat the last row, and columns past `width` are 0. */
+INLINE void read_square(const void *rows, int64_t size, int64_t at, int64_t step, int64_t count,
+                        int64_t width, doubles *columns)
+{
+    if (count < DOUBLE_LANES || width < DOUBLE_LANES)
+        EACH_SQUARE_LINE(r) columns[r] = read_first(rows, size, at + smaller(r, count - 1) * step, width);
+    else if (size == 4) EACH_SQUARE_LINE(r) columns[r] = read(rows, 4, at + r * step);
+    else EACH_SQUARE_LINE(r) columns[r] = read(rows, 8, at + r * step);
+    UNROLLED for (int stage = 0; stage < 3; stage++) EACH_SQUARE_LINE(r)
+        if (r >> stage & 1) exchange_lanes(columns + (r ^ 1 << stage), columns + r, 1 << stage);
+}
+
+/* Ask for one cache line from each row of a square that will be read soon. It need not exist. */
+INLINE void prefetch_square(const void *rows, int64_t size, int64_t at, int64_t step)
+{
+    EACH_SQUARE_LINE(r) __builtin_prefetch((const void *)((uintptr_t)rows + (at + r * step) * size));
+}
+
+/* The same for `width` neighbouring items. */
+INLINE void prefetch_items(const void *rows, int64_t size, int64_t at, int64_t width)
+{
+    for (int64_t byte = 0; byte < width * size; byte += 64)
+        __builtin_prefetch((const void *)((uintptr_t)rows + at * size + byte));
+}
+
 /* Turn `count` rows, from row `first`, into a panel: one strip per feature, one lane per row.
  * Spare lanes repeat the last row. */
 INLINE void pack_panel(const void *rows, int64_t size, int64_t first, int64_t count, int64_t width,
                        double *panel)
 {
-    for (int64_t lane = 0; lane < DOUBLE_STRIP; lane++) {
-        int64_t at = (first + smaller(lane, count - 1)) * width;
-        for (int64_t j = 0; j < width; j++) panel[j * DOUBLE_STRIP + lane] = read_one(rows, size, at + j);
+    for (int64_t lane = 0; lane < DOUBLE_STRIP; lane += DOUBLE_LANES) {
+        int64_t row = smaller(lane, count - 1);
+        for (int64_t j = 0; j < width; j += DOUBLE_LANES) {
+            doubles columns[DOUBLE_LANES];
+            read_square(rows, size, (first + row) * width + j, width, count - row, width - j, columns);
+            EACH_SQUARE_LINE(c) if (j + c < width) store(panel + (j + c) * DOUBLE_STRIP + lane, columns[c]);
+        }
     }
 }
 

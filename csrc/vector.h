@@ -190,7 +190,11 @@ INLINE void write_first(void *out, int64_t size, int64_t at, doubles value, int6
 {
     if (size == 8) store_first((double *)out + at, value, count);
     else if (count >= DOUBLE_LANES) store_narrowed((float *)out + at, value);
+#if defined(__AVX512F__)
+    else _mm256_mask_storeu_ps((float *)out + at, first_lanes(count), _mm512_cvtpd_ps(value));
+#else
     else for (int lane = 0; lane < count; lane++) ((float *)out)[at + lane] = value[lane];
+#endif
 }
 
 /* The sum of the lanes, neighbours first. */
@@ -205,5 +209,23 @@ INLINE double total(doubles a)
     return a[0] + a[2];
 #else
     return a[0] + a[1];
+#endif
+}
+
+/* Swap each lane of a whose number has the bit `distance` set with the lane of b that far below. */
+INLINE void exchange_lanes(doubles *a, doubles *b, int distance)
+{
+    doubles x = *a, y = *b;
+#if defined(__AVX512F__)
+    __m512i low = _mm512_setr_epi64(0, 1, 8, 9, 4, 5, 12, 13);
+    __m512i high = _mm512_setr_epi64(2, 3, 10, 11, 6, 7, 14, 15);
+    if (distance == 1) *a = _mm512_unpacklo_pd(x, y), *b = _mm512_unpackhi_pd(x, y);
+    if (distance == 2) *a = _mm512_permutex2var_pd(x, low, y), *b = _mm512_permutex2var_pd(x, high, y);
+    if (distance == 4) *a = _mm512_shuffle_f64x2(x, y, 0x44), *b = _mm512_shuffle_f64x2(x, y, 0xee);
+#elif defined(__AVX2__)
+    if (distance == 1) *a = _mm256_unpacklo_pd(x, y), *b = _mm256_unpackhi_pd(x, y);
+    if (distance == 2) *a = _mm256_permute2f128_pd(x, y, 0x20), *b = _mm256_permute2f128_pd(x, y, 0x31);
+#else
+    if (distance == 1) *a = (doubles){x[0], y[0]}, *b = (doubles){x[1], y[1]};
 #endif
 }

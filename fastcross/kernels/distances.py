@@ -22,18 +22,27 @@ def distance_matrix(
     a: Rows, b: Rows, *, squared: bool, dtype: Any = np.float64, origin: Array | None = None
 ) -> Array:
     """Distances by the expansion about ``origin``, and by direct differences where that cancels."""
-    n, (m, width), b = a.shape[0], b.shape, native(b)
+    n, (m, width) = a.shape[0], b.shape
     origin = typical_row(b) if origin is None else origin
-    chunk = round_up(min(m, max(2**16 // width, 1)), DOUBLE_STRIP)
     out = np.empty((n, m), dtype)
 
-    def fill(rows: slice) -> None:
-        block, work = native(a[rows]), aligned(chunk * (width + 1) + ROW_PADDING * width)
+    def fill(rows: slice, columns: slice) -> None:
+        left, right = native(a[rows]), native(b[columns])
+        chunk = round_up(min(len(right), max(2**16 // width, 64)), DOUBLE_STRIP)
         if not kernel("distances.pairwise_distances")(
-            block, block.itemsize, len(block), b, b.itemsize, m, width, origin, squared, chunk,
-            work, out[rows], out.itemsize,
+            left, left.itemsize, len(left), right, right.itemsize, len(right), width, origin,
+            squared, chunk, aligned(chunk * (width + 1) + ROW_PADDING * width),
+            out.reshape(-1)[rows.start * m + columns.start :], out.itemsize, m,
         ):  # fmt: skip
             raise NotFiniteError
 
-    run_tasks(fill, row_blocks(n, (m + 16) * (width + 32), unit=ROW_PADDING, most=most_rows(a)))
+    # Each task packs the rows of b that it meets, so with few rows in a it is b that is shared out.
+    if n <= 512 and n < m:
+        a = native(a)
+        blocks = row_blocks(m, (n + 16) * (width + 32), unit=DOUBLE_STRIP, most=most_rows(b))
+        run_tasks(lambda columns: fill(slice(0, n), columns), blocks)
+    else:
+        b = native(b)
+        blocks = row_blocks(n, (m + 16) * (width + 32), unit=ROW_PADDING, most=most_rows(a))
+        run_tasks(lambda rows: fill(rows, slice(0, m)), blocks)
     return out

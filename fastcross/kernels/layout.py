@@ -1,9 +1,13 @@
 """The memory layouts that kernels read. They are the same on every backend and processor."""
 
+import math
+from ctypes import addressof, c_char
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
+from fastcross.kernels.backends import kernel
 from fastcross.validation import Array, Rows
 
 FLOAT_STRIP = 32
@@ -33,9 +37,22 @@ def native(rows: Rows) -> Array:
     if is_native(rows):
         return rows
     rows = np.asarray(rows)
+    if rows.ndim == 2 and rows.size > 2**13 and rows.dtype in _KERNEL_DTYPES and rows.flags.aligned:
+        down, across = rows.strides
+        if down == rows.itemsize < across and across % down == 0 and rows.shape[1] > 1:
+            return _from_columns(rows, across // down)
     return np.array(
         rows, np.float32 if np.can_cast(rows.dtype, np.float32) else np.float64, order="C"
     )
+
+
+def _from_columns(rows: Array, step: int) -> Array:
+    """Rows of a frame or of an array in Fortran order, whose columns lie ``step`` items apart."""
+    (n, width), size = rows.shape, rows.itemsize
+    memory = as_strided(rows, ((width - 1) * step + n,), (size,))
+    out = aligned(n * width, rows.dtype).reshape(n, width)
+    kernel("layout.rows_from_columns")(memory, size, step, n, width, out)
+    return out
 
 
 def most_rows(*views: Rows) -> int | None:
@@ -45,20 +62,34 @@ def most_rows(*views: Rows) -> int | None:
     return max(CONVERTED_ITEMS // sum(view.shape[1] for view in views), 64)
 
 
+def _address(array: Array) -> int:
+    return addressof(c_char.from_buffer(array.data))  # several times faster than array.ctypes.data
+
+
 def aligned(count: int, dtype: Any = np.float64) -> Array:
     """Uninitialised scratch memory that starts on a cache line."""
     room = np.empty(count + 16, dtype)
-    start = -room.ctypes.data % 64 // room.itemsize
+    start = -_address(room) % 64 // room.itemsize
     return room[start : start + count]
 
 
 def aligned_zeros(*shape: int) -> Array:
-    room = aligned(int(np.prod(shape))).reshape(shape)
+    room = aligned(math.prod(shape)).reshape(shape)
     room.fill(0)
     return room
 
 
 def typical_row(rows: Rows) -> Array:
     """A centre to subtract: each feature's median over a few rows, so one of its own values."""
-    sample = np.sort(np.asarray(rows[:: max(rows.shape[0] // 15, 1)]), axis=0)
-    return sample[len(sample) // 2].astype(np.float64)
+    return centre_and_spread(rows)[0]
+
+
+def centre_and_spread(rows: Rows) -> tuple[Array, float]:
+    """`typical_row`, and the widest range of a feature among the rows that it looks at."""
+    skip, width = max(rows.shape[0] // 15, 1), rows.shape[1]
+    if not is_native(rows):
+        rows, skip = native(rows[::skip]), 1
+    centre = np.empty(width)
+    return centre, kernel("layout.sample_medians")(
+        rows, rows.itemsize, skip * width, -(-len(rows) // skip), width, centre
+    )

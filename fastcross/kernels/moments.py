@@ -1,13 +1,16 @@
 """Grouped counts, means and scatter, in one pass over the rows."""
 
+import math
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import CONVERTED_ITEMS, DOUBLE_STRIP, aligned_zeros, native, round_up
+from fastcross.kernels.settings import thread_count
 from fastcross.kernels.threads import SMALL_JOB, cut, run_tasks
-from fastcross.validation import Array, NotFiniteError, Rows, check_memory
+from fastcross.validation import Array, Rows, check_memory, check_result
 
 # One scatter matrix per group; their sum alone; or each group's diagonal alone.
 Form = Literal["full", "pooled", "diagonal"]
@@ -15,57 +18,74 @@ Sums = tuple[Array, Array, Array]  # counts, means, scatter
 
 _CHUNK = 128  # as in the kernel
 _MOST_PARTS = 64
+_WIDE = 384  # from here, centring the rows once per thread costs little beside their products
 _PART_ITEMS = 2**23  # all parts together hold no more numbers than this, or else there are two
 
 
 def partial_moments(views: list[Rows], codes: Array | None, groups: int, form: Form) -> list[Sums]:
     """The moments of successive parts of one view, or of two side by side.
 
-    The parts depend on the shape alone, so that neither threads nor layout change their sum.
+    The parts depend on the shape alone, so that neither threads nor layout change their sum. Where
+    there is only one, threads share out the columns of its scatter.
     """
     n, width = views[0].shape[0], sum(view.shape[1] for view in views)
     diagonal = form == "diagonal"
     shape = (groups, width) if diagonal else (1 if form == "pooled" else groups, width, width)
-    items = int(np.prod(shape))
+    items = math.prod(shape)
     check_memory(4 * items, "the scatter matrices", "use fewer features or classes")
     work = n * (width + 8) * (32 if diagonal else width + 32)
-    wanted = min(
-        work // (4 * SMALL_JOB), n * width // (8 * items), _PART_ITEMS // items, _MOST_PARTS
-    )
-    parts = max(
-        1 << max(wanted, 1).bit_length() - 1, 2 if work > 2 * SMALL_JOB + 300 * items else 1
-    )
+    wide = width >= _WIDE and not diagonal
+    parts = _count_parts(n * width, work, items, wide)
+    bands = _bands(width, thread_count() if wide and parts == 1 and work > SMALL_JOB else 1)
     block_rows = max(
         2 * CONVERTED_ITEMS // width, min(_CHUNK * groups, 8 * CONVERTED_ITEMS // width), 1
     )
     # One spare half strip keeps the rows of a chunk out of each other's cache sets.
     stride = round_up(width, DOUBLE_STRIP) + DOUBLE_STRIP // 2
 
-    def accumulate(part: slice) -> Sums:
-        counts, means, scatter = (
-            np.zeros(groups, np.int64),
-            np.zeros((groups, width)),
-            np.zeros(shape),
-        )
+    def accumulate(part: slice, band: tuple[int, int], scatter: Array) -> Sums:
+        counts, means = np.zeros(groups, np.int64), np.zeros((groups, width))
         work = aligned_zeros(min(n, _CHUNK) + 1, stride)
         for start in range(part.start, part.stop, block_rows):
             rows = slice(start, min(start + block_rows, part.stop))
             blocks = [native(view[rows]) for view in views]
             left, right = blocks[0], blocks[-1]
-            if codes is None:
-                order, ends = np.arange(len(left)), np.array([len(left)])
-            else:
-                order = np.argsort(codes[rows].astype(np.min_scalar_type(groups)), kind="stable")
-                ends = np.bincount(codes[rows], minlength=groups).cumsum()
+            order, ends = _by_group(len(left), None if codes is None else codes[rows], groups)
             kernel("moments.accumulate_moments")(
                 left, left.itemsize, left.shape[1], right, right.itemsize, width - left.shape[1],
                 order, ends, groups, diagonal, work, stride, counts, means, scatter,
-                0 if form == "pooled" else items // groups,
+                0 if form == "pooled" else items // groups, *band,
             )  # fmt: skip
-        if not np.isfinite(scatter if diagonal else scatter.diagonal(0, 1, 2)).all():
-            raise NotFiniteError
         if not diagonal:
-            kernel("moments.mirror_lower")(scatter, len(scatter), width)
+            kernel("moments.mirror_lower")(scatter, len(scatter), width, *band)
         return counts, means, scatter
 
-    return run_tasks(accumulate, cut(n, -(-n // parts)))
+    def moments_of(part: slice) -> Sums:
+        scatter = np.zeros(shape)
+        sums = run_tasks(lambda band: accumulate(part, band, scatter), bands)[0]
+        check_result(scatter if diagonal else scatter.diagonal(0, 1, 2))
+        return sums
+
+    return run_tasks(moments_of, cut(n, -(-n // parts)))
+
+
+def _count_parts(numbers: int, work: int, items: int, wide: bool) -> int:
+    """A power of two, small enough that adding up the parts costs little beside making them."""
+    wanted = min(work // (4 * SMALL_JOB), numbers // (8 * items), _PART_ITEMS // items, _MOST_PARTS)
+    least = 2 if work > 2 * SMALL_JOB + 300 * items and not wide else 1
+    return max(1 << max(wanted, 1).bit_length() - 1, least)
+
+
+def _bands(width: int, count: int) -> list[tuple[int, int]]:
+    """Runs of whole strips of columns that hold equal shares of a lower triangle."""
+    shares = (1 - math.sqrt(1 - band / count) for band in range(count + 1))
+    edges = {min(round_up(int(share * width), DOUBLE_STRIP), width) for share in shares}
+    return list(pairwise(sorted(edges)))
+
+
+def _by_group(count: int, codes: Array | None, groups: int) -> tuple[Array, Array]:
+    """The rows in order of their groups, and where each group ends."""
+    if codes is None:
+        return np.arange(count), np.array([count])
+    order = np.argsort(codes.astype(np.min_scalar_type(groups)), kind="stable")
+    return order, np.bincount(codes, minlength=groups).cumsum()

@@ -56,9 +56,8 @@ class Projection:
                 columns, aligned(_BATCH * min(width, _DEPTH)), out[part],
             )  # fmt: skip
 
-        run_tasks(
-            fill, row_blocks(n, 2 * (width + 16) * (columns + 16), unit=8, most=most_rows(rows))
-        )
+        work = 2 * (width + 16) * (columns + 16)
+        run_tasks(fill, row_blocks(n, work, unit=8, most=most_rows(rows), ample=2 * _BATCH))
         return out
 
 

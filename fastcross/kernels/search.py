@@ -1,8 +1,9 @@
 """Exact top-k search: which kernel, on which blocks.
 
-A few queries are measured directly. Otherwise a float32 screen shortlists rows for each query, and
-the queries that it leaves in doubt, like all those with a large k, go through a heap. Every route
-gives the same answer, so the blocks are free to follow the thread count.
+Small jobs are measured directly. For many queries, a float32 screen shortlists rows for each. Few
+queries, long rows, a large k and the queries that a shortlist leaves in doubt go through a heap
+behind the same screen. Every route gives the same answer, so the blocks are free to follow the
+thread count.
 """
 
 import math
@@ -14,12 +15,13 @@ from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import (
     DOUBLE_STRIP,
     FLOAT_STRIP,
+    ROW_PADDING,
     aligned,
+    centre_and_spread,
     is_native,
     most_rows,
     native,
     round_up,
-    typical_row,
 )
 from fastcross.kernels.settings import thread_count
 from fastcross.kernels.threads import cut, row_blocks, run_tasks
@@ -28,25 +30,33 @@ from fastcross.validation import Array, NotFiniteError, Rows
 Found = tuple[Array, Array]  # squared distances and indices, each (queries, k)
 Transform = Callable[[Rows], Array]
 
-FEW_QUERIES = 3
+SMALL_SEARCH = 150_000  # less work than this is done before a screen is set up
+FEW_QUERIES = 24  # up to here heaps beat shortlists; on a large gallery, up to ten times as many
 LONGEST_SHORTLIST = 48
-WIDEST_SCREEN = 2**20  # the rounding bound holds up to this many features
+WIDEST_SHORTLIST = 512
+WIDEST_SCREEN = 2**26  # the rounding bound holds up to this many features
 SLAB_ROWS = 2**24  # shortlists count rows in float32
 SLAB_ITEMS = 2**26
 CONVERTED_SLAB_ITEMS = 2**22
+_SPEED = 0.2  # the work of a multiply-add in the screen, beside one in the other kernels
+_DEPTH, _LONGEST_SORT = 256, 64  # as in the kernels
 
 
 def top_k(queries: Rows, gallery: Rows, k: int, transform: Transform | None = None) -> Found:
     """The k nearest gallery rows to each query, after ``transform`` has been applied to both."""
-    m, width = gallery.shape
+    n, (m, width) = queries.shape[0], gallery.shape
+    prepare = transform or native
+    if n * m * (width + 24) < SMALL_SEARCH:
+        found = np.empty((n, min(k, m))), np.empty((n, min(k, m)), np.int64)
+        _search_directly(prepare(queries), prepare(gallery), *found)
+        return found
     in_place = transform is None and is_native(gallery)
     items = SLAB_ITEMS if in_place else CONVERTED_SLAB_ITEMS
-    prepare = transform or native
-    found: Found | None = None
-    for slab in cut(m, min(max(items // width, 256), SLAB_ROWS)):
-        part = _search_slab(queries, prepare(gallery[slab]), k, prepare)
-        found = part if found is None else merge([found, (part[0], part[1] + slab.start)], k)
-    assert found is not None
+    first, *others = cut(m, min(max(items // width, 256), SLAB_ROWS))
+    found = _search_slab(queries, gallery[first], k, prepare)
+    for slab in others:
+        distances, indices = _search_slab(queries, gallery[slab], k, prepare)
+        found = merge([found, (distances, indices + slab.start)], k)
     return found
 
 
@@ -58,49 +68,78 @@ def merge(parts: list[Found], k: int) -> Found:
     return distances[each, order], indices[each, order]
 
 
-def _search_slab(queries: Rows, gallery: Array, k: int, prepare: Transform) -> Found:
+def _search_slab(queries: Rows, gallery: Rows, k: int, prepare: Transform) -> Found:
+    """With few queries, threads share out the gallery; otherwise the queries."""
     n, (m, width) = queries.shape[0], gallery.shape
-    if m > 64 * max(n, k) and n < 512 * thread_count():
-        shards = row_blocks(m, (n + 24) * (width + 8))
+    if m > 8 * n and m > 64 * k * (1 + n // 16) and n < 512 * thread_count():
+        # Each shard starts its lists afresh, so shards are few unless they have to be converted.
+        in_place = prepare is native and is_native(gallery)
+        work = (n + 16) * (width + 8) * _SPEED
+        shards = row_blocks(m, work, ample=2**20 if in_place else 1024 * k)
         if len(shards) > 1:
             block = prepare(queries)
-            parts = run_tasks(lambda shard: _search_rows(block, gallery[shard], k, native), shards)
+            parts = run_tasks(lambda s: _search_rows(block, prepare(gallery[s]), k, native), shards)
             return merge([(d, i + s.start) for (d, i), s in zip(parts, shards, strict=True)], k)
-    return _search_rows(queries, gallery, k, prepare)
+    return _search_rows(queries, prepare(gallery), k, prepare)
 
 
 def _search_rows(queries: Rows, gallery: Array, k: int, prepare: Transform) -> Found:
     n, (m, width) = queries.shape[0], gallery.shape
     k = min(k, m)
     distances, indices = np.empty((n, k)), np.empty((n, k), np.int64)
-    direct = (
-        n <= FEW_QUERIES or n * m * (width + 16) < 400_000 or 2 * k > m or width > WIDEST_SCREEN
-    )
+    direct = (n == 1 and width >= 16) or 2 * k > m or width > WIDEST_SCREEN
     screen = None if direct else _Screen(gallery)
-    slots = k + (1 if m * width < 50_000 else 2)
-    slots = slots if slots <= min(LONGEST_SHORTLIST, m) else 0
+    slots = k + (1 if m * width < (2**20 if k == 1 else 50_000) else 2)
+    few = n <= FEW_QUERIES * (10 if m * width > 2**19 * k else 1)
+    if direct or few or width > WIDEST_SHORTLIST or slots > min(LONGEST_SHORTLIST, m):
+        slots = 0
 
     def search(rows: slice | Array, slots: int) -> None:
         block = prepare(queries[rows])
         found = distances[rows], indices[rows]
         if not (screen and screen.search(block, k, slots, *found)):
-            arguments = block, block.itemsize, len(block), gallery, gallery.itemsize, m, width, k
-            if not kernel("search.direct_search")(*arguments, *found):
-                raise NotFiniteError
+            _search_directly(block, gallery, *found)
         if not isinstance(rows, slice):
             distances[rows], indices[rows] = found
 
-    work = (m + 30 * k) * (width + 8) * (8 if direct else 1)
-    most = most_rows(queries) if prepare is native else CONVERTED_SLAB_ITEMS // 4 // width
-    blocks = row_blocks(n, work, unit=FLOAT_STRIP, most=most and max(most, 256))
+    work = ((m + 30 * k) * (width + 8) * (8 if direct else 1) + 2000 * k) * _SPEED
+    most = most_rows(queries) if prepare is native else CONVERTED_SLAB_ITEMS // 4 // width + 1
+    unit = FLOAT_STRIP if slots else ROW_PADDING if n > FLOAT_STRIP else 1
+    blocks = row_blocks(
+        n, work, unit=unit, most=most and max(most, 256), ample=1 if direct else 256
+    )
     run_tasks(lambda rows: search(rows, slots), blocks)
-    if screen and slots:
+    if slots and indices[:, 0].min() < 0:
         doubtful = np.flatnonzero(indices[:, 0] < 0)
-        if len(doubtful) <= FEW_QUERIES:
-            screen = None
-        blocks = row_blocks(len(doubtful), work, unit=FLOAT_STRIP, most=4096)
+        blocks = row_blocks(len(doubtful), work, unit=ROW_PADDING, most=4096, ample=256)
         run_tasks(lambda rows: search(doubtful[rows], 0), blocks)
     return distances, indices
+
+
+def _search_directly(queries: Array, gallery: Array, distances: Array, indices: Array) -> None:
+    n, k = distances.shape
+    if not kernel("search.direct_search")(
+        queries, queries.itemsize, n, gallery, gallery.itemsize, *gallery.shape, k, distances, indices
+    ):  # fmt: skip
+        raise NotFiniteError
+    if k > _LONGEST_SORT:
+        _sort_heaps(distances, indices)
+
+
+def _sort_heaps(distances: Array, indices: Array) -> None:
+    """Sort long results in place. The fast sort is not stable, so rows with ties are redone."""
+    n, k = distances.shape
+    for rows in cut(n, max(2**15 // k, 1)):
+        near, found = distances[rows], indices[rows]
+        starts = np.arange(0, near.size, k)[:, None]
+        order = near.argsort(axis=1) + starts
+        near[:] = near.take(order)
+        found[:] = found.take(order)
+        steps = near[:, 1:] != near[:, :-1]
+        if not steps.all():
+            ranks = np.zeros(near.shape, np.int64)
+            ranks[:, 1:] = steps.cumsum(axis=1) * SLAB_ROWS
+            found[:] = np.sort(ranks + found, axis=1) - ranks
 
 
 class _Screen:
@@ -108,24 +147,45 @@ class _Screen:
 
     def __init__(self, gallery: Array) -> None:
         self.gallery = gallery
-        self.origin = typical_row(gallery)
-        with np.errstate(all="ignore"):
-            spread = np.abs(gallery[:: max(len(gallery) // 4, 1)] - self.origin).max()
+        self.origin, spread = centre_and_spread(gallery)
         self.scale = 2.0 ** -min(max(math.frexp(spread)[1], -400), 400)
 
     def search(self, queries: Array, k: int, slots: int, distances: Array, indices: Array) -> bool:
         """Fill in the results, by shortlists or else by heaps; false if float32 cannot do it."""
-        n, gallery, (m, width) = len(queries), self.gallery, self.gallery.shape
-        stride = round_up(width, DOUBLE_STRIP)
-        # A chunk of the gallery is packed once per batch of queries; both stay in cache.
-        chunk = round_up(min(m, max(2**16 // stride, 1)), FLOAT_STRIP)
-        batches = -(-n // min(max(2**22 // stride, FLOAT_STRIP), 1024))
-        batch = round_up(-(-n // batches), FLOAT_STRIP)
-        work = aligned(batch * (width + 2 * slots + 1) + chunk * (stride + 1), np.float32)
-        name, lists = ("search.shortlist_search", (slots,)) if slots else ("search.heap_search", ())
-        return bool(
-            kernel(name)(
-                queries, queries.itemsize, n, gallery, gallery.itemsize, m, width, k, self.origin,
-                self.scale, *lists, batch, chunk, work, np.empty(batch), distances, indices,
-            )
+        n, gallery = len(queries), self.gallery
+        name = "search.shortlist_search" if slots else "search.heap_search"
+        fits = kernel(name)(
+            queries, queries.itemsize, n, gallery, gallery.itemsize, *gallery.shape, k, self.origin,
+            self.scale, *(self._for_shortlists(n, slots) if slots else self._for_heaps(n)),
+            distances, indices,
         )  # fmt: skip
+        if fits and k > _LONGEST_SORT:
+            _sort_heaps(distances, indices)
+        return bool(fits)
+
+    def _for_shortlists(self, n: int, slots: int) -> tuple[int, int, int, Array, Array]:
+        """A chunk of the gallery is packed once per batch of queries; both stay in cache."""
+        m, width = self.gallery.shape
+        stride = round_up(width, DOUBLE_STRIP)
+        chunk = round_up(min(m, 2**16 // stride), FLOAT_STRIP)
+        batch = _even_batch(n, 1024, FLOAT_STRIP)
+        work = aligned(batch * (width + 2 * slots) + chunk * (stride + 1), np.float32)
+        return slots, batch, chunk, work, np.empty(batch)
+
+    def _for_heaps(self, n: int) -> tuple[int, int, Array, Array]:
+        """The bounds of a batch of queries against a chunk of the gallery stay in cache."""
+        m, width = self.gallery.shape
+        batch = _even_batch(n, 256 if width > _DEPTH else 128, ROW_PADDING)
+        rows = min(2**18 // batch, 2048) if width > _DEPTH else 2**16 // batch
+        chunk = (
+            round_up(min(m, rows), FLOAT_STRIP) | FLOAT_STRIP
+        )  # odd strips spread over cache sets
+        stride = round_up(min(width, _DEPTH), DOUBLE_STRIP)
+        packed = round_up((FLOAT_STRIP + batch) * stride + batch, FLOAT_STRIP)
+        work = aligned(packed + batch * chunk, np.float32)
+        return batch, chunk, work, work[packed:]
+
+
+def _even_batch(n: int, most: int, unit: int) -> int:
+    """The size of the fewest equal batches of about ``most`` rows or less."""
+    return round_up(-(-n // -(-n // most)), unit)

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
@@ -68,8 +68,11 @@ def run_tasks(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Res
         if helpers not in _process.pools:
             _process.pools[helpers] = ThreadPoolExecutor(helpers, "fastcross")
     pool = _process.pools[helpers]
-    futures = [pool.submit(copy_context().run, work) for _ in range(min(helpers, len(items) - 1))]
+    futures = []
     try:
+        with suppress(RuntimeError):  # no thread can start, as at exit: the caller does it all
+            for _ in range(min(helpers, len(items) - 1)):
+                futures.append(pool.submit(copy_context().run, work))
         work()
     finally:
         list(waiting)
@@ -86,19 +89,19 @@ def cut(count: int, size: int) -> list[slice]:
 
 
 def row_blocks(
-    count: int, work_per_row: float, *, unit: int = 1, most: int | None = None
+    count: int, work_per_row: float, *, unit: int = 1, most: int | None = None, ample: int = 1
 ) -> list[slice]:
     """Cut rows into tasks: one for a small job, else a few per thread, each of at most ``most``.
 
-    The edges depend on the thread count, so use it only where they cannot change a result.
+    Where a task has a cost of its own, ``ample`` is the number of rows that repays it. The edges
+    depend on the thread count, so use it only where they cannot change a result.
     """
     work = count * work_per_row
     tasks = 1
     if work >= SMALL_JOB:
         threads = thread_count()
-        tasks = threads * int(
-            max(min(4, work / (20 * SMALL_JOB * threads)), 1, work / LONGEST_TASK)
-        )
+        balanced = min(4, work / (20 * SMALL_JOB * threads), count / (ample * threads))
+        tasks = threads * int(max(balanced, 1, min(work / LONGEST_TASK, count / (ample * threads))))
     size = min(-(-count // tasks), most or count)
     return cut(count, max(-(-size // unit), 1) * unit)
 

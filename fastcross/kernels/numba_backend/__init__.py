@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from cffi import FFI
+from numba import config
 
 from fastcross.kernels.numba_backend.compiling import c_type, compile_kernel
 from fastcross.kernels.numba_backend.lowering import INSTRUCTION_SET
@@ -13,6 +14,8 @@ ffi = FFI()
 
 def instruction_sets() -> list[str]:
     """Numba compiles for this processor alone."""
+    if config.DISABLE_JIT:
+        raise ImportError("NUMBA_DISABLE_JIT is set")
     return [INSTRUCTION_SET]
 
 

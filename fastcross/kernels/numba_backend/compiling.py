@@ -1,5 +1,6 @@
 """Compile policy. A kernel becomes a C function, whose signature is read from its annotations."""
 
+import os
 from collections.abc import Callable
 from functools import cache
 from hashlib import sha256
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, get_type_hints
 
 from numba import cfunc, njit, types
+from numba.core.compiler_lock import global_compiler_lock
 
 Rows = Annotated[Any, types.voidptr, "void *"]  # float32 or float64, followed by the item size
 Floats = Annotated[Any, types.CPointer(types.float32), "float *"]
@@ -26,6 +28,13 @@ Decorator = Callable[[Callable[..., Any]], Any]
 inline: Decorator = njit(forceinline=True, **_FLAGS, **_NO_WRAPPERS)  # for the insides of hot loops
 shared: Decorator = njit(**_FLAGS, **_NO_WRAPPERS)  # for other helpers
 
+if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a compiling thread
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+
 
 def _signature(function: Callable[..., Any]) -> list[tuple[Any, str]]:
     """The Numba type and the C type of each parameter, then of the result."""
@@ -44,6 +53,7 @@ def _source_digest() -> str:
     return sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
 
 
+@global_compiler_lock  # so that threads that arrive together compile once
 @cache  # also keeps the machine code alive
 def compile_kernel(function: Callable[..., Any]) -> Any:
     *parameters, result = (numba_type for numba_type, _ in _signature(function))

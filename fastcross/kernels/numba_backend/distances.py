@@ -64,9 +64,9 @@ def measure_again(
 
 def pairwise_distances(
     a: Rows, a_size: int, n: int, b: Rows, b_size: int, m: int, width: int, origin: Doubles,
-    squared: int, chunk: int, work: Doubles, out: Rows, out_size: int,
+    squared: int, chunk: int, work: Doubles, out: Rows, out_size: int, stride: int,
 ) -> int:  # fmt: skip
-    """out[i, j] = |a[i] - b[j]|, or its square. Returns 0 if a row's norm is not finite."""
+    """out[i * stride + j] = |a[i] - b[j]|, or its square. Returns 0 if a norm is not finite."""
     panels, b_norms = work, work + chunk * width
     rows, a_norms, products = (
         b_norms + chunk,
@@ -93,7 +93,7 @@ def pairwise_distances(
                 for r in range(TILE_ROWS):
                     store(products + r * DOUBLE_STRIP, tile[r])
                 for r in range(smaller(TILE_ROWS, n - i)):
-                    at = (i + r) * m + start + j
+                    at = (i + r) * stride + start + j
                     norms = load(b_norms + j) + a_norms[r]
                     value = fmadd(load(products + r * DOUBLE_STRIP), -2.0, norms)
                     doubtful = bits(value < norms * CANCELLED) & ((1 << columns) - 1)

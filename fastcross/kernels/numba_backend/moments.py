@@ -4,7 +4,13 @@ from math import sqrt
 
 from fastcross.kernels.numba_backend.compiling import Doubles, Integers, Rows, shared
 from fastcross.kernels.numba_backend.lowering import TILE_ROWS
-from fastcross.kernels.numba_backend.tile import add_tile, centre_row, multiply, zero_tile
+from fastcross.kernels.numba_backend.tile import (
+    add_tile,
+    centre_row,
+    multiply,
+    prefetch_items,
+    zero_tile,
+)
 from fastcross.kernels.numba_backend.vector import (
     DOUBLE_STRIP,
     fmadd,
@@ -17,7 +23,7 @@ from fastcross.kernels.numba_backend.vector import (
     store_first,
 )
 
-CHUNK = 128
+CHUNK, BAND, AHEAD = 128, 256, 16
 
 
 @shared
@@ -43,11 +49,15 @@ def centre_chunk(
 
 
 @shared
-def add_products(work: Doubles, stride: int, count: int, width: int, scatter: Doubles) -> None:
-    for j in range(0, width, DOUBLE_STRIP):
-        for i in range(j, width, TILE_ROWS):
-            tile = multiply(zero_tile(), work + j, stride, work + i, 1, stride, count)
-            add_tile(tile, scatter + i * width + j, width, width - i, width - j)
+def add_products(
+    work: Doubles, stride: int, count: int, width: int, first: int, last: int, scatter: Doubles
+) -> None:
+    """Columns ``first`` to ``last`` of the lower triangle, a band at a time to stay in cache."""
+    for band in range(first, last, BAND):
+        for i in range(band, width, TILE_ROWS):
+            for j in range(band, smaller(smaller(band + BAND, last), i + 1), DOUBLE_STRIP):
+                tile = multiply(zero_tile(), work + j, stride, work + i, 1, stride, count)
+                add_tile(tile, scatter + i * width + j, width, width - i, width - j)
 
 
 @shared
@@ -60,11 +70,11 @@ def add_squares(work: Doubles, stride: int, count: int, width: int, scatter: Dou
         store_first(scatter + j, load_first(scatter + j, width - j) + sums, width - j)
 
 
-def mirror_lower(matrices: Doubles, count: int, width: int) -> None:
-    """Copy the lower triangle of each matrix over its upper one."""
+def mirror_lower(matrices: Doubles, count: int, width: int, first: int, last: int) -> None:
+    """Copy columns ``first`` to ``last`` of each lower triangle over those rows of the upper one."""
     for place in range(count):
         matrix = matrices + place * width * width
-        for start in range(0, width, DOUBLE_STRIP):
+        for start in range(first, last, DOUBLE_STRIP):
             for j in range(start, width):
                 for i in range(start, smaller(start + DOUBLE_STRIP, j)):
                     matrix[i * width + j] = matrix[j * width + i]
@@ -73,13 +83,13 @@ def mirror_lower(matrices: Doubles, count: int, width: int) -> None:
 def accumulate_moments(
     left: Rows, left_size: int, left_width: int, right: Rows, right_size: int, right_width: int,
     order: Integers, ends: Integers, groups: int, diagonal: int, work: Doubles, stride: int,
-    counts: Integers, means: Doubles, scatter: Doubles, scatter_step: int,
+    counts: Integers, means: Doubles, scatter: Doubles, scatter_step: int, first: int, last: int,
 ) -> None:  # fmt: skip
     """Add rows to running moments. A row is left[i] beside right[i].
 
     Group g has the rows order[ends[g - 1]:ends[g]] and the scatter at g * scatter_step. Only the
-    lower triangle is right, or with ``diagonal`` there is one number per feature. ``work`` holds
-    CHUNK + 1 zeroed rows of ``stride``.
+    lower triangle is right, in the whole strips of columns from ``first`` to ``last``; with
+    ``diagonal`` there is one number per feature. ``work`` holds CHUNK + 1 zeroed rows of ``stride``.
     """
     width = left_width + right_width
     for g in range(groups):
@@ -95,6 +105,9 @@ def accumulate_moments(
                     )
             for i in range(count):
                 row, out = order[start + i], work + i * stride
+                soon = order[smaller(start + i + AHEAD, ends[groups - 1] - 1)]
+                prefetch_items(left, left_size, soon * left_width, smaller(left_width, BAND))
+                prefetch_items(right, right_size, soon * right_width, smaller(right_width, BAND))
                 centre_row(left, left_size, row * left_width, mean, left_width, out)
                 centre_row(
                     right,
@@ -109,4 +122,6 @@ def accumulate_moments(
             if diagonal:
                 add_squares(work, stride, count + 1, width, scatter + g * scatter_step)
             else:
-                add_products(work, stride, count + 1, width, scatter + g * scatter_step)
+                add_products(
+                    work, stride, count + 1, width, first, last, scatter + g * scatter_step
+                )

@@ -2,16 +2,23 @@
 
 from fastcross.kernels.numba_backend.compiling import Doubles, Rows
 from fastcross.kernels.numba_backend.lowering import TILE_ROWS
-from fastcross.kernels.numba_backend.tile import add_tile, centre_row, multiply, zero_tile
+from fastcross.kernels.numba_backend.tile import (
+    add_tile,
+    centre_row,
+    multiply,
+    prefetch_items,
+    zero_tile,
+)
 from fastcross.kernels.numba_backend.vector import (
     DOUBLE_STRIP,
+    ROW_PADDING,
     load_first,
     round_up,
     smaller,
     store_first,
 )
 
-BATCH, DEPTH = 64, 256
+BATCH, DEPTH, SMALL_MATRIX = 64, 256, 2048
 
 
 def project_rows(
@@ -22,8 +29,10 @@ def project_rows(
 
     ``work`` holds BATCH * DEPTH numbers.
     """
-    for first in range(0, n, BATCH):
-        count = smaller(BATCH, n - first)
+    # Under a small matrix, short batches let the next rows arrive while these are multiplied.
+    batch = ROW_PADDING if width * columns <= SMALL_MATRIX else BATCH
+    for first in range(0, n, batch):
+        count = smaller(batch, n - first)
         for i in range(first, first + count):
             for j in range(0, columns, DOUBLE_STRIP):
                 store_first(out + i * columns + j, load_first(offset + j, columns - j), columns - j)
@@ -31,6 +40,7 @@ def project_rows(
             depth = smaller(DEPTH, width - start)
             for i in range(round_up(count, TILE_ROWS)):
                 at = (first + smaller(i, count - 1)) * width + start
+                prefetch_items(rows, size, at + ROW_PADDING * width, depth)
                 centre_row(rows, size, at, origin + start, depth, work + i * depth)
             for j in range(0, columns, DOUBLE_STRIP):
                 panel = panels + j * width + start * DOUBLE_STRIP

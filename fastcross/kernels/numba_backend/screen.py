@@ -9,10 +9,17 @@ from math import inf
 
 from fastcross.kernels.numba_backend.compiling import Doubles, Floats, Rows, inline, shared
 from fastcross.kernels.numba_backend.lowering import TILE_ROWS
-from fastcross.kernels.numba_backend.tile import Tile, multiply, splat_tile
+from fastcross.kernels.numba_backend.tile import (
+    Tile,
+    multiply,
+    prefetch_square,
+    read_square,
+    splat_tile,
+)
 from fastcross.kernels.numba_backend.vector import (
     DOUBLE_STRIP,
     FLOAT_STRIP,
+    HALF_STRIP,
     ROW_PADDING,
     bits,
     fmadd,
@@ -23,6 +30,7 @@ from fastcross.kernels.numba_backend.vector import (
     round_up,
     smaller,
     splat,
+    splat_half,
     store,
     total,
 )
@@ -33,17 +41,53 @@ SLACK_PER_FEATURE = 17 * 2.0**-27
 
 
 @inline
-def narrow_row(
-    rows: Rows, size: int, row: int, width: int, origin: Doubles, scale: float, out: Floats
+def narrow_items(
+    rows: Rows, size: int, at: int, width: int, origin: Doubles, scale: float, out: Floats
 ) -> float:
-    """Write one row, centred, scaled and padded to whole strips, and return its squared norm."""
+    """Write ``width`` items, centred, scaled and padded to whole strips; return their squared norm."""
     sums = splat(0.0)
     for j in range(0, width, DOUBLE_STRIP):
-        value = read_first(rows, size, row * width + j, width - j)
+        value = read_first(rows, size, at + j, width - j)
         value = (value - load_first(origin + j, width - j)) * scale
         store(out + j, value)
         sums = fmadd(value, value, sums)
     return total(sums)
+
+
+@inline
+def narrow_row(
+    rows: Rows, size: int, row: int, width: int, origin: Doubles, scale: float, out: Floats
+) -> float:
+    return narrow_items(rows, size, row * width, width, origin, scale, out)
+
+
+@shared
+def narrow_panel(
+    rows: Rows, size: int, at: int, step: int, count: int, width: int, origin: Doubles,
+    scale: float, panel: Floats, norms: Doubles,
+) -> bool:  # fmt: skip
+    """Centre and scale ``width`` items of ``count`` rows into one panel; keep their squared norms.
+
+    The rows start at ``at`` and lie ``step`` apart. False if one does not fit float32.
+    """
+    fits = True
+    for lane in range(0, FLOAT_STRIP, HALF_STRIP):
+        row = smaller(lane, count - 1)
+        start, sums = at + row * step, splat_half(0.0)
+        for j in range(0, width, HALF_STRIP):
+            if j * size & 63 == 0:
+                prefetch_square(rows, size, start + FLOAT_STRIP * step + j, step)
+            columns = read_square(rows, size, start + j, step, count - row, width - j)
+            squares = splat_half(0.0)
+            for c in range(HALF_STRIP):
+                if j + c < width:
+                    value = (columns[c] - origin[j + c]) * scale
+                    store(panel + (j + c) * FLOAT_STRIP + lane, value)
+                    squares = fmadd(value, value, squares)
+            sums += squares
+        store(norms + lane, sums)
+        fits &= bits(sums < SCREEN_CEILING) == (1 << HALF_STRIP) - 1
+    return fits
 
 
 @shared
@@ -55,17 +99,14 @@ def pack_queries(
 
     ``floors`` gets the part of each query's lower bounds that no gallery row changes.
     """
-    stride = round_up(width, DOUBLE_STRIP)
     fits = True
-    for start in range(0, count, FLOAT_STRIP):
-        for lane in range(FLOAT_STRIP):
-            row = first + smaller(start + lane, count - 1)
-            norm = narrow_row(queries, size, row, width, origin, -scale, buffer + lane * stride)
-            floors[start + lane] = (1 - (width + 8) * SLACK_PER_FEATURE) * norm - SCREEN_FLOOR
-            fits &= norm < SCREEN_CEILING
-        for j in range(width):
-            for lane in range(FLOAT_STRIP):
-                panels[start * width + j * FLOAT_STRIP + lane] = buffer[lane * stride + j]
+    for i in range(0, count, FLOAT_STRIP):
+        fits &= narrow_panel(
+            queries, size, (first + i) * width, width, count - i, width, origin, -scale,
+            panels + i * width, floors + i,
+        )  # fmt: skip
+    for i in range(0, round_up(count, FLOAT_STRIP), DOUBLE_STRIP):
+        store(floors + i, (1 - (width + 8) * SLACK_PER_FEATURE) * load(floors + i) - SCREEN_FLOOR)
     return fits
 
 

@@ -13,7 +13,11 @@ from fastcross.kernels.numba_backend.compiling import (
 )
 from fastcross.kernels.numba_backend.lowering import TILE_ROWS
 from fastcross.kernels.numba_backend.screen import (
+    SCREEN_CEILING,
     SCREEN_FLOOR,
+    SLACK_PER_FEATURE,
+    narrow_items,
+    narrow_panel,
     pack_gallery,
     pack_queries,
     rows_below,
@@ -37,6 +41,7 @@ from fastcross.kernels.numba_backend.vector import (
 )
 
 TILE_FLOATS = TILE_ROWS * FLOAT_STRIP
+DEPTH, LONGEST_SORT = 256, 64
 
 
 @inline
@@ -45,9 +50,11 @@ def farther(a: float, i: int, b: float, j: int) -> bool:
 
 
 @shared
-def replace_top(distances: Doubles, indices: Integers, k: int, distance: float, index: int) -> None:
-    """Put an entry in place of the top of a heap that keeps the farthest on top."""
-    at, child = 0, 1
+def sink(
+    distances: Doubles, indices: Integers, k: int, at: int, distance: float, index: int
+) -> None:
+    """Put an entry in place ``at`` of a heap that keeps the farthest on top, and let it sink."""
+    child = 2 * at + 1
     while child < k:
         if child + 1 < k:
             child += farther(
@@ -61,6 +68,15 @@ def replace_top(distances: Doubles, indices: Integers, k: int, distance: float, 
 
 
 @inline
+def offer(
+    distances: Doubles, indices: Integers, k: int, seen: int, distance: float, index: int
+) -> None:
+    """Offer a heap the entry that follows ``seen`` others. The first k fill it from the bottom."""
+    if distance <= distances[0] and farther(distances[0], indices[0], distance, index):
+        sink(distances, indices, k, k - 1 - smaller(seen, k - 1), distance, index)
+
+
+@inline
 def clear_heaps(distances: Doubles, indices: Integers, count: int) -> None:
     for at in range(count):
         distances[at], indices[at] = inf, 0
@@ -68,10 +84,13 @@ def clear_heaps(distances: Doubles, indices: Integers, count: int) -> None:
 
 @shared
 def sort_heap(distances: Doubles, indices: Integers, k: int) -> None:
+    """A long heap is left as it is, because the caller sorts it faster."""
+    if k > LONGEST_SORT:
+        return
     for last in range(k - 1, 0, -1):
         distance, index = distances[last], indices[last]
         distances[last], indices[last] = distances[0], indices[0]
-        replace_top(distances, indices, last, distance, index)
+        sink(distances, indices, last, 0, distance, index)
 
 
 def direct_search(
@@ -86,15 +105,14 @@ def direct_search(
             for j in range(start, smaller(start + 256, m)):
                 distance = squared_distance(queries, query_size, i, gallery, gallery_size, j, width)
                 finite &= distance < inf
-                if distance < distances[i * k]:
-                    replace_top(distances + i * k, indices + i * k, k, distance, j)
+                offer(distances + i * k, indices + i * k, k, j, distance, j)
     for i in range(n):
         sort_heap(distances + i * k, indices + i * k, k)
     return finite
 
 
 @inline
-def enlist(score: Vector, place: int, lows: Floats, places: Floats, slots: int) -> None:
+def enlist(score: Vector, place: Vector, lows: Floats, places: Floats, slots: int) -> None:
     """Merge one gallery row into each lane's sorted list of its ``slots`` lowest scores."""
     previous, previous_place = splat_floats(-inf), splat_floats(0.0)
     for slot in range(slots):
@@ -117,8 +135,42 @@ def shortlist_chunk(
         hits = rows_below(tile, lows + (slots - 1) * FLOAT_STRIP, scores)
         while hits:
             r = lowest_bit(hits)
-            enlist(load(scores + r * FLOAT_STRIP), start + j + r, lows, places, slots)
+            enlist(load(scores + r * FLOAT_STRIP), splat_floats(start + j + r), lows, places, slots)
             hits &= hits - 1
+
+
+@shared
+def shortlist_two(
+    panel: Floats,
+    rows: Floats,
+    halves: Floats,
+    count: int,
+    width: int,
+    lows: Floats,
+    places: Floats,
+) -> None:
+    """The first chunk for a list of two slots, whose second place is never read.
+
+    Early on most tiles change some lane's list, so it is faster to keep each lane's best tile
+    without a branch.
+    """
+    kept = on_stack(rows, TILE_FLOATS)
+    best, second, place = splat_floats(inf), splat_floats(inf), splat_floats(0.0)
+    for r in range(TILE_ROWS):
+        store(kept + r * FLOAT_STRIP, best)
+    for j in range(0, count, TILE_ROWS):
+        tile = score_tile(panel, rows, halves, j, width)
+        least = tile[0]
+        for r in range(1, TILE_ROWS):
+            least = minimum(least, tile[r])
+        better = least < best
+        for r in range(TILE_ROWS):
+            store(kept + r * FLOAT_STRIP, choose(better, tile[r], load(kept + r * FLOAT_STRIP)))
+        place = choose(better, splat_floats(j), place)
+        second, best = minimum(second, maximum(best, least)), minimum(best, least)
+    store(lows + FLOAT_STRIP, second)
+    for r in range(TILE_ROWS):
+        enlist(load(kept + r * FLOAT_STRIP), place + r, lows, places, 2)
 
 
 @inline
@@ -163,10 +215,11 @@ def shortlist_search(
             ):
                 return 0
             for i in range(0, count, FLOAT_STRIP):
-                shortlist_chunk(
-                    panels + i * width, rows, halves, start, packed, width,
-                    lows + i * slots, places + i * slots, slots,
-                )  # fmt: skip
+                panel, low, place = panels + i * width, lows + i * slots, places + i * slots
+                if slots == 2 and not start:
+                    shortlist_two(panel, rows, halves, packed, width, low, place)
+                else:
+                    shortlist_chunk(panel, rows, halves, start, packed, width, low, place, slots)
         for i in range(count):
             best, found = distances + (first + i) * k, indices + (first + i) * k
             lane = i & (FLOAT_STRIP - 1)
@@ -185,54 +238,130 @@ def shortlist_search(
     return 1
 
 
+@shared
+def bound_chunk(
+    queries: Rows, query_size: int, first: int, count: int, gallery: Rows, gallery_size: int,
+    start: int, packed: int, width: int, origin: Doubles, scale: float, chunk: int, work: Floats,
+    bounds: Floats, norms: Doubles,
+) -> bool:  # fmt: skip
+    """Half a lower bound of each scaled squared distance, summed over runs of DEPTH features.
+
+    That of query first + i and gallery row start + j goes to bounds[i * chunk + j]. Here gallery
+    rows fill the lanes, so that few queries waste little of a tile. False if a row does not fit
+    float32.
+    """
+    longest, padded = smaller(width, DEPTH), round_up(count, TILE_ROWS)
+    panel, rows = work, work + FLOAT_STRIP * longest
+    halves = rows + padded * round_up(longest, DOUBLE_STRIP)
+    lane_halves = on_stack(work, FLOAT_STRIP)
+    share = (1 - (longest + width // DEPTH + 8) * SLACK_PER_FEATURE) / 2
+    fits = True
+    for t in range(0, width, DEPTH):
+        depth = smaller(DEPTH, width - t)
+        for i in range(padded):
+            at = (first + smaller(i, count - 1)) * width + t
+            row = rows + i * round_up(depth, DOUBLE_STRIP)
+            norm = narrow_items(queries, query_size, at, depth, origin + t, -scale, row)
+            halves[i] = share * norm
+            fits &= norm < SCREEN_CEILING
+        for j in range(0, packed, FLOAT_STRIP):
+            fits &= narrow_panel(
+                gallery, gallery_size, (start + j) * width + t, width, packed - j, depth,
+                origin + t, scale, panel, norms,
+            )  # fmt: skip
+            for lane in range(0, FLOAT_STRIP, DOUBLE_STRIP):
+                store(lane_halves + lane, load(norms + lane) * share)
+            for i in range(0, count, TILE_ROWS):
+                tile = score_tile(panel, rows, halves, i, depth)
+                for r in range(TILE_ROWS):
+                    to, bound = bounds + (i + r) * chunk + j, tile[r] + load(lane_halves)
+                    store(to, bound + load(to) if t else bound)
+    return fits
+
+
+@inline
+def bound_limit(distance: float, scale: float) -> float:
+    """A row whose bound is not below this is farther than ``distance``."""
+    return distance * scale * scale * (0.5 + 2.0**-22) + SCREEN_FLOOR
+
+
+@shared
+def least_bound(bounds: Floats, count: int) -> int:
+    """The place of the least of ``count`` bounds, which infinity pads to whole strips."""
+    least, places = load(bounds), splat_floats(0.0)
+    for j in range(FLOAT_STRIP, count, FLOAT_STRIP):
+        places = choose(load(bounds + j) < least, splat_floats(j), places)
+        least = minimum(least, load(bounds + j))
+    lows, starts = on_stack(bounds, FLOAT_STRIP), on_stack(bounds, FLOAT_STRIP)
+    store(lows, least)
+    store(starts, places)
+    lowest = lows[0]
+    for lane in range(1, FLOAT_STRIP):
+        lowest = min(lowest, lows[lane])
+    best = lowest_bit(bits(least <= lowest))
+    return int(starts[best]) + best
+
+
+@shared
+def measure_chunk(
+    queries: Rows, query_size: int, i: int, gallery: Rows, gallery_size: int, start: int,
+    count: int, width: int, k: int, scale: float, bounds: Floats, best: Doubles, found: Integers,
+) -> None:  # fmt: skip
+    """Offer one query's heap the rows of a chunk that their bounds do not rule out.
+
+    Long rows are costly to measure, so there the k most promising go first.
+    """
+    seen = start
+    for j in range(count, round_up(count, FLOAT_STRIP)):
+        bounds[j] = inf
+    while width > DEPTH and seen < start + k:
+        j = least_bound(bounds, count)
+        if not bounds[j] < bound_limit(best[0], scale):
+            break
+        bounds[j] = inf
+        distance = squared_distance(queries, query_size, i, gallery, gallery_size, start + j, width)
+        offer(best, found, k, seen, distance, start + j)
+        seen += 1
+    limit = splat_floats(bound_limit(best[0], scale))
+    for j in range(0, count, FLOAT_STRIP):
+        lanes = bits(load(bounds + j) < limit)
+        if not lanes:
+            continue
+        if best[0] == 0 and found[0] < start + j:
+            return  # later copies lose the tie
+        while lanes:
+            row = start + j + lowest_bit(lanes)
+            lanes &= lanes - 1
+            distance = squared_distance(queries, query_size, i, gallery, gallery_size, row, width)
+            offer(best, found, k, seen, distance, row)
+            seen += 1
+        limit = splat_floats(bound_limit(best[0], scale))
+
+
 def heap_search(
     queries: Rows, query_size: int, n: int, gallery: Rows, gallery_size: int, m: int, width: int,
-    k: int, origin: Doubles, scale: float, batch: int, chunk: int, work: Floats, floors: Doubles,
+    k: int, origin: Doubles, scale: float, batch: int, chunk: int, work: Floats, bounds: Floats,
     distances: Doubles, indices: Integers,
 ) -> int:  # fmt: skip
     """Measure directly every row that the screen cannot rule out, and keep a heap per query.
 
     Returns 0 if a row does not fit float32.
     """
-    panels, rows = work, work + batch * width
-    halves = rows + chunk * round_up(width, DOUBLE_STRIP)
-    limits, scores = halves + chunk, on_stack(work, TILE_FLOATS)
+    norms = on_stack(origin, FLOAT_STRIP)
     clear_heaps(distances, indices, n * k)
     for first in range(0, n, batch):
-        count = smaller(batch, n - first)
-        if not pack_queries(
-            queries, query_size, first, count, width, origin, scale, rows, panels, floors
-        ):
-            return 0
-        for i in range(batch):
-            limits[i] = inf if i < count else -inf
         for start in range(0, m, chunk):
-            packed = smaller(chunk, m - start)
-            if not pack_gallery(
-                gallery, gallery_size, start, packed, width, origin, scale, rows, halves
-            ):
+            count, packed = smaller(batch, n - first), smaller(chunk, m - start)
+            if not bound_chunk(
+                queries, query_size, first, count, gallery, gallery_size, start, packed, width,
+                origin, scale, chunk, work, bounds, norms,
+            ):  # fmt: skip
                 return 0
-            for strip in range(0, count, FLOAT_STRIP):
-                for j in range(0, packed, TILE_ROWS):
-                    tile = score_tile(panels + strip * width, rows, halves, j, width)
-                    hits = rows_below(tile, limits + strip, scores)
-                    while hits:
-                        r = lowest_bit(hits)
-                        hits &= hits - 1
-                        row = start + j + r
-                        lanes = bits(load(scores + r * FLOAT_STRIP) < load(limits + strip))
-                        while lanes:
-                            i = strip + lowest_bit(lanes)
-                            lanes &= lanes - 1
-                            best = distances + (first + i) * k
-                            distance = squared_distance(
-                                queries, query_size, first + i, gallery, gallery_size, row, width
-                            )
-                            if distance < best[0]:
-                                replace_top(best, indices + (first + i) * k, k, distance, row)
-                                limit = (best[0] * scale * scale - floors[i]) / 2
-                                limit += abs(limit) * 2.0**-22 + SCREEN_FLOOR
-                                limits[i] = limit if best[0] > 0 else -inf
+            for i in range(first, first + count):
+                measure_chunk(
+                    queries, query_size, i, gallery, gallery_size, start, packed, width, k, scale,
+                    bounds + (i - first) * chunk, distances + i * k, indices + i * k,
+                )  # fmt: skip
     for i in range(n):
         sort_heap(distances + i * k, indices + i * k, k)
     return 1

@@ -2,17 +2,23 @@
 
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from fastcross.kernels.numba_backend.compiling import Doubles, Rows, inline
 from fastcross.kernels.numba_backend.lowering import (
+    INT32,
     INT64,
     TILE_ROWS,
     VectorType,
+    call,
+    emit_by_size,
+    emit_either,
     emit_load,
     emit_math,
+    emit_shuffle,
     emit_splat,
     typed,
 )
@@ -104,16 +110,85 @@ def centre_row(rows: Rows, size: int, at: int, origin: Doubles, width: int, out:
         )
 
 
+def _emit_transposed(builder: Any, lines: list[Any]) -> Any:
+    lanes = range(HALF_STRIP)
+    for distance in (1, 2, 4):
+        low = [HALF_STRIP + lane - distance if lane & distance else lane for lane in lanes]
+        for r in (r for r in lanes if r & distance):
+            pair = lines[r - distance], lines[r]
+            lines[r - distance] = emit_shuffle(builder, *pair, low)
+            lines[r] = emit_shuffle(builder, *pair, [lane + distance for lane in low])
+    return cgutils.pack_array(builder, lines)
+
+
+@intrinsic
+def read_square(_: Any, rows: Any, size: Any, at: Any, step: Any, count: Any, width: Any) -> Any:
+    """Eight columns of input, with one lane for each of ``count`` rows.
+
+    The rows start at item ``at`` and lie ``step`` apart. Spare lanes repeat the last row, and
+    columns past ``width`` are 0.
+    """
+    half, side = VectorType(types.float64, HALF_STRIP), INT64(HALF_STRIP)
+
+    def emit(b: Any, rows: Any, size: Any, at: Any, step: Any, count: Any, width: Any) -> Any:
+        def line(corner: Any, r: int, whole: bool) -> Any:
+            last = b.sub(count, INT64(1))
+            row = INT64(r) if whole else call(b, "llvm.smin.i64", INT64, INT64(r), last)
+            stored = ir.VectorType(corner.type.pointee, HALF_STRIP)
+            start = b.gep(corner, [b.mul(row, step)])
+            return b.fpext(emit_load(b, start, stored, None if whole else width), half.llvm)
+
+        def lines(whole: bool) -> Any:
+            def read_all(corner: Any) -> Any:
+                return cgutils.pack_array(b, [line(corner, r, whole) for r in range(HALF_STRIP)])
+
+            return lambda: emit_by_size(b, rows, size, at, read_all)
+
+        whole = b.and_(b.icmp_signed(">=", count, side), b.icmp_signed(">=", width, side))
+        square = emit_either(b, whole, lines(True), lines(False))
+        return _emit_transposed(b, cgutils.unpack_tuple(b, square))
+
+    return typed(types.UniTuple(half, HALF_STRIP), (types.voidptr, *[types.int64] * 5), emit)
+
+
+@intrinsic
+def _prefetch(_: Any, rows: Any, byte: Any) -> Any:
+    def emit(b: Any, rows: Any, byte: Any) -> Any:
+        line = b.gep(rows, [byte])
+        call(b, "llvm.prefetch.p0", ir.VoidType(), line, INT32(0), INT32(3), INT32(1))
+        return cgutils.voidptr_t(None)
+
+    return typed(types.void, (types.voidptr, types.int64), emit)
+
+
+@inline
+def prefetch_square(rows: Rows, size: int, at: int, step: int) -> None:
+    """Ask for one cache line from each row of a square that will be read soon. It need not exist."""
+    for r in range(HALF_STRIP):
+        _prefetch(rows, (at + r * step) * size)
+
+
+@inline
+def prefetch_items(rows: Rows, size: int, at: int, width: int) -> None:
+    """The same for ``width`` neighbouring items."""
+    for byte in range(0, width * size, 64):
+        _prefetch(rows, at * size + byte)
+
+
 @inline
 def pack_panel(rows: Rows, size: int, first: int, count: int, width: int, panel: Doubles) -> None:
     """Turn ``count`` rows into a panel: one strip per feature, one lane per row.
 
     Spare lanes repeat the last row.
     """
-    for lane in range(DOUBLE_STRIP):
-        at = (first + smaller(lane, count - 1)) * width
-        for j in range(width):
-            panel[j * DOUBLE_STRIP + lane] = read_one(rows, size, at + j)
+    for lane in range(0, DOUBLE_STRIP, HALF_STRIP):
+        row = smaller(lane, count - 1)
+        for j in range(0, width, HALF_STRIP):
+            at = (first + row) * width + j
+            columns = read_square(rows, size, at, width, count - row, width - j)
+            for c in range(HALF_STRIP):
+                if j + c < width:
+                    store(panel + (j + c) * DOUBLE_STRIP + lane, columns[c])
 
 
 @inline
