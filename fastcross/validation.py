@@ -40,12 +40,14 @@ def as_rows(data: Any, name: str) -> Rows:
 def _as_numbers(data: Any, name: str) -> Any:
     if data is None:
         raise ValueError(f"{name} must be an array of rows, not None")
-    if hasattr(data, "nnz"):
+    if hasattr(type(data), "nnz"):
         raise TypeError(f"{name} is sparse, and dense data is required: pass {name}.toarray()")
     if isinstance(data, np.ma.MaskedArray):
         data = np.ma.filled(data.astype(np.float64), np.nan)
-    elif hasattr(data, "chunks") and not hasattr(data, "dims") and data.dtype.kind in "fiub":
-        return data  # HDF5, Zarr and the like are read a block at a time
+    elif hasattr(type(data), "columns"):
+        data = _frame_values(data)
+    elif hasattr(data, "chunks") and not hasattr(data, "coords") and data.dtype.kind in "fiub":
+        return data  # HDF5, Zarr and the like, but not xarray, are read a block at a time
     try:
         array = np.asarray(data)
     except ValueError as error:
@@ -57,6 +59,16 @@ def _as_numbers(data: Any, name: str) -> Any:
     if array.dtype.kind not in "fiub":
         raise ValueError(f"{name} must hold numbers, not {array.dtype}")
     return array
+
+
+def _frame_values(frame: Any) -> Any:
+    """A pandas frame of nullable columns, or of numbers beside booleans, would become objects."""
+    kinds = set(getattr(frame, "dtypes", ()))
+    numeric = kinds and all(getattr(kind, "kind", "O") in "fiub" for kind in kinds)
+    plain = all(isinstance(kind, np.dtype) for kind in kinds)
+    if numeric and not (plain and (len(kinds) == 1 or np.dtype(bool) not in kinds)):
+        return frame.to_numpy(np.float64, na_value=np.nan)
+    return frame
 
 
 def _objects_as_numbers(array: Array, name: str) -> Array:
@@ -154,6 +166,8 @@ def as_labels(labels: Any, name: str) -> Array:
         raise ValueError(f"{name} should be a 1d array of labels, but has shape {array.shape}")
     if np.ma.is_masked(labels):
         raise ValueError(f"{name} has no label at row {np.ma.getmaskarray(labels).argmax()}")
+    if array.dtype.kind in "mM" and np.isnat(array).any():
+        raise ValueError(f"{name} has no label at row {np.isnat(array).argmax()}")
     if array.dtype.kind == "f":
         check_finite(array[:, None], name)
     elif array.dtype.kind == "O":

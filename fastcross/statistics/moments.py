@@ -25,7 +25,8 @@ class Moments:
     """The first two moments of groups of rows, in float64.
 
     ``a + b`` describes the rows of both, and ``a - b`` the rows of a that are not in b. Groups are
-    matched by label, and a group that loses all its rows is dropped.
+    matched by label, and a group that loses all its rows is dropped. A difference carries the
+    rounding error of a, about 1e-16 of its scatter, but no variance falls below 0.
 
     Attributes
     ----------
@@ -127,6 +128,8 @@ class Moments:
             raise ValueError("subtracting these moments leaves no rows")
         if not pooled:
             scatter[counts == 1] = 0
+        squares = scatter if self.form == "diagonal" else np.einsum("gii->gi", scatter)  # a view
+        np.maximum(squares, 0, out=squares)
         kept = slice(None) if counts.all() else counts > 0
         labels = None if a.labels is None else a.labels[kept]
         return Moments(

@@ -1,0 +1,138 @@
+"""Every route through search gives what direct differences give."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fastcross import nearest, options
+from fastcross.kernels import search, threads
+from tests.naive import distances as naive
+
+ROUTES = {
+    "direct": {"SMALL_SEARCH": 10**12},
+    "shortlists": {"SMALL_SEARCH": 0, "FEW_QUERIES": 0},
+    "heaps": {"SMALL_SEARCH": 0, "FEW_QUERIES": 10**12},
+}
+
+
+@pytest.fixture
+def check(monkeypatch):
+    """Compare each route with the reference, and with the others to the last bit."""
+
+    def check(queries, gallery, *ks):
+        distances, indices = naive.nearest(queries, gallery, max(ks))
+        for k in ks:
+            first = None
+            for route, limits in ROUTES.items():
+                for name, value in limits.items():
+                    monkeypatch.setattr(search, name, value)
+                found = nearest(queries, gallery, k)
+                first = first or found
+                assert_array_equal(found[1], indices[:, :k], f"{route}, k={k}")
+                assert_array_equal(found[0], first[0], f"{route}, k={k}")
+            assert_allclose(first[0], distances[:, :k], rtol=1e-13)
+
+    return check
+
+
+def test_edge_tiles(every_kernel, check, rng):
+    for width in (1, 2, 3, 7, 8, 9, 15, 16, 17, 33, 255, 256, 257, 513):
+        n, m = rng.choice([1, 2, 7, 9, 31, 32, 33, 65]), rng.choice([2, 7, 9, 31, 33, 64, 150])
+        queries = rng.normal(size=(n, width)).astype(rng.choice(["f4", "f8"]))
+        gallery = rng.normal(size=(m, width)).astype(rng.choice(["f4", "f8"]))
+        check(queries, gallery, 1, 2, m // 2, m)
+
+
+@pytest.mark.parametrize(("n", "m", "width"), [(1100, 70, 5), (40, 4500, 3), (9, 2200, 260)])
+def test_several_batches_and_chunks(every_kernel, check, rng, n, m, width):
+    check(rng.normal(size=(n, width)), rng.normal(size=(m, width)), 1, 10, 47, 65)
+
+
+def test_k_larger_than_a_chunk(every_kernel, check, rng):
+    check(rng.normal(size=(128, 2)), rng.normal(size=(1300, 2)), 600)
+
+
+@pytest.mark.parametrize(("width", "levels"), [(2, 3), (12, 2), (300, 2), (5, 1), (300, 1)])
+def test_ties_go_to_the_lowest_index(every_kernel, check, rng, width, levels):
+    gallery = rng.integers(levels, size=(100, width), dtype=np.uint8)[rng.integers(100, size=600)]
+    queries = np.r_[gallery[-15:], rng.integers(3, size=(20, width), dtype=np.uint8)]
+    check(queries, gallery, 1, 5, 100)
+
+
+@pytest.mark.parametrize("width", [4, 60, 600])
+def test_differences_that_float32_cannot_see(every_kernel, check, rng, width):
+    gallery = rng.normal(size=(30, width))[rng.integers(30, size=200)]
+    gallery += 1e-8 * rng.normal(size=gallery.shape)
+    check(rng.normal(size=(20, width)), gallery, 1, 4)
+
+
+@pytest.mark.parametrize("width", [16, 250, 1000])
+def test_rounding_errors_that_all_point_one_way(every_kernel, check, rng, width):
+    """Rows of one repeated value, far from the gallery's centre, strain the rounding bound."""
+    levels = np.r_[np.zeros(110), 1.7 + 1e-4 * rng.random(90)]
+    check(
+        (1.7 + 1e-4 * rng.random((20, 1))).repeat(width, 1), levels[:, None].repeat(width, 1), 1, 3
+    )
+
+
+@pytest.mark.parametrize("scale", [1e-150, 1e-40, 1e-20, 1e20, 1e40, 1e130, 1e150])
+def test_huge_and_tiny_scales(every_kernel, check, rng, scale):
+    check(scale * rng.normal(size=(20, 6)), scale * rng.normal(size=(90, 6)), 1, 3)
+
+
+@pytest.mark.parametrize("outlier", [1e9, 1e14, 1e25, 1e100])
+@pytest.mark.parametrize("row", [0, 1])  # the first is among those that set the scale
+def test_one_huge_gallery_row(every_kernel, check, rng, outlier, row):
+    gallery = rng.normal(size=(90, 6))
+    gallery[row] *= outlier
+    check(np.r_[rng.normal(size=(20, 6)), gallery[:2]][: 20 + (outlier < 1e10) * 2], gallery, 1, 3)
+
+
+@pytest.mark.parametrize(("offset", "dtype"), [(1e9, "f8"), (1e4, "f4")])
+def test_a_distant_origin(every_kernel, check, rng, offset, dtype):
+    check(*((offset + rng.normal(size=(n, 10))).astype(dtype) for n in (40, 200)), 1, 5)
+
+
+def test_tight_clusters_a_million_widths_apart(every_kernel, check, rng):
+    gallery = rng.normal(size=(200, 8)) + 1e6 * rng.integers(2, size=(200, 1))
+    check(gallery[:50], gallery, 1, 2)
+    assert not nearest(gallery, gallery)[0].any()
+
+
+def test_a_gallery_in_which_each_row_is_nearer_than_the_last(every_kernel, check, rng):
+    check(rng.random((35, 2)), np.linspace([90, 70], [2, 2], 700), 1, 10, 70)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize(("n", "k"), [(3, 1), (3, 4), (120, 2), (5, 800)])
+def test_slabs_and_shards(backend, monkeypatch, rng, count, order, n, k):
+    monkeypatch.setattr(threads, "SMALL_JOB", 1000)
+    for name in ("SLAB_ITEMS", "CONVERTED_SLAB_ITEMS"):
+        monkeypatch.setattr(search, name, 4 * 700)
+    monkeypatch.setattr(search, "SMALL_SEARCH", 0)
+    queries, gallery = (rng.integers(6, size=(rows, 4)).astype("f4", order) for rows in (n, 2103))
+    with options(threads=count):
+        assert_array_equal(nearest(queries, gallery, k), naive.nearest(queries, gallery, k))
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("width", [5, 300])
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_every_route_notices_what_is_not_finite(
+    every_kernel, monkeypatch, rng, route, width, value
+):
+    for name, limit in ROUTES[route].items():
+        monkeypatch.setattr(search, name, limit)
+    for name, row in [("queries", 32), ("gallery", 0), ("gallery", 70)]:
+        inputs = {"queries": rng.random((33, width)), "gallery": rng.random((71, width))}
+        inputs[name][row, -1] = value
+        with pytest.raises(ValueError, match=f"{name} contains .* row {row}, column {width - 1}"):
+            nearest(**inputs)
+
+
+def test_every_kernel_set_gives_the_same_bits(every_kernel, rng):
+    queries, gallery = rng.normal(size=(150, 29)), rng.normal(size=(300, 29))
+    with options(backend="c-baseline", threads=1):
+        expected = nearest(queries, gallery, 3)
+    assert_array_equal(nearest(queries, gallery, 3), expected)
