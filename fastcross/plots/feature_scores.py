@@ -1,0 +1,110 @@
+"""Plots of feature scores, shape clusters, principal components and comparisons of selectors."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.ticker import MaxNLocator
+from scipy.cluster.hierarchy import leaves_list
+
+from fastcross.plots.common import axes_or_new, plain
+from fastcross.validation import Array
+
+_MOST_NAMES = 40
+_CHOSEN, _OTHER = "C1", "0.55"
+
+
+def plot_scores(
+    scores: Array, support: Array, names: Sequence[str], quantity: str, ax: Axes | None = None
+) -> Axes:
+    """A dot per feature, in the order of the columns. Infinite scores sit on the top edge."""
+    ax, finite = axes_or_new(ax), np.isfinite(scores)
+    small = 6 if len(scores) <= 100 else 2
+    for shown, colour, size, label in (
+        (~support, _OTHER, small, "dropped"),
+        (support, _CHOSEN, 6, "kept"),
+    ):
+        places = np.flatnonzero(shown & finite)
+        ax.plot(places, scores[places], "o", color=colour, markersize=size, label=label)
+        if len(places := np.flatnonzero(shown & ~finite)):
+            ax.plot(
+                places, np.ones(len(places)), "^", color=colour, label=f"{label}, infinite",
+                transform=ax.get_xaxis_transform(), clip_on=False,
+            )  # fmt: skip
+    if len(scores) <= _MOST_NAMES:
+        _name_features(ax, support, names)
+    if scores.dtype.kind == "i":
+        ax.yaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(
+        xlabel="feature", ylabel=quantity, xlim=(-0.5 - len(scores) / 50, 1.02 * len(scores) - 0.5)
+    )
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1.01), ncols=4, frameon=False)
+    return ax
+
+
+def _name_features(ax: Axes, support: Array, names: Sequence[str]) -> None:
+    ax.set_xticks(range(len(names)), [plain(name) for name in names], rotation=90)
+    for label, kept in zip(ax.get_xticklabels(), support, strict=True):
+        label.set_fontweight("bold" if kept else "normal")
+
+
+def plot_dendrogram(
+    tree: Array, support: Array, names: Sequence[str], ax: Axes | None = None
+) -> Axes:
+    """A linkage matrix, cut into one cluster per kept leaf. No recursion, so any depth is drawn."""
+    if not len(tree):
+        raise ValueError("a dendrogram needs at least two features that are not constant")
+    ax, count, leaves = axes_or_new(ax), len(names), leaves_list(tree)
+    x, y = np.empty(2 * count - 1), np.concatenate([np.zeros(count), tree[:, 2]])
+    x[leaves] = np.arange(count)
+    links = []
+    for node, (a, b) in enumerate(tree[:, :2].astype(int), count):
+        x[node] = (x[a] + x[b]) / 2
+        links.append([(x[a], y[a]), (x[a], y[node]), (x[b], y[node]), (x[b], y[b])])
+    inside = count - int(support.sum())
+    colours = ["C0"] * inside + [_OTHER] * (len(tree) - inside)
+    ax.add_collection(
+        LineCollection(links, colors=colours, linewidths=1.2 if count <= 100 else 0.5)
+    )
+    if inside < len(tree):
+        ax.axhline(y[count + inside - 1 : count + inside + 1].mean(), c="k", ls=":", label="cut")
+    ax.plot(x[:count][support], y[:count][support], "o", color=_CHOSEN, clip_on=False, label="kept")
+    if count <= _MOST_NAMES:
+        _name_features(ax, support[leaves], [names[leaf] for leaf in leaves])
+    else:
+        ax.set_xticks([])
+    ax.set(
+        xlabel="feature",
+        ylabel="distance between shapes",
+        xlim=(-1, count),
+        ylim=(0, 1.05 * y[-1] or 1),
+    )
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1.01), ncols=2, frameon=False)
+    return ax
+
+
+def plot_variances(shares: Array, ax: Axes | None = None) -> Axes:
+    ax, numbers = axes_or_new(ax), np.arange(1, len(shares) + 1)
+    ax.bar(numbers, shares, label="each")
+    ax.plot(numbers, shares.cumsum(), ".-", color=_CHOSEN, label="running total")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.set(xlabel="component", ylabel="share of the variance", ylim=(0, 1.03))
+    ax.legend()
+    return ax
+
+
+def plot_comparison(
+    names: Sequence[str], independent: Array, dependent: Array, ax: Axes | None = None
+) -> Axes:
+    """Two bars per selector for its scores, and a dot for each data set's."""
+    ax = axes_or_new(ax)
+    for offset, scores, kind in (-0.2, independent, "independent"), (0.2, dependent, "dependent"):
+        places = np.arange(len(names)) + offset
+        ax.bar(places, scores.mean(axis=1), 0.38, label=f"classifier-{kind}")
+        label = "one data set" if offset > 0 else None
+        ax.plot(places.repeat(scores.shape[1]), scores.ravel(), "k.", label=label)
+    ax.set_xticks(range(len(names)), [plain(name) for name in names])
+    ax.set(ylabel="score (%)", ylim=(0, 103))
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1.01), ncols=3, frameon=False)
+    return ax

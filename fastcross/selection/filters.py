@@ -1,0 +1,121 @@
+"""Selectors that score each feature alone and keep the best."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from fastcross.estimators.base import class_labels
+from fastcross.selection.base import Selector
+from fastcross.statistics.feature_scores import (
+    SHIFTS,
+    Extent,
+    best_first,
+    class_moments,
+    fisher_ratios,
+)
+from fastcross.statistics.moments import Moments
+from fastcross.validation import Array, Inputs, check_choice
+
+
+class _Filter(Selector):
+    _score_name: str
+    scores_: Array
+
+    def _rank(self, scores: Array, merits: Array, varies: Array) -> Self:
+        """Keep the features of the highest merit; constant ones come last."""
+        order = best_first(np.where(varies, merits, -np.inf))
+        self._keep(order[: self._wanted(len(order))])
+        self.scores_ = np.where(varies, scores, 0.0)
+        self.ranking_ = np.empty_like(order)
+        self.ranking_[order] = np.arange(1, len(order) + 1)
+        return self
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each feature's score, with the chosen ones marked. Returns the axes."""
+        from fastcross.plots.feature_scores import plot_scores
+
+        names = self._feature_names()
+        return plot_scores(self.scores_, self.support_, names, self._score_name, ax)
+
+
+class EntropySelector(_Filter):
+    """Keep the features whose values, as shares of their sum, have the highest entropy.
+
+    Labels are not used. A constant feature scores 0 and is chosen last.
+
+    Parameters
+    ----------
+    n_features : int
+    shift : "absolute" or "minimum"
+        What is first added to a feature. "absolute" is |min|, the published score, which depends on
+        the feature's origin. "minimum" is -min, which does not.
+
+    Attributes
+    ----------
+    scores_ : (features,), -Σ s ln s over the shares s of the rows
+    ranking_ : (features,), 1 for the best; ties go to the lower column
+    support_ : (features,) bool
+    """
+
+    _needs_labels = False
+    _score_name = "entropy (nats)"
+
+    def __init__(self, n_features: int, *, shift: str = "absolute") -> None:
+        self.n_features = n_features
+        self.shift = shift
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Score the columns of X, in two passes over it."""
+        with self._fitting():
+            rows = self._training_rows(X)
+            self._wanted(rows.shape[1])
+            check_choice(self.shift, "shift", SHIFTS)
+            with Inputs(X=rows):
+                extent = Extent.of(rows)
+                return self._solve(extent, extent.entropy_deficits(rows, self.shift))
+
+    def _solve(self, extent: Extent, deficits: Array) -> Self:
+        self.n_features_in_ = len(deficits)
+        return self._rank(np.maximum(np.log(extent.count) - deficits, 0), -deficits, extent.varies)
+
+
+class FisherSelector(_Filter):
+    """Keep the features with the highest ratio of between-class to within-class scatter.
+
+    The order is that of the F statistic, which is the score times (rows - classes) / (classes - 1).
+    A constant feature scores 0 and is chosen last; one that is constant in each class scores infinity.
+
+    Attributes
+    ----------
+    scores_ : (features,)
+    ranking_ : (features,), 1 for the best; ties go to the lower column
+    support_ : (features,) bool
+    """
+
+    _score_name = "Fisher's ratio"
+
+    def __init__(self, n_features: int) -> None:
+        self.n_features = n_features
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Score the columns of X against the labels y, in one pass."""
+        with self._fitting():
+            rows = self._training_rows(X)
+            labels = class_labels(y, X=rows)
+            self._wanted(rows.shape[1])
+            with Inputs(X=rows):
+                return self._solve(class_moments(rows, labels))
+
+    def _solve(self, moments: Moments) -> Self:
+        self.n_features_in_ = moments.width
+        ratios, varies = checked_fisher_ratios(moments)
+        return self._rank(ratios, ratios, varies)
+
+
+def checked_fisher_ratios(moments: Moments) -> tuple[Array, Array]:
+    """`fisher_ratios`, unless the labels leave no scatter between classes or none within them."""
+    if len(moments.counts) < 2:
+        raise ValueError("y has only one class, and Fisher's ratio needs at least two")
+    if moments.counts.max() < 2:
+        raise ValueError("y gives every row a class of its own, so no class has any scatter")
+    return fisher_ratios(moments)

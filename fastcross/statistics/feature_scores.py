@@ -1,0 +1,96 @@
+"""Scores of one feature at a time, from statistics of row blocks that add.
+
+Fisher's ratio takes one pass: ``fisher_ratios(sum of class_moments(block, labels))``. Entropy takes
+two: ``extent = sum of Extent.of(block)``, then ``sum of extent.entropy_deficits(block, shift)``.
+"""
+
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from fastcross.kernels.columns import deficit_sums, partial_extents, partial_group_moments
+from fastcross.statistics.moments import Moments
+from fastcross.validation import Array, Rows, check_result, encode_labels
+
+SHIFTS = ("absolute", "minimum")
+_ROUNDING = 4 * np.finfo(np.float64).eps
+_TIE = 1e-11
+
+
+@dataclass(frozen=True, eq=False)
+class Extent:
+    """Each feature's range, and its sum above its least value. ``a + b`` describes the rows of both."""
+
+    count: int
+    low: Array
+    high: Array
+    excess: Array
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Extent":
+        return reduce(add, (cls(*part) for part in partial_extents(rows)))
+
+    def __add__(self, other: "Extent") -> "Extent":
+        low = np.minimum(self.low, other.low)
+        with np.errstate(over="ignore"):
+            a, b = (part.excess + part.count * (part.low - low) for part in (self, other))
+            excess = check_result(a + b)
+        return Extent(self.count + other.count, low, np.maximum(self.high, other.high), excess)
+
+    @property
+    def varies(self) -> Array:
+        """Which features differ between rows by more than their last bits."""
+        return self.high - self.low > np.maximum(_ROUNDING * np.abs(self.high), 1e-290)
+
+    def shifts(self, shift: str) -> Array:
+        """What is added to each feature to make it non-negative: |min|, or -min."""
+        return np.abs(self.low) if shift == "absolute" else -self.low
+
+    def scales(self, shift: str) -> Array:
+        """1 over each shifted feature's mean, and 0 for a constant feature."""
+        means = (self.low + self.shifts(shift)) + self.excess / self.count
+        return 1 / np.where(self.varies, means, np.inf)
+
+    def entropy_deficits(self, block: Rows, shift: str) -> Array:
+        """What some of the rows add to ln(count) - entropy.
+
+        With r = count * share, that gap is the mean of r ln r - (r - 1). Summed in this form it
+        still tells apart features whose entropies all round to ln(count).
+        """
+        return deficit_sums(block, self.shifts(shift), self.scales(shift)) / self.count
+
+
+def class_moments(rows: Rows, labels: Array) -> Moments:
+    """The diagonal `Moments` of each class, without converting rows of either memory order."""
+    classes, codes = encode_labels(labels)
+    parts = partial_group_moments(rows, codes, len(classes))
+    return reduce(add, (Moments(n, means, s, classes, "diagonal") for n, means, s in parts))
+
+
+def fisher_ratios(moments: Moments) -> tuple[Array, Array]:
+    """Each feature's between-class over within-class scatter, and whether it varies at all.
+
+    The ratio is 0 for a constant feature, and infinite for one that varies only between classes.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        offsets = moments.means - moments.means[0]
+        offsets -= np.einsum("g,gj->j", moments.counts / moments.count, offsets)
+        between = check_result(np.einsum("g,gj,gj->j", moments.counts, offsets, offsets))
+        within = check_result(moments.scatter.sum(axis=0))
+    noise = _ROUNDING * np.abs(moments.means).max(axis=0)
+    varies = np.sqrt((between + within) / moments.count) > noise
+    with np.errstate(divide="ignore", over="ignore"):
+        return np.divide(between, within, out=np.zeros_like(within), where=varies), varies
+
+
+def best_first(merits: Array) -> Array:
+    """Indices by falling merit. Merits that differ by mere rounding go in the order of their indices."""
+    order = np.argsort(-merits)
+    falling = merits[order]
+    drops = falling[1:] < falling[:-1] * (1 - _TIE * np.sign(falling[:-1]))
+    if drops.all():
+        return order
+    levels = np.concatenate([[0], drops.cumsum()])
+    return np.sort(levels * len(order) + order) % len(order)
