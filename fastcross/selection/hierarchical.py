@@ -1,0 +1,156 @@
+"""Selection in rounds: within groups of features, and then among their winners."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import get_tags
+
+from fastcross.selection.base import Selector
+from fastcross.validation import (
+    Array,
+    Rows,
+    as_labels,
+    check_count,
+    check_finite,
+    encode_labels,
+)
+
+_COUNT_NAMES = ("n_features", "k", "n_features_to_select")
+
+
+class HierarchicalSelector(Selector):
+    """Select within groups of features, pool the winners, and select again.
+
+    Parameters
+    ----------
+    selector : a selector whose ``n_features``, ``k`` or ``n_features_to_select`` is a count
+        That many features are kept in the end.
+    groups : one label per feature, optional
+        The groups of the first round, such as the method that gave each feature.
+    group_size : int, optional
+        Without ``groups``, neighbouring columns are grouped, at most this many together, round
+        after round until the pool is no larger. The default is 100, or four times the count if
+        that is more.
+    per_group : int, optional
+        How many features go on from each group; by default the selector's own count. A group with
+        no more than that goes on whole.
+
+    Attributes
+    ----------
+    selector_ : the selector of the last round, fitted on the columns ``pool_``
+    pool_ : the indices of the features that reached the last round
+    scores_ : (features,), how many rounds each feature won
+    support_ : (features,) bool
+    """
+
+    def __init__(
+        self,
+        selector: Any,
+        groups: Any = None,
+        *,
+        group_size: int | None = None,
+        per_group: int | None = None,
+    ) -> None:
+        self.selector = selector
+        self.groups = groups
+        self.group_size = group_size
+        self.per_group = per_group
+
+    def fit(self, X: Any, y: Any = None, **fit_params: Any) -> Self:
+        """Run the rounds. y and ``fit_params`` go to every fit of the selector."""
+        with self._fitting():
+            rows, name = self._training_rows(X), self._count_name()
+            width = rows.shape[1]
+            wanted = check_count(
+                getattr(self.selector, name), name, width, f"as there are {width} feature(s)"
+            )
+            quota = wanted if self.per_group is None else check_count(self.per_group, "per_group")
+
+            def fitted(columns: Array, count: int) -> Any:
+                selector = clone(self.selector).set_params(**{name: count})
+                try:
+                    return selector.fit(_columns(rows, columns), y, **fit_params)
+                except ValueError:
+                    check_finite(rows, "X")  # names the column as X numbers it
+                    raise
+
+            def winners(columns: Array) -> Array:
+                if len(columns) <= quota:
+                    return columns
+                return columns[fitted(columns, quota).get_support()]
+
+            pool, self.scores_ = np.arange(width), np.zeros(width, int)
+            size = self._group_size(wanted, quota)
+            groups = self._given_groups(width) if self.groups is not None else _runs(pool, size)
+            while groups:
+                pool = np.sort(np.concatenate([winners(columns) for columns in groups]))
+                self.scores_[pool] += 1
+                groups = _runs(pool, size)
+            if len(pool) < wanted:
+                raise ValueError(
+                    f"only {len(pool)} features reach the last round, and {wanted} are wanted: "
+                    "raise per_group"
+                )
+            self.pool_, self.selector_ = pool, fitted(pool, wanted)
+            self._keep(pool[self.selector_.get_support()])
+            self.scores_ += self.support_
+        return self
+
+    def _count_name(self) -> str:
+        """The selector's parameter that says how many features it keeps."""
+        usable = hasattr(self.selector, "get_support") and hasattr(self.selector, "get_params")
+        parameters = self.selector.get_params(deep=False) if usable else {}
+        for name in ("fixed", "groups"):
+            if parameters.get(name) is not None and np.size(np.array(parameters[name], object)):
+                raise ValueError(f"selector must not set {name}, as each round sees other columns")
+        for name in _COUNT_NAMES:
+            if name in parameters:
+                return name
+        raise ValueError(
+            f"selector must have get_support and one of the parameters {', '.join(_COUNT_NAMES)}, "
+            f"which {self.selector!r} has not"
+        )
+
+    def _group_size(self, wanted: int, quota: int) -> int | None:
+        if self.group_size is None:
+            return max(100, 4 * wanted, 4 * quota) if self.groups is None else None
+        if check_count(self.group_size, "group_size") < 2 * quota:
+            raise ValueError(
+                f"group_size is {self.group_size}, but must be at least twice the {quota} that each group keeps"
+            )
+        return self.group_size
+
+    def _given_groups(self, width: int) -> list[Array]:
+        labels = as_labels(self.groups, "groups")
+        if len(labels) != width:
+            raise ValueError(f"groups has {len(labels)} labels, but X has {width} features")
+        codes = encode_labels(labels)[1]
+        return np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw how many rounds each feature won. Returns the axes."""
+        from fastcross.plots.feature_scores import plot_scores
+
+        names = self._feature_names()
+        return plot_scores(self.scores_, self.support_, names, "rounds won", ax)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if hasattr(self.selector, "__sklearn_tags__"):
+            tags.target_tags.required = get_tags(self.selector).target_tags.required
+        return tags
+
+
+def _runs(pool: Array, size: int | None) -> list[Array]:
+    """Groups of neighbours, as even as can be; none once the pool is small enough."""
+    if size is None or len(pool) <= size:
+        return []
+    return np.array_split(pool, -(-len(pool) // size))
+
+
+def _columns(rows: Rows, columns: Array) -> Rows:
+    """Some sorted columns; a view where they are neighbours."""
+    if columns[-1] - columns[0] == len(columns) - 1:
+        return rows[:, columns[0] : columns[-1] + 1]
+    return rows[:, columns]

@@ -1,0 +1,91 @@
+"""Principal components, as a rival to the selectors."""
+
+import numbers
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from fastcross.estimators.base import Estimator
+from fastcross.kernels.projection import Projection
+from fastcross.kernels.threads import blas_for
+from fastcross.statistics.principal_axes import principal_axes
+from fastcross.validation import (
+    Array,
+    Inputs,
+    Rows,
+    as_rows,
+    check_count,
+    check_result,
+    check_width,
+)
+
+
+class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    """Replace the features by their leading principal components. Labels are not used.
+
+    Components stop at the rank of the centred rows. The largest loading of each is positive.
+
+    Parameters
+    ----------
+    n_components : a count, or a share of the variance in (0, 1]
+    whiten : bool
+        Scale each component to unit variance.
+
+    Attributes
+    ----------
+    components_ : (components, features), orthonormal
+    explained_variance_, explained_variance_ratio_ : (components,); ``scores_`` is the former
+    mean_ : (features,)
+    n_components_ : int
+    """
+
+    def __init__(self, n_components: Any, *, whiten: bool = False) -> None:
+        self.n_components = n_components
+        self.whiten = whiten
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the principal axes of the rows X."""
+        with self._fitting():
+            rows = self._training_rows(X)
+            self._check_components(rows.shape[1])
+            with Inputs(X=rows), blas_for(min(rows.shape)):
+                self.mean_, squares, axes, trace = principal_axes(rows, self.n_components)
+            self.components_, self.n_components_ = axes.T, len(squares)
+            self.scores_ = self.explained_variance_ = squares / (rows.shape[0] - 1)
+            self.explained_variance_ratio_ = squares / trace
+            self._units = np.sqrt(self.scores_) if self.whiten else np.ones(len(squares))
+            self._encoder = Projection(self.mean_, axes / self._units)
+            self._n_features_out = self.n_components_
+        return self
+
+    def _check_components(self, width: int) -> None:
+        wanted = self.n_components
+        if isinstance(wanted, numbers.Integral):
+            check_count(wanted, "n_components", width, f"as there are {width} feature(s)")
+        elif not isinstance(wanted, numbers.Real) or not 0 < float(wanted) <= 1:
+            raise ValueError(
+                f"n_components must be a count, or a share of the variance in (0, 1], not {wanted!r}"
+            )
+
+    def transform(self, X: Any) -> Array:
+        """The components of each row, in float64."""
+        rows = self._rows(X)
+        with Inputs(X=rows):
+            return check_result(self._encoder(rows))
+
+    def inverse_transform(self, X: Any) -> Array:
+        """The rows, in the span of the axes, that have the components X."""
+        self._check_fitted()
+        rows: Rows = as_rows(X, "X")
+        check_width(rows, "X", self.n_components_, "the output of transform")
+        matrix = self.components_ * self._units[:, None]
+        with Inputs(X=rows):
+            return check_result(Projection(np.zeros(len(matrix)), matrix, self.mean_)(rows))
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each component's share of the variance, and their running total. Returns the axes."""
+        from fastcross.plots.feature_scores import plot_variances
+
+        self._check_fitted()
+        return plot_variances(self.explained_variance_ratio_, ax)

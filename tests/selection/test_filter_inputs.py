@@ -1,0 +1,103 @@
+"""What the paper's methods and LVQ have in common as scikit-learn estimators."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.utils.estimator_checks import check_estimator
+
+import fastcross
+
+SELECTORS = [
+    fastcross.EntropySelector(2),
+    fastcross.FisherSelector(2),
+    fastcross.ShapeSelector(2),
+    fastcross.HierarchicalSelector(fastcross.FisherSelector(2), group_size=4),
+]
+OTHERS = [fastcross.PrincipalComponents(2), fastcross.LVQClassifier(epochs=5)]
+
+
+def each(estimators):
+    return pytest.mark.parametrize("estimator", estimators, ids=lambda e: type(e).__name__)
+
+
+def output(estimator, X, y):
+    fitted = clone(estimator).fit(X, y)
+    return fitted.transform(X) if hasattr(fitted, "transform") else fitted.predict_proba(X)
+
+
+@pytest.fixture
+def data(rng):
+    return rng.integers(0, 100, (50, 9)).astype(float), np.arange(50) % 3
+
+
+@each(SELECTORS + OTHERS)
+def test_scikit_learn_checks(estimator):
+    check_estimator(estimator, on_skip=None)
+
+
+@each(SELECTORS + OTHERS)
+def test_data_as_users_hold_it(backend, estimator, data):
+    X, y = data
+    expected, names = output(estimator, X, y), np.array(["a", "b", "c"])[y]
+    X.flags.writeable = False
+    for held in (
+        X, X.tolist(), X.astype(np.uint8), X.astype(np.float32), X.astype(">f8"), np.asfortranarray(X),
+        X.repeat(2, axis=1)[:, ::2], X.repeat(2, axis=0)[::2], X[::-1].copy()[::-1],
+        np.asfortranarray(np.vstack([X, X]))[:50], X.reshape(50, 3, 3), pd.DataFrame(X), pl.DataFrame(X),
+    ):  # fmt: skip
+        assert_allclose(output(estimator, held, names), expected, atol=1e-9)
+
+
+@each(SELECTORS + OTHERS)
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(
+    ("value", "word"), [(np.nan, "NaN"), (np.inf, "infinity"), (-np.inf, "infinity")]
+)
+def test_missing_values_are_located(backend, estimator, data, order, value, word):
+    X, y = np.array(data[0], order=order), data[1]
+    fitted = clone(estimator).fit(X, y)
+    before = fitted.__dict__.copy()
+    for row in 0, 20, 49:
+        holed = X.copy(order)
+        holed[row, 7] = value
+        for call in (
+            (lambda X: fitted.fit(X, y)),
+            getattr(fitted, "transform", None) or fitted.predict,
+        ):
+            with pytest.raises(ValueError, match=f"X contains {word} at row {row}, column 7"):
+                call(holed)
+    assert all(fitted.__dict__[name] is kept for name, kept in before.items())
+
+
+@each(SELECTORS + OTHERS)
+def test_constant_columns_change_nothing(backend, estimator, data):
+    X, y = data
+    last_bits = np.where(y == 0, 0.3, 0.1 + 0.2)
+    padded = np.column_stack([np.zeros(50), np.full(50, 0.1), last_bits, X, np.full(50, -7.0)])
+    assert_allclose(output(estimator, padded, y), output(estimator, X, y), atol=1e-9)
+
+
+@each(SELECTORS)
+def test_constant_columns_fill_what_is_left(estimator, data):
+    X, y = np.ones((50, 3)), data[1]
+    assert_array_equal(clone(estimator).fit(X, y).support_, [True, True, False])
+    X[:, 2] = data[0][:, 0]
+    assert_array_equal(clone(estimator).fit(X, y).support_, [True, False, True])
+
+
+@each(SELECTORS)
+def test_more_features_than_exist(estimator, data):
+    with pytest.raises(ValueError, match="n_features is 2, but can be at most 1"):
+        clone(estimator).fit(data[0][:, :1], data[1])
+
+
+@each(SELECTORS)
+def test_feature_names(estimator, data):
+    frame = pd.DataFrame(data[0], columns=list("abcdefghi"))
+    fitted = clone(estimator).set_output(transform="pandas").fit(frame, data[1])
+    pd.testing.assert_frame_equal(fitted.transform(frame), frame.loc[:, fitted.support_])
+    with pytest.raises(ValueError, match="order"):
+        fitted.transform(frame.iloc[:, ::-1])

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from fastcross import PrincipalComponents
+from tests.naive import selection as naive
+
+
+@pytest.mark.parametrize("shape", [(60, 8), (20, 20), (15, 300), (500, 260), (260, 500)])
+def test_equals_the_svd(backend, rng, shape):
+    X = rng.normal(size=shape) * rng.uniform(1, 3, shape[1])
+    variances, axes = naive.principal_components(X, 4)
+    for rows, tolerance in (X, 1e-9), (rng.permutation(X) + 1e9, 1e-4):
+        pca = PrincipalComponents(4).fit(rows)
+        assert_allclose(pca.explained_variance_, variances, tolerance)
+        assert_allclose(
+            pca.explained_variance_ratio_, variances / X.var(0, ddof=1).sum(), tolerance
+        )
+        assert_allclose(pca.components_, axes, atol=tolerance)
+        assert_allclose(pca.transform(rows), (rows - pca.mean_) @ axes.T, atol=10 * tolerance)
+
+
+def test_repeated_variances_are_all_found(rng):
+    noise = rng.normal(size=(400, 250))
+    spreads = np.concatenate([[3] * 6, np.linspace(2.9, 1, 244)])
+    X = np.linalg.qr(noise - noise.mean(axis=0))[0] * spreads
+    for count in 4, 8:
+        assert_allclose(PrincipalComponents(count).fit(X).scores_ * 399, spreads[:count] ** 2)
+
+
+@pytest.mark.parametrize("shape", [(50, 9), (9, 50), (300, 250), (250, 300)])
+def test_components_stop_at_the_rank_and_restore_the_rows(rng, shape):
+    X = rng.normal(size=(shape[0], 3)) @ rng.normal(size=(3, shape[1])) + 5
+    pca = PrincipalComponents(6, whiten=True).fit(X)
+    assert pca.n_components_ == len(pca.get_feature_names_out()) == 3
+    assert_allclose(np.cov(pca.transform(X).T), np.eye(3), atol=1e-9)
+    assert_allclose(pca.inverse_transform(pca.transform(X)), X, atol=1e-9)
+
+
+def test_a_share_of_the_variance(rng):
+    shares = PrincipalComponents(0.8).fit(rng.normal(size=(80, 12))).explained_variance_ratio_
+    assert shares[:-1].sum() < 0.8 <= shares.sum()
+
+
+@pytest.mark.parametrize("wanted", [0, 4, 1.5, True, "all", None])
+def test_bad_counts_are_refused(rng, wanted):
+    with pytest.raises(ValueError, match="n_components"):
+        PrincipalComponents(wanted).fit(rng.random((9, 3)))
+
+
+@pytest.mark.parametrize("shape", [(9, 3), (3, 9)])
+def test_constant_rows_are_refused(shape):
+    with pytest.raises(ValueError, match="no feature varies"):
+        PrincipalComponents(1).fit(np.full(shape, 0.1))
