@@ -4,12 +4,15 @@ Every kernel is compiled once per instruction set, as ``<kernel>_<set>``; the ch
 made at load. ``python setup_build.py`` rebuilds the extension in place.
 
 The extension is optional, so that fastcross installs without a compiler. Set
-``FASTCROSS_REQUIRE_C=1`` to make a failed build an error.
+``FASTCROSS_REQUIRE_C=1`` to make a failed build an error. ``FASTCROSS_SANITIZE=1`` builds with
+AddressSanitizer and UBSan; .ci/sanitize does that in a copy of the tree and runs the tests on it.
 """
 
 import os
 import re
 import sysconfig
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 
 from cffi import FFI
@@ -20,6 +23,7 @@ SOURCES = sorted(str(path) for path in Path("csrc").glob("*.c") if path.name != 
 HEADERS = sorted(str(path) for path in Path("csrc").glob("*.h"))
 # Kernels fuse multiply and add only where they say so, as their Numba twins do.
 FLAGS = ["-O3", "-g0", "-std=gnu11", "-ffp-contract=off", "-fno-math-errno", "-fno-wrapv"]
+SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 X86_SETS = {
     "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mfma"],
     "avx2": ["-mavx2", "-mfma"],
@@ -55,18 +59,25 @@ class BuildKernels(build_ext):
         return [*super().get_source_files(), *SOURCES, *HEADERS, "setup_build.py"]
 
     def build_extension(self, extension: Extension) -> None:
-        folder = Path(self.build_temp)
+        folder, flags = Path(self.build_temp), FLAGS
+        if os.environ.get("FASTCROSS_SANITIZE") == "1":
+            flags = [*FLAGS, *SANITIZERS, "-O1", "-g1", "-fno-omit-frame-pointer"]
+            extension.extra_link_args = SANITIZERS
         write_bindings(extension.name, folder / "bindings.c")
         objects = self.compiler.compile(
             [str(folder / "bindings.c")], output_dir=str(folder), extra_postargs=["-O1", "-g0"]
         )
-        for suffix, flags in INSTRUCTION_SETS.items():
-            objects += self.compiler.compile(
+
+        def compile_for(suffix: str) -> list[str]:
+            return self.compiler.compile(
                 SOURCES,
                 output_dir=str(folder / suffix),
                 macros=[(name, f"{name}_{suffix}") for _, name, _ in kernel_definitions()],
-                extra_postargs=FLAGS + flags,
+                extra_postargs=flags + INSTRUCTION_SETS[suffix],
             )
+
+        with ThreadPoolExecutor() as pool:
+            objects += chain.from_iterable(pool.map(compile_for, INSTRUCTION_SETS))
         extension.extra_objects = objects
         super().build_extension(extension)
 
