@@ -1,4 +1,5 @@
 from functools import partial
+from timeit import repeat
 
 import faiss
 import numpy as np
@@ -8,6 +9,8 @@ from sklearn.metrics import euclidean_distances, pairwise_distances_argmin
 import fastcross
 from benchmarks.data import labelled, noise
 from benchmarks.job import Contest, Job
+from fastcross.kernels.projection import Projection
+from fastcross.kernels.quadratic import QuadraticForms
 
 SHAPES = [
     (200_000, 100, 16),
@@ -17,10 +20,21 @@ SHAPES = [
     (10_000, 10_000, 256),
 ]
 OTHER_SHAPES = [(30_011, 777, 23), (3_001, 20_011, 101), (1, 1_000_000, 64), (13, 300_007, 50)]
+EXTREMES = [
+    (10, 100, 8, 3),
+    (2, 300_007, 50, 1),
+    (20_000, 2_000, 3, 10),
+    (2_000, 20_000, 32, 100),
+    (200, 20_000, 32, 1000),
+    (200, 1_000, 10_000, 1),
+]
 
 
-def against_faiss(n, m, width, k):
-    queries, gallery = noise(n, width, "float32"), noise(m, width, "float32", seed=1)
+def against_faiss(n, m, width, k, layout="float32"):
+    return searches(noise(n, width, layout), noise(m, width, layout, seed=1), k)
+
+
+def searches(queries, gallery, k):
     return Contest(
         partial(fastcross.nearest, queries, gallery, k), partial(faiss.knn, queries, gallery, k)
     )
@@ -47,10 +61,74 @@ def pairwise(n, m, width, layout="float64"):
     return Contest(partial(fastcross.pairwise_mahalanobis, A, B, covariance=covariance), peer)
 
 
+def with_ties(n, m, width, k):
+    return searches(*(np.digitize(noise(r, width, seed=r), [0, 1]).astype("u1") for r in (n, m)), k)
+
+
+def moments(n, width, classes, layout="float64"):
+    X, y = labelled(n, width, classes, layout)
+
+    def peer():
+        rows = np.asarray(X)
+        for group in (rows[y == label] for label in range(classes)) if classes > 1 else [rows]:
+            centred = group - group.mean(axis=0, dtype=np.float64)
+            centred.T @ centred
+
+    return Contest(partial(fastcross.Moments.of, X, y if classes > 1 else None), peer)
+
+
+def quadratic_scores(n, width, classes):
+    factors = np.tril(noise(classes * width, width).reshape(classes, width, width))
+    forms = QuadraticForms(noise(classes, width), factors, np.zeros(classes))
+    return partial(forms.best, noise(n, width))
+
+
+def gemm(n, m, depth, layout):
+    """The product goes to memory that is already there, so that BLAS is timed alone."""
+    left, right = noise(n, depth, layout), noise(depth, m, layout)
+    return partial(np.matmul, left, right, out=np.zeros((n, m), left.dtype))
+
+
+def search_against_gemm(n, m, width):
+    return Contest(against_faiss(n, m, width, 1).ours, gemm(n, m, width, "float32"))
+
+
+def quadratic_against_gemm(n, width, classes):
+    products = classes * (width + 1) // 2  # per feature; the factors are triangular
+    return Contest(quadratic_scores(n, width, classes), gemm(n, products, width, "float64"))
+
+
+HEAVY = {
+    "search, 5,000 × 5,000 × 64": lambda: against_faiss(5000, 5000, 64, 1).ours,
+    "search, 64 × 200,000 × 64": lambda: against_faiss(64, 200_000, 64, 1).ours,
+    "distances, 3,000 × 3,000 × 64": lambda: pairwise(3000, 3000, 64).ours,
+    "moments, 100,000 × 128": lambda: moments(100_000, 128, 1).ours,
+    "projection, 20,000 × 256 × 256": lambda: partial(
+        Projection(np.zeros(256), noise(256, 256)), noise(20_000, 256)
+    ),
+    "quadratic scores, 50,000 × 64 × 10": lambda: quadratic_scores(50_000, 64, 10),
+}
+
+
+def against_one_thread(make):
+    """A peer is timed once for both backends, so it is whichever is faster on one thread."""
+    call = make()
+
+    def on(backend, threads):
+        with fastcross.options(backend, threads):
+            call()
+
+    backend = min(
+        ("numba", "c"), key=lambda name: min(repeat(partial(on, name, 1), number=1, repeat=3))
+    )
+    return Contest(partial(on, None, 2), partial(on, backend, 1))
+
+
 def shape(*sizes):
     return " × ".join(f"{size:,}" for size in sizes)
 
 
+WHITENED = "Cholesky, euclidean_distances"
 JOBS = [
     *(
         Job(call, f"{shape(*s)}, k={k}", "faiss.knn", partial(against_faiss, *s, k), 1.2,
@@ -60,12 +138,50 @@ JOBS = [
         for k in (1, 10)
     ),
     *(
+        Job("nearest, float32, extremes", f"{shape(*s)}, k={k}", "faiss.knn", partial(against_faiss, *s, k))
+        for *s, k in EXTREMES
+    ),
+    *(
+        Job("nearest, converted input", f"{shape(*s)}, {layout}", "faiss.knn",
+            partial(against_faiss, *s, 1, layout))
+        for *s, layout in [(50_000, 1000, 32, "Fortran"), (13, 100_000, 50, "frame")]
+    ),
+    Job("nearest, converted input", "5,000 × 10,000 × 16, k=10, uint8 with ties", "faiss.knn",
+        partial(with_ties, 5000, 10_000, 16, 10)),
+    *(
         Job("nearest, float64", shape(*s), "pairwise_distances_argmin", partial(against_argmin, *s))
         for s in SHAPES
     ),
     *(
-        Job("pairwise_mahalanobis", shape(4000, 4000, width), "Cholesky, euclidean_distances",
+        Job("pairwise_mahalanobis", shape(4000, 4000, width), WHITENED,
             partial(pairwise, 4000, 4000, width), 4, every_instruction_set=width == 32)
         for width in (16, 32, 64)
+    ),
+    *(
+        Job("pairwise_mahalanobis, other inputs", f"{shape(*s)}, {layout}", WHITENED,
+            partial(pairwise, *s, layout))
+        for *s, layout in [(20, 20, 4, "float64"), (2000, 2000, 32, "float32"), (10, 100_000, 64, "frame")]
+    ),
+    *(
+        Job("Moments.of", f"{shape(n, width)}, {classes} class(es), {layout}", "NumPy, centred X.T @ X",
+            partial(moments, n, width, classes, layout))
+        for n, width, classes, layout in [
+            (500_000, 4, 3, "float64"), (100_000, 32, 1, "float32"), (100_000, 32, 10, "frame"),
+            (20_000, 256, 1, "Fortran"), (300, 2000, 1, "float64"), (1000, 8, 3, "float64"),
+        ]
+    ),
+    *(
+        Job("kernels against gemm", f"{name}, {shape(*s)}", "BLAS gemm of equal FLOPs", partial(make, *s),
+            0.8, in_mean=False)
+        for name, make, shapes in [
+            ("search", search_against_gemm, [(4000, 4000, 64), (4000, 4000, 256)]),
+            ("quadratic scores", quadratic_against_gemm, [(30_000, 64, 10), (4000, 256, 10)]),
+        ]
+        for s in shapes
+    ),
+    *(
+        Job("two threads", case, "fastcross on one thread", partial(against_one_thread, make), 1.7,
+            in_mean=False)
+        for case, make in HEAVY.items()
     ),
 ]  # fmt: skip
