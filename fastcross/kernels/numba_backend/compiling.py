@@ -7,8 +7,10 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Any, get_type_hints
 
-from numba import cfunc, njit, types
+from numba import cfunc, config, njit, types
 from numba.core.compiler_lock import global_compiler_lock
+
+from fastcross.kernels.numba_backend.lowering import CPU_FEATURES
 
 Rows = Annotated[Any, types.voidptr, "void *"]  # float32 or float64, followed by the item size
 Floats = Annotated[Any, types.CPointer(types.float32), "float *"]
@@ -48,9 +50,10 @@ def c_type(function: Callable[..., Any]) -> str:
 
 
 @cache
-def _source_digest() -> str:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
-    return sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
+def _digest() -> str:
+    """Of the kernels' sources and of the processor that they are compiled for."""
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    return sha256(sources + f"{config.CPU_NAME}{CPU_FEATURES}".encode()).hexdigest()[:16]
 
 
 @global_compiler_lock  # so that threads that arrive together compile once
@@ -58,7 +61,8 @@ def _source_digest() -> str:
 def compile_kernel(function: Callable[..., Any]) -> Any:
     *parameters, result = (numba_type for numba_type, _ in _signature(function))
     # Numba names cache files after the function and misses changes to callees in other files.
-    function.__qualname__ = f"{function.__name__}_{_source_digest()}"
+    # Two kinds of processor that write under one name at once can get each other's code.
+    function.__qualname__ = f"{function.__name__}_{_digest()}"
     try:
         return cfunc(result(*parameters), cache=True, **_FLAGS)(function)
     except (RuntimeError, OSError):  # no folder is writable

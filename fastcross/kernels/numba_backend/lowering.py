@@ -9,10 +9,10 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-_FEATURES = config.CPU_FEATURES
-if _FEATURES is None:
-    _FEATURES = binding.get_host_cpu_features().flatten()
-INSTRUCTION_SET = next((s for s in ("avx512", "avx2") if f"+{s}" in _FEATURES), "baseline")
+CPU_FEATURES = config.CPU_FEATURES
+if CPU_FEATURES is None:
+    CPU_FEATURES = binding.get_host_cpu_features().flatten()
+INSTRUCTION_SET = next((s for s in ("avx512", "avx2") if f"+{s}" in CPU_FEATURES), "baseline")
 _NEON = binding.get_process_triple().startswith(("aarch64", "arm64"))
 TILE_ROWS = {"avx512": 8, "avx2": 2, "baseline": 2 if _NEON else 1}[INSTRUCTION_SET]
 
