@@ -52,9 +52,14 @@ def numpy_shapes(X, y):
     return fcluster(linkage(shapes, "average"), 10, "maxclust")
 
 
-def shape_fit(rows, width, layout):
+def numpy_shape_selection(X, y):
+    clusters, scores = numpy_shapes(X, y), f_classif(X, y)[0]
+    return [np.where(clusters == c, scores, -1).argmax() for c in np.unique(clusters)]
+
+
+def shape_fit(peer, rows, width, layout):
     X, y = labelled(rows, width, 3, layout)
-    return Contest(partial(fastcross.ShapeSelector(10).fit, X, y), partial(numpy_shapes, X, y))
+    return Contest(partial(fastcross.ShapeSelector(10).fit, X, y), partial(peer, X, y))
 
 
 def hierarchical_fit(rows, width, layout):
@@ -143,9 +148,10 @@ JOBS = [
     *jobs("FisherSelector.fit", "f_classif", fisher_fit, *OTHERS),
     *jobs("FisherSelector.transform", "SelectKBest", selector_transform,
           (10_000, 500, "float64"), (10_000, 500, "frame")),
-    *jobs("ShapeSelector.fit", "NumPy and SciPy's linkage", shape_fit, (5_000, 2_000, "float64"), target=10),
-    *jobs("ShapeSelector.fit", "NumPy and SciPy's linkage", shape_fit,
-          (100, 3_000, "float32"), (2_000, 27, "frame")),
+    *jobs("ShapeSelector.fit", "NumPy and SciPy's linkage", partial(shape_fit, numpy_shapes),
+          (5_000, 2_000, "float64"), target=10),
+    *jobs("ShapeSelector.fit", "NumPy, SciPy's linkage and f_classif",
+          partial(shape_fit, numpy_shape_selection), (100, 3_000, "float32"), (2_000, 27, "frame")),
     *jobs("HierarchicalSelector.fit", "SelectKBest in a loop", hierarchical_fit, (2_000, 2_000, "float64")),
     *jobs("PrincipalComponents.fit", "scikit-learn's PCA", pca_fit,
           (150, 4, "float64"), (100_000, 50, "float64"), (100_000, 50, "float32"),

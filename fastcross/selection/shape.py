@@ -98,7 +98,7 @@ class ShapeSelector(Selector):
             for members in np.split(varying[np.argsort(clusters, kind="stable")], edges):
                 if labels is None:
                     scores[members] -= shapes.mean_distances(members)
-                chosen.append(members[best_first(scores[members])[0]])
+                chosen.append(members[best_first(scores[members])[0] if len(members) > 1 else 0])
         self.scores_ = scores
         self._score_name = "minus the mean distance" if labels is None else "Fisher's ratio"
         self._keep(chosen)

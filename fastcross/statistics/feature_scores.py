@@ -81,6 +81,8 @@ def fisher_ratios(moments: Moments) -> tuple[Array, Array]:
         within = check_result(moments.scatter.sum(axis=0))
     noise = _ROUNDING * np.abs(moments.means).max(axis=0)
     varies = np.sqrt((between + within) / moments.count) > noise
+    if not varies.any() and 0 < noise.max() < 1e-160:
+        raise ValueError("X has values too small to square in float64: rescale them")
     with np.errstate(divide="ignore", over="ignore"):
         return np.divide(between, within, out=np.zeros_like(within), where=varies), varies
 

@@ -7,44 +7,70 @@ import numpy as np
 from scipy.linalg import blas, lapack
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
+from fastcross.statistics.feature_scores import Extent
 from fastcross.statistics.sample import Sample
 from fastcross.statistics.span import Span
 from fastcross.statistics.views import kept_components
 from fastcross.statistics.whitening import UnsolvableError, leading_signs, spectrum
 from fastcross.validation import Array, Rows
 
+Axes = tuple[Array, Array, Array, float]
 
-def principal_axes(rows: Rows, wanted: Any) -> tuple[Array, Array, Array, float]:
+
+def principal_axes(rows: Rows, wanted: Any) -> Axes:
     """The mean, the scatter along each kept axis, those axes as columns, and the total scatter.
 
     ``wanted`` is a count, or a share of the variance.
     """
-    n, width = rows.shape
-    if n <= width:
-        span = Span(np.asarray(rows))
-        squares, trace = span.squares, span.squares.sum()
-        count = kept_components(wanted, squares, trace, width, "X")
-        mean, axes = span.origin, span.directions(np.eye(len(squares), count))
+    if rows.shape[0] > rows.shape[1]:
+        mean, squares, axes, trace = _from_scatter(rows, wanted)
     else:
-        moments = Sample.of([rows]).reduced([0.0])[0]
-        scatter, trace = moments.scatter[0], moments.scatter[0].trace()
-        if not trace > 0:
-            raise UnsolvableError(f"no feature varies among the {n} sample(s)")
-        squares, axes = _few_eigenpairs(scatter, wanted) or spectrum(scatter)
-        count = kept_components(wanted, squares, trace, width, "X")
-        mean, axes = moments.means[0], axes[:, :count]
-    return mean, squares[:count], axes * leading_signs(axes), trace
+        rows = np.asarray(rows)
+        mean, squares, axes, trace = _few_from_gram(rows, wanted) or _from_span(rows, wanted)
+    return mean, squares, axes * leading_signs(axes), trace
 
 
-def _few_eigenpairs(matrix: Array, count: Any) -> tuple[Array, Array] | None:
-    """The largest eigenpairs by Lanczos iteration, where that is quicker and proves to be right.
+def _from_scatter(rows: Rows, wanted: Any) -> Axes:
+    moments = Sample.of([rows]).reduced([0.0])[0]
+    scatter, trace = moments.scatter[0], moments.scatter[0].trace()
+    if not trace > 0:
+        raise UnsolvableError(f"no feature varies among the {moments.count} sample(s)")
+    few = _few_eigenpairs(scatter, wanted) if _is_few(wanted, len(scatter)) else None
+    squares, axes = few or spectrum(scatter)
+    count = kept_components(wanted, squares, trace, len(scatter), "X")
+    return moments.means[0], squares[:count], axes[:, :count], trace
+
+
+def _from_span(rows: Array, wanted: Any) -> Axes:
+    span = Span(rows)
+    squares, trace = span.squares, span.squares.sum()
+    count = kept_components(wanted, squares, trace, rows.shape[1], "X")
+    return span.origin, squares[:count], span.directions(np.eye(len(squares), count)), trace
+
+
+def _few_from_gram(rows: Array, wanted: Any) -> Axes | None:
+    """What `_from_span` gives, without solving for the whole span. All in SciPy's BLAS."""
+    if not _is_few(wanted, len(rows)):
+        return None
+    extent = Extent.of(rows)
+    mean = extent.low + extent.excess / extent.count
+    centred = np.subtract(rows, mean, order="C").T
+    gram = blas.dsyrk(1.0, centred, trans=True).T
+    few = _few_eigenpairs(gram, wanted) if 0 < gram.trace() < np.inf else None
+    return few and (mean, few[0], blas.dgemm(1.0, centred, few[1] / np.sqrt(few[0])), gram.trace())
+
+
+def _is_few(wanted: Any, size: int) -> bool:
+    return isinstance(wanted, numbers.Integral) and size >= max(200, 16 * int(wanted))
+
+
+def _few_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array] | None:
+    """The largest eigenpairs of a lower triangle by Lanczos iteration, if they prove to be right.
 
     Lanczos can miss a repeated eigenvalue. If it has missed none, what remains of the matrix without
     the pairs lies below the least of them, which a Cholesky factorisation tests.
     """
     size = len(matrix)
-    if not isinstance(count, numbers.Integral) or size < max(200, 16 * int(count)):
-        return None
     scaled = np.asfortranarray(matrix.T / matrix.trace())
     product = LinearOperator(matrix.shape, lambda v: blas.dsymv(1.0, scaled, v), dtype=np.float64)
     start = np.random.default_rng(0).standard_normal(size)

@@ -70,7 +70,7 @@ def order_by_class(rows: Array, extent: Extent, codes: Array) -> Array:
     level, and rows within a class by their own. A second, irregular sum settles ties.
     """
     weights = 1 / np.where(extent.varies, extent.high - extent.low, np.inf)
-    irregular = np.random.default_rng(0).random(len(weights))[extent.varies.cumsum() - 1]
+    irregular = np.sin(extent.varies.cumsum())  # no whole multiples of these cancel
     keys = Projection(extent.low, np.column_stack([weights, weights * irregular]))(rows)
     order = _by_two_keys(*keys.T)
     counts = np.bincount(codes)

@@ -87,6 +87,12 @@ def test_labels_without_scatter_are_refused(rng, y, cause):
         FisherSelector(1).fit(rng.random((4, 2)), list(y))
 
 
+@pytest.mark.parametrize(("scale", "word"), [(1e200, "large"), (1e-200, "small")])
+def test_values_that_cannot_be_squared_are_refused(backend, rng, scale, word):
+    with pytest.raises(ValueError, match=f"too {word} to square"):
+        FisherSelector(1).fit(scale * rng.random((20, 3)), np.arange(20) % 2)
+
+
 def test_statistics_of_blocks_add(backend, rng):
     X, y = rng.normal(size=(200, 11)), np.sort(np.arange(200) % 4)
     blocks = slice(1), slice(1, 70), slice(70, None)
