@@ -1,0 +1,90 @@
+"""The divergence between each two classes of labelled rows."""
+
+from typing import Any
+
+import numpy as np
+
+from fastcross.kernels.threads import blas_for
+from fastcross.statistics.class_models import ClassModel
+from fastcross.statistics.divergences import Measure, as_measure
+from fastcross.statistics.gaussian import Regular
+from fastcross.statistics.gaussian_pairs import AllPairs
+from fastcross.statistics.jensen_shannon import SAMPLES
+from fastcross.statistics.ridge import with_ridge
+from fastcross.statistics.sample import Sample
+from fastcross.statistics.whitening import UnsolvableError, whitener
+from fastcross.validation import (
+    Array,
+    Inputs,
+    as_labels,
+    as_rows,
+    check_memory,
+    check_same_length,
+)
+
+_TABLES = 8  # the most (classes, classes) arrays that a measure holds at once
+
+
+def separability(
+    X: Any,
+    y: Any,
+    measure: str = "bhattacharyya",
+    ridge: Any = "auto",
+    *,
+    ridge_rows: Any = "auto",
+    alpha: float | None = None,
+    samples: int = SAMPLES,
+    seed: int = 0,
+) -> Array:
+    """The `divergence` between the Gaussians that `QuadraticClassifier` fits to the classes.
+
+    Parameters
+    ----------
+    X, y : rows and their labels
+    measure, alpha, samples, seed : as for `divergence`
+    ridge, ridge_rows : as for `QuadraticClassifier`; ``ridge=0`` is the textbook method
+
+    Returns
+    -------
+    (classes, classes), in the order of the sorted labels. Row a, column b is from a to b.
+    """
+    chosen = as_measure(measure, alpha, samples, seed)
+    rows, labels = as_rows(X, "X"), as_labels(y, "y")
+    check_same_length(X=rows, y=labels)
+    if labels.dtype.kind == "f" and (labels != np.round(labels)).any():
+        raise ValueError("y is continuous, and separability needs classes")
+    with Inputs(X=rows), blas_for(min(rows.shape)):
+        model = ClassModel.fit(Sample.of([rows], labels), ridge, ridge_rows, None)
+        classes = len(model.labels)
+        check_memory(_TABLES * classes**2, f"all pairs of {classes:,} classes", "use fewer classes")
+        return divergence_table(_class_pairs(model), chosen)
+
+
+def divergence_table(pairs: AllPairs, measure: Measure) -> Array:
+    forward = measure.of(pairs) if len(pairs.first) else np.empty(0)
+    one_way = measure.symmetric or not len(forward)
+    return pairs.matrix(forward, forward if one_way else measure.of(pairs.reversed()), measure.same)
+
+
+def _class_pairs(model: ClassModel) -> AllPairs:
+    ridge = 1.0 if model.span and model.span.units is not None else model.ridge
+    means, scatter = model.moments.means, with_ridge(model.moments.scatter, ridge)
+    if not np.all(ridge):  # keep the directions in which the data varies at all
+        support = whitener(with_ridge(model.moments.total().scatter[0], ridge))
+        if not support.size:
+            raise UnsolvableError(f"no feature varies among the {model.moments.count} sample(s)")
+        if support.shape[1] < len(support):
+            means, scatter = (means - means[0]) @ support, support.T @ scatter @ support
+    scatter /= model.divisors[:, None, None]
+    gaussians = []
+    for label, mean, covariance in zip(model.labels.tolist(), means, scatter, strict=True):
+        gaussian = Regular.of(mean, covariance)
+        if gaussian is None:
+            raise UnsolvableError(
+                f"the covariance of class {label!r} is singular, so its divergences are infinite "
+                "or undefined. Use ridge='auto' or a larger ridge"
+            )
+        gaussians.append(gaussian)
+    # Outside the span of wide rows a class has only its ridge, over its divisor.
+    outside = model.features - model.moments.width if np.all(ridge) else 0
+    return AllPairs(gaussians, outside, 1 / model.divisors)
