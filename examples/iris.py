@@ -1,0 +1,79 @@
+"""The thesis's section 6.1: tell versicolor from virginica by their petals, knowing their sepals.
+
+The reference view is the sepal and the measured view the petal. The thesis's text says the reverse,
+but its figures come out only this way round. As there, the errors are on the training rows.
+"""
+
+import numpy as np
+from sklearn.datasets import load_iris
+
+import fastcross
+from examples.common import Figure, save, table
+
+_iris = load_iris()
+SEPALS, PETALS = _iris.data[50:, :2], _iris.data[50:, 2:]
+SPECIES = _iris.target_names[_iris.target[50:]]
+
+
+def quadratic(rows):
+    return fastcross.QuadraticClassifier(ridge=0).fit(rows, SPECIES)
+
+
+def cross(rule):
+    parts = fastcross.LMMSE(ridge=0), fastcross.QuadraticClassifier(ridge=0)
+    return fastcross.CrossClassifier(*parts, rule).fit(PETALS, SPECIES, reference=SEPALS)
+
+
+def coefficients():
+    moments = fastcross.estimate_moments(
+        PETALS, SPECIES, reference=SEPALS, bridge=fastcross.LMMSE(ridge=0)
+    )
+    found = {}
+    for name in ("reference", "measured", "estimate"):
+        view = getattr(moments, name)
+        a, b = map(fastcross.Gaussian, view.means, view.covariances)
+        found[name] = fastcross.divergence(a, b, "bhattacharyya-coefficient")
+    distance = fastcross.forecast(cross("estimate")).noise_model_distances[0, 1]
+    return found | {"noise model": np.exp(-distance)}
+
+
+def errors():
+    return {
+        "reference alone": 1 - quadratic(SEPALS).score(SEPALS, SPECIES),
+        "measured alone": 1 - quadratic(PETALS).score(PETALS, SPECIES),
+        "refit rule": 1 - cross("refit").score(PETALS, SPECIES),
+        "estimate rule": 1 - cross("estimate").score(PETALS, SPECIES),
+    }
+
+
+def plots():
+    estimates = cross("estimate").bridge_.predict(PETALS)
+    both = {"trained on estimates": quadratic(estimates), "trained on sepals": quadratic(SEPALS)}
+    for name, part, classifier, rows in [
+        ("reference", "sepal", quadratic(SEPALS), SEPALS),
+        ("measured", "petal", quadratic(PETALS), PETALS),
+        ("estimate", "estimated sepal", both, estimates),
+    ]:
+        ax = fastcross.plot_boundaries(classifier, rows, SPECIES)
+        ax.set(xlabel=f"{part} length (cm)", ylabel=f"{part} width (cm)")
+        save(ax, f"iris_{name}")
+
+
+def results():
+    section = "Thesis 6.1"
+    for (name, ours), theirs in zip(
+        coefficients().items(), ["0.84", "0.24", "0.24", ""], strict=True
+    ):
+        yield Figure(section, f"Bhattacharyya coefficient, {name}", theirs, f"{ours:.3f}")
+    for (name, ours), theirs in zip(
+        errors().items(), ["0.29", "0.03", "0.03", "0.15"], strict=True
+    ):
+        yield Figure(section, f"Error, {name}", theirs, f"{ours:.2f}")
+    for name, given in [("the sepals' classes", None), ("labelled petals", (PETALS, SPECIES))]:
+        error = fastcross.forecast(cross("estimate"), labelled_measured=given).error
+        yield Figure(section, f"Forecast for the estimate rule, from {name}", "", f"{error:.2f}")
+    plots()
+
+
+if __name__ == "__main__":
+    print(table(results()))

@@ -1,0 +1,91 @@
+"""The moments of a bridge's estimate and of its error, class by class."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from fastcross.estimators.base import class_labels, thawed
+from fastcross.estimators.bridges import LMMSE, Bridge
+from fastcross.kernels.threads import blas_for
+from fastcross.statistics.moments import Moments
+from fastcross.statistics.sample import Sample
+from fastcross.validation import Array, Inputs, as_rows, check_memory, check_same_length
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EstimateMoments:
+    """What `estimate_moments` returns: four `Moments`, each with one group per class.
+
+    Their ``means`` and ``covariances`` are by class, and their ``total()`` is of all rows.
+
+    Attributes
+    ----------
+    measured, reference : of y and of x
+    estimate, error : of x̂ and of x̂ - x
+    """
+
+    measured: Moments
+    reference: Moments
+    estimate: Moments
+    error: Moments
+
+    @property
+    def classes(self) -> Array:
+        assert self.measured.labels is not None
+        return self.measured.labels
+
+    def __repr__(self) -> str:
+        return (
+            f"EstimateMoments(rows={self.measured.count}, classes={len(self.classes)}, "
+            f"measured={self.measured.width}, reference={self.reference.width})"
+        )
+
+
+def estimate_moments(
+    measured: Any, y: Any, *, reference: Any, bridge: Any = None
+) -> EstimateMoments:
+    """The thesis's tables 3.1 and 3.2, for any number of classes of any sizes.
+
+    With the bridge's gain G, class c's estimates have the mean μx + G (μy,c - μy) and the covariance
+    G Py,c Gᵀ, and their errors the covariance G Py,c Gᵀ + Px,c - G Pyx,c - Pxy,c Gᵀ.
+
+    Parameters
+    ----------
+    measured, y, reference : labelled pairs
+    bridge : `LMMSE` (the default) or `CCA`; the thesis's is ``LMMSE(ridge=0)``
+        A copy is fitted to the pairs, unless it is wrapped in scikit-learn's ``FrozenEstimator``.
+    """
+    bridge, frozen = thawed(LMMSE() if bridge is None else bridge)
+    if not isinstance(bridge, Bridge):
+        raise ValueError(f"bridge must be an LMMSE or a CCA, not {bridge!r}")
+    rows = bridge._rows(measured) if frozen else as_rows(measured, "measured")
+    target = bridge._reference_rows(reference) if frozen else bridge._target(reference)[0]
+    check_same_length(measured=rows, reference=target)
+    labels, edge = class_labels(y, measured=rows), rows.shape[1]
+    check_memory(4 * (edge + target.shape[1]) ** 2, "the covariances", "use fewer features")
+    with Inputs(measured=rows, reference=target), blas_for(max(edge, target.shape[1])):
+        joint = Moments.of_views([rows, target], labels)
+        if not frozen:
+            widths = edge, target.shape[1]
+            tall = joint.count > max(widths)
+            pairs = Sample(widths, "full", joint.total()) if tall else Sample.of([rows, target])
+            bridge = clone(bridge)._solve(pairs)
+        in_y, in_x = (
+            replace(joint, means=joint.means[:, part], scatter=joint.scatter[:, part, part])
+            for part in (slice(edge), slice(edge, None))
+        )
+        estimator = bridge._estimate.merged()
+        means, gain = estimator(in_y.means), estimator.matrix
+        scatter = gain.T @ in_y.scatter @ gain
+        shared = gain.T @ joint.scatter[:, :edge, edge:]
+    error_scatter = scatter + in_x.scatter - shared - shared.mT
+    squares = np.einsum("...ii->...i", error_scatter)
+    squares.clip(0, out=squares)  # where the estimate is exact, rounding can go either way
+    return EstimateMoments(
+        in_y,
+        in_x,
+        replace(in_x, means=means, scatter=scatter),
+        replace(in_x, means=means - in_x.means, scatter=error_scatter),
+    )

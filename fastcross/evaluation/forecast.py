@@ -1,0 +1,216 @@
+"""The error that a fitted `CrossClassifier` will have if its classes are Gaussian."""
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from fastcross.estimators.base import class_labels
+from fastcross.estimators.cross import CrossClassifier
+from fastcross.evaluation.known_classes import KnownClasses, known_classes
+from fastcross.kernels.projection import Chain, Projection
+from fastcross.kernels.threads import blas_for
+from fastcross.statistics.bounds import ErrorBounds, error_bounds
+from fastcross.statistics.bridges import Regression
+from fastcross.statistics.class_models import _priors
+from fastcross.statistics.moments import Moments
+from fastcross.statistics.new_rows import NewRows, Variables, expected_classes
+from fastcross.statistics.noise_model import noisy_distances
+from fastcross.statistics.quasi_random import (
+    REPLICATES,
+    check_sampling,
+    standard_error,
+    uniform_replicates,
+)
+from fastcross.statistics.sample import Sample
+from fastcross.validation import Array, Inputs, Rows
+
+_SAMPLES = 2**16  # of all classes together, by default
+_LEAST_SAMPLES = 256  # of each class
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Forecast:
+    """What `forecast` returns.
+
+    Attributes
+    ----------
+    error : the share of new rows that will be misclassified
+    standard_error : of the integration alone; it says nothing of how well the model fits
+    confusion : (classes, classes); row i holds the shares of class i that go to each class
+    classes, priors
+    noise_model_distances : (classes, classes)
+        Bhattacharyya distances, with the bridge's error covariance added to each class's.
+    noise_model_bounds : lower, upper
+        The thesis's heuristic, `error_bounds` of those distances. The error can lie outside them.
+    """
+
+    error: float
+    standard_error: float
+    confusion: Array
+    classes: Array
+    priors: Array
+    noise_model_distances: Array
+    noise_model_bounds: ErrorBounds
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the confusion matrix, and return the axes."""
+        from fastcross.plots.separability import plot_forecast
+
+        return plot_forecast(self, ax)
+
+    def __repr__(self) -> str:
+        lower, upper = self.noise_model_bounds
+        return (
+            f"Forecast(error={self.error:.1%}, classes={len(self.classes)}, "
+            f"noise-model heuristic {lower:.1%} to {upper:.1%})"
+        )
+
+
+def forecast(
+    fitted_cross_classifier: CrossClassifier,
+    *,
+    labelled: Any = None,
+    labelled_measured: Any = None,
+    priors: Any = None,
+    samples: int | None = None,
+    seed: int = 0,
+) -> Forecast:
+    """The error and confusion matrix on new measured rows, from the fit's moments alone.
+
+    Each class is taken to be Gaussian in the reference view, and to act on the measured view only
+    through the reference row. The model's own rule then classifies quasi-random rows of each.
+
+    Parameters
+    ----------
+    fitted_cross_classifier : `CrossClassifier`
+    labelled : (reference rows, labels), optional
+        Take the classes from these rows. A classifier of another library keeps no moments, and
+        needs this.
+    labelled_measured : (measured rows, labels), optional
+        Take the classes from these rows, for when the measured view shows something of the class
+        that the reference view does not.
+    priors : sequence in the order of ``classes_``, or mapping from label, optional
+        How common the classes will be. The default is the classifier's ``priors`` if it was given
+        any, else each class's share of the labelled rows.
+    samples : the rows drawn of each class, rounded up to a power of two; about 65,536 in all
+    seed : int
+    """
+    model = fitted_cross_classifier
+    if not isinstance(model, CrossClassifier):
+        raise ValueError(f"forecast needs a fitted CrossClassifier, not {type(model).__name__}")
+    model._check_fitted()
+    if samples is None:
+        samples = max(_SAMPLES >> (len(model.classes_) - 1).bit_length(), _LEAST_SAMPLES)
+    check_sampling(samples, seed)
+    bridge: Regression = model.bridge_._solution
+    with blas_for(max(bridge.cross.shape)):
+        new_rows = NewRows(model._channel or bridge)
+        if labelled is None:
+            known = known_classes(model, new_rows.canonical.reference_weights)
+        else:
+            read = partial(model.bridge_._reference_rows, name="labelled")
+            known = KnownClasses.of_reference(_sample(labelled, "labelled", read, model), bridge)
+        seen = None
+        if labelled_measured is not None:
+            sample = _sample(labelled_measured, "labelled_measured", model._rows, model)
+            to_s, weights = (
+                new_rows.canonical.to_estimated_u(),
+                new_rows.canonical.reference_weights,
+            )
+            seen = KnownClasses.of(sample, bridge, to_s, weights, estimated=True)
+        known = known or seen
+        if known is None:
+            raise ValueError(
+                f"{type(model.classifier_).__name__} keeps no moments of its classes: "
+                "pass labelled=(reference rows, labels)"
+            )
+        shares = _shares(model, seen or known, priors)
+        if seen:
+            in_s = seen.means, seen.covariances, np.zeros_like(seen.covariances[0])
+        else:
+            gain, noise = new_rows.regression(Variables.of(bridge, known.weights, known.estimated))
+            in_s = known.means @ gain, gain.T @ known.covariances @ gain, noise
+        means, covariances = expected_classes((seen or known).counts, *in_s)
+        confusions = _confusions(model, new_rows.as_measured(), means, covariances, samples, seed)
+        distances = _noise_model(known, bridge)
+    errors = (1 - confusions.diagonal(0, 1, 2)) @ shares
+    return Forecast(
+        float(errors.mean()),
+        standard_error(errors),
+        confusions.mean(axis=0),
+        known.labels,
+        shares,
+        distances,
+        error_bounds(distances, shares),
+    )
+
+
+def _sample(given: Any, name: str, read: Callable[[Any], Rows], model: CrossClassifier) -> Sample:
+    if not isinstance(given, tuple | list) or len(given) != 2:
+        raise ValueError(f"{name} must be a pair (rows, labels)")
+    rows = read(given[0])
+    labels = class_labels(given[1], f"{name}[1]", **{name: rows})
+    strays = set(np.unique(labels).tolist()) ^ set(model.classes_.tolist())
+    if strays:
+        raise ValueError(
+            f"{name} must have the classifier's classes, but only one of them has "
+            f"{sorted(strays, key=str)[:5]}"
+        )
+    with Inputs(**{name: rows}):
+        return Sample.of([rows], labels)
+
+
+def _shares(model: CrossClassifier, known: KnownClasses, priors: Any) -> Array:
+    if priors is None and getattr(model.classifier_, "priors", None) is not None:
+        priors = getattr(model.classifier_, "priors_", None)
+    return _priors(priors, Moments(known.counts, known.means, known.covariances, known.labels))
+
+
+def _noise_model(known: KnownClasses, bridge: Regression) -> Array:
+    noise = known.weights.T @ bridge.error_scatter() @ known.weights / (bridge.reference.count - 1)
+    # In this model an estimate is the row plus the noise, so classes of estimates have it already.
+    return noisy_distances(known.means, known.covariances, noise * (not known.estimated))
+
+
+def _confusions(
+    model: CrossClassifier,
+    to_measured: Projection,
+    means: Array,
+    covariances: Array,
+    samples: int,
+    seed: int,
+) -> Array:
+    """One confusion matrix for each replicate of the points, for Gaussian classes in s."""
+    classes, width = means.shape
+    points = ndtri(np.concatenate(list(uniform_replicates(samples, width, seed))))
+    each = len(points) // REPLICATES
+    replicates = np.repeat(np.arange(REPLICATES) * classes, each)
+    # The symmetric root does not hang on the signs or the order of eigenvectors.
+    values, vectors = np.linalg.eigh(covariances)
+    roots = vectors * np.sqrt(values.clip(0))[:, None] @ vectors.mT
+    rule, labels = _taking(model, to_measured), np.sort(model.classes_)
+    confusions = np.empty((REPLICATES, classes, classes))
+    for c, (mean, root) in enumerate(zip(means, cycle(roots))):  # one root may serve all
+        rows = Projection(np.zeros(width), root, mean)(points)
+        chosen = np.searchsorted(labels, rule._apply(rule._labels, rows, rule._working_width()))
+        counts = np.bincount(replicates + chosen, minlength=REPLICATES * classes)
+        confusions[:, c] = counts.reshape(REPLICATES, classes) / each
+    return confusions
+
+
+def _taking(model: CrossClassifier, to_measured: Projection) -> CrossClassifier:
+    """The model with a map in front, merged so that wide measured rows are never formed."""
+    rule = copy(model)
+    first, *others = (model._discriminant.front if model._discriminant else model._front).steps
+    front = Chain(to_measured.then(first), *others)
+    if model._discriminant:
+        rule._discriminant = replace(model._discriminant, front=front)
+    else:
+        rule._front = front
+    return rule

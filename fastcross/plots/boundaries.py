@@ -1,0 +1,110 @@
+"""Decision boundaries in the plane of two features."""
+
+from collections.abc import Mapping
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from fastcross.estimators.cross import _framed
+from fastcross.plots.common import axes_or_new, plain
+from fastcross.validation import (
+    Array,
+    as_labels,
+    as_rows,
+    check_count,
+    check_finite,
+    check_same_columns,
+    check_same_length,
+    column_names,
+    encode_labels,
+)
+
+_LINES: tuple[tuple[str, Any], ...] = (
+    ("black", "solid"),
+    ("red", "dotted"),
+    ("purple", "dashed"),
+    ("grey", "dashdot"),
+)
+_MARKERS = "o^sDvP*"  # seven, so that they come round out of step with the ten colours
+_MOST_NAMED = 20  # classes in the legend
+_MARGIN = 0.1
+
+
+def plot_boundaries(
+    classifier: Any, X: Any, y: Any = None, *, resolution: int = 300, ax: Axes | None = None
+) -> Axes:
+    """Draw rows of two features, and the lines at which a classifier changes its answer.
+
+    Parameters
+    ----------
+    classifier : a fitted classifier of any library, or a mapping from names to several
+    X : (rows, 2); they set the extent of the plot, and a frame's columns name the axes
+    y : their labels, optional
+    resolution : the points along each side of the grid that is classified
+    """
+    rows, names = np.asarray(as_rows(X, "X"), np.float64), column_names(X)
+    if rows.shape[1] != 2:
+        raise ValueError(f"X has {rows.shape[1]} features, but boundaries are drawn for 2")
+    check_finite(rows, "X")
+    labels = None if y is None else as_labels(y, "y")
+    check_same_length(X=rows, y=labels)
+    side = max(check_count(resolution, "resolution", 4000, "points along a side"), 2)
+    margins = _MARGIN * np.where(np.ptp(rows, axis=0) > 0, np.ptp(rows, axis=0), 1)
+    across, up = np.linspace(rows.min(axis=0) - margins, rows.max(axis=0) + margins, side).T
+    grid = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
+    named = classifier if isinstance(classifier, Mapping) else {"boundary": classifier}
+    leads = [_leads(each, grid, names) for each in named.values()]
+
+    ax = axes_or_new(ax)
+    legend = _scatter(ax, rows, labels)
+    for name, fields, (colour, style) in zip(named, leads, cycle(_LINES)):
+        for lead in fields:
+            ax.contour(across, up, lead.reshape(side, side), [0], colors=colour, linestyles=style)
+        legend.append((Line2D([], [], color=colour, linestyle=style), plain(name)))
+    ax.legend([handle for handle, _ in legend], [text for _, text in legend], fontsize="small")
+    xlabel, ylabel = map(plain, names or ("feature 0", "feature 1"))
+    ax.set(xlabel=xlabel, ylabel=ylabel, xlim=across[[0, -1]], ylim=up[[0, -1]])
+    return ax
+
+
+def _scatter(ax: Axes, rows: Array, labels: Array | None) -> list[tuple[Any, str]]:
+    across, up = rows.T
+    if labels is None:
+        ax.scatter(across, up, s=16, color="grey")
+        return []
+    classes, codes = encode_labels(labels)
+    legend = [
+        (ax.scatter(across[codes == code], up[codes == code], s=16, marker=marker), plain(label))
+        for (code, label), marker in zip(enumerate(classes), cycle(_MARKERS))
+    ]
+    return legend if len(legend) <= _MOST_NAMED else []
+
+
+def _leads(classifier: Any, grid: Array, names: list[Any] | None) -> list[Array]:
+    """For each class that wins somewhere, a field that is positive just where it does.
+
+    Probabilities give smooth lines, so they are used if they agree with the predictions.
+    """
+    if not hasattr(classifier, "predict"):
+        raise ValueError(f"classifier must be a fitted classifier, not {classifier!r}")
+    fitted = getattr(classifier, "feature_names_in_", None)
+    check_same_columns(names, "X", None if fitted is None else list(fitted), "the classifier")
+    points = _framed(grid, fitted)
+    winners, codes = encode_labels(np.asarray(classifier.predict(points)))
+    if len(winners) < 2:
+        return []
+    scores = codes[:, None] == np.arange(len(winners))
+    if hasattr(classifier, "predict_proba") and hasattr(classifier, "classes_"):
+        places = [list(classifier.classes_).index(winner) for winner in winners]
+        chances = np.asarray(classifier.predict_proba(points))[:, places]
+        scores = chances if (chances.argmax(axis=1) == codes).all() else scores
+    second, first = np.sort(scores, axis=1)[:, -2:].T.astype(np.float64)
+    tiny = np.finfo(np.float64).tiny  # settles ties as the classifier did
+    fields = [
+        np.where(codes == code, first - second + tiny, scores[:, code] - first - tiny)
+        for code in range(len(winners))
+    ]
+    return fields[:1] if len(fields) == 2 else fields
