@@ -3,26 +3,12 @@
  * A tile has `count` rows of `width` features. Its lines are `stride` items apart, and are columns
  * if `by_column`, else rows. Per-column arrays are padded to whole strips. */
 
-#include "vector.h"
+#include "exp_log.h"
 
 enum { BATCH = 8 }; /* lines that are read side by side */
 
-typedef uint64_t words __attribute__((vector_size(VECTOR_BYTES)));
-
-/* ln a, for normal a > 0. With a = 2^e m and m within √2 of 1, ln m = 2 artanh((m - 1) / (m + 1)). */
-INLINE doubles vector_log(doubles a)
-{
-    const uint64_t root_half = 0x3fe6a09e667f3bcd, one = 0x3ff0000000000000, big = 0x4330000000000000;
-    words moved = (words)a + (one - root_half);
-    doubles exponent = (doubles)(moved >> 52 | big) - (0x1p52 + 1023);
-    doubles m = (doubles)((moved & 0xfffffffffffff) + root_half);
-    doubles s = (m - 1) / (m + 1), square = s * s, series = splat(2.0 / 19);
-    UNROLLED for (int odd = 17; odd > 0; odd -= 2) series = fmadd(series, square, splat(2.0 / odd));
-    return fmadd(exponent, splat(M_LN2), s * series);
-}
-
 /* r ln r - (r - 1), which is never negative and keeps its digits near r = 1. */
-INLINE doubles deficit(doubles r) { return fmadd(r, vector_log(maximum(r, splat(1e-300))), 1 - r); }
+INLINE doubles deficit(doubles r) { return fmadd(r, log_lanes(maximum(r, splat(1e-300))), 1 - r); }
 
 /* A strip of a row of which `count` items remain. One test serves all its parts. */
 INLINE void read_strip(const void *tile, int64_t size, int64_t at, int64_t count, doubles *x)

@@ -4,14 +4,6 @@ A tile has ``count`` rows of ``width`` features. Its lines are ``stride`` items 
 columns if ``by_column``, else rows. Per-column arrays are padded to whole strips.
 """
 
-from math import log
-from typing import Any
-
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
-
 from fastcross.kernels.numba_backend.compiling import (
     Doubles,
     Integers,
@@ -20,7 +12,7 @@ from fastcross.kernels.numba_backend.compiling import (
     inline,
     shared,
 )
-from fastcross.kernels.numba_backend.lowering import INT64, typed
+from fastcross.kernels.numba_backend.exp_log import log_lanes
 from fastcross.kernels.numba_backend.vector import (
     DOUBLE_STRIP,
     fmadd,
@@ -38,42 +30,12 @@ from fastcross.kernels.numba_backend.vector import (
 )
 
 BATCH = 8  # lines that are read side by side
-LN2 = log(2)
-
-
-@intrinsic
-def split_exponent(_: Any, a: Any) -> Any:
-    """2⁵² + 1023 + e, and m, where a = 2ᵉ m and m is within √2 of 1."""
-    root_half, one, big = 0x3FE6A09E667F3BCD, 0x3FF0000000000000, 0x4330000000000000
-    words = ir.VectorType(INT64, a.lanes)
-
-    def emit(b: Any, value: Any) -> Any:
-        def each(number: int) -> Any:
-            return words([number] * a.lanes)
-
-        moved = b.add(b.bitcast(value, words), each(one - root_half))
-        exponent = b.or_(b.lshr(moved, each(52)), each(big))
-        m = b.add(b.and_(moved, each(2**52 - 1)), each(root_half))
-        return cgutils.pack_array(b, [b.bitcast(exponent, a.llvm), b.bitcast(m, a.llvm)])
-
-    return typed(types.UniTuple(a, 2), (a,), emit)
-
-
-@inline
-def vector_log(a: Vector) -> Vector:
-    """ln a, for normal a > 0, by ln m = 2 artanh((m - 1) / (m + 1))."""
-    exponent, m = split_exponent(a)
-    s = (m - 1.0) / (m + 1.0)
-    square, series = s * s, splat(2 / 19)
-    for term in range(9):
-        series = fmadd(series, square, 2 / (17 - 2 * term))
-    return fmadd(exponent - (2.0**52 + 1023), LN2, s * series)
 
 
 @inline
 def deficit(r: Vector) -> Vector:
     """r ln r - (r - 1), which is never negative and keeps its digits near r = 1."""
-    return fmadd(r, vector_log(maximum(r, 1e-300)), 1.0 - r)
+    return fmadd(r, log_lanes(maximum(r, 1e-300)), 1.0 - r)
 
 
 def column_extents(
