@@ -11,6 +11,7 @@ enum { STRIP = DOUBLE_STRIP };
 enum { GG, EE, SS, EG, SG, ES, PRODUCTS };
 
 static const double MOST_CANCELLATION = 1e7;
+static const double NEARLY_SURE = 1e-5; /* below it, -ln(1 + rest) is taken by its series */
 static const double LEAST_LOG = -52 * M_LN2; /* so that no one row outweighs the rest */
 
 INLINE void combine(const double *weights, const double *panel, int64_t length, doubles *sum)
@@ -95,15 +96,18 @@ INLINE void tally(const double *scores, int64_t classes, int64_t owner, uint32_t
     double logs[STRIP];
     EACH_PART(p) {
         const double *part = scores + p * DOUBLE_LANES;
-        doubles own = load(part + owner * STRIP), top = own, sum = splat(0);
+        doubles own = load(part + owner * STRIP), top = own, rest = splat(0);
         for (int64_t c = 0; c < classes; c++) {
             doubles score = load(part + c * STRIP);
             uint32_t beaten = c < owner ? ~below(score, own) : below(own, score);
             wrong |= (beaten & ((1u << DOUBLE_LANES) - 1)) << p * DOUBLE_LANES;
             top = maximum(top, score);
         }
-        for (int64_t c = 0; c < classes; c++) sum += exp_lanes(load(part + c * STRIP) - top);
-        store(logs + p * DOUBLE_LANES, maximum(own - top - log_lanes(sum), splat(LEAST_LOG)));
+        for (int64_t c = 0; c < classes; c++)
+            if (c != owner) rest += exp_lanes(load(part + c * STRIP) - top);
+        doubles found = own - top - log_lanes(rest + exp_lanes(own - top));
+        found = choose((double_mask)(rest < NEARLY_SURE), rest * (0.5 * rest - 1), found);
+        store(logs + p * DOUBLE_LANES, maximum(found, splat(LEAST_LOG)));
     }
     if (counted != (1u << STRIP) - 1)
         for (int lane = 0; lane < STRIP; lane++)

@@ -22,11 +22,9 @@ EXHAUSTIVE = "exhaustive search in batched NumPy, timed on a sample"
 SAMPLED_SUBSETS = 20_000
 
 
-def sonar():
-    if not HAS_DATA:
-        return labelled(208, 60, 2)
-    data = load("sonar")
-    return data["X"], data["labels"]
+def sonar(width=60):
+    X, y = map(load("sonar").get, ("X", "labels")) if HAS_DATA else labelled(208, 60, 2)
+    return X[:, :width], y
 
 
 def quadratic():
@@ -106,6 +104,7 @@ JOBS = [
                by_distance, partial(labelled, 200, 2000, 2), 10, "bhattacharyya"),
     sequential("Jeffries–Matusita, 10 of 100, 8 classes, frame", "batched NumPy",
                by_distance, partial(labelled, 5000, 100, 8, "frame"), 10, "jeffries-matusita"),
+    bound(f"10 of 30, the first columns of {SONAR}", partial(sonar, 30), 10, target=100),
     bound("10 of 30, breast cancer", partial(load_breast_cancer, return_X_y=True), 10, target=100),
     bound("10 of 30, correlated Gaussians", partial(labelled, 500, 30, 2), 10, target=100),
     bound("10 of 30, pure noise", lambda: (noise(500, 30), np.arange(500) % 2), 10, target=100),

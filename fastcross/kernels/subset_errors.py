@@ -17,7 +17,7 @@ _PRODUCTS, LEAST_PROBABILITY = 6, 2.0**-52  # as in the kernel
 class Tally(NamedTuple):
     errors: Array  # of each step
     likelihoods: Array  # the sum of the log-probabilities of the true classes
-    fragile: list[tuple[int, int]]  # (step, place of a row) that is in neither sum
+    fragile: dict[int, Array]  # for some steps, the places of rows that are in neither sum
 
 
 def class_places(counts: Array) -> tuple[list[slice], int]:
@@ -75,28 +75,28 @@ class HeldOutRows:
             np.ascontiguousarray, (subset, factors, added, weights, offsets)
         )
 
-        def run(part: slice) -> Tally:
-            strips = self.strips[part]
+        marks = np.empty((len(self.strips), steps), np.int64)
+
+        def run(part: slice) -> tuple[Array, Array]:
             errors, likelihoods = np.zeros(steps, np.int64), np.zeros(steps)
-            marks = np.empty((len(strips), steps), np.int64)
             kernel("subset_errors.held_out_steps")(
-                self.vectors, width, stride, count > 1, strips, len(strips), self.means,
-                self.downdates, classes, subset, len(subset), factors, added, added.shape[1],
-                weights, terms, sign, offsets, steps,
+                self.vectors, width, stride, count > 1, self.strips[part], part.stop - part.start,
+                self.means, self.downdates, classes, subset, len(subset), factors, added,
+                added.shape[1], weights, terms, sign, offsets, steps,
                 aligned(classes * (1 + _PRODUCTS + 3 * slots) * DOUBLE_STRIP),
-                errors, likelihoods, marks,
+                errors, likelihoods, marks[part],
             )  # fmt: skip
-            fragile = [
-                (int(step), int(strips[strip, 0]) + lane)
-                for strip, step in (np.argwhere(marks) if marks.any() else ())
-                for lane in range(DOUBLE_STRIP)
-                if marks[strip, step] >> lane & 1
-            ]
-            return Tally(errors, likelihoods, fragile)
+            return errors, likelihoods
 
         # The edges depend on the shape alone, so threads cannot change the sums.
-        work = DOUBLE_STRIP * classes * min(count, 3) * (steps * (terms * slots + 64) + slots**2)
-        parts = 1 << max(len(self.strips) * work // SMALL_JOB // 4, 1).bit_length()
-        parts = parts if len(self.strips) * work > 2 * SMALL_JOB else 1
-        tallies = run_tasks(run, cut(len(self.strips), -(-len(self.strips) // parts)))
-        return Tally(*(reduce(add, field) for field in zip(*tallies, strict=True)))
+        work = len(marks) * DOUBLE_STRIP * classes * min(count, 3)
+        work *= steps * (terms * slots + 64) + slots**2
+        parts = 1 << max(work // (4 * SMALL_JOB), 1).bit_length() if work > 2 * SMALL_JOB else 1
+        sums = run_tasks(run, cut(len(marks), -(-len(marks) // parts)))
+        errors, likelihoods = (reduce(add, field) for field in zip(*sums, strict=True))
+        marked = np.flatnonzero(marks.any(axis=0)).tolist()
+        return Tally(errors, likelihoods, {step: self._places(marks[:, step]) for step in marked})
+
+    def _places(self, marks: Array) -> Array:
+        strips, lanes = np.nonzero(marks[:, None] >> np.arange(DOUBLE_STRIP) & 1)
+        return self.strips[strips, 0] + lanes

@@ -15,7 +15,7 @@ from fastcross.selection.criteria import DISTANCES, Separation, Subset, quadrati
 from fastcross.selection.feature_sets import Features, check_room
 from fastcross.selection.stepwise import StepwiseSearch
 from fastcross.statistics.subset_classes import Candidates, Shrinkage
-from fastcross.statistics.subset_factors import Models, SubsetFactor
+from fastcross.statistics.subset_factors import Models, SubsetFactor, independent
 from fastcross.validation import Inputs, check_choice, check_count, check_memory
 
 MOST_FEATURES = 256
@@ -127,11 +127,10 @@ def _search(
 def _sides(criterion: Separation) -> tuple[Side, Side]:
     """The models on all the features, and on none."""
     data, everything = criterion.data, np.arange(criterion.data.width)
-    basis = criterion.factor(tuple(everything.tolist())).basis
     matrices = criterion.models.blocks(everything[None])[:, 0]
     # A feature that depends on others gets the same slight noise in every class.
     noise = np.where(data.varies, _SPARE_NOISE * data.total.squares[0] / data.count, 1.0)
-    noise[basis] = 0
+    noise[independent(matrices[-1], _SPARE_NOISE / 10)] = 0
     matrices[-1] /= data.count
     matrices += np.diag(noise)
     models = Models.given(matrices, data.classes)

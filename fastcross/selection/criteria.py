@@ -42,7 +42,7 @@ class Merits(NamedTuple):
 
 
 class Criterion:
-    """A subclass scores the `Steps` of a factor.
+    """A subclass scores the `Steps` of a factor; a removal that it scores NaN is factored afresh.
 
     Attributes
     ----------
@@ -93,6 +93,8 @@ class Criterion:
             self.problem = self.models.singular(model, len(subset) + groups.shape[1])
         values, tiebreaks = self._score(factor, steps, reached)
         values[singular] = -np.inf
+        if (lost := np.isnan(values)).any() and not adding:
+            values[lost], tiebreaks[lost], _ = self._removing_afresh(subset, groups[lost])
         return Merits(values, tiebreaks, steps.idle | ~self.data.varies[groups].any(axis=1))
 
     def _removing_afresh(self, subset: Subset, groups: Array) -> Merits:
@@ -172,13 +174,18 @@ class HeldOutError(Criterion):
         errors, likelihoods, fragile = self.held_out.errors(
             factor.basis, factor.factors[:-1], steps.added, steps.weights[:-1], steps.sign, offsets
         )
-        wrong = errors + float(self.folds.hopeless)
-        for step, place in fragile:
-            if wrong[step] < np.inf and not steps.singular[:, step].any():
-                error, likelihood = self._refit(reached(step), place)
-                wrong[step] += error
-                likelihoods[step] += likelihood
         likelihoods += self.folds.hopeless * np.log(LEAST_PROBABILITY)
+        wrong = errors + float(self.folds.hopeless)
+        for step, places in fragile.items():
+            if steps.sign < 0:  # what cancels may be the removal, which needs no refit
+                wrong[step] = np.nan
+            elif not steps.singular[:, step].any():
+                for place in places:
+                    error, likelihood = self._refit(reached(step), place)
+                    wrong[step] += error
+                    likelihoods[step] += likelihood
+                    if error == np.inf:
+                        break
         return -wrong / self.data.count, likelihoods / self.data.count
 
     def _refit(self, subset: Subset, place: int) -> tuple[float, float]:

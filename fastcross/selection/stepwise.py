@@ -9,7 +9,7 @@ from fastcross.progress import progress
 from fastcross.selection.criteria import Criterion, Merits, Subset, toggled
 from fastcross.validation import Array
 
-_ROUNDING = 1e-10  # merits this close are equal
+_ROUNDING = 1e-10  # merits that differ by this share are equal
 
 
 class Visit(NamedTuple):
@@ -25,7 +25,7 @@ class Visit(NamedTuple):
 
     def beats(self, other: "Visit") -> bool:
         for ours, theirs in ((self.value, other.value), (self.tiebreak, other.tiebreak)):
-            if abs(ours - theirs) > _ROUNDING * max(abs(theirs), 1):
+            if abs(ours - theirs) > _ROUNDING * abs(theirs):
                 return ours > theirs
         return False
 
@@ -119,4 +119,4 @@ class StepwiseSearch:
 
 def _leading(merits: Array, among: Array) -> Array:
     top = merits[among].max()
-    return among[merits[among] >= top - _ROUNDING * max(abs(top), 1)]
+    return among[merits[among] >= top - _ROUNDING * abs(top)]

@@ -78,6 +78,14 @@ class Candidates:
         ratios = self.total.squares[0] / np.where(self.varies, self.within, 1)
         return np.sort(np.argsort(-ratios, kind="stable")[: min(_MOST_LEADERS, self.count - 1)])
 
+    def leading_sample(self) -> Sample:
+        known, leaders = self.moments, self.leaders
+        if known.form != "full":
+            return Sample.of([self.columns(leaders)], self.labels)
+        scatter = known.scatter[:, leaders[:, None], leaders]
+        moments = Moments(known.counts, known.means[:, leaders], scatter, self.classes)
+        return Sample((len(leaders),), "full", moments)
+
     def spread(self, ridge: Array | float, variances: Array) -> Array:
         """The leaders' ridge, which is a multiple of their variances, for every feature."""
         largest = variances[self.leaders].max()
@@ -103,12 +111,7 @@ class Shrinkage:
     @classmethod
     def settle(cls, data: Candidates, ridge: Any, ridge_rows: Any, priors: Any) -> "Shrinkage":
         ridge = as_ridge(ridge, data.width)
-        if data.moments.form == "full" and len(data.leaders) == data.width:
-            known = data.moments
-            moments = Moments(known.counts, known.means, known.scatter, data.classes)
-            sample = Sample((data.width,), "full", moments)
-        else:
-            sample = Sample.of([data.columns(data.leaders)], data.labels)
+        sample = data.leading_sample()
         model = ClassModel.fit(sample, ridge if isinstance(ridge, str) else 0, ridge_rows, priors)
         if isinstance(ridge, str):
             ridge = data.spread(model.ridge, data.within)

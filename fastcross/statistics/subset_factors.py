@@ -10,8 +10,14 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
+from scipy.linalg import lapack
 
-from fastcross.statistics.whitening import SINGULAR_INFLATION, UnsolvableError, inverse_factor
+from fastcross.statistics.whitening import (
+    SINGULAR_INFLATION,
+    UnsolvableError,
+    inverse_factor,
+    unit_scales,
+)
 from fastcross.validation import Array
 
 # A feature adds nothing if this share of its variance, or less, is left given the others.
@@ -117,7 +123,7 @@ class SubsetFactor:
 
     Attributes
     ----------
-    basis : the features of the subset, without those that add nothing to earlier ones
+    basis : the features of the subset, without those that add nothing to the others
     factors : (models, size, size), lower triangular, with F P Fᵀ = 1 on the basis
     """
 
@@ -126,7 +132,7 @@ class SubsetFactor:
         self._rows = models.scatters.rows(self.basis)
         matrices = models.mixed(self._rows[:, :, self.basis])
         np.einsum("mii->mi", matrices)[...] += models.ridge_mix[:, None] * models.ridge[self.basis]
-        kept = _independent(matrices[-1])
+        kept = independent(matrices[-1])
         # Removing a feature on which another depends only hands its place to that other.
         self.has_spares = bool(matrices[-1].diagonal()[~kept].any())
         if not kept.all():
@@ -167,12 +173,20 @@ class SubsetFactor:
             flat[-1].all(axis=1), (flat & ~flat[-1]).any(axis=2),
         )  # fmt: skip
 
+    @cached_property
+    def _inverses(self) -> Array:
+        """With a last row and column of zeros, for the constant features."""
+        inverses = np.zeros((len(self.factors), len(self.basis) + 1, len(self.basis) + 1))
+        inverses[:, :-1, :-1] = self.factors.mT @ self.factors
+        return inverses
+
     def removing(self, groups: Array) -> Steps:
         """The steps that each remove one row of ``groups``. The subset must have no spares."""
-        places = (groups[:, :, None] == self.basis).astype(np.float64)
-        columns = places @ self.factors.mT[:, None]
-        weights = columns @ self.factors[:, None]
-        logs, flat = _whiten(weights, columns @ columns.mT, 0.0)
+        places = np.full(len(self.models.ridge), -1)
+        places[self.basis] = np.arange(len(self.basis))
+        places, inverses = places[groups], self._inverses
+        weights = inverses.take(places, axis=1)[..., :-1]
+        logs, flat = _whiten(weights, inverses[:, places[:, :, None], places[:, None]], 0.0)
         return Steps(
             groups[:, :0], weights, -1, self.log_determinants[:, None] + logs,
             flat[-1].all(axis=1), np.zeros(logs.shape, bool),
@@ -201,9 +215,11 @@ def _whiten(weights: Array, covariances: Array, floors: Array | float) -> tuple[
     return logs, flat
 
 
-def _independent(matrix: Array) -> Array:
-    """Which features add something to those before them."""
-    if not len(matrix) or inverse_factor(matrix, 1 / _DEPENDENT) is not None:
-        return np.ones(len(matrix), bool)
-    no_weights = np.empty((1, 1, len(matrix), 0))
-    return ~_whiten(no_weights, matrix[None, None].copy(), _DEPENDENT * matrix.diagonal())[1][0, 0]
+def independent(matrix: Array, share: float = _DEPENDENT) -> Array:
+    """A mask of features, given which every other has at most this share of its variance left."""
+    kept = np.ones(len(matrix), bool)
+    if len(matrix) and inverse_factor(matrix, 1 / share) is None:
+        scales = unit_scales(matrix.diagonal())
+        _, order, rank, _ = lapack.dpstrf(matrix * scales * scales[:, None], tol=share)
+        kept[order[rank:] - 1] = False
+    return kept

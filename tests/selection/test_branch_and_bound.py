@@ -85,6 +85,14 @@ def test_redundant_columns_change_nothing(backend, rng):
     assert not BranchAndBoundSelector(12).fit(padded, y).support_[[0, -1]].any()
 
 
+@pytest.mark.parametrize("noise", np.logspace(-8, -3, 11))
+def test_nearly_dependent_columns(noise, rng):
+    X, y = classes(rng, 3, 5)
+    X = X @ rng.normal(size=(5, 10)) + noise * rng.normal(size=(len(y), 10))
+    best = naive.exhaustive(naive.gaussians(X, y), 3)[1]
+    assert BranchAndBoundSelector(3, ridge=0).fit(X, y).score_ == pytest.approx(best, rel=1e-5)
+
+
 def test_a_sum_of_two_columns_can_stand_for_them(rng):
     X, y = rng.normal(size=(200, 6)), np.arange(200) % 2
     X[:, :2] += y[:, None]

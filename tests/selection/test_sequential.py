@@ -166,6 +166,14 @@ def test_removing_the_feature_of_a_huge_value_is_exact(backend):
     assert_equals_refits(selector, X, y)
 
 
+def test_a_feature_that_gives_the_label_away_needs_no_refits(monkeypatch):
+    X, y, _ = views((900, 800), 5)
+    X[:, 2] = y
+    monkeypatch.setattr(QuadraticClassifier, "fit", None)
+    selector = SequentialSelector(1, direction="backward").fit(X, y)
+    assert (chosen(selector), selector.score_) == ((2,), 0)
+
+
 @pytest.mark.parametrize("criterion", CRITERIA)
 @pytest.mark.parametrize("direction", ["forward", "backward"])
 def test_redundant_columns_change_nothing(criterion, direction):
@@ -213,6 +221,14 @@ def test_what_cannot_matter_does_not(criterion, width, rng):
     other = fit(criterion, moved, np.array(list("zyx"))[y[rows]], reference[rows], 4)
     assert (other.support_ == expected.support_[columns]).all()
     assert other.score_ == pytest.approx(expected.score_, rel=1e-5)
+
+
+def test_ties_are_still_broken_when_every_row_is_all_but_certain(backend, rng):
+    y = np.arange(200) % 2
+    X = rng.normal(size=(200, 1)) + np.outer(y, [15, 19, 17])
+    selector = SequentialSelector(1, ridge=0).fit(X, y)
+    assert chosen(selector) == (1,)
+    assert -1e-20 < selector.history_[0].log_likelihood < 0
 
 
 def test_threads_and_backends_agree():

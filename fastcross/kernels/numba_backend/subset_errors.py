@@ -11,6 +11,7 @@ from fastcross.kernels.numba_backend.exp_log import LN2, exp_lanes, log_lanes
 from fastcross.kernels.numba_backend.vector import DOUBLE_STRIP as STRIP
 from fastcross.kernels.numba_backend.vector import (
     bits,
+    choose,
     fmadd,
     load,
     maximum,
@@ -23,6 +24,7 @@ from fastcross.kernels.numba_backend.vector import (
 
 GG, EE, SS, EG, SG, ES, PRODUCTS = range(7)
 MOST_CANCELLATION = 1e7
+NEARLY_SURE = 1e-5  # below it, -ln(1 + rest) is taken by its series
 LEAST_LOG = -52 * LN2  # so that no one row outweighs the rest
 
 
@@ -119,14 +121,17 @@ def tally(
 ) -> None:
     """Add the errors and the log-probabilities of the true class over the lanes in ``counted``."""
     own = top = load(scores + owner * STRIP)
-    wrong, shares, logs = 0, splat(0.0), on_stack(scores, STRIP)
+    wrong, rest, logs = 0, splat(0.0), on_stack(scores, STRIP)
     for c in range(classes):
         score = load(scores + c * STRIP)
         wrong |= ~bits(score < own) if c < owner else bits(own < score)
         top = maximum(top, score)
     for c in range(classes):
-        shares += exp_lanes(load(scores + c * STRIP) - top)
-    store(logs, maximum(own - top - log_lanes(shares), LEAST_LOG))
+        if c != owner:
+            rest += exp_lanes(load(scores + c * STRIP) - top)
+    found = own - top - log_lanes(rest + exp_lanes(own - top))
+    found = choose(rest < NEARLY_SURE, rest * (0.5 * rest - 1.0), found)
+    store(logs, maximum(found, LEAST_LOG))
     if counted != (1 << STRIP) - 1:
         for lane in range(STRIP):
             if not counted >> lane & 1:
