@@ -12,7 +12,7 @@ KERNEL void rows_from_columns(const void *columns, int64_t size, int64_t step, i
         for (int64_t j = 0; j < width; j += DOUBLE_LANES)
             for (int64_t i = first; i < smaller(first + RUN, n); i += DOUBLE_LANES) {
                 doubles rows[DOUBLE_LANES];
-                prefetch_square(columns, size, j * step + i + RUN, step);
+                EACH_SQUARE_LINE(c) prefetch_byte(columns, ((j + c) * step + i + RUN) * size);
                 read_square(columns, size, j * step + i, step, width - j, n - i, rows);
                 EACH_SQUARE_LINE(r) if (i + r < n) write_first(out, size, (i + r) * width + j, rows[r], width - j);
             }

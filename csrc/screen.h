@@ -36,28 +36,64 @@ INLINE double narrow_row(const void *rows, int64_t size, int64_t row, int64_t wi
     return narrow_items(rows, size, row * width, width, origin, scale, out);
 }
 
+#define EACH_FLOAT_LINE(line) UNROLLED for (int line = 0; line < FLOAT_LANES; line++)
+
+/* Whether float32 holds the origin and the scale exactly. Float32 rows can then be centred as they
+ * are, with the same single rounding. */
+INLINE int exact_in_float32(const double *origin, double scale, int64_t width)
+{
+    int exact = fabs(scale) > 0x1p-100 && fabs(scale) < 0x1p100;
+    for (int64_t j = 0; j < width; j++) exact &= (float)origin[j] == origin[j];
+    return exact;
+}
+
+/* As read_square, but centred, scaled and in float32. */
+INLINE void narrow_square(const void *rows, int64_t size, int64_t at, int64_t step, int64_t count,
+                          int64_t width, const double *origin, double scale, int exact, floats *columns)
+{
+    int64_t rest = width - DOUBLE_LANES;
+    doubles low = load_first(origin, width), high = load_first(origin + DOUBLE_LANES, rest);
+    if (exact) EACH_FLOAT_LINE(r) {
+        const float *line = (const float *)rows + at + smaller(r, count - 1) * step;
+        columns[r] = (load_first_floats(line, width) - narrow_pair(low, high)) * (float)scale;
+    } else EACH_FLOAT_LINE(r) {
+        int64_t line = at + smaller(r, count - 1) * step;
+        columns[r] = narrow_pair((read_first(rows, size, line, width) - low) * scale,
+                                 (read_first(rows, size, line + DOUBLE_LANES, rest) - high) * scale);
+    }
+    UNROLLED for (int stage = 0; stage < 4; stage++) EACH_FLOAT_LINE(r)
+        if (r >> stage & 1) exchange_float_lanes(columns + (r ^ 1 << stage), columns + r, 1 << stage);
+}
+
 /* Centre and scale `width` items of `count` rows, which start at `at` and lie `step` apart, into one
  * panel, and keep their squared norms. Returns 0 if a row does not fit float32. */
 static int narrow_panel(const void *rows, int64_t size, int64_t at, int64_t step, int64_t count,
-                        int64_t width, const double *origin, double scale, float *panel, double *norms)
+                        int64_t width, const double *origin, double scale, int exact, float *panel,
+                        float *norms)
 {
     int fits = 1;
-    for (int64_t lane = 0; lane < FLOAT_STRIP; lane += DOUBLE_LANES) {
-        int64_t row = smaller(lane, count - 1), start = at + row * step;
-        doubles sum = splat(0);
-        for (int64_t j = 0; j < width; j += DOUBLE_LANES) {
-            doubles columns[DOUBLE_LANES], squares = splat(0);
-            if (j * size % 64 == 0) prefetch_square(rows, size, start + FLOAT_STRIP * step + j, step);
-            read_square(rows, size, start + j, step, count - row, width - j, columns);
-            EACH_SQUARE_LINE(c) if (j + c < width) {
-                doubles value = (columns[c] - origin[j + c]) * scale;
-                store_narrowed(panel + (j + c) * FLOAT_STRIP + lane, value);
-                squares = fmadd(value, value, squares);
+    for (int64_t lane = 0; lane < FLOAT_STRIP; lane += FLOAT_LANES) {
+        int64_t row = smaller(lane, count - 1), start = at + row * step, left = count - row;
+        floats sum = splat_floats(0);
+        for (int64_t j = 0; j < width; j += FLOAT_LANES) {
+            floats columns[FLOAT_LANES], squares = splat_floats(0);
+            if (j * size % 64 == 0) EACH_FLOAT_LINE(r) {
+                int64_t soon = start + (FLOAT_STRIP + r) * step + j;
+                prefetch_byte(rows, soon * size);
+                if (FLOAT_LANES * size > 64) prefetch_byte(rows, soon * size + 64);
+            }
+            if (left >= FLOAT_LANES && width - j >= FLOAT_LANES) /* constants make this case fast */
+                narrow_square(rows, size, start + j, step, FLOAT_LANES, FLOAT_LANES, origin + j, scale, exact,
+                              columns);
+            else narrow_square(rows, size, start + j, step, left, width - j, origin + j, scale, exact, columns);
+            EACH_FLOAT_LINE(c) if (j + c < width) {
+                store_floats(panel + (j + c) * FLOAT_STRIP + lane, columns[c]);
+                squares = fmadd_floats(columns[c], columns[c], squares);
             }
             sum += squares;
         }
-        store(norms + lane, sum);
-        fits &= below(sum, splat(SCREEN_CEILING)) == (1u << DOUBLE_LANES) - 1;
+        store_floats(norms + lane, sum);
+        fits &= below_floats(sum, splat_floats(SCREEN_CEILING)) == (1u << FLOAT_LANES) - 1;
     }
     return fits;
 }
@@ -68,12 +104,13 @@ INLINE int pack_queries(const void *queries, int64_t size, int64_t first, int64_
                         int64_t width, const double *origin, double scale, float *buffer,
                         float *panels, double *floors)
 {
-    int fits = 1;
-    for (int64_t i = 0; i < count; i += FLOAT_STRIP)
+    int fits = 1, exact = size == 4 && exact_in_float32(origin, scale, width);
+    for (int64_t i = 0; i < count; i += FLOAT_STRIP) {
         fits &= narrow_panel(queries, size, (first + i) * width, width, count - i, width, origin, -scale,
-                             panels + i * width, floors + i);
-    for (int64_t i = 0; i < round_up(count, FLOAT_STRIP); i++)
-        floors[i] = (1 - screen_slack(width)) * floors[i] - SCREEN_FLOOR;
+                             exact, panels + i * width, buffer);
+        for (int lane = 0; lane < FLOAT_STRIP; lane++)
+            floors[i + lane] = (1 - screen_slack(width)) * buffer[lane] - SCREEN_FLOOR;
+    }
     return fits;
 }
 

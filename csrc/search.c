@@ -196,8 +196,8 @@ static int bound_chunk(const void *queries, int64_t query_size, int64_t first, i
 {
     int64_t longest = smaller(width, DEPTH), padded = round_up(count, TILE_ROWS);
     float *panel = work, *rows = panel + FLOAT_STRIP * longest;
-    float *halves = rows + padded * round_up(longest, DOUBLE_STRIP), lane_halves[FLOAT_STRIP];
-    double norms[FLOAT_STRIP], share = (1 - screen_slack(longest + width / DEPTH)) / 2;
+    float *halves = rows + padded * round_up(longest, DOUBLE_STRIP), norms[FLOAT_STRIP];
+    double share = (1 - screen_slack(longest + width / DEPTH)) / 2;
     int fits = 1;
     for (int64_t t = 0; t < width; t += DEPTH) {
         int64_t depth = smaller(DEPTH, width - t), stride = round_up(depth, DOUBLE_STRIP);
@@ -207,16 +207,16 @@ static int bound_chunk(const void *queries, int64_t query_size, int64_t first, i
             halves[i] = share * norm;
             fits &= norm < SCREEN_CEILING;
         }
+        int exact = gallery_size == 4 && exact_in_float32(origin + t, scale, depth);
         for (int64_t j = 0; j < packed; j += FLOAT_STRIP) {
             fits &= narrow_panel(gallery, gallery_size, (start + j) * width + t, width, packed - j, depth,
-                                 origin + t, scale, panel, norms);
-            for (int lane = 0; lane < FLOAT_STRIP; lane += DOUBLE_LANES)
-                store_narrowed(lane_halves + lane, load(norms + lane) * share);
+                                 origin + t, scale, exact, panel, norms);
             for (int64_t i = 0; i < count; i += TILE_ROWS) {
                 float_tile tile = score_tile(panel, rows, halves, i, depth);
                 EACH_ROW(r) EACH_PART(p) {
                     float *to = bounds + (i + r) * chunk + j + p * FLOAT_LANES;
-                    floats bound = tile.at[r][p] + load_floats(lane_halves + p * FLOAT_LANES);
+                    floats bound = fmadd_floats(load_floats(norms + p * FLOAT_LANES), splat_floats(share),
+                                                tile.at[r][p]);
                     if (t) bound += load_floats(to);
                     store_floats(to, bound);
                 }

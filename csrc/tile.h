@@ -72,17 +72,15 @@ INLINE void read_square(const void *rows, int64_t size, int64_t at, int64_t step
         if (r >> stage & 1) exchange_lanes(columns + (r ^ 1 << stage), columns + r, 1 << stage);
 }
 
-/* Ask for one cache line from each row of a square that will be read soon. It need not exist. */
-INLINE void prefetch_square(const void *rows, int64_t size, int64_t at, int64_t step)
+/* Ask for the cache line of input that will be read soon. It need not exist. */
+INLINE void prefetch_byte(const void *rows, int64_t byte)
 {
-    EACH_SQUARE_LINE(r) __builtin_prefetch((const void *)((uintptr_t)rows + (at + r * step) * size));
+    __builtin_prefetch((const void *)((uintptr_t)rows + byte));
 }
 
-/* The same for `width` neighbouring items. */
 INLINE void prefetch_items(const void *rows, int64_t size, int64_t at, int64_t width)
 {
-    for (int64_t byte = 0; byte < width * size; byte += 64)
-        __builtin_prefetch((const void *)((uintptr_t)rows + at * size + byte));
+    for (int64_t byte = 0; byte < width * size; byte += 64) prefetch_byte(rows, at * size + byte);
 }
 
 /* Turn `count` rows, from row `first`, into a panel: one strip per feature, one lane per row.

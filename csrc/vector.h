@@ -229,3 +229,44 @@ INLINE void exchange_lanes(doubles *a, doubles *b, int distance)
     if (distance == 1) *a = (doubles){x[0], y[0]}, *b = (doubles){x[1], y[1]};
 #endif
 }
+
+INLINE void exchange_float_lanes(floats *a, floats *b, int distance)
+{
+    floats x = *a, y = *b;
+    if (distance > 1) {
+        exchange_lanes((doubles *)a, (doubles *)b, distance / 2);
+        return;
+    }
+#if defined(__AVX512F__)
+    *a = _mm512_mask_moveldup_ps(x, 0xaaaa, y), *b = _mm512_mask_movehdup_ps(y, 0x5555, x);
+#else
+    typedef uint64_t pairs __attribute__((vector_size(VECTOR_BYTES)));
+    *a = (floats)(((pairs)x & UINT32_MAX) | (pairs)y << 32);
+    *b = (floats)(((pairs)y & ~(uint64_t)UINT32_MAX) | (pairs)x >> 32);
+#endif
+}
+
+/* Two vectors of doubles, rounded into one of floats. */
+INLINE floats narrow_pair(doubles low, doubles high)
+{
+#if defined(__AVX512F__)
+    return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(low)), _mm512_cvtpd_ps(high), 1);
+#elif defined(__AVX2__)
+    return _mm256_set_m128(_mm256_cvtpd_ps(high), _mm256_cvtpd_ps(low));
+#else
+    return (floats){low[0], low[1], high[0], high[1]};
+#endif
+}
+
+INLINE floats load_first_floats(const float *from, int64_t count)
+{
+    if (count >= FLOAT_LANES) return load_floats(from);
+#if defined(__AVX512F__)
+    return _mm512_maskz_loadu_ps(count <= 0 ? 0 : (1u << count) - 1, from);
+#else
+    floats value = {0};
+    UNROLLED for (int lane = 0; lane < FLOAT_LANES - 1; lane++)
+        if (lane < count) value[lane] = from[lane];
+    return value;
+#endif
+}

@@ -85,12 +85,21 @@ def test_huge_and_tiny_scales(every_kernel, check, rng, scale):
 def test_one_huge_gallery_row(every_kernel, check, rng, outlier, row):
     gallery = rng.normal(size=(90, 6))
     gallery[row] *= outlier
-    check(np.r_[rng.normal(size=(20, 6)), gallery[:2]][: 20 + (outlier < 1e10) * 2], gallery, 1, 3)
+    check(rng.normal(size=(20, 6)), gallery, 1, 3)
 
 
 @pytest.mark.parametrize(("offset", "dtype"), [(1e9, "f8"), (1e4, "f4")])
 def test_a_distant_origin(every_kernel, check, rng, offset, dtype):
     check(*((offset + rng.normal(size=(n, 10))).astype(dtype) for n in (40, 200)), 1, 5)
+
+
+def test_float32_queries_about_an_origin_that_float32_cannot_hold(every_kernel, check, rng):
+    check((1e6 + rng.normal(size=(40, 5))).astype("f4"), 1e6 + rng.normal(size=(200, 5)), 1, 5)
+
+
+@pytest.mark.parametrize("scale", [1e-43, 1e-35, 1e-25, 1e25, 3e38])
+def test_the_ends_of_float32(every_kernel, check, rng, scale):
+    check(*((scale * rng.uniform(-1, 1, (n, 18))).astype("f4") for n in (20, 90)), 1, 3)
 
 
 def test_tight_clusters_a_million_widths_apart(every_kernel, check, rng):

@@ -1,7 +1,7 @@
 """Getting rows ready for the other kernels."""
 
 from fastcross.kernels.numba_backend.compiling import Doubles, Rows
-from fastcross.kernels.numba_backend.tile import prefetch_square, read_square
+from fastcross.kernels.numba_backend.tile import prefetch_byte, read_square
 from fastcross.kernels.numba_backend.vector import (
     DOUBLE_STRIP,
     HALF_STRIP,
@@ -26,7 +26,8 @@ def rows_from_columns(columns: Rows, size: int, step: int, n: int, width: int, o
     for first in range(0, n, RUN):
         for j in range(0, width, HALF_STRIP):
             for i in range(first, smaller(first + RUN, n), HALF_STRIP):
-                prefetch_square(columns, size, j * step + i + RUN, step)
+                for c in range(HALF_STRIP):
+                    prefetch_byte(columns, ((j + c) * step + i + RUN) * size)
                 rows = read_square(columns, size, j * step + i, step, width - j, n - i)
                 for r in range(HALF_STRIP):
                     if i + r < n:

@@ -15,6 +15,7 @@ if CPU_FEATURES is None:
 INSTRUCTION_SET = next((s for s in ("avx512", "avx2") if f"+{s}" in CPU_FEATURES), "baseline")
 _NEON = binding.get_process_triple().startswith(("aarch64", "arm64"))
 TILE_ROWS = {"avx512": 8, "avx2": 2, "baseline": 2 if _NEON else 1}[INSTRUCTION_SET]
+FLOAT_LANES = {"avx512": 16, "avx2": 8, "baseline": 4}[INSTRUCTION_SET]  # in one register
 
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
 Emit = Callable[..., Any]  # (builder, *values) -> value

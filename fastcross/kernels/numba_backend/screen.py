@@ -6,38 +6,56 @@ docs/kernels.md derives the bound.
 """
 
 from math import inf
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from fastcross.kernels.numba_backend.compiling import Doubles, Floats, Rows, inline, shared
-from fastcross.kernels.numba_backend.lowering import TILE_ROWS
+from fastcross.kernels.numba_backend.lowering import (
+    FLOAT_LANES,
+    INT64,
+    TILE_ROWS,
+    VectorType,
+    emit_by_size,
+    emit_either,
+    emit_load,
+    emit_splat,
+    typed,
+)
 from fastcross.kernels.numba_backend.tile import (
     Tile,
+    emit_lines,
+    emit_transposed,
     multiply,
-    prefetch_square,
-    read_square,
+    prefetch_byte,
     splat_tile,
 )
 from fastcross.kernels.numba_backend.vector import (
     DOUBLE_STRIP,
     FLOAT_STRIP,
-    HALF_STRIP,
     ROW_PADDING,
     bits,
     fmadd,
     load,
     load_first,
     minimum,
+    read,
     read_first,
     round_up,
     smaller,
     splat,
-    splat_half,
     store,
     total,
+    untyped,
 )
 
 SCREEN_FLOOR = 1e-30  # covers underflow
 SCREEN_CEILING = 1e30  # squared norms above this could overflow
 SLACK_PER_FEATURE = 17 * 2.0**-27
+_LINE = VectorType(types.float32, FLOAT_LANES)
 
 
 @inline
@@ -62,31 +80,88 @@ def narrow_row(
 
 
 @shared
+def exact_in_float32(origin: Doubles, scale: float, width: int) -> bool:
+    """Whether float32 holds the origin and the scale exactly.
+
+    Float32 rows can then be centred as they are, with the same single rounding.
+    """
+    exact = 2.0**-100 < abs(scale) < 2.0**100
+    for j in range(width):
+        exact &= types.float32(origin[j]) == origin[j]
+    return exact
+
+
+@intrinsic
+def zero_line(_: Any) -> Any:
+    return typed(_LINE, (), lambda b: _LINE.llvm(None))
+
+
+@intrinsic
+def narrow_square(
+    _: Any, rows: Any, size: Any, at: Any, step: Any, count: Any, width: Any, origin: Any,
+    scale: Any, exact: Any,
+) -> Any:  # fmt: skip
+    """As `read_square`, but FLOAT_LANES a side, centred, scaled and in float32."""
+    wide, side = ir.VectorType(ir.DoubleType(), FLOAT_LANES), INT64(FLOAT_LANES)
+
+    def emit(b: Any, *values: Any) -> Any:
+        rows, size, at, step, count, width, origin, scale, exact = values
+
+        def centred(corner: Any, whole: bool, kind: Any) -> Any:
+            centre = b.fptrunc(emit_load(b, origin, wide, None if whole else width), kind)
+            factor = emit_splat(b, b.fptrunc(scale, kind.element), FLOAT_LANES)
+            lines = emit_lines(b, corner, kind, step, *(() if whole else (count, width)))
+            scaled = (b.fmul(b.fsub(line, centre), factor) for line in lines)
+            return cgutils.pack_array(b, [b.fptrunc(line, _LINE.llvm) for line in scaled])
+
+        def square(whole: bool) -> Any:
+            corner = b.gep(b.bitcast(rows, ir.FloatType().as_pointer()), [at])
+            return emit_either(
+                b,
+                exact,
+                lambda: centred(corner, whole, _LINE.llvm),
+                lambda: emit_by_size(b, rows, size, at, lambda start: centred(start, whole, wide)),
+            )
+
+        whole = b.and_(b.icmp_signed(">=", count, side), b.icmp_signed(">=", width, side))
+        lines = emit_either(b, whole, lambda: square(True), lambda: square(False))
+        return emit_transposed(b, cgutils.unpack_tuple(b, lines))
+
+    parameters = types.voidptr, *[types.int64] * 5, origin, types.float64, types.boolean
+    return typed(types.UniTuple(_LINE, FLOAT_LANES), parameters, emit)
+
+
+@shared
 def narrow_panel(
     rows: Rows, size: int, at: int, step: int, count: int, width: int, origin: Doubles,
-    scale: float, panel: Floats, norms: Doubles,
+    scale: float, exact: bool, panel: Floats, norms: Floats,
 ) -> bool:  # fmt: skip
     """Centre and scale ``width`` items of ``count`` rows into one panel; keep their squared norms.
 
     The rows start at ``at`` and lie ``step`` apart. False if one does not fit float32.
     """
     fits = True
-    for lane in range(0, FLOAT_STRIP, HALF_STRIP):
+    for lane in range(0, FLOAT_STRIP, FLOAT_LANES):
         row = smaller(lane, count - 1)
-        start, sums = at + row * step, splat_half(0.0)
-        for j in range(0, width, HALF_STRIP):
+        start, sums = at + row * step, zero_line()
+        for j in range(0, width, FLOAT_LANES):
             if j * size & 63 == 0:
-                prefetch_square(rows, size, start + FLOAT_STRIP * step + j, step)
-            columns = read_square(rows, size, start + j, step, count - row, width - j)
-            squares = splat_half(0.0)
-            for c in range(HALF_STRIP):
+                for r in range(FLOAT_LANES):
+                    soon = start + (FLOAT_STRIP + r) * step + j
+                    prefetch_byte(rows, soon * size)
+                    if FLOAT_LANES * size > 64:
+                        prefetch_byte(rows, soon * size + 64)
+            columns = narrow_square(
+                rows, size, start + j, step, count - row, width - j, origin + j, scale, exact
+            )
+            squares = zero_line()
+            for c in range(FLOAT_LANES):
                 if j + c < width:
-                    value = (columns[c] - origin[j + c]) * scale
-                    store(panel + (j + c) * FLOAT_STRIP + lane, value)
-                    squares = fmadd(value, value, squares)
+                    store(panel + (j + c) * FLOAT_STRIP + lane, columns[c])
+                    squares = fmadd(columns[c], columns[c], squares)
             sums += squares
         store(norms + lane, sums)
-        fits &= bits(sums < SCREEN_CEILING) == (1 << HALF_STRIP) - 1
+        fits &= bits(sums < SCREEN_CEILING) == (1 << FLOAT_LANES) - 1
     return fits
 
 
@@ -99,14 +174,15 @@ def pack_queries(
 
     ``floors`` gets the part of each query's lower bounds that no gallery row changes.
     """
-    fits = True
+    fits, exact = True, size == 4 and exact_in_float32(origin, scale, width)
     for i in range(0, count, FLOAT_STRIP):
         fits &= narrow_panel(
-            queries, size, (first + i) * width, width, count - i, width, origin, -scale,
-            panels + i * width, floors + i,
+            queries, size, (first + i) * width, width, count - i, width, origin, -scale, exact,
+            panels + i * width, buffer,
         )  # fmt: skip
-    for i in range(0, round_up(count, FLOAT_STRIP), DOUBLE_STRIP):
-        store(floors + i, (1 - (width + 8) * SLACK_PER_FEATURE) * load(floors + i) - SCREEN_FLOOR)
+        for lane in range(0, FLOAT_STRIP, DOUBLE_STRIP):
+            norms = read(untyped(buffer), 4, lane)
+            store(floors + i + lane, (1 - (width + 8) * SLACK_PER_FEATURE) * norms - SCREEN_FLOOR)
     return fits
 
 

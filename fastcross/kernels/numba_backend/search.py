@@ -16,6 +16,7 @@ from fastcross.kernels.numba_backend.screen import (
     SCREEN_CEILING,
     SCREEN_FLOOR,
     SLACK_PER_FEATURE,
+    exact_in_float32,
     narrow_items,
     narrow_panel,
     pack_gallery,
@@ -29,6 +30,7 @@ from fastcross.kernels.numba_backend.vector import (
     FLOAT_STRIP,
     bits,
     choose,
+    fmadd,
     load,
     lowest_bit,
     maximum,
@@ -242,7 +244,7 @@ def shortlist_search(
 def bound_chunk(
     queries: Rows, query_size: int, first: int, count: int, gallery: Rows, gallery_size: int,
     start: int, packed: int, width: int, origin: Doubles, scale: float, chunk: int, work: Floats,
-    bounds: Floats, norms: Doubles,
+    bounds: Floats,
 ) -> bool:  # fmt: skip
     """Half a lower bound of each scaled squared distance, summed over runs of DEPTH features.
 
@@ -253,7 +255,7 @@ def bound_chunk(
     longest, padded = smaller(width, DEPTH), round_up(count, TILE_ROWS)
     panel, rows = work, work + FLOAT_STRIP * longest
     halves = rows + padded * round_up(longest, DOUBLE_STRIP)
-    lane_halves = on_stack(work, FLOAT_STRIP)
+    norms = on_stack(work, FLOAT_STRIP)
     share = (1 - (longest + width // DEPTH + 8) * SLACK_PER_FEATURE) / 2
     fits = True
     for t in range(0, width, DEPTH):
@@ -264,17 +266,16 @@ def bound_chunk(
             norm = narrow_items(queries, query_size, at, depth, origin + t, -scale, row)
             halves[i] = share * norm
             fits &= norm < SCREEN_CEILING
+        exact = gallery_size == 4 and exact_in_float32(origin + t, scale, depth)
         for j in range(0, packed, FLOAT_STRIP):
             fits &= narrow_panel(
                 gallery, gallery_size, (start + j) * width + t, width, packed - j, depth,
-                origin + t, scale, panel, norms,
+                origin + t, scale, exact, panel, norms,
             )  # fmt: skip
-            for lane in range(0, FLOAT_STRIP, DOUBLE_STRIP):
-                store(lane_halves + lane, load(norms + lane) * share)
             for i in range(0, count, TILE_ROWS):
                 tile = score_tile(panel, rows, halves, i, depth)
                 for r in range(TILE_ROWS):
-                    to, bound = bounds + (i + r) * chunk + j, tile[r] + load(lane_halves)
+                    to, bound = bounds + (i + r) * chunk + j, fmadd(load(norms), share, tile[r])
                     store(to, bound + load(to) if t else bound)
     return fits
 
@@ -347,14 +348,13 @@ def heap_search(
 
     Returns 0 if a row does not fit float32.
     """
-    norms = on_stack(origin, FLOAT_STRIP)
     clear_heaps(distances, indices, n * k)
     for first in range(0, n, batch):
         for start in range(0, m, chunk):
             count, packed = smaller(batch, n - first), smaller(chunk, m - start)
             if not bound_chunk(
                 queries, query_size, first, count, gallery, gallery_size, start, packed, width,
-                origin, scale, chunk, work, bounds, norms,
+                origin, scale, chunk, work, bounds,
             ):  # fmt: skip
                 return 0
             for i in range(first, first + count):

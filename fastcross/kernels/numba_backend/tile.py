@@ -110,10 +110,21 @@ def centre_row(rows: Rows, size: int, at: int, origin: Doubles, width: int, out:
         )
 
 
-def _emit_transposed(builder: Any, lines: list[Any]) -> Any:
-    lanes = range(HALF_STRIP)
-    for distance in (1, 2, 4):
-        low = [HALF_STRIP + lane - distance if lane & distance else lane for lane in lanes]
+def emit_lines(
+    b: Any, corner: Any, vector: Any, step: Any, count: Any = None, width: Any = None
+) -> list[Any]:
+    """The rows of a square as vectors; at an edge, only ``count`` by ``width`` items are read."""
+    stored, rows = ir.VectorType(corner.type.pointee, vector.count), map(INT64, range(vector.count))
+    last = count and b.sub(count, INT64(1))
+    places = [call(b, "llvm.smin.i64", INT64, row, last) if count else row for row in rows]
+    starts = [b.gep(corner, [b.mul(place, step)]) for place in places]
+    return [b.fpext(emit_load(b, start, stored, width), vector) for start in starts]
+
+
+def emit_transposed(builder: Any, lines: list[Any]) -> Any:
+    lanes = range(len(lines))
+    for distance in (d for d in (1, 2, 4, 8) if d < len(lines)):
+        low = [len(lines) + lane - distance if lane & distance else lane for lane in lanes]
         for r in (r for r in lanes if r & distance):
             pair = lines[r - distance], lines[r]
             lines[r - distance] = emit_shuffle(builder, *pair, low)
@@ -131,28 +142,23 @@ def read_square(_: Any, rows: Any, size: Any, at: Any, step: Any, count: Any, wi
     half, side = VectorType(types.float64, HALF_STRIP), INT64(HALF_STRIP)
 
     def emit(b: Any, rows: Any, size: Any, at: Any, step: Any, count: Any, width: Any) -> Any:
-        def line(corner: Any, r: int, whole: bool) -> Any:
-            last = b.sub(count, INT64(1))
-            row = INT64(r) if whole else call(b, "llvm.smin.i64", INT64, INT64(r), last)
-            stored = ir.VectorType(corner.type.pointee, HALF_STRIP)
-            start = b.gep(corner, [b.mul(row, step)])
-            return b.fpext(emit_load(b, start, stored, None if whole else width), half.llvm)
-
-        def lines(whole: bool) -> Any:
+        def lines(*edges: Any) -> Any:
             def read_all(corner: Any) -> Any:
-                return cgutils.pack_array(b, [line(corner, r, whole) for r in range(HALF_STRIP)])
+                return cgutils.pack_array(b, emit_lines(b, corner, half.llvm, step, *edges))
 
             return lambda: emit_by_size(b, rows, size, at, read_all)
 
         whole = b.and_(b.icmp_signed(">=", count, side), b.icmp_signed(">=", width, side))
-        square = emit_either(b, whole, lines(True), lines(False))
-        return _emit_transposed(b, cgutils.unpack_tuple(b, square))
+        square = emit_either(b, whole, lines(), lines(count, width))
+        return emit_transposed(b, cgutils.unpack_tuple(b, square))
 
     return typed(types.UniTuple(half, HALF_STRIP), (types.voidptr, *[types.int64] * 5), emit)
 
 
 @intrinsic
-def _prefetch(_: Any, rows: Any, byte: Any) -> Any:
+def prefetch_byte(_: Any, rows: Any, byte: Any) -> Any:
+    """Ask for the cache line of input that will be read soon. It need not exist."""
+
     def emit(b: Any, rows: Any, byte: Any) -> Any:
         line = b.gep(rows, [byte])
         call(b, "llvm.prefetch.p0", ir.VoidType(), line, INT32(0), INT32(3), INT32(1))
@@ -162,17 +168,9 @@ def _prefetch(_: Any, rows: Any, byte: Any) -> Any:
 
 
 @inline
-def prefetch_square(rows: Rows, size: int, at: int, step: int) -> None:
-    """Ask for one cache line from each row of a square that will be read soon. It need not exist."""
-    for r in range(HALF_STRIP):
-        _prefetch(rows, (at + r * step) * size)
-
-
-@inline
 def prefetch_items(rows: Rows, size: int, at: int, width: int) -> None:
-    """The same for ``width`` neighbouring items."""
     for byte in range(0, width * size, 64):
-        _prefetch(rows, at * size + byte)
+        prefetch_byte(rows, at * size + byte)
 
 
 @inline
