@@ -1,0 +1,175 @@
+"""Preparing faces: alignment by the eyes, and downsampling. Needs the ``images`` extra."""
+
+from typing import Any
+
+import numpy as np
+
+from fastcross.kernels.threads import cut, run_tasks, serial_blas
+from fastcross.validation import Array, check_count, check_memory
+
+_BLOCK_ITEMS = 2**17
+# Where the eyes go by default, as shares of the width and height; near those of the CUFS crops.
+_EYE_SHARES = np.array([[0.375, 0.5], [0.625, 0.5]])
+
+
+def downsample(images: Any, shape: tuple[int, int], *, color: bool = False) -> Array:
+    """Shrink images to ``shape``, (height, width). Each pixel is the mean of the area it covers.
+
+    ``images`` is one image or a stack; with ``color``, its last axis holds the channels. Values
+    keep their range, as float64.
+    """
+    stack, single = _as_stack(images, color)
+    height, width = _as_shape(shape)
+    if height > stack.shape[1] or width > stack.shape[2]:
+        raise ValueError(
+            f"shape {shape} is larger than the images, {stack.shape[1:3]}"
+            + ("" if color else ": if their last axis is colour, pass color=True")
+        )
+    down, across = _area_weights(stack.shape[1], height), _area_weights(stack.shape[2], width)
+    out = np.empty((len(stack), height, width, *stack.shape[3:]))
+
+    def shrink(block: slice) -> None:
+        part = np.asarray(stack[block], np.float64)
+        with np.errstate(all="ignore"):
+            rows = (down @ part.reshape(*part.shape[:2], -1)).reshape(
+                len(part), height, *part.shape[2:]
+            )
+            out[block] = across @ rows if color else rows @ across.T
+        if not np.isfinite(out[block]).all():
+            _check_pixels(part, block.start)
+
+    with serial_blas():
+        run_tasks(shrink, cut(len(stack), max(_BLOCK_ITEMS // stack[0].size, 1)))
+    return out[0] if single else out
+
+
+def _area_weights(old: int, new: int) -> Array:
+    """The share of each new pixel that each old one covers, (new, old)."""
+    starts, pixels = np.arange(new)[:, None] * old, np.arange(old) * new
+    return np.maximum(np.minimum(starts + old, pixels + new) - np.maximum(starts, pixels), 0) / old
+
+
+def align_face(
+    images: Any,
+    eyes: Any,
+    shape: tuple[int, int] = (250, 200),
+    *,
+    to: Any = None,
+    color: bool = False,
+) -> Array:
+    """Rotate, scale and crop faces so that their eyes land on fixed points.
+
+    Parameters
+    ----------
+    images : one image or a stack; with ``color``, the last axis holds the channels
+    eyes : ((x, y), (x, y)), or one such pair for each image
+        The eye on the image's left comes first. x counts columns and y rows, from 0 at the centre
+        of the top left pixel.
+    shape : the (height, width) of the result
+    to : ((x, y), (x, y)), optional
+        Where the eyes go. By default they are half way down, a quarter of the width apart.
+
+    Returns
+    -------
+    Images in float64, with values in their old range. Interpolation is bilinear, after smoothing
+    where the face shrinks; beyond the border, the edge pixels repeat.
+    """
+    try:
+        from skimage.filters import gaussian
+        from skimage.transform import warp
+    except ImportError as error:
+        raise ImportError("align_face needs scikit-image: install fastcross[images]") from error
+    stack, single = _as_stack(images, color)
+    height, width = _as_shape(shape)
+    sources = _as_eyes(eyes, "eyes", len(stack))
+    (targets,) = _as_eyes(_EYE_SHARES * (width, height) - 0.5 if to is None else to, "to", 1)
+    outside = (np.minimum(sources.real, sources.imag) < -0.5) | (
+        sources.real > stack.shape[2] - 0.5
+    )
+    outside |= sources.imag > stack.shape[1] - 0.5
+    if outside.any():
+        raise ValueError(
+            f"eyes lie outside image {outside.any(axis=1).argmax()}, of height and width "
+            f"{stack.shape[1:3]}: give each eye as (x, y), the column first"
+        )
+    check_memory(
+        len(stack) * height * width * (stack.shape[3] if color else 1), "the faces", "take fewer"
+    )
+    out = np.empty((len(stack), height, width, *stack.shape[3:]))
+
+    def align(place: int) -> None:
+        # As complex numbers, the map from the result back to the image is z ↦ turn · z + shift.
+        turn = (sources[place, 1] - sources[place, 0]) / (targets[1] - targets[0])
+        shift = sources[place, 0] - turn * targets[0]
+        image, blur = stack[place], max(abs(turn) - 1, 0) / 2
+        _check_pixels(image[None], place)
+        corners = turn * np.array([0, width, height * 1j, width + height * 1j]) + shift
+        rows, columns = (
+            _covering(ends, 4 * blur + 2, size)
+            for ends, size in zip((corners.imag, corners.real), image.shape, strict=False)
+        )
+        image, shift = (
+            image[rows, columns].astype(np.float64),
+            shift - complex(columns.start, rows.start),
+        )
+        if blur > 0.125:  # below this the filter is one pixel wide
+            image = gaussian(image, blur, preserve_range=True, channel_axis=-1 if color else None)
+        matrix = np.array(
+            [[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag], [0, 0, 1]]
+        )
+        out[place] = warp(
+            image, matrix, output_shape=(height, width), order=1, mode="edge", clip=False
+        )
+
+    run_tasks(align, range(len(stack)))
+    return out[0] if single else out
+
+
+def _covering(ends: Array, margin: float, size: int) -> slice:
+    """The pixels along one axis that the crop can touch."""
+    start = int(np.clip(ends.min() - margin, 0, size - 1))
+    return slice(start, int(np.clip(ends.max() + margin + 1, start + 1, size)))
+
+
+def _as_stack(images: Any, color: bool) -> tuple[Array, bool]:
+    """A stack of images, and whether they came as one image."""
+    try:
+        array = np.asarray(images)
+    except ValueError as error:
+        raise ValueError("images must all have one shape: pass others one at a time") from error
+    if array.dtype.kind not in "fiub":
+        raise ValueError(f"images must hold real numbers, not {array.dtype}")
+    single = array.ndim == 2 + color
+    if not (single or array.ndim == 3 + color) or not array.size:
+        form = "height, width, channels" if color else "height, width"
+        raise ValueError(
+            f"images has shape {array.shape}, but with color={color} must be ({form}) or (images, {form})"
+        )
+    return (array[None] if single else array), single
+
+
+def _as_shape(shape: Any) -> tuple[int, int]:
+    if np.shape(shape) != (2,):
+        raise ValueError(f"shape must be (height, width), not {shape!r}")
+    return check_count(shape[0], "the height in shape"), check_count(shape[1], "the width in shape")
+
+
+def _as_eyes(eyes: Any, name: str, count: int) -> Array:
+    """Each image's two eyes, as x + iy."""
+    points = np.asarray(eyes, np.float64)
+    if points.shape not in ((2, 2), (count, 2, 2)):
+        raise ValueError(
+            f"{name} has shape {points.shape}, but must be ((x, y), (x, y)), or that for each of {count} "
+            "image(s); for one colour image, pass color=True"
+        )
+    if not np.isfinite(points).all() or (points[..., 0, :] == points[..., 1, :]).all(axis=-1).any():
+        raise ValueError(f"{name} must be two different finite points for each image")
+    return np.broadcast_to(points[..., 0] + 1j * points[..., 1], (count, 2))
+
+
+def _check_pixels(stack: Array, first: int) -> None:
+    if stack.dtype.kind == "f" and not np.isfinite(stack).all():
+        place, row, column = np.argwhere(~np.isfinite(stack))[0][:3]
+        raise ValueError(
+            f"images contains NaN or infinity in image {first + place}, at row {row}, column {column}"
+        )
