@@ -1,0 +1,126 @@
+"""The bridge for views on one grid."""
+
+import numbers
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import UNUSED
+
+from fastcross.estimators.base import Estimator
+from fastcross.estimators.bridges import Bridge
+from fastcross.kernels.threads import blas_for
+from fastcross.statistics.grid import Grid
+from fastcross.statistics.ridge import per_view
+from fastcross.validation import (
+    Array,
+    Inputs,
+    Rows,
+    check_result,
+    check_same_columns,
+    check_same_length,
+    check_width,
+    column_names,
+)
+
+Shape = tuple[int, ...] | None
+
+
+def image_shape(data: Any) -> Shape:
+    """The shape of each image of a stack, or None for rows."""
+    if isinstance(data, list | tuple):
+        shape = (len(data), *np.shape(data[0])) if data else ()
+    else:
+        shape = getattr(data, "shape", ())
+    return tuple(shape[1:]) if len(shape) > 2 else None
+
+
+def same_images(first: Shape, second: Shape) -> bool:
+    """Whether pixel j is in the same place in both. Flat rows agree with any shape."""
+    if first is None or second is None or first == second:
+        return True
+    return [side for side in first if side > 1] == [side for side in second if side > 1]
+
+
+def check_images(data: Any, name: str, expected: Shape, source: str) -> None:
+    if expected is not None and not same_images(image_shape(data), expected):
+        raise ValueError(
+            f"{name} has images of shape {image_shape(data)}, but {source} has {expected}: "
+            "resize or transpose them"
+        )
+
+
+def check_one_grid(measured: Any, reference: Any, rows: Rows, target: Rows) -> None:
+    """Refuse views, as given and as rows, whose features cannot be the same."""
+    check_width(rows, "measured", target.shape[1], "reference, on the same grid,")
+    check_images(measured, "measured", image_shape(reference), "reference")
+    names = column_names(measured), column_names(reference)
+    if names[0] and names[1] and set(names[0]) == set(names[1]):
+        check_same_columns(names[0], "measured", names[1], "reference")
+
+
+class GridBridge(RegressorMixin, Estimator):
+    """A bridge for views in which feature j means the same, such as aligned images.
+
+    It shrinks toward a multiple of the identity instead of toward zero: with both views centred,
+    x̂ = αy plus a ridge regression of x - αy on y. A `CrossMatcher` also whitens by the ridged
+    covariance of x - αy.
+
+    Parameters
+    ----------
+    ridge : "auto", a number, or a tuple (regression, whitening) of those
+        Added to the scatter of y, and to that of x - αy. "auto" is the total variance of each.
+        ``numpy.inf`` learns nothing but the means and α: with the cosine, the untrained baseline.
+
+    Attributes
+    ----------
+    gain_ : α
+    ridge_
+    """
+
+    _input = "measured"
+    __metadata_request__fit: ClassVar = {"reference": True, "measured": UNUSED}
+    __metadata_request__predict: ClassVar = {"measured": UNUSED}
+
+    def __init__(self, ridge: Any = "auto") -> None:
+        self.ridge = ridge
+
+    def fit(self, measured: Any, y: Any = None, *, reference: Any = None) -> Self:
+        """Learn from pairs: ``fit(measured, reference)``."""
+        with self._fitting():
+            given = y if reference is None else reference
+            rows, (target, flat) = self._training_rows(measured), Bridge._target(given)
+            check_same_length(measured=rows, reference=target)
+            check_one_grid(measured, given, rows, target)
+            with Inputs(measured=rows, reference=target), blas_for(min(rows.shape)):
+                self._solve(rows, target)
+            self._flat, self._images = flat, image_shape(measured)
+        return self
+
+    def _solve(self, measured: Rows, reference: Rows) -> Self:
+        ridges = per_view(self.ridge, "ridge")
+        for ridge in ridges:
+            automatic = isinstance(ridge, str) and ridge == "auto"
+            if not (automatic or (isinstance(ridge, numbers.Real) and float(ridge) >= 0)):
+                raise ValueError(f"ridge must be 'auto' or a number of at least 0, not {ridge!r}")
+        self._solution = Grid.solve(measured, reference, ridges)
+        self.gain_, self.ridge_ = self._solution.gain, self._solution.ridges
+        self.n_features_in_ = self.n_reference_features_ = measured.shape[1]
+        self._flat, self._images = False, None
+        return self
+
+    def _choices(self) -> dict[str, Any]:
+        return {"ridge": self.ridge_}
+
+    def predict(self, measured: Any) -> Array:
+        """The estimated reference rows."""
+        rows, grid = self._rows(measured), self._solution
+        check_images(measured, "measured", self._images, "the fitted view")
+        estimates = self._apply(lambda slab: check_result(grid.estimate(slab)) + grid.origin, rows)
+        return estimates[:, 0] if self._flat else estimates
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

@@ -1,0 +1,220 @@
+"""Honest scores for identification: by a protocol on pairs, or on a given gallery."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastcross.estimators.bridges import CCA, Bridge
+from fastcross.estimators.matcher import CrossMatcher, as_ids
+from fastcross.estimators.matching import in_coordinates
+from fastcross.evaluation.identification_results import Identification
+from fastcross.evaluation.protocols import Study, fold_trials, leave_pair_out, training_gallery
+from fastcross.evaluation.trials import Trial
+from fastcross.kernels.threads import serial_blas
+from fastcross.statistics.gallery import Gallery, probe_points
+from fastcross.statistics.moments import join_labels
+from fastcross.statistics.ridge import per_view
+from fastcross.validation import (
+    Array,
+    Inputs,
+    as_rows,
+    check_choice,
+    check_count,
+    check_finite,
+    check_same_length,
+    encode_labels,
+)
+
+PROTOCOLS = ("folds", "leave-pair-out", "training-gallery")
+_MOST_IDENTITIES = {"leave-pair-out": 3_000, "training-gallery": 20_000}
+
+
+def evaluate_identification(
+    matcher: CrossMatcher, measured: Any, reference: Any, *, ids: Any = None, protocol: str = "folds",
+    cv: Any = 5, labels: Any = None, random_state: Any = 0,
+) -> Identification:  # fmt: skip
+    """Rank each pair's reference row for its measured row, under fits that never saw its identity.
+
+    Parameters
+    ----------
+    matcher : `CrossMatcher`
+        Only its parameters are used.
+    measured, reference : the pairs, as rows or stacks of images
+    ids : the identity of each pair; by default all differ
+    protocol : "folds", "leave-pair-out" or "training-gallery"
+        "folds" searches among each fold's held-out identities. "leave-pair-out" meets every other
+        identity under a fit without both, which gives a full-size gallery. "training-gallery" is
+        the thesis's protocol: it leaks, and its result carries the score of shuffled pairs.
+    cv : a count, or for "folds" a scikit-learn splitter or a list of (train, test) rows
+        Identities are dealt into this many groups in turn. Under the other two protocols,
+        whatever is "auto" is chosen without the groups of the held-out identities.
+    labels : the class of each pair, for the mean average precision
+    random_state : seeds the shuffle of "training-gallery"
+    """
+    check_choice(protocol, "protocol", PROTOCOLS)
+    rows, target = as_rows(measured, "measured"), Bridge._target(reference)[0]
+    check_same_length(measured=rows, reference=target)
+    bridge, frozen, score, one_grid = _checked(matcher)._plan(measured, reference, rows, target)
+    if frozen:
+        raise ValueError(
+            "a frozen bridge cannot be refitted without each fold: use evaluate_gallery"
+        )
+    n = rows.shape[0]
+    codes = np.arange(n) if ids is None else _by_first_row(as_ids(ids, "ids", measured=rows))
+    classes = None if labels is None else encode_labels(as_ids(labels, "labels", measured=rows))[1]
+    size = _check_size(int(codes.max()) + 1, protocol)
+    if protocol == "folds":
+        splits = _splits(cv, codes, classes)
+    else:
+        cv = check_count(cv, "cv")
+    with Inputs(measured=rows, reference=target), serial_blas():
+        y, x, hidden = in_coordinates(bridge, rows, target, one_grid)
+        y, x = (np.asarray(view, None if protocol == "folds" else np.float64) for view in (y, x))
+        check_finite(y, "measured")
+        check_finite(x, "reference")
+        study = Study(bridge, score, y, x, codes, ids is not None, one_grid, hidden)
+        if protocol == "folds":
+            tested = np.concatenate([test for _, test in splits])
+            return _collected(protocol, fold_trials(study, splits, classes), tested)
+        if protocol == "leave-pair-out":
+            return Identification(
+                protocol, leave_pair_out(study, cv), np.arange(n), np.full(n, size)
+            )
+        study = replace(study, bridge=_allowing_trivial(bridge))
+        shuffled = replace(study, measured=y[np.random.default_rng(random_state).permutation(n)])
+        real, control = (
+            Identification(protocol, training_gallery(pairs, cv), np.arange(n), np.full(n, size))
+            for pairs in (study, shuffled)
+        )
+        return replace(real, shuffled=control)
+
+
+def evaluate_gallery(
+    matcher: CrossMatcher, probes: Any, gallery: Any = None, *, ids: Any = None,
+    gallery_ids: Any = None, labels: Any = None, gallery_labels: Any = None,
+) -> Identification:  # fmt: skip
+    """Score a fitted matcher on probes and a gallery, whose identities it should not have trained on.
+
+    Parameters
+    ----------
+    probes : measured rows
+    gallery : reference rows; by default, the gallery that the matcher has enrolled
+    ids, gallery_ids : the identities of the probes and of the entries
+        Unless both are known, probe i is paired with entry i. A probe whose identity is not in
+        the gallery is a stranger: it has no rank, and counts in verification and open-set search.
+    labels, gallery_labels : classes for the mean average precision, paired in the same way
+    """
+    rows, space = _checked(matcher)._probe_rows(probes), matcher._space
+    if gallery is None:
+        if gallery_ids is not None:
+            raise ValueError(
+                "gallery_ids is given without gallery: the enrolled entries have their ids"
+            )
+        enrolled = matcher._enrolled()
+        entries, gallery_ids = enrolled.points, enrolled.ids
+    else:
+        entries = matcher._gallery_rows(gallery)
+    if ids is None and gallery_ids is None:
+        gallery_ids = np.arange(entries.shape[0])
+    ids, gallery_ids = _for_both(ids, gallery_ids, "ids", rows, entries)
+    classes = None
+    if labels is not None or gallery_labels is not None:
+        codes = encode_labels(
+            join_labels(*_for_both(labels, gallery_labels, "labels", rows, entries))
+        )[1]
+        classes = codes[: len(ids)], codes[len(ids) :]
+    with Inputs(probes=rows, gallery=entries):
+        if gallery is not None:
+            enrolled = Gallery.of(space, entries, gallery_ids)
+        trial = Trial.of(probe_points(space, rows), enrolled, ids, space.score, classes)
+    return _collected("given gallery", [trial], np.flatnonzero(trial.places >= 0))
+
+
+def _checked(matcher: Any) -> CrossMatcher:
+    if not isinstance(matcher, CrossMatcher):
+        raise ValueError(f"matcher must be a CrossMatcher, not {matcher!r}")
+    return matcher
+
+
+def _for_both(first: Any, second: Any, name: str, probes: Any, gallery: Any) -> tuple[Array, Array]:
+    """Labels of the probes and of the entries, either of which may stand for both."""
+    if (first is None or second is None) and probes.shape[0] != gallery.shape[0]:
+        raise ValueError(
+            f"probes has {probes.shape[0]} rows and gallery has {gallery.shape[0]}, so they are "
+            f"not pairs: give both {name} and gallery_{name}"
+        )
+    return (
+        as_ids(second if first is None else first, name, probes=probes),
+        as_ids(first if second is None else second, f"gallery_{name}", gallery=gallery),
+    )
+
+
+def _collected(protocol: str, trials: list[Trial], rows: Array) -> Identification:
+    ranks = np.concatenate([trial.ranks for trial in trials])
+    sizes = np.concatenate([np.full(len(trial.ranks), trial.gallery.size) for trial in trials])
+    order = np.argsort(rows, kind="stable")
+    return Identification(protocol, ranks[order], rows[order], sizes[order], None, tuple(trials))
+
+
+def _by_first_row(ids: Array) -> Array:
+    """Numbers for identities that do not depend on their names."""
+    codes = encode_labels(ids)[1]
+    return np.argsort(np.argsort(np.unique(codes, return_index=True)[1]))[codes]
+
+
+def _check_size(size: int, protocol: str) -> int:
+    if size < 4:
+        raise ValueError(f"evaluation needs at least 4 identities, but there are {size}")
+    if size > _MOST_IDENTITIES.get(protocol, size):
+        raise ValueError(
+            f"protocol={protocol!r} takes at most {_MOST_IDENTITIES[protocol]:,} identities, as its "
+            f"work grows with their square, but there are {size:,}: use protocol='folds'"
+        )
+    return size
+
+
+def _splits(cv: Any, codes: Array, classes: Array | None) -> list[tuple[Array, Array]]:
+    rows = np.arange(len(codes))
+    if hasattr(cv, "split") and not isinstance(cv, str):
+        # scikit-learn's splitters warn of groups that they do not use.
+        takes_groups = not hasattr(
+            cv, "get_metadata_routing"
+        ) or cv.get_metadata_routing().consumes("split", ["groups"])
+        given = cv.split(
+            rows[:, None], codes if classes is None else classes, codes if takes_groups else None
+        )
+    elif hasattr(cv, "__iter__") and not isinstance(cv, str):
+        given = cv
+    else:
+        most, of = (int(codes.max()) + 1) // 2, "for each fold's gallery to hold two identities"
+        if check_count(cv, "cv", most, of) < 2:
+            raise ValueError("cv must be at least 2, to leave identities to train on")
+        given = [(codes % cv != fold, codes % cv == fold) for fold in range(cv)]
+    try:
+        splits = [(rows[train], rows[test]) for train, test in given]
+    except (IndexError, TypeError) as error:
+        raise ValueError(
+            f"cv must give (train, test) rows among the {len(rows)} pairs: {error}"
+        ) from error
+    if not splits:
+        raise ValueError("cv gives no folds")
+    for fold, (train, test) in enumerate(splits):
+        shared = test[np.isin(codes[test], codes[train])]
+        if len(shared):
+            raise ValueError(
+                f"cv puts the identity of row {shared[0]} on both sides of fold {fold}: "
+                "use a count, or a splitter of groups such as GroupKFold"
+            )
+        if len(np.unique(codes[test])) < 2 or len(train) < 2:
+            raise ValueError(
+                f"fold {fold} of cv needs two identities to search among and two pairs to train on"
+            )
+    return splits
+
+
+def _allowing_trivial(bridge: Any) -> Any:
+    """The thesis keeps every component, where `CCA` refuses ridge=0. The least ridge is the same fit."""
+    if not isinstance(bridge, CCA) or any(np.any(r != 0) for r in per_view(bridge.ridge, "ridge")):
+        return bridge
+    return CCA(bridge.n_components, np.finfo(np.float64).tiny, bridge.pca)

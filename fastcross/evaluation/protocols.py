@@ -1,0 +1,249 @@
+"""The three protocols of identification, on pairs whose wide views are reduced once."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+
+from fastcross.estimators.bridges import CCA
+from fastcross.estimators.grid_bridge import GridBridge
+from fastcross.estimators.matching import choose, fit_bridge, has_auto_ridge, space_of
+from fastcross.evaluation.trials import Trial
+from fastcross.kernels.threads import cut, run_tasks
+from fastcross.progress import progress
+from fastcross.statistics.canonical_folds import CanonicalFolds
+from fastcross.statistics.gallery import Gallery, probe_points
+from fastcross.statistics.grid_folds import GridFolds
+from fastcross.statistics.ridge import as_ridge, per_view
+from fastcross.statistics.whitening import UnsolvableError
+from fastcross.validation import Array
+
+_NEAR_TIE = 1e-7  # a downdate does not decide between distances as close as this
+_BATCH_ITEMS = 2**17
+_ALL_APART = 16  # so few identities are each a group of their own
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """A matcher's parameters, and the pairs to try them on."""
+
+    bridge: Any
+    score: str
+    measured: Array
+    reference: Array
+    codes: Array  # identities, numbered from 0 in the order of their first rows
+    named: bool  # whether the user gave identities
+    one_grid: bool
+    hidden: tuple[int, int]
+
+    @property
+    def size(self) -> int:
+        return int(self.codes.max()) + 1
+
+    @property
+    def is_settled(self) -> bool:
+        return not (self.bridge is None or self.score == "auto" or has_auto_ridge(self.bridge))
+
+    def fit(self, train: Array) -> tuple[Any, str]:
+        """The bridge and the score of a literal fit on some rows."""
+        pairs, codes = (self.measured[train], self.reference[train]), self.codes[train]
+        bridge, score = choose(
+            self.bridge,
+            self.score,
+            *pairs,
+            codes if self.named else None,
+            self.one_grid,
+            self.hidden,
+        )
+        return fit_bridge(bridge, *pairs, self.hidden), score
+
+    def settled_on(self, train: Array) -> "Study":
+        """The study with each "auto" as these rows choose it."""
+        bridge, score = self.fit(train)
+        return replace(self, bridge=bridge.resolved(), score=score)
+
+    def trial(
+        self, train: Array, probes: Array, entries: Array, labels: Array | None = None
+    ) -> Trial:
+        space = space_of(*self.fit(train))
+        gallery = Gallery.of(space, self.reference[entries], self.codes[entries])
+        points = probe_points(space, self.measured[probes])
+        classes = None if labels is None else (labels[probes], labels[entries])
+        return Trial.of(points, gallery, self.codes[probes], space.score, classes)
+
+
+def _with_progress(task: Callable[[Any], Any], items: Sequence[Any], sizes: list[int]) -> list[Any]:
+    with progress(sum(sizes), "identification") as bar:
+
+        def run(place: int) -> Any:
+            result = task(items[place])
+            bar.update(sizes[place])
+            return result
+
+        return run_tasks(run, range(len(items)))
+
+
+def fold_trials(
+    study: Study, splits: list[tuple[Array, Array]], labels: Array | None
+) -> list[Trial]:
+    """Each fold chooses, fits, and searches among its own held-out identities."""
+    return _with_progress(
+        lambda split: study.trial(split[0], split[1], split[1], labels), splits, [1] * len(splits)
+    )
+
+
+def _settled(study: Study, cv: int, together: int) -> list[tuple[Study, list[Array]]]:
+    """For each choice of ``together`` groups of identities: the groups, and a study settled without them.
+
+    Choosing anew in each of n² folds would take hours, and choosing once would let the held-out
+    identities vote.
+    """
+    people = np.arange(study.size)
+    if study.is_settled:
+        return [(study, [people] * together)]
+    count = study.size if study.size <= _ALL_APART else min(cv, study.size)
+    if count <= together:
+        raise ValueError(
+            f"cv is {cv}, but must be at least {together + 1} to choose what is 'auto'"
+        )
+    choices = [
+        groups
+        for groups in combinations_with_replacement(range(count), together)
+        if len(set(groups)) == together or groups[0] + count < study.size
+    ]
+    studies = run_tasks(
+        lambda groups: study.settled_on(~np.isin(study.codes % count, groups)), choices
+    )
+    return [
+        (s, [people[g::count] for g in groups]) for s, groups in zip(studies, choices, strict=True)
+    ]
+
+
+def _canonical_folds(study: Study, count: int) -> Callable[[Array], CanonicalFolds] | None:
+    """What makes the downdates of a base set, if they suit folds of ``count`` rows."""
+    bridge, views = study.bridge, (study.measured, study.reference)
+    if type(bridge) is not CCA or study.size < len(study.codes):
+        return None
+    given = per_view(bridge.ridge, "ridge")
+    ridges = as_ridge(given[0], views[0].shape[1]), as_ridge(given[1], views[1].shape[1])
+    if not CanonicalFolds.suit(views, count, ridges, bridge._pca()):
+        return None
+    return partial(
+        CanonicalFolds,
+        views,
+        ridges=ridges,
+        pca=bridge._pca(),
+        components=bridge.n_components,
+        score=study.score,
+    )
+
+
+def _batches(count: int, items_per_fold: int) -> list[slice]:
+    return cut(count, max(_BATCH_ITEMS // items_per_fold, 8))
+
+
+def _counted(distances: Array, own: Array, doubtful: Array) -> tuple[Array, Array]:
+    """How many rivals match as well as each probe's own entry, and which folds to refit."""
+    own = own[:, :, None]
+    near = ~(np.abs(distances - own) > _NEAR_TIE * own + _NEAR_TIE**2)
+    return (distances <= own).sum(axis=2) - 1, doubtful | (near.sum(axis=2) > 1).any(axis=1)
+
+
+class _PairFolds:
+    """The folds that leave out two identities, under settled parameters."""
+
+    def __init__(self, study: Study, first: int, second: int) -> None:
+        self.study, views = study, (study.measured, study.reference)
+        self.refit(first, second)  # refuses what a literal fit refuses
+        self.canonical, self.grid = _canonical_folds(study, len(study.codes) - 2), None
+        if type(study.bridge) is GridBridge and study.size == len(study.codes):
+            ridges = per_view(study.bridge.ridge, "ridge")
+            self.grid = (
+                GridFolds(views, ridges, study.score) if GridFolds.suit(views, ridges) else None
+            )
+
+    def refit(self, first: int, second: int) -> tuple[Array, Array]:
+        """The rows of the two identities, and whether each loses to the other identity."""
+        held = (self.study.codes == first) | (self.study.codes == second)
+        rows = np.flatnonzero(held)
+        return rows, self.study.trial(~held, rows, rows).ranks - 1
+
+    def losses(self, first: int, others: Array) -> tuple[Array, Array]:
+        """As `refit`, for one identity against several."""
+        pairs = np.column_stack([np.full(len(others), first), others])
+        losses, doubtful = np.zeros(pairs.shape, np.int64), np.ones(len(pairs), bool)
+        for batch, (distances, unsure) in self._downdated(pairs):
+            losses[batch], doubtful[batch] = _counted(
+                distances, distances.diagonal(0, 1, 2), unsure
+            )
+        parts = [(pairs[~doubtful].ravel(), losses[~doubtful].ravel())]
+        parts += [self.refit(*pair) for pair in pairs[doubtful]]
+        rows, lost = map(np.concatenate, zip(*parts, strict=True))
+        return rows, lost
+
+    def _downdated(self, pairs: Array) -> list[tuple[slice, tuple[Array, Array]]]:
+        if self.grid:
+            batches = _batches(len(pairs), 6 * self.study.measured.shape[1])
+            return [(batch, self.grid.distances(pairs[batch])) for batch in batches]
+        if not self.canonical:
+            return []
+        try:
+            folds = self.canonical(np.delete(np.arange(self.study.size), pairs[0, 0]))
+        except UnsolvableError:
+            return []
+        batches = _batches(len(pairs), folds.items)
+        return [(b, folds.distances(pairs[b, 1], pairs[b], pairs[b])) for b in batches]
+
+
+def leave_pair_out(study: Study, cv: int) -> Array:
+    """Each row's rank: 1, plus the identities that match it as well under a fit without both."""
+
+    def prepare(block: tuple[Study, list[Array]]) -> list[tuple[_PairFolds, int, Array]]:
+        settled, (firsts, seconds) = block
+        same = firsts[0] == seconds[0]
+        folds = _PairFolds(settled, firsts[0], seconds[-1])
+        rivals = [(first, seconds[seconds > first] if same else seconds) for first in firsts]
+        return [(folds, first, others) for first, others in rivals if len(others)]
+
+    tasks = [task for block in run_tasks(prepare, _settled(study, cv, 2)) for task in block]
+    ranks, sizes = np.ones(len(study.codes), np.int64), [len(task[2]) for task in tasks]
+    for rows, losses in _with_progress(lambda task: task[0].losses(*task[1:]), tasks, sizes):
+        np.add.at(ranks, rows, losses)
+    return ranks
+
+
+def training_gallery(study: Study, cv: int) -> Array:
+    """Each row's rank among all the reference rows, under a fit without its own identity."""
+    n = len(study.codes)
+    ranks, everyone = np.zeros(n, np.int64), np.arange(n)
+
+    def refit(settled: Study, person: int) -> None:
+        held = study.codes == person
+        ranks[held] = settled.trial(~held, held, everyone).ranks
+
+    def rank(task: tuple[Study, CanonicalFolds | None, Array]) -> None:
+        settled, folds, people = task
+        if folds:
+            entries = np.broadcast_to(everyone, (len(people), n))
+            distances, unsure = folds.distances(people, people[:, None], entries)
+            losses, doubtful = _counted(
+                distances, distances[np.arange(len(people)), :, people], unsure
+            )
+            ranks[people], people = 1 + losses[:, 0], people[doubtful]
+        for person in people:
+            refit(settled, person)
+
+    tasks = []
+    for settled, (people,) in _settled(study, cv, 1):
+        refit(settled, people[0])  # refuses what a literal fit refuses
+        make = _canonical_folds(settled, n - 1)
+        folds = make(everyone) if make and len(people) > 1 else None
+        batches = _batches(
+            len(people) - 1, folds.items + n * len(folds.cross) if folds else _BATCH_ITEMS
+        )
+        tasks += [(settled, folds, people[1:][batch]) for batch in batches]
+    _with_progress(rank, tasks, [len(task[2]) for task in tasks])
+    return ranks

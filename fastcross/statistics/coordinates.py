@@ -1,0 +1,63 @@
+"""Wide views in few coordinates, from one Gram matrix, so that every fold's refit is small.
+
+The coordinates keep all inner products between rows of a view. A model that treats its features
+alike, fitted on some of the rows, therefore scores the others as it would in the features.
+"""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from fastcross.kernels.layout import typical_row
+from fastcross.kernels.threads import cut, run_tasks
+from fastcross.statistics.whitening import unit_scales
+from fastcross.validation import Array, Rows, check_memory, check_result
+
+_COLUMNS = 1024  # of a block; it stays in cache between its conversion and its product
+_PARTS = 8
+_SAME_ROW = 1e-14  # a squared distance, as a share of the squared lengths
+
+
+def reduce_views(views: list[Rows], together: bool) -> list[Rows]:
+    """Each view as it is if it is narrow, else in coordinates that are still no fewer than its rows.
+
+    Views that are reduced ``together`` share their axes, and so keep their common grid.
+    """
+    n = views[0].shape[0]
+    if together:
+        return np.split(_coordinates(views), 2) if views[0].shape[1] > 2 * n else views
+    return [_coordinates([view]) if view.shape[1] > n else view for view in views]
+
+
+def _coordinates(views: list[Rows]) -> Array:
+    """A pivoted Cholesky factor of the Gram matrix. Scaling keeps an outlier's error its own."""
+    gram = _gram([np.asarray(view) for view in views])
+    squares = gram.diagonal()
+    scales = unit_scales(squares)
+    factor, pivots, rank, _ = lapack.dpstrf(gram * scales * scales[:, None], lower=True)
+    coordinates = np.zeros_like(gram)
+    coordinates[pivots - 1, :rank] = np.tril(factor)[:, :rank]
+    coordinates *= np.sqrt(squares)[:, None]
+    lengths = squares + squares[:, None]
+    return coordinates[(lengths - 2 * gram <= _SAME_ROW * lengths).argmax(axis=1)]  # copies tie
+
+
+def _gram(views: list[Array]) -> Array:
+    n, width = views[0].shape
+    size = n * len(views)
+    check_memory(2 * _PARTS * size**2, "the Gram matrices", "use fewer pairs")
+
+    def over(part: slice) -> Array:
+        gram, room = np.zeros((size, size)), np.empty((len(views), n, _COLUMNS))
+        for start in range(part.start, part.stop, _COLUMNS):
+            columns = slice(start, min(start + _COLUMNS, part.stop))
+            block = room[:, :, : columns.stop - start]
+            with np.errstate(all="ignore"):
+                for view, centred in zip(views, block, strict=True):
+                    centred[:] = view[:, columns]
+                    centred -= typical_row(centred)
+                stacked = block.reshape(size, -1)
+                gram += stacked @ stacked.T
+        return gram
+
+    parts = cut(width, max(-(-width // _PARTS), _COLUMNS))
+    return check_result(np.sum(run_tasks(over, parts), axis=0))

@@ -1,0 +1,132 @@
+"""A gallery: points in the space of a score, and the identity of each."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastcross.kernels.backends import kernel
+from fastcross.kernels.ranks import own_ranks
+from fastcross.kernels.search import Found, top_k
+from fastcross.kernels.threads import SMALL_JOB, cut, run_tasks
+from fastcross.statistics.moments import join_labels
+from fastcross.statistics.scores import Space
+from fastcross.validation import Array, NotFiniteError, Rows, check_memory, encode_labels
+
+_BLOCK_ITEMS = 2**17  # a block's points are still in cache when they are stored
+_CANDIDATES = 2**22
+
+
+def fill_blocks(fill: Callable[[slice], Any], rows: Rows) -> None:
+    """Call ``fill`` on blocks of the rows, so that a memory map is never read whole."""
+    run_tasks(fill, cut(rows.shape[0], max(_BLOCK_ITEMS // rows.shape[1], 64)))
+
+
+def probe_points(space: Space, rows: Rows) -> Array:
+    check_memory(rows.shape[0] * space.width, "the projected probes", "take fewer at a time")
+    points = np.empty((rows.shape[0], space.width))
+
+    def fill(block: slice) -> None:
+        points[block] = space.probes(rows[block])
+        if not np.isfinite(np.einsum("ij,ij->", points[block], points[block])):
+            raise NotFiniteError
+
+    fill_blocks(fill, rows)
+    return points
+
+
+class Gallery:
+    """Entries that never change. A longer gallery takes over the spare room after them."""
+
+    def __init__(self, points: Array, ids: Array, room: Array | None = None) -> None:
+        self.points, self.ids, self._room = points, ids, room
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Gallery, (self.points, self.ids)
+
+    @classmethod
+    def of(cls, space: Space, rows: Rows, ids: Array, before: "Gallery | None" = None) -> "Gallery":
+        """The entries of ``before``, then those of these reference rows."""
+        start = len(before.ids) if before else 0
+        stop, room = start + len(ids), before._room if before else None
+        ids = join_labels(before.ids, ids) if before else ids.copy()
+        if room is None or len(room) < stop:
+            size = max(stop, start + start // 2)
+            check_memory(size * space.width, "the projected gallery", "keep fewer components")
+            room = np.empty((size, space.width))
+            room[:start] = before.points if before else 0
+        added = room[start:stop]
+        fill_blocks(lambda block: space.entries(rows[block], added[block]), rows)
+        if before:
+            before._room = None
+        return cls(room[:stop], ids, room)
+
+    @cached_property
+    def identities(self) -> tuple[Array, Array]:
+        """The sorted identities, and each entry's place among them."""
+        if (self.ids[1:] > self.ids[:-1]).all():
+            return self.ids, np.arange(len(self.ids))
+        names, codes = encode_labels(self.ids)
+        return names, codes.astype(np.int64)
+
+    @cached_property
+    def size(self) -> int:
+        """The number of identities."""
+        return len(self.identities[0])
+
+    def nearest_entries(self, probes: Array, k: int) -> Found:
+        n, (m, width) = len(probes), self.points.shape
+        if n > 1 or 8 * m * width > SMALL_JOB:
+            return top_k(probes, self.points, k)
+        found = np.empty((1, k)), np.empty((1, k), np.int64)  # planning would cost more than this
+        if not kernel("search.direct_search")(probes, 8, 1, self.points, 8, m, width, k, *found):
+            raise NotFiniteError
+        return found
+
+    def nearest_identities(self, probes: Array, k: int) -> Found:
+        """The best entry of each of the k nearest identities."""
+        m = len(self.ids)
+        if k == 1 or self.size == m:
+            return self.nearest_entries(probes, k)
+        distances, entries = np.empty((len(probes), k)), np.empty((len(probes), k), np.int64)
+        waiting, depth = np.arange(len(probes)), (k - 1) * min(-(-m // self.size), 4) + 1
+        while len(waiting):  # look deeper for the probes that have met too few identities
+            depth, short = min(depth, m), []
+            for block in cut(len(waiting), max(_CANDIDATES // depth, 1)):
+                rows = waiting[block]
+                near, found = self.nearest_entries(probes[rows], depth)
+                first = _first_of_each(self.identities[1][found])
+                done = first.sum(axis=1) >= k
+                first &= (first.cumsum(axis=1) <= k) & done[:, None]
+                distances[rows[done]] = near[first].reshape(-1, k)
+                entries[rows[done]] = found[first].reshape(-1, k)
+                short.append(rows[~done])
+            waiting, depth = np.concatenate(short), 4 * depth
+        return distances, entries
+
+    def places(self, ids: Array) -> Array:
+        """Each identity's place among the gallery's, or -1 for a stranger."""
+        names = self.identities[0]
+        join_labels(names[:1], ids[:1])  # refuses text beside numbers
+        places = np.minimum(np.searchsorted(names, ids), len(names) - 1)
+        return np.where(names[places] == ids, places, -1)
+
+    def ranks(self, probes: Array, places: Array) -> tuple[Array, Array]:
+        """The rank of each probe's identity, and the squared distance to its best entry."""
+        points, codes = self.points, self.identities[1]
+        if (codes[1:] < codes[:-1]).any():
+            if self.size == len(codes):  # single entries are groups in any order
+                return own_ranks(probes, points, np.arange(self.size), np.argsort(codes)[places])
+            order = np.argsort(codes)
+            points, codes = points[order], codes[order]
+        return own_ranks(probes, points, codes, places)
+
+
+def _first_of_each(codes: Array) -> Array:
+    """Where each row has a code for the first time."""
+    order = np.argsort(codes, axis=1, kind="stable")
+    changes = np.diff(np.take_along_axis(codes, order, axis=1), prepend=-1) != 0
+    first = np.empty(codes.shape, bool)
+    np.put_along_axis(first, order, changes, axis=1)
+    return first
