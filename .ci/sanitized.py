@@ -16,7 +16,8 @@ def pytest_configure():
 @pytest.hookimpl(wrapper=True)
 def pytest_generate_tests(metafunc):
     """Give the tests of both backends each instruction set in their place."""
-    if "backend" in metafunc.fixturenames:
+    chosen = (mark.args[0] for mark in metafunc.definition.iter_markers("parametrize"))
+    if "backend" in metafunc.fixturenames and not any("backend" in names for names in chosen):
         names = [f"c-{name}" for name in instruction_sets()]
         metafunc.definition.add_marker(pytest.mark.parametrize("backend", names, indirect=True))
     return (yield)

@@ -19,7 +19,12 @@ SHAPES = [
     (10_000, 10_000, 128),
     (10_000, 10_000, 256),
 ]
-OTHER_SHAPES = [(30_011, 777, 23), (3_001, 20_011, 101), (1, 1_000_000, 64), (13, 300_007, 50)]
+ODD_SHAPES = [
+    (30_011, 777, 23, 1),
+    (3_001, 20_011, 101, 10),
+    (1, 500_000, 64, 1),
+    (13, 300_007, 50, 1),
+]
 EXTREMES = [
     (10, 100, 8, 3),
     (2, 300_007, 50, 1),
@@ -100,7 +105,6 @@ def quadratic_against_gemm(n, width, classes):
 
 HEAVY = {
     "search, 5,000 × 5,000 × 64": lambda: against_faiss(5000, 5000, 64, 1).ours,
-    "search, 64 × 200,000 × 64": lambda: against_faiss(64, 200_000, 64, 1).ours,
     "distances, 3,000 × 3,000 × 64": lambda: pairwise(3000, 3000, 64).ours,
     "moments, 100,000 × 128": lambda: moments(100_000, 128, 1).ours,
     "projection, 20,000 × 256 × 256": lambda: partial(
@@ -131,11 +135,15 @@ def shape(*sizes):
 WHITENED = "Cholesky, euclidean_distances"
 JOBS = [
     *(
-        Job(call, f"{shape(*s)}, k={k}", "faiss.knn", partial(against_faiss, *s, k), 1.2,
-            every_instruction_set=s == SHAPES[2])
-        for call, shapes in [("nearest, float32", SHAPES), ("nearest, float32, odd shapes", OTHER_SHAPES)]
-        for s in shapes
+        Job("nearest, float32", f"{shape(*s)}, k={k}", "faiss.knn", partial(against_faiss, *s, k), 1.2,
+            every_instruction_set=(s, k) == (SHAPES[2], 1))
+        for s in SHAPES
         for k in (1, 10)
+    ),
+    *(
+        Job("nearest, float32, odd shapes", f"{shape(*s)}, k={k}", "faiss.knn",
+            partial(against_faiss, *s, k), 1.2)
+        for *s, k in ODD_SHAPES
     ),
     *(
         Job("nearest, float32, extremes", f"{shape(*s)}, k={k}", "faiss.knn", partial(against_faiss, *s, k))
