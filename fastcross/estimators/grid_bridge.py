@@ -117,7 +117,7 @@ class GridBridge(RegressorMixin, Estimator):
         """The estimated reference rows."""
         rows, grid = self._rows(measured), self._solution
         check_images(measured, "measured", self._images, "the fitted view")
-        estimates = self._apply(lambda slab: check_result(grid.estimate(slab)) + grid.origin, rows)
+        estimates = self._apply(lambda slab: check_result(grid.predict(slab)), rows)
         return estimates[:, 0] if self._flat else estimates
 
     def __sklearn_tags__(self) -> Tags:

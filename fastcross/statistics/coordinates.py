@@ -12,7 +12,8 @@ from fastcross.kernels.threads import cut, run_tasks
 from fastcross.statistics.whitening import unit_scales
 from fastcross.validation import Array, Rows, check_memory, check_result
 
-_COLUMNS = 1024  # of a block; it stays in cache between its conversion and its product
+# Of a block, which stays in cache. So many products of bytes less 128 sum exactly in float32.
+_COLUMNS = 1024
 _PARTS = 8
 _SAME_ROW = 1e-14  # a squared distance, as a share of the squared lengths
 
@@ -42,22 +43,29 @@ def _coordinates(views: list[Rows]) -> Array:
 
 
 def _gram(views: list[Array]) -> Array:
+    """Of the rows of all the views, each about an origin of its own that no outlier can drag."""
     n, width = views[0].shape
-    size = n * len(views)
+    size, pixels = n * len(views), all(view.dtype == np.uint8 for view in views)
     check_memory(2 * _PARTS * size**2, "the Gram matrices", "use fewer pairs")
 
     def over(part: slice) -> Array:
-        gram, room = np.zeros((size, size)), np.empty((len(views), n, _COLUMNS))
+        gram = np.zeros((size, size))
+        room = np.empty((len(views), n, _COLUMNS), np.float32 if pixels else np.float64)
         for start in range(part.start, part.stop, _COLUMNS):
             columns = slice(start, min(start + _COLUMNS, part.stop))
             block = room[:, :, : columns.stop - start]
             with np.errstate(all="ignore"):
                 for view, centred in zip(views, block, strict=True):
                     centred[:] = view[:, columns]
-                    centred -= typical_row(centred)
+                    centred -= 128 if pixels else typical_row(centred)
                 stacked = block.reshape(size, -1)
                 gram += stacked @ stacked.T
         return gram
 
     parts = cut(width, max(-(-width // _PARTS), _COLUMNS))
-    return check_result(np.sum(run_tasks(over, parts), axis=0))
+    gram = check_result(np.sum(run_tasks(over, parts), axis=0))
+    if pixels:  # whole numbers, so the origin moves to each view's first row without rounding
+        firsts = np.arange(size) // n * n
+        gram -= gram[firsts]
+        gram -= gram[:, firsts]
+    return gram

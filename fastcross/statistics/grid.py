@@ -6,6 +6,7 @@ regression of d on y, and the ridged covariance of d says which differences to o
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,15 @@ class Grid:
     origin: Array  # μx
     estimate: Map  # y to x̂ - μx
     whiten: Map  # of centred reference rows
+
+    @cached_property
+    def _whole(self) -> Projection | None:
+        if not isinstance(self.estimate, Projection):
+            return None
+        return Projection(self.estimate.origin, self.estimate.matrix, self.origin)
+
+    def predict(self, rows: Rows) -> Array:
+        return self._whole(rows) if self._whole else self.estimate(rows) + self.origin
 
     @classmethod
     def solve(cls, measured: Rows, reference: Rows, ridges: tuple[Any, Any]) -> "Grid":
