@@ -21,9 +21,9 @@ from fastcross.statistics.whitening import UnsolvableError
 from fastcross.validation import Array, Rows, check_count
 
 AnyBridge = CCA | LMMSE | GridBridge
+Candidate = tuple[int, float, str]  # the place of a bridge, a share of its ridge, and a score
 
 # The ridge that predicts best blurs the detail that tells identities apart, so less is tried too.
-# Here and among bridges and scores, the earlier candidate wins a tie.
 _RIDGE_SHARES = (0.1, 0.01, 1.0)
 _FOLDS = 3
 _FEWEST_IDENTITIES = 9
@@ -80,7 +80,7 @@ def choose(
     bridge: Any, score: str, measured: Rows, reference: Rows, codes: Array | None, one_grid: bool,
     hidden: tuple[int, int] = (0, 0),
 ) -> tuple[Any, str]:  # fmt: skip
-    """The unfitted bridge and the score that give held-out pairs the lowest mean log rank."""
+    """The unfitted bridge and the score that rank held-out pairs best."""
     if bridge is not None and score != "auto" and not _tunes_ridge(bridge):
         return bridge, score
     n = measured.shape[0]
@@ -90,22 +90,29 @@ def choose(
         bridge, np.asarray(measured[rows]), np.asarray(reference[rows]), one_grid
     )
     hidden = hidden[0] + more[0], hidden[1] + more[1]
-    bridges = [bridge] if bridge is not None else [GridBridge(), CCA()][not one_grid :]
+    on_grid = [GridBridge(), GridBridge(np.inf)] if one_grid else []
+    bridges = [*on_grid, CCA()] if bridge is None else [bridge]
     with serial_blas():
         groups = _groups(x, None if codes is None else codes[rows])
         losses = _validate(bridges, score, y, x, groups, hidden)
-        first = (
-            len(bridges) - 1,
-            _RIDGE_SHARES[0],
-            score if score != "auto" else default_scores(bridges[-1])[0],
-        )
-        place, share, score = min(losses, key=losses.__getitem__, default=first)
+        usual = default_scores(bridges[-1])[0] if score == "auto" else score
+        place, share, score = _winner(losses) if losses else (-1, _RIDGE_SHARES[0], usual)
         bridge = bridges[place]
         if not _tunes_ridge(bridge):
             return bridge, score
         pairs = Sample.of([y, x] if len(y) == n else [measured, reference])
         ridges = _shared_out(bridge, _views(bridge, replace(pairs, hidden=hidden)), share)
     return CCA(bridge.n_components, ridges, bridge.pca), score
+
+
+def _winner(losses: dict[Candidate, Array]) -> Candidate:
+    """The earliest candidate within one standard error of the best, so that luck decides less."""
+    best = min(losses.values(), key=lambda loss: round(loss.sum(), 9))
+    return next(
+        candidate
+        for candidate, loss in losses.items()
+        if (loss - best).sum() <= np.linalg.norm(loss - best) + 1e-9
+    )
 
 
 def _tunes_ridge(bridge: Any) -> bool:
@@ -133,12 +140,12 @@ def _groups(reference: Array, codes: Array | None) -> Array:
 
 def _validate(
     bridges: list[Any], score: str, y: Array, x: Array, groups: Array, hidden: tuple[int, int]
-) -> dict[tuple[int, float, str], float]:
-    """The loss of each (place of the bridge, share of its ridge, score) that every fold can fit."""
+) -> dict[Candidate, Array]:
+    """The log ranks of held-out pairs, under each candidate that every fold can fit."""
     if groups.max() + 1 < _FEWEST_IDENTITIES:
         return {}
 
-    def run(task: tuple[int, int]) -> dict[tuple[int, float, str], float]:
+    def run(task: tuple[int, int]) -> dict[Candidate, Array]:
         place, fold = task
         held = groups % _FOLDS == fold
         tested = np.flatnonzero(held)
@@ -151,17 +158,17 @@ def _validate(
             for share, space in _spaces(bridges[place], scores, y[~held], x[~held], hidden):
                 entries = space.entries(x[tested], np.empty((len(tested), space.width)))
                 ranks = own_ranks(probe_points(space, y[tested]), entries, own, own)[0]
-                losses[place, share, space.score] = float(np.log(np.sort(ranks)).sum())
+                losses[place, share, space.score] = np.log(ranks)
         except UnsolvableError:
             return {}
         return losses
 
     folds = min(-(-_ENOUGH_PROBES * _FOLDS // len(y)), _FOLDS)
-    losses: dict[tuple[int, float, str], list[float]] = {}
+    losses: dict[Candidate, list[Array]] = {}
     for found in run_tasks(run, [(p, f) for p in range(len(bridges)) for f in range(folds)]):
         for candidate, loss in found.items():
             losses.setdefault(candidate, []).append(loss)
-    return {key: round(sum(parts), 9) for key, parts in losses.items() if len(parts) == folds}
+    return {key: np.concatenate(parts) for key, parts in losses.items() if len(parts) == folds}
 
 
 def _spaces(

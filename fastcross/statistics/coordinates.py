@@ -14,7 +14,6 @@ from fastcross.validation import Array, Rows, check_memory, check_result
 
 # Of a block, which stays in cache. So many products of bytes less 128 sum exactly in float32.
 _COLUMNS = 1024
-_PARTS = 8
 _SAME_ROW = 1e-14  # a squared distance, as a share of the squared lengths
 
 
@@ -46,7 +45,7 @@ def _gram(views: list[Array]) -> Array:
     """Of the rows of all the views, each about an origin of its own that no outlier can drag."""
     n, width = views[0].shape
     size, pixels = n * len(views), all(view.dtype == np.uint8 for view in views)
-    check_memory(2 * _PARTS * size**2, "the Gram matrices", "use fewer pairs")
+    check_memory(6 * size**2, "the Gram matrices", "use fewer pairs")
 
     def over(part: slice) -> Array:
         gram = np.zeros((size, size))
@@ -62,7 +61,7 @@ def _gram(views: list[Array]) -> Array:
                 gram += stacked @ stacked.T
         return gram
 
-    parts = cut(width, max(-(-width // _PARTS), _COLUMNS))
+    parts = cut(width, max(-(-width // (8 if size < 1000 else 2)), _COLUMNS))
     gram = check_result(np.sum(run_tasks(over, parts), axis=0))
     if pixels:  # whole numbers, so the origin moves to each view's first row without rounding
         firsts = np.arange(size) // n * n
