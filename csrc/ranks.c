@@ -10,9 +10,9 @@ KERNEL int64_t unit_rows(const double *rows, int64_t n, int64_t width, double bl
     for (int64_t i = 0; i < n; i++, rows += width, out += width + 1) {
         for (int64_t j = 0; j < width; j++) out[j] = 0;
         double squares = squared_distance(rows, 8, 0, out, 8, 0, width);
-        double scale = squares > 0 ? 1 / sqrt(squares) : 0;
+        double length = squares > 0 ? sqrt(squares) : 1;
         finite &= squares < INFINITY;
-        for (int64_t j = 0; j < width; j++) out[j] = rows[j] * scale;
+        for (int64_t j = 0; j < width; j++) out[j] = rows[j] / length; /* one feature gives exactly 1 */
         out[width] = squares > 0 ? 0 : blank;
     }
     return finite;

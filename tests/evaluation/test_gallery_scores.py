@@ -84,6 +84,12 @@ def test_equal_scores_are_the_worst_case(backend, rng, bridge, score):
     assert result.open_set.true_accepts(1) == 0
 
 
+def test_cosines_of_one_component_tie_exactly(every_kernel, rng):
+    y, x = naive.pairs(rng, 200, 5, 4, noise=0.1)
+    matcher = CrossMatcher(CCA(1), "cosine").fit(y, x)
+    assert len(np.unique(evaluate_gallery(matcher, y, x).ranks)) <= 3  # either half, or all
+
+
 def test_folds_pool_their_scores(rng):
     y, x = naive.pairs(rng, 60, 6, 5)
     matcher, labels = CrossMatcher(CCA(ridge=1.0), "cosine"), rng.integers(3, size=60)

@@ -47,10 +47,10 @@ def unit_rows(rows: Doubles, n: int, width: int, blank: float, out: Doubles) -> 
         for j in range(width):
             unit[j] = 0.0
         squares = between(row, 0, unit, 0, width)
-        scale = 1 / sqrt(squares) if squares > 0 else 0.0
+        length = sqrt(squares) if squares > 0 else 1.0
         finite &= squares < inf
         for j in range(width):
-            unit[j] = row[j] * scale
+            unit[j] = row[j] / length  # one feature gives exactly 1
         unit[width] = 0.0 if squares > 0 else blank
     return finite
 
