@@ -8,10 +8,15 @@ from .estimators.grid_bridge import GridBridge as GridBridge
 from .estimators.lvq import LVQClassifier as LVQClassifier
 from .estimators.matcher import CrossMatcher as CrossMatcher
 from .estimators.neighbors import NeighborsClassifier as NeighborsClassifier
+from .evaluation.curves import error_curves as error_curves
 from .evaluation.estimate_moments import estimate_moments as estimate_moments
 from .evaluation.forecast import forecast as forecast
 from .evaluation.identification import evaluate_gallery as evaluate_gallery
 from .evaluation.identification import evaluate_identification as evaluate_identification
+from .evaluation.leave_out import leave_one_out as leave_one_out
+from .evaluation.leave_out import leave_out as leave_out
+from .evaluation.permutation import permutation_test as permutation_test
+from .evaluation.tuning import LeaveOneOutSearch as LeaveOneOutSearch
 from .images import align_face as align_face
 from .images import downsample as downsample
 from .kernels.backends import backend_info as backend_info

@@ -12,6 +12,7 @@ from fastcross.kernels.threads import blas_for
 from fastcross.statistics.bridges import Canonical, Regression
 from fastcross.statistics.ridge import as_ridge, per_view
 from fastcross.statistics.sample import Sample
+from fastcross.statistics.significance import Significance
 from fastcross.statistics.views import split_views
 from fastcross.statistics.whitening import UnsolvableError
 from fastcross.validation import (
@@ -179,6 +180,11 @@ class CCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bridge):
 
     def _choices(self) -> dict[str, Any]:
         return {"ridge": self.ridge_}
+
+    def significance(self) -> Significance:
+        """Wilks' tests of the correlations that the pairs have without a ridge, after any PCA."""
+        self._check_fitted()
+        return Significance.of(self._solution)
 
     def transform(self, measured: Any, y: Any = None) -> Array:
         """The measured view's variates v. Their variance is 1 at ``ridge=0``."""

@@ -240,6 +240,7 @@ class CrossClassifier(Classifier):
             if hasattr(self, "feature_names_in_"):
                 bridge.feature_names_in_ = self.feature_names_in_
         self.bridge_, self.rule_, self.space_ = bridge, plan.rule, plan.space
+        self._classes = classes if isinstance(classes, Sample) else None
         solution = bridge._solution
         self._front = Chain(solution.to_estimated_u()) if plan.canonical else bridge._estimate
         to_space = Chain(solution.to_u) if plan.canonical else Chain()
@@ -273,7 +274,7 @@ class CrossClassifier(Classifier):
                 if plan.canonical or isinstance(classifier, Classifier)
                 else self.bridge_._reference_names
             )
-            return classifier.fit(_framed(rows, names), labels)
+            return classifier.fit(framed(rows, names), labels)
         if to_space.steps:
             classes = classes.mapped(to_space, classifier._form)
             if not plan.canonical:
@@ -319,7 +320,7 @@ class CrossClassifier(Classifier):
 
     def _for_other_library(self, rows: Rows) -> Any:
         names = getattr(self.classifier_, "feature_names_in_", None)
-        return _framed(check_result(self._front(rows)), names)
+        return framed(check_result(self._front(rows)), names)
 
     def _best(self, rows: Rows) -> Array:
         if self._discriminant:
@@ -350,7 +351,7 @@ class CrossClassifier(Classifier):
         return super().predict_proba(measured)
 
 
-def _framed(rows: Array, names: Any) -> Any:
+def framed(rows: Array, names: Any) -> Any:
     """Rows for another library's classifier, which may pick its columns by name."""
     if names is None:
         return rows

@@ -17,6 +17,7 @@ from fastcross.statistics.views import View, split_views, with_view_ridge
 from fastcross.validation import Array, check_memory
 
 _NO_CORRELATION = 1e-12
+_SLIGHT_CORRELATION = 1e-3
 # A ridge on H moves class signal into R, so the channel wants less than prediction does.
 _GAIN_RIDGE_SHARE = 0.5
 
@@ -74,6 +75,8 @@ class Canonical(Regression):
             full_matrices=False,
             check_finite=False,
         )
+        if correlations[:components][-1] < _SLIGHT_CORRELATION:  # a ridge can hide a low rank
+            components = min(components or len(correlations), measured.rank(), reference.rank())
         correlations, unit = np.minimum(correlations[:components], 1), np.sqrt(measured.count - 1)
         b = measured.whitener @ left[:, :components] * unit
         a = reference.whitener @ right[:components].T * unit
@@ -99,6 +102,10 @@ class Canonical(Regression):
     def to_estimated_u(self) -> Projection:
         return Projection(self.to_v.origin, self.to_v.matrix * self.correlations)
 
+    def classes_in_u(self, model: ClassModel, model_is_of_u: bool) -> tuple[Array, Array]:
+        size = len(self.correlations)
+        return model.along(Projection(np.zeros(size), np.eye(size)) if model_is_of_u else self.to_u)
+
     def channel(self, model: ClassModel, model_is_of_u: bool) -> tuple[Array, Array]:
         """The classes as seen in v = ρu + noise of variance 1 - ρ²: their means and covariances.
 
@@ -106,15 +113,14 @@ class Canonical(Regression):
         directions of y that v leaves out are the same for every class.
         """
         rho = self.correlations
-        same = Projection(np.zeros(len(rho)), np.eye(len(rho)))
-        means, covariances = model.along(same if model_is_of_u else self.to_u)
+        means, covariances = self.classes_in_u(model, model_is_of_u)
         return means * rho, covariances * np.outer(rho, rho) + np.diag(1 - rho**2)
 
     def channel_discriminant(self, model: ClassModel, model_is_of_u: bool) -> Discriminant:
         means, covariances = self.channel(model, model_is_of_u)
         front = Chain(self.to_v)
         return gaussian_discriminant(
-            means, covariances, model.log_priors, model.labels, front, model.pooled
+            means, covariances, model.log_priors, model.labels, front, model.ridged
         )
 
 

@@ -2,8 +2,8 @@
 
 import numbers
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -98,41 +98,49 @@ class ClassModel:
         scatter = inside.T @ self.moments.scatter @ inside + ridge
         return projection(self.means), scatter / self.divisors[:, None, None]
 
-    def discriminant(self) -> Discriminant:
-        if self.spherical:
-            return Discriminant(
-                Chain(), SharedForms(self.means, float(self.ridge), self.log_priors)
-            )
-        span, means, offsets = self.span, self.moments.means, self.log_priors
+    @property
+    def ridged(self) -> bool:
+        return bool(np.any(self.ridge))
+
+    def in_support(self) -> "Supported":
+        """The classes in coordinates for the directions in which the data, or its ridge, varies."""
+        span, means, width = self.span, self.moments.means, self.moments.width
         ridge = 1.0 if span and span.units is not None else self.ridge
-        scatter, steps = with_ridge(self.moments.scatter, ridge), []
-        if not np.all(ridge):  # keep the directions in which the data varies at all
+        scatter, steps, remainder = with_ridge(self.moments.scatter, ridge), [], None
+        if span:
+            unit = np.sqrt(ridge) or 1.0  # the remainder has a ridge of 1
+            steps.append(Projection(span.origin, span.weights(np.eye(width) / unit)))
+            means, scatter = means / unit, scatter / unit**2
+            if ridge and not self.pooled:
+                outside = self.features - width
+                remainder = Remainder(span.origin, 1 / np.sqrt(self.ridge), outside, self.divisors)
+        if not np.all(ridge):
             total = self.moments.total()
             support = whitener(with_ridge(total.scatter[0], ridge))
             if not support.size:
                 raise UnsolvableError(f"no feature varies among the {total.count} sample(s)")
-            if support.shape[1] < len(support):
-                steps = [Projection(total.means[0], support)]
-                means, scatter = steps[0](means), support.T @ scatter @ support
-        outside = 0 if self.pooled or not np.all(ridge) else self.features - self.moments.width
-        if outside:
-            offsets = offsets + outside / 2 * np.log(self.divisors)
-        remainder = None
-        if span and outside:
-            # Work in coordinates in which the ridge is 1, as the remainder does.
-            inside = span.weights(np.eye(self.moments.width) / np.sqrt(ridge))
-            scales = 1 / np.sqrt(self.ridge)
-            remainder = Remainder(
-                span.origin, scales, Projection(span.origin, inside), self.divisors
-            )
-            means, scatter = means / np.sqrt(ridge), scatter / ridge
-        elif span:
-            steps.insert(0, Projection(span.origin, span.weights(np.eye(self.moments.width))))
+            if support.shape[1] < width:
+                steps.append(Projection(total.means[0], support))
+                means, scatter = steps[-1](means), support.T @ scatter @ support
         scatter /= self.divisors[:, None, None]
+        return Supported(Chain(*steps), means, scatter, remainder)
+
+    def discriminant(self) -> Discriminant:
+        if self.spherical:
+            forms = SharedForms(self.means, float(self.ridge), self.log_priors)
+            return Discriminant(Chain(), forms)
+        front, means, covariances, remainder = self.in_support()
         found = gaussian_discriminant(
-            means, scatter, offsets, self.labels, Chain(*steps), self.pooled
+            means, covariances, self.log_priors, self.labels, front, self.ridged
         )
-        return Discriminant(found.front, found.forms, remainder)
+        return replace(found, remainder=remainder)
+
+
+class Supported(NamedTuple):
+    front: Chain
+    means: Array
+    covariances: Array
+    remainder: Remainder | None
 
 
 def scatter_divisors(freedom: Array, ridge_rows: float) -> Array:

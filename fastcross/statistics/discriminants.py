@@ -11,7 +11,7 @@ from fastcross.kernels.distances import distance_matrix
 from fastcross.kernels.layout import typical_row
 from fastcross.kernels.projection import Chain, Projection
 from fastcross.kernels.quadratic import QuadraticForms
-from fastcross.statistics.whitening import UnsolvableError, inverse_factor
+from fastcross.statistics.whitening import LEAST_RIDGE, UnsolvableError, inverse_factor
 from fastcross.validation import Array, Rows
 
 
@@ -38,8 +38,18 @@ class Remainder:
 
     origin: Array
     scales: float | Array  # make the ridge 1
-    span: Projection  # to coordinates in which the ridge is 1
+    features: int
     divisors: Array
+
+    def scores(self, rows: Rows, inside: Array, divisors: Array | None = None) -> Array:
+        """What that part adds to each class's score, given the coordinates of the rest."""
+        divisors = self.divisors if divisors is None else divisors
+        whole = (np.asarray(rows) - self.origin) * self.scales
+        outside = np.vecdot(whole, whole) - np.vecdot(inside, inside)
+        least = self.divisors.min()
+        return (
+            self.features * np.log(divisors / least) - outside[:, None] * (divisors - least)
+        ) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,14 +61,9 @@ class Discriminant:
     remainder: Remainder | None = None
 
     def scores(self, rows: Rows) -> Array:
-        if not self.remainder:
-            return self.forms.scores(self.front(rows))
-        rest = self.remainder
-        inside = rest.span(rows)
-        scores = self.forms.scores(self.front(inside))
-        whole = (np.asarray(rows) - rest.origin) * rest.scales
-        outside = np.einsum("ij,ij->i", whole, whole) - np.einsum("ij,ij->i", inside, inside)
-        return scores - np.outer(outside / 2, rest.divisors - rest.divisors.min())
+        inside = self.front(rows)
+        scores = self.forms.scores(inside)
+        return scores + self.remainder.scores(rows, inside) if self.remainder else scores
 
     def best(self, rows: Rows) -> Array:
         if self.remainder:
@@ -67,12 +72,19 @@ class Discriminant:
 
 
 def gaussian_discriminant(
-    means: Array, covariances: Array, offsets: Array, labels: Array, front: Chain, pooled: bool
+    means: Array, covariances: Array, offsets: Array, labels: Array, front: Chain, ridged: bool
 ) -> Discriminant:
-    """The discriminant of classes with a covariance each, or with one ``pooled`` for all."""
+    """The discriminant of classes with a covariance each, or with one for all.
+
+    A ``ridged`` covariance is singular only when a giant row has rounded its ridge away; it then
+    gets the least ridge that float64 can hold.
+    """
+    pooled = len(covariances) < len(means)
     factors = []
     for label, covariance in zip(labels.tolist(), covariances, strict=not pooled):
         factor = inverse_factor(covariance)
+        if factor is None and ridged:
+            factor = inverse_factor(covariance + np.diag(covariance.diagonal()) * LEAST_RIDGE)
         if factor is None:
             whose = "the pooled covariance" if pooled else f"the covariance of class {label!r}"
             raise UnsolvableError(
@@ -93,7 +105,7 @@ def gaussian_discriminant(
 
 def probabilities(scores: Array) -> Array:
     """The softmax of each row, in place."""
-    scores -= scores.max(axis=1, keepdims=True)
+    scores -= scores.max(axis=-1, keepdims=True)
     np.exp(scores, out=scores)
-    scores /= scores.sum(axis=1, keepdims=True)
+    scores /= scores.sum(axis=-1, keepdims=True)
     return scores

@@ -15,7 +15,7 @@ from fastcross.validation import Array
 Ridge = float | Array
 Requested = Ridge | Literal["auto"]
 
-_MULTIPLES = np.logspace(-12, 3, 121)[:, None]  # of the mean eigenvalue
+_MULTIPLES = np.logspace(-12, 2, 113)[:, None]  # of the mean eigenvalue
 # Generalised cross-validation undersmooths near interpolation; Kim and Gu (2004) advise this weight.
 _FREEDOM_WEIGHT = 1.4
 _MOST_SHRINKAGE = 0.99

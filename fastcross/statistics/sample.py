@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from fastcross.statistics.span import Span
 from fastcross.validation import Array, NotFiniteError, Rows
 
 _ROUNDING = 4 * np.finfo(np.float64).eps
+_LEAST_KEPT = 1e-2  # of a feature's scatter, or a subtraction has cancelled too much
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,19 +57,44 @@ class Sample:
     def count(self) -> int:
         return len(self.views[0]) if self.moments is None else self.moments.count
 
-    def _as_moments(self) -> Moments:
+    def as_moments(self) -> Moments:
         return self.moments or Moments.of_views(list(self.views), self.labels, self.form)
 
     def __add__(self, other: "Sample") -> "Sample":
         if self.moments or other.moments:
             return replace(
-                self, moments=self._as_moments() + other._as_moments(), views=(), labels=None
+                self, moments=self.as_moments() + other.as_moments(), views=(), labels=None
             )
         views = [np.concatenate(pair) for pair in zip(self.views, other.views, strict=True)]
         labels = None
         if self.labels is not None and other.labels is not None:
             labels = join_labels(self.labels, other.labels)
         return Sample.of(views, labels, self.form, self.widest)
+
+    def without(
+        self, views: Sequence[Rows], labels: Array | None, ridge: Any = 0.0
+    ) -> "Sample | None":
+        """The sample less some of its rows, or None if subtracting them would lose accuracy."""
+        if self.moments is None or self.count - views[0].shape[0] <= self.widest:
+            return None
+        before, after = (
+            self.moments,
+            self.moments - Moments.of_views(list(views), labels, self.form),
+        )
+        checks = [(before.total().squares, after.total().squares)]
+        if self.form != "pooled" and before.labels is not None and after.labels is not None:
+            varying = after.counts > 1
+            checks.append(
+                (
+                    before.squares[np.isin(before.labels, after.labels[varying])],
+                    after.squares[varying],
+                )
+            )
+        else:
+            checks.append((before.squares, after.squares))
+        if any((left + ridge < _LEAST_KEPT * whole).any() for whole, left in checks):
+            return None
+        return replace(self, moments=after)
 
     def mapped(self, chain: Chain, form: Form) -> "Sample":
         """The sample of ``chain(rows)``, for a single view."""

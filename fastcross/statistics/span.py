@@ -31,6 +31,10 @@ class Span:
         self.coordinates: Array = vectors * np.sqrt(self.squares)
         self._coefficients = vectors / np.sqrt(self.squares)
 
+    @property
+    def varying(self) -> Array:
+        return self._centred.any(axis=0)
+
     def _lift(self, vectors: Array) -> Array:
         return self._centred.T @ (self._coefficients @ vectors)
 

@@ -47,7 +47,7 @@ class View:
     def ridged(self) -> Array:
         """The scatter of what is kept, with the ridge."""
         if self.axes is None:
-            scaled = self.span is not None and self.span.units is not None
+            scaled = self.span is not None and self.span.units is not None and np.any(self.ridge)
             return with_ridge(self.scatter, 1.0 if scaled else self.ridge)
         scatter = self.axes.T @ self.scatter @ self.axes
         if not isinstance(self.ridge, np.ndarray):
@@ -60,6 +60,10 @@ class View:
         """W, (coordinates, rank), which takes the ridged scatter to 1."""
         matrix = whitener(self.ridged)
         return matrix if self.axes is None else self.axes @ matrix
+
+    def rank(self) -> int:
+        """The rank of what is kept, without the ridge."""
+        return (whitener(self.scatter) if self.axes is None else self.axes).shape[1]
 
     def loadings(self, weights: Array) -> Array:
         """The ridged scatter times columns of weights: the way back from what they measure."""
@@ -106,7 +110,7 @@ def split_views(
             raise UnsolvableError(f"no feature of {name} varies among the {pairs.count} sample(s)")
         axes = None
         if wanted is not None:
-            values, axes = (span.squares, np.eye(len(scatter))) if span else spectrum(scatter)
+            values, axes = principal_axes(scatter, span)
             width += pairs.hidden[name == "reference"]
             axes = axes[:, : kept_components(wanted, values, scatter.trace(), width, name)]
         origin = span.origin if span else moments.means[0, part]
@@ -120,15 +124,26 @@ def split_views(
     )
 
 
-def kept_components(wanted: Any, values: Array, trace: float, width: int, name: str) -> int:
-    """How many of the falling eigenvalues ``pca`` keeps: a count, or a share of the variance."""
+def principal_axes(scatter: Array, span: Span | None) -> tuple[Array, Array]:
+    return (span.squares, np.eye(len(scatter))) if span else spectrum(scatter)
+
+
+def wanted_variance(wanted: Any, trace: Any) -> Any:
+    """How much of a scatter's trace ``pca`` asks for, or None if it is a count."""
     if isinstance(wanted, numbers.Integral):
-        return min(check_count(wanted, "pca", width, f"the features of {name}"), len(values))
+        return None
     if not isinstance(wanted, numbers.Real) or not 0 < float(wanted) <= 1:
         raise ValueError(
             f"pca must be a count, or a share of the variance in (0, 1], not {wanted!r}"
         )
-    needed = float(wanted) * trace * (1 - 1e-12)
+    return float(wanted) * trace * (1 - 1e-12)
+
+
+def kept_components(wanted: Any, values: Array, trace: float, width: int, name: str) -> int:
+    """How many of the falling eigenvalues ``pca`` keeps: a count, or a share of the variance."""
+    needed = wanted_variance(wanted, trace)
+    if needed is None:
+        return min(check_count(wanted, "pca", width, f"the features of {name}"), len(values))
     return min(int(np.searchsorted(values.cumsum(), needed)) + 1, len(values))
 
 

@@ -15,6 +15,7 @@ NOISE = 1e-13
 # A feature's variance over what remains of it given the others: its variance inflation.
 SINGULAR_INFLATION = 1e13
 SAFE_INFLATION = 1e8
+LEAST_RIDGE = 1e-11  # of the diagonal
 
 
 class UnsolvableError(ValueError):

@@ -1,0 +1,34 @@
+"""Running folds: rank-one blocks on the threads, then the folds that those leave, one at a time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastcross.evaluation.rank_one.scorers import Held, Scorer
+from fastcross.kernels.settings import options
+from fastcross.kernels.threads import cut, run_tasks, serial_blas
+from fastcross.validation import Array
+
+_BLOCK_ITEMS = 2**20
+_MOST_FOLDS = 4096
+
+
+def run_rank_one(
+    scorer: Scorer, count: int, consume: Callable[[slice, Held], None], bar: Any
+) -> Array:
+    """Give every block's results to ``consume``, and return the rows whose folds are not certain."""
+    size = min(max(_BLOCK_ITEMS // scorer.items, 1), _MOST_FOLDS)
+    blocks = -(-count // size)
+    if count * scorer.items > _BLOCK_ITEMS // 16:
+        blocks += blocks % 2
+
+    def run(rows: slice) -> Array:
+        with np.errstate(all="ignore"):  # folds that cancel are not certain, whatever they yield
+            held = scorer.score(rows)
+        consume(rows, held)
+        bar.update(np.count_nonzero(held.certain))
+        return rows.start + np.flatnonzero(~held.certain)
+
+    with serial_blas(), options(threads=scorer.threads):
+        return np.concatenate(run_tasks(run, cut(count, -(-count // blocks))))

@@ -1,0 +1,92 @@
+"""Gaussian classes that each lose a row, seen through a projection of each fold's own.
+
+The scores of the first j components come with those of all, so a curve costs no more than its end.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from fastcross.evaluation.rank_one import LEAST_KEPT
+from fastcross.evaluation.rank_one.bridges import along
+from fastcross.evaluation.rank_one.classes import Counts, Scored
+from fastcross.kernels.cholesky import factor_and_solve
+from fastcross.statistics.ridge import Ridge
+from fastcross.validation import Array
+
+_LEAST_PIVOT = 1e-9  # of the diagonal
+
+
+class ProjectedFolds:
+    """``means`` and ``scatter`` are in base coordinates; ``ridge`` is added after the projection."""
+
+    def __init__(self, counts: Counts, means: Array, scatter: Array, ridge: Ridge) -> None:
+        self.counts, self.means, self.scatter, self.ridge = counts, means, scatter, ridge
+
+    def scores(
+        self, weights: Array, points: Array, sources: Array, codes: Array, sizes: Sequence[int],
+        noise: Array | float = 0.0,
+    ) -> Scored:  # fmt: skip
+        """Scores, (sizes, folds, classes), on the first few components, for each of ``sizes``.
+
+        ``weights`` is (folds, base, components). ``points`` are in components, for all sizes or for
+        each; ``sources`` are the left-out rows in the base. ``noise`` adds to each component's variance.
+        """
+        counts, each = self.counts, np.arange(len(codes))
+        last = np.minimum(sizes, weights.shape[2]) - 1
+        deviations = along(sources - self.means[codes], weights)
+        means = self.means @ weights
+        means[each, codes] -= deviations * counts.step[codes, None]
+        deviations *= np.sqrt(counts.weight[codes, None])
+        if counts.spherical:
+            whole = (
+                np.einsum("fbk,fbk->fk", weights, self.scatter[0] @ weights)
+                .cumsum(axis=1)[:, last]
+                .T
+            )
+            left = whole - (deviations**2).cumsum(axis=1)[:, last].T
+            scales = -counts.lessened * (last[:, None] + 1) / 2 / left
+            scores = _sums(
+                last, points, lambda point: np.square(point[:, None] - means).transpose(2, 0, 1)
+            )
+            return scores * scales[..., None], (left > LEAST_KEPT * whole).all(
+                axis=0
+            ) & counts.survives(codes)
+        covariances, certain = self._covariances(weights, deviations, codes, noise)
+        variances = np.moveaxis(covariances.diagonal(0, 2, 3), 2, 0)
+
+        def terms(point: Array) -> Array:
+            stack = np.broadcast_to(covariances, (*means.shape, means.shape[2]))
+            pivots, solved = factor_and_solve(stack, point[:, None] - means)
+            certain[...] &= (pivots > _LEAST_PIVOT * variances).all(axis=(0, 2))
+            return np.log(pivots) + solved**2
+
+        scores = counts.log_priors(codes) - _sums(last, points, terms) / 2
+        return scores, certain & counts.survives(codes)
+
+    def _covariances(
+        self, weights: Array, deviations: Array, codes: Array, noise: Array | float
+    ) -> Scored:
+        folds, _, width = weights.shape
+        scatter = np.empty((folds, len(self.scatter), width, width))
+        for place, matrix in enumerate(self.scatter):
+            np.matmul(weights.mT, matrix @ weights, out=scatter[:, place])
+        own = np.arange(folds), 0 if self.counts.pooled else codes
+        diagonal = np.einsum("...ii->...i", scatter)
+        diagonal += self.ridge[:width] if isinstance(self.ridge, np.ndarray) else self.ridge
+        certain = (deviations**2 < (1 - LEAST_KEPT) * diagonal[own]).all(axis=1)
+        scatter[own] -= deviations[:, :, None] * deviations[:, None]
+        scatter /= self.counts.fold_divisors(codes)[..., None, None]
+        diagonal += noise[:, None] if isinstance(noise, np.ndarray) else noise
+        return scatter, certain
+
+
+def _sums(last: Array, points: Array, terms: Callable[[Array], Array]) -> Array:
+    """Sum ``terms(point)``, (components, folds, classes), up to each last component."""
+    if points.ndim == 3:
+        return np.array(
+            [terms(point)[: end + 1].sum(axis=0) for point, end in zip(points, last, strict=True)]
+        )
+    if len(last) == 1:
+        return terms(points)[: last[0] + 1].sum(axis=0)[None]
+    return terms(points).cumsum(axis=0)[last]

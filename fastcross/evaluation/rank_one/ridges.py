@@ -1,0 +1,44 @@
+"""Leave-one-out of the quadratic classifier at many ridges, which share each class's eigenvectors."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastcross.evaluation.problem import Problem
+from fastcross.evaluation.rank_one import LEAST_KEPT, NoShortcutError
+from fastcross.evaluation.rank_one.scorers import Held, Scorer, counts_of
+from fastcross.kernels.projection import Projection
+
+_LEAST_EIGENVALUE = 1e-7  # of the largest; eigenvalues are right only to its rounding
+
+
+def ridge_scorer(problem: Problem, ridges: Sequence[float]) -> Scorer:
+    """One variant per ridge. In a class's eigenbasis, a ridge only reweights squared coordinates."""
+    model, counts = problem.fitted._model, counts_of(problem.fitted)
+    if model.span:
+        raise NoShortcutError
+    values, vectors = np.linalg.eigh(model.moments.scatter)
+    values = values[:, None] + np.array(ridges)[:, None]  # (classes, ridges, features)
+    if (values[..., 0] < _LEAST_EIGENVALUE * values[..., -1]).any():
+        raise NoShortcutError
+    rotations = [Projection(*part) for part in zip(model.moments.means, vectors, strict=True)]
+    precisions, log_determinants = 1 / values, np.log(values).sum(axis=2).T[..., None]
+
+    def score(rows: slice) -> Held:
+        block, codes = problem.measured[rows], problem.codes[rows]
+        distances = np.empty((len(ridges), len(rotations), len(codes)))
+        for place, (rotate, precision) in enumerate(zip(rotations, precisions, strict=True)):
+            rotated = rotate(block)
+            distances[:, place] = precision @ np.square(rotated, out=rotated).T
+        own, weight = (slice(None), codes, np.arange(len(codes))), counts.weight[codes]
+        kept = 1 - weight * distances[own]
+        distances[own] *= weight**2 / kept
+        divisors = counts.fold_divisors(codes)
+        distances *= divisors.T
+        distances += log_determinants
+        distances[own] += np.log(kept)
+        distances -= (model.features * np.log(divisors) + 2 * counts.log_priors(codes)).T
+        distances *= -0.5
+        return Held.of(distances.mT, (kept > LEAST_KEPT).all(axis=0) & counts.survives(codes))
+
+    return Scorer(score, model.features + len(ridges) * len(rotations))

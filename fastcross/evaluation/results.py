@@ -1,0 +1,77 @@
+"""The result of a held-out evaluation of a classifier."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from fastcross.kernels.threads import cut
+from fastcross.validation import Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HeldOutResult:
+    """What `leave_one_out` and `leave_out` return.
+
+    Attributes
+    ----------
+    predictions, labels : the held-out and the true class of each test
+    probabilities : (tests, classes), or None if the classifier has none
+        A class that a fold never saw has probability 0.
+    classes : sorted; the order of the probabilities and of the confusion matrix
+    rows : the row of each test
+        They are in order if the splitter tests each row once, and otherwise fold by fold.
+    estimator : unfitted, with each "auto" as it was resolved
+        Refitting it in each fold gives these results.
+    path : "rank-one", "moments" or "refit"
+    recomputed : how many folds the rank-one path left to the general one
+    """
+
+    predictions: Array
+    probabilities: Array | None
+    labels: Array
+    classes: Array
+    rows: Array
+    estimator: Any
+    path: str
+    recomputed: int = 0
+
+    @cached_property
+    def confusion(self) -> Array:
+        """Counts, with the true class in the row and the predicted one in the column."""
+        size = len(self.classes)
+        counts = np.zeros((size, size), np.int64)
+        for part in cut(len(self.labels), 2**20):
+            true, predicted = (
+                np.searchsorted(self.classes, s[part]) for s in (self.labels, self.predictions)
+            )
+            np.add.at(counts.reshape(-1), true * size + predicted, 1)
+        return counts
+
+    @cached_property
+    def error(self) -> float:
+        return float(np.mean(self.predictions != self.labels))
+
+    def confidence_interval(self, level: float = 0.95) -> tuple[float, float]:
+        """Wilson's interval for the error, counting each distinct row as one independent test."""
+        if not 0 < level < 1:
+            raise ValueError(f"level must be between 0 and 1, not {level!r}")
+        weight = ndtri((1 + level) / 2) ** 2 / np.count_nonzero(np.bincount(self.rows))
+        centre = (self.error + weight / 2) / (1 + weight)
+        half = np.sqrt(weight * self.error * (1 - self.error) + weight**2 / 4) / (1 + weight)
+        return max(float(centre - half), 0.0), min(float(centre + half), 1.0)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the confusion matrix, and return the axes."""
+        from fastcross.plots.evaluation import plot_confusion
+
+        return plot_confusion(self.confusion, self.classes, f"Held-out error {self.error:.1%}", ax)
+
+    def __repr__(self) -> str:
+        low, high = self.confidence_interval()
+        return (
+            f"HeldOutResult(error={self.error:.4f}, 95% interval {low:.4f} to {high:.4f}, "
+            f"tests={len(self.labels)}, classes={len(self.classes)}, path={self.path!r})"
+        )

@@ -1,0 +1,174 @@
+"""Choosing parameters by exact leave-one-out."""
+
+import numbers
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.model_selection import ParameterGrid
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from fastcross.estimators.base import Estimator
+from fastcross.estimators.bridges import CCA
+from fastcross.estimators.cross import CrossClassifier
+from fastcross.estimators.gaussian import QuadraticClassifier
+from fastcross.evaluation.engine import run_rank_one
+from fastcross.evaluation.leave_out import leave_one_out, leave_out, single_folds
+from fastcross.evaluation.problem import Problem, fit_arguments, has_shortcut
+from fastcross.evaluation.rank_one import NoShortcutError
+from fastcross.evaluation.rank_one.ridges import ridge_scorer
+from fastcross.evaluation.rank_one.scorers import Held, Scorer, scorer_for
+from fastcross.evaluation.refits import Refitter, fit_clone
+from fastcross.evaluation.results import HeldOutResult
+from fastcross.kernels.threads import serial_blas
+from fastcross.progress import progress
+from fastcross.validation import Array, check_count
+
+_COMPONENTS = "bridge__n_components"
+_LEAST_PROBABILITY = 1e-15
+Tried = tuple[Any, float, float]  # the resolved estimator, its error and its log loss
+
+
+class LeaveOneOutSearch(MetaEstimatorMixin, ClassifierMixin, Estimator):
+    """Fit the candidate of least leave-one-out error; ties go to the least log loss.
+
+    Candidates that differ only in CCA's ``n_components``, or only in a quadratic classifier's
+    ``ridge``, are scored together in one pass. A classifier's "auto" ridge is then resolved once, at
+    the most components.
+
+    Parameters
+    ----------
+    estimator : a classifier
+    param_grid : as for scikit-learn's ``GridSearchCV``
+
+    Attributes
+    ----------
+    candidates_, errors_, log_losses_ : one entry per candidate
+    best_params_, best_estimator_
+    best_error_ : float
+        The least of many errors is optimistic: `nested_estimate` is not.
+    """
+
+    __metadata_request__fit: ClassVar = {"reference": True, "labelled": True}
+
+    def __init__(self, estimator: Any, param_grid: Any) -> None:
+        self.estimator = estimator
+        self.param_grid = param_grid
+
+    def fit(self, X: Any, y: Any, *, reference: Any = None, labelled: Any = None) -> Self:
+        """Score every candidate, then fit the best on all rows."""
+        arguments = fit_arguments(self.estimator, reference, labelled)
+        candidates = list(ParameterGrid(self.param_grid))
+        estimators = [clone(self.estimator).set_params(**clone(c, safe=False)) for c in candidates]
+        tried: dict[int, Tried] = {}
+        for (axis, _), places in _families(candidates, estimators).items():
+            results = _try_family([estimators[place] for place in places], axis, X, y, arguments)
+            tried |= dict(zip(places, results, strict=True))
+        resolved, errors, losses = zip(*(tried[place] for place in range(len(tried))), strict=True)
+        best = int(np.lexsort((losses, errors))[0])
+        self.best_estimator_ = fit_clone(resolved[best], X, y, arguments)
+        self.candidates_, self.errors_, self.log_losses_ = (
+            candidates,
+            np.array(errors),
+            np.array(losses),
+        )
+        self.best_params_, self.best_error_ = candidates[best], errors[best]
+        self.classes_ = self.best_estimator_.classes_
+        for name in ("n_features_in_", "feature_names_in_"):
+            vars(self).pop(name, None)
+            if hasattr(self.best_estimator_, name):
+                setattr(self, name, getattr(self.best_estimator_, name))
+        return self
+
+    def nested_estimate(self, X: Any, y: Any, *, cv: Any = 5, **arguments: Any) -> HeldOutResult:
+        """The error of the whole search, repeated in each training fold; see `leave_out`."""
+        return leave_out(self, X, y, cv=cv, **arguments)
+
+    def predict(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return self.best_estimator_.predict(X)
+
+    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
+    def predict_proba(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return self.best_estimator_.predict_proba(X)
+
+
+def _families(candidates: list[dict[str, Any]], estimators: list[Any]) -> dict[Any, list[int]]:
+    """The places of the candidates that can share a pass, under the parameter that they differ in."""
+    families = defaultdict(list)
+    for place, (candidate, estimator) in enumerate(zip(candidates, estimators, strict=True)):
+        axis = _shared_axis(estimator)
+        rest = tuple((name, id(value)) for name, value in sorted(candidate.items()) if name != axis)
+        families[axis, rest if axis else place].append(place)
+    return families
+
+
+def _shared_axis(estimator: Any) -> str | None:
+    if type(estimator) is QuadraticClassifier:
+        ridge: Any = estimator.ridge
+        return "ridge" if isinstance(ridge, numbers.Real) and 0 < float(ridge) < np.inf else None
+    if not (isinstance(estimator, CrossClassifier) and has_shortcut(estimator)):
+        return None
+    plan = estimator._plan()
+    if not isinstance(plan.bridge, CCA) or plan.bridge.n_components is None or plan.frozen_bridge:
+        return None
+    check_count(plan.bridge.n_components, "n_components")
+    by_component = plan.canonical and np.ndim(getattr(plan.classifier, "ridge", 0))
+    nested = (
+        plan.gaussian and not plan.frozen_classifier and (plan.canonical or plan.rule == "channel")
+    )
+    return _COMPONENTS if nested and not by_component else None
+
+
+def _try_family(
+    estimators: list[Any], axis: str | None, X: Any, y: Any, arguments: dict[str, Any]
+) -> list[Tried]:
+    if axis and len(estimators) > 1:
+        values = [estimator.get_params()[axis] for estimator in estimators]
+        problem = Problem.of(estimators[int(np.argmax(values))], X, y, **arguments)
+        resolved = problem.fitted.resolved()
+        estimators = [clone(resolved).set_params(**{axis: value}) for value in values]
+        build: Callable[..., Scorer] = scorer_for if axis == _COMPONENTS else ridge_scorer
+        with suppress(NoShortcutError):
+            with serial_blas():
+                scorer = build(problem, values)
+            return _try_together(problem, scorer, estimators)
+    results = (leave_one_out(estimator, X, y, **arguments) for estimator in estimators)
+    return [
+        (r.estimator, r.error, _log_loss(r.probabilities, r.classes, r.labels)) for r in results
+    ]
+
+
+def _try_together(problem: Problem, scorer: Scorer, estimators: list[Any]) -> list[Tried]:
+    parts: dict[int, Array] = {}
+
+    def consume(rows: slice, held: Held) -> None:
+        assert held.probabilities is not None
+        folds, codes = np.flatnonzero(held.certain), problem.codes[rows][held.certain]
+        losses = -np.log(np.maximum(held.probabilities[:, folds, codes], _LEAST_PROBABILITY))
+        parts[rows.start] = np.array(
+            [(held.best[:, folds] != codes).sum(axis=1), losses.sum(axis=1)]
+        )
+
+    with progress(problem.count, "Grid") as bar:
+        left = run_rank_one(scorer, problem.count, consume, bar)
+        totals = np.sum([parts[start] for start in sorted(parts)], axis=0)
+        for fold in single_folds(left):
+            label = problem.labels[fold[1]]
+            for place, estimator in enumerate(estimators):
+                _, predicted, shares, classes = Refitter(problem, estimator).outcome(fold)
+                totals[:, place] += predicted[0] != label[0], _log_loss(shares, classes, label)
+            bar.update()
+    return list(zip(estimators, *(totals / problem.count).tolist(), strict=True))
+
+
+def _log_loss(probabilities: Array | None, classes: Array, labels: Array) -> float:
+    if probabilities is None:
+        return np.nan
+    of_truth = np.einsum("ik,ik->i", probabilities, labels[:, None] == classes)
+    return float(-np.log(np.maximum(of_truth, _LEAST_PROBABILITY)).mean())
