@@ -11,6 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from fastcross.kernels.threads import cut
+from fastcross.statistics.whitening import UnsolvableError
 from fastcross.validation import Array, Inputs, Rows, as_labels, as_rows, check_same_length
 
 _SLAB_ITEMS = 2**22
@@ -18,6 +19,7 @@ _SLAB_ITEMS = 2**22
 
 class Estimator(BaseEstimator):
     _input = "X"  # what messages call the first argument
+    _unsolved = ""  # why the batches so far give no model
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:
@@ -29,15 +31,39 @@ class Estimator(BaseEstimator):
             self.__dict__ = before
             raise
 
-    def _training_rows(self, data: Any) -> Rows:
-        """The first argument of ``fit``, whose width and column names are remembered."""
+    def _training_rows(self, data: Any, more: bool = False) -> Rows:
+        """The first argument of ``fit``. Its width and column names are remembered, unless it is
+        ``more`` of what came before.
+        """
         rows = as_rows(data, self._input)
-        validate_data(self, data if hasattr(data, "columns") else rows, skip_check_array=True)
+        checked = data if hasattr(data, "columns") else rows
+        validate_data(self, checked, reset=not more, skip_check_array=True)
+        self._unsolved = ""
         return rows
 
+    @contextmanager
+    def _solving(self, partial: bool) -> Iterator[None]:
+        """In ``partial_fit``, rows that do not yet determine the model are kept for later batches."""
+        try:
+            yield
+        except UnsolvableError as error:
+            if not partial:
+                raise
+            kept = "n_features_in_", "feature_names_in_"
+            self.__dict__ = {k: v for k, v in vars(self).items() if k in kept or k[-1] != "_"}
+            self._unsolved = str(error)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "n_features_in_" in self.__dict__ and not self._unsolved
+
     def _check_fitted(self) -> None:
-        if "n_features_in_" not in self.__dict__:
-            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
+        if not self.__sklearn_is_fitted__():
+            remedy = (
+                f"after the batches so far, {self._unsolved}"
+                if self._unsolved
+                else "call fit first"
+            )
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: {remedy}")
 
     def _rows(self, data: Any) -> Rows:
         """Rows like those that the estimator was fitted on."""
@@ -112,6 +138,15 @@ def class_labels(y: Any, name: str = "y", **rows: Rows) -> Array:
         )
     check_same_length(**rows, **{name: labels})
     return labels
+
+
+def check_declared(labels: Array, classes: Any) -> None:
+    """``partial_fit`` needs no ``classes``, as it meets them on the way; but if given, they hold."""
+    strays = (
+        [] if classes is None else sorted(set(labels.tolist()) - set(np.asarray(classes).tolist()))
+    )
+    if strays:
+        raise ValueError(f"the label {strays[0]!r} is not among classes")
 
 
 def thawed(estimator: Any) -> tuple[Any, bool]:

@@ -33,6 +33,7 @@ class Bridge(RegressorMixin, Estimator):
     _input = "measured"
     # scikit-learn takes every argument that is not called X or y for metadata.
     __metadata_request__fit: ClassVar = {"reference": True, "measured": UNUSED}
+    __metadata_request__partial_fit: ClassVar = __metadata_request__fit
     __metadata_request__predict: ClassVar = {"measured": UNUSED}
 
     pca: Any
@@ -44,16 +45,31 @@ class Bridge(RegressorMixin, Estimator):
         The reference rows are the second argument, or go by keyword where a pipeline needs that
         place for its labels.
         """
+        return self._learn(measured, y if reference is None else reference, partial=False)
+
+    def partial_fit(self, measured: Any, y: Any = None, *, reference: Any = None) -> Self:
+        """Add a batch of pairs. Any split into batches gives the result of one `fit`."""
+        return self._learn(measured, y if reference is None else reference, partial=True)
+
+    def _learn(self, measured: Any, reference: Any, partial: bool) -> Self:
+        earlier = getattr(self, "_pairs", None) if partial else None
         with self._fitting():
-            rows = self._training_rows(measured)
-            target, self._flat = self._target(y if reference is None else reference)
-            self._reference_names = column_names(y if reference is None else reference)
+            rows, (target, flat) = (
+                self._training_rows(measured, bool(earlier)),
+                self._target(reference),
+            )
+            if earlier:
+                self._reference_rows(reference)
+            else:
+                self._flat, self._reference_names = flat, column_names(reference)
             check_same_length(measured=rows, reference=target)
             with (
                 Inputs(measured=rows, reference=target),
                 blas_for(max(rows.shape[1], target.shape[1])),
+                self._solving(partial),
             ):
-                return self._solve(Sample.of([rows, target]))
+                self._solve(Sample.of([rows, target]).after(earlier))
+        return self
 
     @staticmethod
     def _target(reference: Any) -> tuple[Rows, bool]:
@@ -67,7 +83,8 @@ class Bridge(RegressorMixin, Estimator):
         return as_rows(np.asarray(reference)[:, None] if flat else reference, "reference"), flat
 
     def _solve(self, pairs: Sample) -> Self:
-        self._pairs, self._solution = pairs, self._solve_pairs(pairs)
+        self._pairs = pairs
+        self._solution = self._solve_pairs(pairs)
         self._estimate = self._solution.estimator()
         self.n_features_in_, self.n_reference_features_ = pairs.widths
         return self
@@ -80,9 +97,8 @@ class Bridge(RegressorMixin, Estimator):
 
     def _reference_rows(self, data: Any, name: str = "reference") -> Rows:
         """Rows like the reference rows that the bridge was fitted on."""
-        self._check_fitted()
         rows, source = self._target(data)[0], "the bridge's reference view"
-        check_width(rows, name, self.n_reference_features_, source)
+        check_width(rows, name, self._pairs.widths[1], source)
         check_same_columns(column_names(data), name, self._reference_names, source)
         return rows
 
@@ -193,6 +209,7 @@ class CCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bridge):
 
     def transform_reference(self, reference: Any) -> Array:
         """The reference view's variates u."""
+        self._check_fitted()
         rows = self._reference_rows(reference)
         return self._apply(
             lambda slab: check_result(self._solution.to_u(slab)), rows, name="reference"

@@ -1,21 +1,20 @@
 """Cross classification: a classifier of the reference view, used on measured rows."""
 
-from dataclasses import dataclass, replace
+from functools import reduce
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from fastcross.estimators.base import Classifier, class_labels, thawed
-from fastcross.estimators.bridges import CCA, LMMSE, Bridge
+from fastcross.estimators.base import Classifier, check_declared
+from fastcross.estimators.bridges import LMMSE, Bridge
+from fastcross.estimators.cross_plan import Labelled, Plan, ReferenceView
 from fastcross.estimators.gaussian import (
-    GaussianClassifier,
-    NearestMeanClassifier,
     QuadraticClassifier,
 )
 from fastcross.kernels.projection import Chain
@@ -25,50 +24,17 @@ from fastcross.statistics.discriminants import Discriminant, probabilities
 from fastcross.statistics.moments import join_labels
 from fastcross.statistics.ridge import as_ridge, per_view
 from fastcross.statistics.sample import Sample
+from fastcross.statistics.whitening import UnsolvableError
 from fastcross.validation import (
     Array,
     Inputs,
     Rows,
     as_rows,
-    check_choice,
     check_result,
     check_same_columns,
     check_same_length,
-    check_width,
     column_names,
 )
-
-RULES = ("auto", "estimate", "refit", "channel")
-SPACES = ("auto", "reference", "canonical")
-Labelled = list[tuple[Rows, Array]]
-
-
-@dataclass(frozen=True)
-class Plan:
-    """A `CrossClassifier`'s parameters, checked, with the defaults filled in."""
-
-    bridge: Any
-    classifier: Any
-    rule: str
-    space: str
-    frozen_bridge: bool
-    frozen_classifier: bool
-
-    @property
-    def canonical(self) -> bool:
-        return self.space == "canonical"
-
-    @property
-    def gaussian(self) -> bool:
-        return isinstance(self.classifier, GaussianClassifier)
-
-    def class_sample(self, rows: Rows, labels: Array, reference_width: int) -> Sample:
-        """What a Gaussian classifier needs of labelled rows, before any bridge is known."""
-        form = self.classifier._form
-        if form == "diagonal" and (self.canonical or self.rule == "refit"):
-            form = "pooled"  # a diagonal cannot be carried through a map
-        becomes_wide = self.rule == "refit" and not self.canonical
-        return Sample.of([rows], labels, form, reference_width if becomes_wide else 0)
 
 
 class CrossClassifier(Classifier):
@@ -99,6 +65,7 @@ class CrossClassifier(Classifier):
 
     _input = "measured"
     __metadata_request__fit: ClassVar = {"reference": True, "labelled": True, "measured": UNUSED}
+    __metadata_request__partial_fit: ClassVar = __metadata_request__fit
     __metadata_request__predict: ClassVar = {"measured": UNUSED}
     __metadata_request__predict_proba: ClassVar = {"measured": UNUSED}
 
@@ -126,34 +93,7 @@ class CrossClassifier(Classifier):
         return super().set_params(**params)
 
     def _plan(self) -> Plan:
-        bridge, frozen_bridge = thawed(LMMSE() if self.bridge is None else self.bridge)
-        classifier, frozen = thawed(
-            QuadraticClassifier() if self.classifier is None else self.classifier
-        )
-        if not isinstance(bridge, Bridge):
-            raise ValueError(f"bridge must be an LMMSE or a CCA, not {bridge!r}")
-        if not (frozen or (hasattr(classifier, "fit") and is_classifier(classifier))):
-            raise ValueError(f"classifier must be a scikit-learn classifier, not {classifier!r}")
-        rule, space = (
-            check_choice(self.rule, "rule", RULES),
-            check_choice(self.space, "space", SPACES),
-        )
-        gaussian = isinstance(classifier, GaussianClassifier)
-        if rule == "auto":
-            has_covariance = gaussian and not isinstance(classifier, NearestMeanClassifier)
-            rule = "channel" if has_covariance else "estimate"
-        if space == "auto":
-            space = "canonical" if isinstance(bridge, CCA) and not frozen else "reference"
-        if rule == "channel" and not gaussian:
-            raise ValueError(
-                f"rule='channel' needs a Gaussian classifier of fastcross, not {classifier!r}: "
-                "use rule='estimate'"
-            )
-        if rule == "refit" and frozen:
-            raise ValueError("rule='refit' trains the classifier, but it is frozen: use 'estimate'")
-        if space == "canonical" and not isinstance(bridge, CCA):
-            raise ValueError("space='canonical' needs a CCA as the bridge")
-        return Plan(bridge, classifier, rule, space, frozen_bridge, frozen)
+        return Plan.of(self.bridge, self.classifier, self.rule, self.space)
 
     def fit(
         self, measured: Any, y: Any = None, *, reference: Any = None, labelled: Any = None
@@ -168,88 +108,84 @@ class CrossClassifier(Classifier):
         labelled : (reference rows, labels), optional
             More labelled rows, which have no measured view.
         """
+        return self._learn(measured, y, reference, labelled, partial=False)
+
+    @available_if(lambda self: self._plan().gaussian or self._plan().frozen_classifier)
+    def partial_fit(
+        self,
+        measured: Any,
+        y: Any = None,
+        classes: Any = None,
+        *,
+        reference: Any = None,
+        labelled: Any = None,
+    ) -> Self:
+        """Add a batch, with or without labels. Any split into batches gives the result of one `fit`.
+
+        The classifier must be a Gaussian one of ours, or frozen.
+        """
+        return self._learn(measured, y, reference, labelled, partial=True, classes=classes)
+
+    def _learn(
+        self,
+        measured: Any,
+        y: Any,
+        reference: Any,
+        labelled: Any,
+        partial: bool,
+        classes: Any = None,
+    ) -> Self:
+        more, plan = partial and hasattr(self, "_view"), self._plan()
         with self._fitting():
-            plan, rows = self._plan(), self._training_rows(measured)
-            target, sources, names = self._read(plan, rows, measured, y, reference, labelled)
-            extra = sources[-1][0] if labelled is not None and sources else None
+            rows = self._training_rows(measured, more)
+            if not more:
+                self._start(plan, measured, reference)
+            if (reference is None) != self._one_view:
+                raise ValueError("reference must be given with every batch, or with none")
+            target = rows if reference is None else self._view.read(reference, "reference")
+            check_same_length(measured=rows, reference=target)
+            sources = plan.labelled_rows(rows, target, y, labelled, self._view)
+            for _, labels in sources:
+                check_declared(labels, classes)
+            extra = sources[-1][0] if sources else None
             with (
                 Inputs(measured=rows, reference=target, labelled=extra),
-                blas_for(max(rows.shape[1], target.shape[1])),
+                blas_for(max(rows.shape[1], self._view.width)),
+                self._solving(partial),
             ):
-                pairs = None if plan.frozen_bridge else Sample.of([rows, target])
-                self._solve(plan, pairs, self._summarise(plan, sources, target.shape[1]), names)
+                if not plan.frozen_bridge:
+                    self._pairs = Sample.of([rows, target]).after(self._pairs)
+                if plan.gaussian:
+                    self._classes = plan.class_sample(sources, self._view, self._classes)
+                self._solve(plan, self._pairs, self._classes or sources)
         return self
 
-    def _read(
-        self, plan: Plan, rows: Rows, measured: Any, y: Any, reference: Any, labelled: Any
-    ) -> tuple[Rows, Labelled, list[Any] | None]:
-        """The reference rows, the labelled rows to train on, and the reference's column names."""
-        given = measured if reference is None else reference
-        target, names = (
-            rows if reference is None else as_rows(given, "reference"),
-            column_names(given),
-        )
-        check_same_length(measured=rows, reference=target)
+    def _start(self, plan: Plan, measured: Any, reference: Any) -> None:
+        self._pairs: Sample | None = None
+        self._classes: Sample | None = None
+        self._one_view = reference is None
         if plan.frozen_bridge:
             plan.bridge._rows(measured)
-            if reference is not None or (
-                y is not None and plan.rule != "refit" and not plan.frozen_classifier
-            ):
-                plan.bridge._reference_rows(given)
-            names = plan.bridge._reference_names
-        if plan.frozen_classifier:
-            return target, [], names
-        sources: Labelled = []
-        if y is not None or labelled is None:
-            sources.append(
-                (rows if plan.rule == "refit" else target, class_labels(y, measured=rows))
+            self._view = ReferenceView(
+                plan.bridge.n_reference_features_, plan.bridge._reference_names
             )
-        if labelled is not None:
-            if plan.rule == "refit":
-                raise ValueError(
-                    "rule='refit' learns from labelled pairs alone: give y, not labelled"
-                )
-            if not isinstance(labelled, tuple | list) or len(labelled) != 2:
-                raise ValueError("labelled must be a pair (reference rows, labels)")
-            extra = as_rows(labelled[0], "labelled")
-            width = plan.bridge.n_reference_features_ if plan.frozen_bridge else target.shape[1]
-            check_width(extra, "labelled", width, "reference")
-            check_same_columns(column_names(labelled[0]), "labelled", names, "reference")
-            sources.append((extra, class_labels(labelled[1], "labelled[1]", labelled=extra)))
-        return target, sources, names
+        else:
+            given = measured if reference is None else reference
+            self._view = ReferenceView(as_rows(given, "reference").shape[1], column_names(given))
 
-    @staticmethod
-    def _summarise(plan: Plan, sources: Labelled, reference_width: int) -> Sample | Labelled:
-        if not (plan.gaussian and sources):
-            return sources
-        width = plan.bridge.n_reference_features_ if plan.frozen_bridge else reference_width
-        first, *others = (plan.class_sample(*source, width) for source in sources)
-        return sum(others, first)
-
-    def _solve(
-        self,
-        plan: Plan,
-        pairs: Sample | None,
-        classes: Sample | Labelled,
-        names: list[Any] | None = None,
-    ) -> Self:
-        bridge = plan.bridge
-        if pairs is not None:
-            bridge = clone(bridge)._solve(pairs)
-            bridge._flat, bridge._reference_names = False, names
-            if hasattr(self, "feature_names_in_"):
-                bridge.feature_names_in_ = self.feature_names_in_
+    def _solve(self, plan: Plan, pairs: Sample | None, classes: Sample | Labelled) -> Self:
+        if not (classes or plan.frozen_classifier):
+            raise UnsolvableError(
+                "no row has a label: the classifier requires y to be passed, but the target y is "
+                "None. Give y or labelled, or a frozen classifier"
+            )
+        bridge = plan.bridge if pairs is None else self._fit_bridge(plan.bridge, pairs)
         self.bridge_, self.rule_, self.space_ = bridge, plan.rule, plan.space
-        self._classes = classes if isinstance(classes, Sample) else None
         solution = bridge._solution
         self._front = Chain(solution.to_estimated_u()) if plan.canonical else bridge._estimate
-        to_space = Chain(solution.to_u) if plan.canonical else Chain()
-        if plan.frozen_classifier:
-            self.classifier_ = self._checked_frozen(plan, names)
-        else:
-            self.classifier_ = self._train(
-                plan, classes, self._front if plan.rule == "refit" else to_space
-            )
+        self.classifier_ = (
+            self._checked_frozen(plan) if plan.frozen_classifier else self._train(plan, classes)
+        )
         self.classes_ = np.asarray(self.classifier_.classes_)
         self.channel_ridge_: tuple[Any, Any] | None = None
         self._channel: Canonical | None = None
@@ -262,26 +198,26 @@ class CrossClassifier(Classifier):
             self._discriminant = self._channel.channel_discriminant(model, plan.canonical)
         return self
 
-    def _train(self, plan: Plan, classes: Sample | Labelled, to_space: Chain) -> Any:
-        classifier = clone(plan.classifier)
-        if not isinstance(classes, Sample):
-            rows = np.concatenate([check_result(np.asarray(to_space(part))) for part, _ in classes])
-            labels = (
-                classes[0][1] if len(classes) == 1 else join_labels(classes[0][1], classes[1][1])
-            )
-            names = (
-                None
-                if plan.canonical or isinstance(classifier, Classifier)
-                else self.bridge_._reference_names
-            )
-            return classifier.fit(framed(rows, names), labels)
-        if to_space.steps:
-            classes = classes.mapped(to_space, classifier._form)
-            if not plan.canonical:
-                classes = replace(classes, hidden=(self.bridge_._pairs.hidden[1], 0))
-        return classifier._solve(classes, shared_units=plan.canonical)
+    def _fit_bridge(self, template: Bridge, pairs: Sample) -> Bridge:
+        bridge = clone(template)._solve(pairs)
+        bridge._flat, bridge._reference_names = False, self._view.names
+        if hasattr(self, "feature_names_in_"):
+            bridge.feature_names_in_ = self.feature_names_in_
+        return bridge
 
-    def _checked_frozen(self, plan: Plan, names: list[Any] | None) -> Any:
+    def _train(self, plan: Plan, classes: Sample | Labelled) -> Any:
+        classifier = clone(plan.classifier)
+        to_space = Chain(self.bridge_._solution.to_u) if plan.canonical else Chain()
+        to_space = self._front if plan.rule == "refit" else to_space
+        if isinstance(classes, Sample):
+            mapped = classes.mapped(to_space, classifier._form) if to_space.steps else classes
+            return classifier._solve(mapped, shared_units=plan.canonical)
+        rows = np.concatenate([check_result(np.asarray(to_space(part))) for part, _ in classes])
+        labels = reduce(join_labels, (labels for _, labels in classes))
+        by_name = not (plan.canonical or isinstance(classifier, Classifier))
+        return classifier.fit(framed(rows, self._view.names if by_name else None), labels)
+
+    def _checked_frozen(self, plan: Plan) -> Any:
         classifier, source = plan.classifier, "the frozen classifier"
         check_is_fitted(classifier)
         width = self.bridge_.n_components_ if plan.canonical else self.bridge_.n_reference_features_
@@ -290,7 +226,9 @@ class CrossClassifier(Classifier):
                 f"the {plan.space} space has {width} features, but {source} has {classifier.n_features_in_}"
             )
         if hasattr(classifier, "feature_names_in_") and not plan.canonical:
-            check_same_columns(names, "reference", list(classifier.feature_names_in_), source)
+            check_same_columns(
+                self._view.names, "reference", list(classifier.feature_names_in_), source
+            )
         return classifier
 
     def _fit_channel(self, bridge: LMMSE) -> Canonical:

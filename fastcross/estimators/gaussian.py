@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from scipy.special import log_softmax
 
-from fastcross.estimators.base import Classifier, class_labels
+from fastcross.estimators.base import Classifier, check_declared, class_labels
 from fastcross.kernels.moments import Form
 from fastcross.kernels.threads import blas_for
 from fastcross.statistics.class_models import ClassModel
@@ -18,14 +18,25 @@ class GaussianClassifier(Classifier):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn each class from the rows X that have its label in y."""
+        return self._learn(X, y, partial=False)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Add a batch. Any split into batches gives the result of one `fit`."""
+        return self._learn(X, y, partial=True, classes=classes)
+
+    def _learn(self, X: Any, y: Any, partial: bool, classes: Any = None) -> Self:
+        earlier = getattr(self, "_sample", None) if partial else None
         with self._fitting():
-            rows = self._training_rows(X)
+            rows = self._training_rows(X, more=bool(earlier))
             labels = class_labels(y, X=rows)
-            with Inputs(X=rows), blas_for(rows.shape[1]):
-                return self._solve(Sample.of([rows], labels, self._form))
+            check_declared(labels, classes)
+            with Inputs(X=rows), blas_for(rows.shape[1]), self._solving(partial):
+                self._solve(Sample.of([rows], labels, self._form).after(earlier))
+        return self
 
     def _solve(self, sample: Sample, shared_units: bool = False) -> Self:
-        self._sample, self._model = sample, self._class_model(sample, shared_units)
+        self._sample = sample
+        self._model = self._class_model(sample, shared_units)
         self._discriminant = self._model.discriminant()
         self.classes_, self.priors_ = self._model.labels, self._model.priors
         self.means_ = self._model.means

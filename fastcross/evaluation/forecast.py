@@ -17,7 +17,7 @@ from fastcross.kernels.projection import Chain, Projection
 from fastcross.kernels.threads import blas_for
 from fastcross.statistics.bounds import ErrorBounds, error_bounds
 from fastcross.statistics.bridges import Regression
-from fastcross.statistics.class_models import _priors
+from fastcross.statistics.class_models import class_priors
 from fastcross.statistics.moments import Moments
 from fastcross.statistics.new_rows import NewRows, Variables, expected_classes
 from fastcross.statistics.noise_model import noisy_distances
@@ -169,7 +169,7 @@ def _sample(given: Any, name: str, read: Callable[[Any], Rows], model: CrossClas
 def _shares(model: CrossClassifier, known: KnownClasses, priors: Any) -> Array:
     if priors is None and getattr(model.classifier_, "priors", None) is not None:
         priors = getattr(model.classifier_, "priors_", None)
-    return _priors(priors, Moments(known.counts, known.means, known.covariances, known.labels))
+    return class_priors(priors, Moments(known.counts, known.means, known.covariances, known.labels))
 
 
 def _noise_model(known: KnownClasses, bridge: Regression) -> Array:

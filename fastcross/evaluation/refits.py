@@ -80,7 +80,7 @@ class Refitter:
         elif not plan.frozen_classifier:
             train = self.training_rows(fold)
             classes = [(take(source, train), labels[train]), *problem.labelled]
-        model.n_features_in_ = measured.shape[1]
+        model.n_features_in_, model._view = measured.shape[1], fitted._view
         return model._solve(plan, pairs, classes)
 
     def training_rows(self, fold: Fold) -> Array:

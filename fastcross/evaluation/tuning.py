@@ -79,7 +79,7 @@ class LeaveOneOutSearch(MetaEstimatorMixin, ClassifierMixin, Estimator):
         self.best_params_, self.best_error_ = candidates[best], errors[best]
         self.classes_ = self.best_estimator_.classes_
         for name in ("n_features_in_", "feature_names_in_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
             if hasattr(self.best_estimator_, name):
                 setattr(self, name, getattr(self.best_estimator_, name))
         return self

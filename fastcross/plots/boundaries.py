@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from fastcross.estimators.cross import _framed
+from fastcross.estimators.cross import framed
 from fastcross.plots.common import axes_or_new, plain
 from fastcross.validation import (
     Array,
@@ -92,7 +92,7 @@ def _leads(classifier: Any, grid: Array, names: list[Any] | None) -> list[Array]
         raise ValueError(f"classifier must be a fitted classifier, not {classifier!r}")
     fitted = getattr(classifier, "feature_names_in_", None)
     check_same_columns(names, "X", None if fitted is None else list(fitted), "the classifier")
-    points = _framed(grid, fitted)
+    points = framed(grid, fitted)
     winners, codes = encode_labels(np.asarray(classifier.predict(points)))
     if len(winners) < 2:
         return []

@@ -148,4 +148,6 @@ def _noise_ridge(measured: View, reference: View, cross: Array) -> Ridge:
     moments = Moments(np.array([measured.count]), np.zeros((1, len(residual))), residual[None])
     wide = measured.span is not None and measured.axes is None
     features = len(measured.origin) if wide else len(residual)
-    return class_ridge(moments, features, measured.shared_units)[0]
+    ridge, rows = class_ridge(moments, features, measured.shared_units)
+    # R keeps its divisor, so the ridge inflates it: by no more than a row per feature, or twofold.
+    return ridge * min(1, features / rows, measured.count / rows)

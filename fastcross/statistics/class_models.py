@@ -46,7 +46,7 @@ class ClassModel:
         """The "full" form of sample gives a covariance per class, "pooled" one for all."""
         ridge = as_ridge(ridge, sample.widths[0])
         moments, (span,) = sample.reduced([ridge])
-        features, rows = sample.widths[0] + sample.hidden[0], 0.0
+        features, rows = sample.widths[0], 0.0
         if isinstance(ridge, str):
             ridge, rows = class_ridge(moments, features, shared_units or sample.count <= features)
         if not (isinstance(ridge_rows, str) and ridge_rows == "auto"):
@@ -54,13 +54,15 @@ class ClassModel:
                 raise ValueError(f"ridge_rows must be 'auto' or at least 0, not {ridge_rows!r}")
             rows = float(ridge_rows)
         assert moments.labels is not None
-        return cls(moments, moments.labels, _priors(priors, moments), ridge, rows, features, span)
+        return cls(
+            moments, moments.labels, class_priors(priors, moments), ridge, rows, features, span
+        )
 
     @classmethod
     def fit_spherical(cls, sample: Sample) -> "ClassModel":
         """Equal priors, and the mean within-class variance in every direction."""
         moments, (span,) = sample.reduced([0.0])
-        features, classes = sample.widths[0] + sample.hidden[0], len(moments.counts)
+        features, classes = sample.widths[0], len(moments.counts)
         within, overall = moments.squares.sum(), moments.total().squares.sum()
         variance = overall / max(moments.count - 1, 1)  # if no class varies
         if within > 1e-26 * overall:
@@ -148,7 +150,7 @@ def scatter_divisors(freedom: Array, ridge_rows: float) -> Array:
     return np.where(freedom + ridge_rows > 0, freedom + ridge_rows, 1.0)
 
 
-def _priors(priors: Any, moments: Moments) -> Array:
+def class_priors(priors: Any, moments: Moments) -> Array:
     if priors is None:
         return moments.counts / moments.count
     assert moments.labels is not None

@@ -71,6 +71,9 @@ class Sample:
             labels = join_labels(self.labels, other.labels)
         return Sample.of(views, labels, self.form, self.widest)
 
+    def after(self, earlier: "Sample | None") -> "Sample":
+        return self if earlier is None else earlier + self
+
     def without(
         self, views: Sequence[Rows], labels: Array | None, ridge: Any = 0.0
     ) -> "Sample | None":

@@ -10,9 +10,8 @@ from fastcross.statistics.divergences import Measure, as_measure
 from fastcross.statistics.gaussian import Regular
 from fastcross.statistics.gaussian_pairs import AllPairs
 from fastcross.statistics.jensen_shannon import SAMPLES
-from fastcross.statistics.ridge import with_ridge
 from fastcross.statistics.sample import Sample
-from fastcross.statistics.whitening import UnsolvableError, whitener
+from fastcross.statistics.whitening import UnsolvableError
 from fastcross.validation import (
     Array,
     Inputs,
@@ -67,17 +66,9 @@ def divergence_table(pairs: AllPairs, measure: Measure) -> Array:
 
 
 def _class_pairs(model: ClassModel) -> AllPairs:
-    ridge = 1.0 if model.span and model.span.units is not None else model.ridge
-    means, scatter = model.moments.means, with_ridge(model.moments.scatter, ridge)
-    if not np.all(ridge):  # keep the directions in which the data varies at all
-        support = whitener(with_ridge(model.moments.total().scatter[0], ridge))
-        if not support.size:
-            raise UnsolvableError(f"no feature varies among the {model.moments.count} sample(s)")
-        if support.shape[1] < len(support):
-            means, scatter = (means - means[0]) @ support, support.T @ scatter @ support
-    scatter /= model.divisors[:, None, None]
+    _, means, covariances, remainder = model.in_support()
     gaussians = []
-    for label, mean, covariance in zip(model.labels.tolist(), means, scatter, strict=True):
+    for label, mean, covariance in zip(model.labels.tolist(), means, covariances, strict=True):
         gaussian = Regular.of(mean, covariance)
         if gaussian is None:
             raise UnsolvableError(
@@ -86,5 +77,5 @@ def _class_pairs(model: ClassModel) -> AllPairs:
             )
         gaussians.append(gaussian)
     # Outside the span of wide rows a class has only its ridge, over its divisor.
-    outside = model.features - model.moments.width if np.all(ridge) else 0
+    outside = remainder.features if remainder else 0
     return AllPairs(gaussians, outside, 1 / model.divisors)

@@ -43,7 +43,7 @@ class Scorer(NamedTuple):
     threads: int | None = None
 
 
-Points = Callable[[slice], tuple[Array, Array | bool]]  # held-out points, and which are certain
+Points = Callable[[slice], tuple[Array, Array]]  # held-out points, and which are certain
 
 
 def scorer_for(problem: Problem, sizes: Sequence[int] | None = None) -> Scorer:
@@ -108,9 +108,10 @@ def _in_fixed_space(
 
     def score(rows: slice) -> Held:
         left_out = None if sources is None else np.asarray(sources(rows))
-        tested, certain = (left_out, True) if points is None else points(rows)
-        if certain is not True:
-            tested[~certain] = tested[certain][:1] if certain.any() else 0
+        if points is None:
+            return judge(left_out, left_out, problem.codes[rows], rows)
+        tested, certain = points(rows)
+        tested[~certain] = 0
         held = judge(tested, left_out, problem.codes[rows], rows)
         return held._replace(certain=held.certain & certain)
 
@@ -188,7 +189,7 @@ def _with_frozen_bridge(problem: Problem, fitted: CrossClassifier) -> Scorer:
         return _in_fixed_space(
             problem,
             fitted.classifier_,
-            lambda rows: (fitted._front(measured[rows]), True),
+            lambda rows: (fitted._front(measured[rows]), np.ones(rows.stop - rows.start, bool)),
             lambda rows: to_space(reference[rows]),
         )
     channel, model = fitted._channel, fitted.classifier_._model
@@ -332,7 +333,7 @@ def _in_fold_space(
         folds = ProjectedFolds(counts, means, covariances * counts.divisors[:, None, None], 0.0)
 
     def score(rows: slice) -> Held:
-        fold, noise = bridges(rows), 0.0
+        fold, noise = bridges(rows), np.zeros((1, 1))
         weights, sources = (
             (fold.estimate_weights(), fold.y) if plan.rule == "refit" else (fold.weights, fold.x)
         )

@@ -1,0 +1,121 @@
+"""What a `CrossClassifier`'s parameters mean, and what each meaning needs of the training data."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sklearn.base import is_classifier
+
+from fastcross.estimators.base import class_labels, thawed
+from fastcross.estimators.bridges import CCA, LMMSE, Bridge
+from fastcross.estimators.gaussian import (
+    GaussianClassifier,
+    NearestMeanClassifier,
+    QuadraticClassifier,
+)
+from fastcross.statistics.sample import Sample
+from fastcross.validation import (
+    Array,
+    Rows,
+    as_rows,
+    check_choice,
+    check_same_columns,
+    check_width,
+    column_names,
+)
+
+RULES = ("auto", "estimate", "refit", "channel")
+SPACES = ("auto", "reference", "canonical")
+Labelled = list[tuple[Rows, Array]]
+
+
+class ReferenceView(NamedTuple):
+    width: int
+    names: list[Any] | None
+
+    def read(self, data: Any, name: str) -> Rows:
+        rows = as_rows(data, name)
+        check_width(rows, name, self.width, "the reference view")
+        check_same_columns(column_names(data), name, self.names, "the reference view")
+        return rows
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The parameters, checked, with the defaults filled in."""
+
+    bridge: Any
+    classifier: Any
+    rule: str
+    space: str
+    frozen_bridge: bool
+    frozen_classifier: bool
+
+    @classmethod
+    def of(cls, bridge: Any, classifier: Any, rule: str, space: str) -> "Plan":
+        bridge, frozen_bridge = thawed(LMMSE() if bridge is None else bridge)
+        classifier, frozen = thawed(QuadraticClassifier() if classifier is None else classifier)
+        if not isinstance(bridge, Bridge):
+            raise ValueError(f"bridge must be an LMMSE or a CCA, not {bridge!r}")
+        if not (frozen or (hasattr(classifier, "__sklearn_tags__") and is_classifier(classifier))):
+            raise ValueError(f"classifier must be a scikit-learn classifier, not {classifier!r}")
+        gaussian = isinstance(classifier, GaussianClassifier)
+        if check_choice(rule, "rule", RULES) == "auto":
+            has_covariance = gaussian and not isinstance(classifier, NearestMeanClassifier)
+            rule = "channel" if has_covariance else "estimate"
+        if check_choice(space, "space", SPACES) == "auto":
+            space = "canonical" if isinstance(bridge, CCA) and not frozen else "reference"
+        if rule == "channel" and not gaussian:
+            raise ValueError(
+                f"rule='channel' needs a Gaussian classifier of fastcross, not {classifier!r}: "
+                "use rule='estimate'"
+            )
+        if rule == "refit" and frozen:
+            raise ValueError("rule='refit' trains the classifier, but it is frozen: use 'estimate'")
+        if space == "canonical" and not isinstance(bridge, CCA):
+            raise ValueError("space='canonical' needs a CCA as the bridge")
+        return cls(bridge, classifier, rule, space, frozen_bridge, frozen)
+
+    @property
+    def canonical(self) -> bool:
+        return self.space == "canonical"
+
+    @property
+    def gaussian(self) -> bool:
+        return isinstance(self.classifier, GaussianClassifier)
+
+    def labelled_rows(
+        self, measured: Rows, reference: Rows, y: Any, labelled: Any, view: ReferenceView
+    ) -> Labelled:
+        """The rows that the classifier learns from: the labelled pairs, then the others."""
+        sources: Labelled = []
+        if self.frozen_classifier:
+            return sources
+        if y is not None:
+            if self.rule != "refit":
+                check_width(reference, "reference", view.width, "the bridge's reference view")
+            sources.append(
+                (
+                    measured if self.rule == "refit" else reference,
+                    class_labels(y, measured=measured),
+                )
+            )
+        if labelled is not None:
+            if self.rule == "refit":
+                raise ValueError("rule='refit' needs labelled pairs alone: give y, not labelled")
+            if not isinstance(labelled, tuple | list) or len(labelled) != 2:
+                raise ValueError("labelled must be a pair (reference rows, labels)")
+            rows = view.read(labelled[0], "labelled")
+            sources.append((rows, class_labels(labelled[1], "labelled[1]", labelled=rows)))
+        return sources
+
+    def class_sample(
+        self, sources: Labelled, view: ReferenceView, earlier: Sample | None
+    ) -> Sample | None:
+        """What a Gaussian classifier needs of those rows, before any bridge is known."""
+        form = self.classifier._form
+        if form == "diagonal" and (self.canonical or self.rule == "refit"):
+            form = "pooled"  # a diagonal cannot be carried through a map
+        widest = view.width if self.rule == "refit" and not self.canonical else 0
+        for rows, labels in sources:
+            earlier = Sample.of([rows], labels, form, widest).after(earlier)
+        return earlier
