@@ -5,6 +5,8 @@ from typing import Any
 
 from tqdm import tqdm
 
+PATIENCE = 1.0  # seconds
+
 
 class _Bar(tqdm):
     monitor_interval = 0  # no background thread
@@ -15,4 +17,4 @@ _Bar.set_lock(threading.RLock())  # tqdm's own lock would fix the host's start m
 
 def progress(total: int, description: str, unit: str = "fold") -> Any:
     """A bar for a ``with`` block; call its ``update(count)``."""
-    return _Bar(total=total, desc=description, unit=unit, disable=None, delay=1, leave=False)
+    return _Bar(total=total, desc=description, unit=unit, disable=None, delay=PATIENCE, leave=False)

@@ -63,6 +63,9 @@ class CrossClassifier(Classifier):
     bridge_, classifier_, classes_, rule_, space_, channel_ridge_
     """
 
+    bridge_: Any
+    _pairs: Sample | None
+    _classes: Sample | None
     _input = "measured"
     __metadata_request__fit: ClassVar = {"reference": True, "labelled": True, "measured": UNUSED}
     __metadata_request__partial_fit: ClassVar = __metadata_request__fit
@@ -161,8 +164,7 @@ class CrossClassifier(Classifier):
         return self
 
     def _start(self, plan: Plan, measured: Any, reference: Any) -> None:
-        self._pairs: Sample | None = None
-        self._classes: Sample | None = None
+        self._pairs = self._classes = None
         self._one_view = reference is None
         if plan.frozen_bridge:
             plan.bridge._rows(measured)
@@ -179,7 +181,7 @@ class CrossClassifier(Classifier):
                 "no row has a label: the classifier requires y to be passed, but the target y is "
                 "None. Give y or labelled, or a frozen classifier"
             )
-        bridge = plan.bridge if pairs is None else self._fit_bridge(plan.bridge, pairs)
+        bridge: Any = plan.bridge if pairs is None else self._fit_bridge(plan.bridge, pairs)
         self.bridge_, self.rule_, self.space_ = bridge, plan.rule, plan.space
         solution = bridge._solution
         self._front = Chain(solution.to_estimated_u()) if plan.canonical else bridge._estimate
@@ -211,7 +213,8 @@ class CrossClassifier(Classifier):
         to_space = self._front if plan.rule == "refit" else to_space
         if isinstance(classes, Sample):
             mapped = classes.mapped(to_space, classifier._form) if to_space.steps else classes
-            return classifier._solve(mapped, shared_units=plan.canonical)
+            rank = self.bridge_._solution.rank if plan.rule == "refit" else None
+            return classifier._solve(mapped, plan.canonical, rank)
         rows = np.concatenate([check_result(np.asarray(to_space(part))) for part, _ in classes])
         labels = reduce(join_labels, (labels for _, labels in classes))
         by_name = not (plan.canonical or isinstance(classifier, Classifier))

@@ -1,5 +1,6 @@
 """The quadratic, linear and nearest-mean classifiers: Bayes' rule for three Gaussian models."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 from scipy.special import log_softmax
@@ -34,9 +35,9 @@ class GaussianClassifier(Classifier):
                 self._solve(Sample.of([rows], labels, self._form).after(earlier))
         return self
 
-    def _solve(self, sample: Sample, shared_units: bool = False) -> Self:
+    def _solve(self, sample: Sample, shared_units: bool = False, rank: int | None = None) -> Self:
         self._sample = sample
-        self._model = self._class_model(sample, shared_units)
+        self._model = replace(self._class_model(sample, shared_units), rank=rank)
         self._discriminant = self._model.discriminant()
         self.classes_, self.priors_ = self._model.labels, self._model.priors
         self.means_ = self._model.means

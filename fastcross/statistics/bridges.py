@@ -37,6 +37,12 @@ class Regression:
         axes = self.reference.axes
         return self.measured.whitener, directions if axes is None else axes @ (axes.T @ directions)
 
+    @property
+    def rank(self) -> int:
+        """How many directions the estimates can take."""
+        latent, axes = self.factors[0].shape[1], self.reference.axes
+        return latent if axes is None else min(latent, axes.shape[1])
+
     def estimator(self) -> Chain:
         weights, directions = self.factors
         return Chain(self.measured.encoder(weights), self.reference.decoder(directions))

@@ -38,6 +38,7 @@ class ClassModel:
     features: int
     span: Span | None = None
     spherical: bool = False
+    rank: int | None = None  # of a subspace known to hold every row, tested ones included
 
     @classmethod
     def fit(
@@ -127,14 +128,25 @@ class ClassModel:
         scatter /= self.divisors[:, None, None]
         return Supported(Chain(*steps), means, scatter, remainder)
 
+    def empty_scores(self, width: int, divisors: Array) -> Array:
+        """What directions beyond the rank add to the scores. They tell only of the classes' sizes, so
+        a ridge that stands for rows is not let act there.
+        """
+        empty = (
+            0
+            if self.rank is None or not self.ridge_rows or not self.ridged
+            else max(width - self.rank, 0)
+        )
+        return empty / 2 * np.log(divisors)
+
     def discriminant(self) -> Discriminant:
         if self.spherical:
             forms = SharedForms(self.means, float(self.ridge), self.log_priors)
             return Discriminant(Chain(), forms)
         front, means, covariances, remainder = self.in_support()
-        found = gaussian_discriminant(
-            means, covariances, self.log_priors, self.labels, front, self.ridged
-        )
+        width = means.shape[1] + (remainder.features if remainder else 0)
+        offsets = self.log_priors - self.empty_scores(width, self.divisors)
+        found = gaussian_discriminant(means, covariances, offsets, self.labels, front, self.ridged)
         return replace(found, remainder=remainder)
 
 

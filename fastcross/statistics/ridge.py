@@ -15,7 +15,9 @@ from fastcross.validation import Array
 Ridge = float | Array
 Requested = Ridge | Literal["auto"]
 
-_MULTIPLES = np.logspace(-12, 2, 113)[:, None]  # of the mean eigenvalue
+# Of the mean eigenvalue. A larger ridge silences a weak bridge altogether, and leaves a classifier
+# to its priors, which under leave-one-out always point away from the truth.
+_MULTIPLES = np.logspace(-12, 0, 97)[:, None]
 # Generalised cross-validation undersmooths near interpolation; Kim and Gu (2004) advise this weight.
 _FREEDOM_WEIGHT = 1.4
 _MOST_SHRINKAGE = 0.99

@@ -155,6 +155,9 @@ def _judge(classifier: Any) -> Callable[..., Held]:
         )
         if remainder:
             scores += remainder.scores(points, inside, counts.fold_divisors(codes))
+        if model.rank:
+            width = inside.shape[1] + (remainder.features if remainder else 0)
+            scores -= model.empty_scores(width, counts.fold_divisors(codes))
         return Held.of(scores, certain)
 
     return judge
@@ -309,6 +312,7 @@ def _refitted(problem: Problem, fitted: CrossClassifier) -> Scorer:
         error = np.where(certain[:, None], (x - explained) / free[:, None], 0)
         points = explained - error * np.vecdot(y, y)[:, None]
         scores, kept = folds.scores(points, y, problem.codes[rows], GainChange(error, y, 0.0))
+        scores -= model.empty_scores(len(gain), counts.fold_divisors(problem.codes[rows]))
         return Held.of(scores, certain & kept)
 
     return Scorer(score, max(gain.shape) + 4 * len(classes.means))

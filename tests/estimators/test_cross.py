@@ -1,0 +1,195 @@
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import config_context
+from sklearn.compose import make_column_transformer
+from sklearn.datasets import load_iris
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler, scale
+from sklearn.svm import LinearSVC
+
+import fastcross as fc
+from tests.naive.models import two_views
+from tests.twins import COMBINATIONS, SHAPES, assert_close, cross, naive_probabilities
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_every_combination_matches_the_formulas(backend, shape):
+    n, q, p = SHAPES[shape]
+    measured, y, reference = two_views(n + 6, q, p)
+    train = measured[6:], y[6:]
+    for combination in COMBINATIONS:
+        model = cross(*combination).fit(*train, reference=reference[6:])
+        expected = naive_probabilities(model.resolved(), measured[:6], *train, reference[6:])
+        found = model.predict_proba(measured[:6])
+        np.testing.assert_allclose(found, expected, atol=1e-8, err_msg=str(combination))
+        assert (model.predict(measured[:6]) == found.argmax(axis=1)).all()
+
+
+def test_the_thesis_iris_errors(backend):
+    X, y = (part[50:] for part in load_iris(return_X_y=True))
+    sepal, petal, textbook = X[:, :2], X[:, 2:], fc.QuadraticClassifier(ridge=0)
+    scores = [textbook.fit(view, y).score(view, y) for view in (sepal, petal)]
+    for rule in ("refit", "estimate"):
+        model = fc.CrossClassifier(fc.LMMSE(ridge=0), textbook, rule)
+        scores.append(model.fit(petal, y, reference=sepal).score(petal, y))
+    assert 1 - np.array(scores) == pytest.approx([0.29, 0.03, 0.03, 0.15])
+
+
+def test_defaults_beat_ridge_into_qda_on_mfeat(dataset):
+    data, ours, theirs = dataset("mfeat"), [], []
+    y = data["labels"]
+    known, paired, tested = np.split(np.random.default_rng(0).permutation(2000), [600, 1000])
+    for x, m in itertools.permutations([data[view] for view in ("kar", "zer", "mor", "fou")], 2):
+        model = fc.CrossClassifier().fit(
+            m[paired], reference=x[paired], labelled=(x[known], y[known])
+        )
+        ours.append(1 - model.score(m[tested], y[tested]))
+        estimates = (
+            RidgeCV(np.logspace(-3, 4, 15))
+            .fit(scale(m)[paired], scale(x)[paired])
+            .predict(scale(m)[tested])
+        )
+        qda = QuadraticDiscriminantAnalysis(solver="eigen", shrinkage="auto").fit(
+            scale(x)[known], y[known]
+        )
+        theirs.append(1 - qda.score(estimates, y[tested]))
+    assert np.mean(ours) <= 0.62 * np.mean(theirs)
+
+
+def test_orl_thumbnails_against_full_images(dataset):
+    data = dataset("orl_faces")
+    images, y, train = data["images"], data["labels"], data["shot"] < 5
+    small = images[:, 2:110, 1:91].reshape(400, 6, 18, 3, 30).mean(axis=(2, 4))
+    model = fc.CrossClassifier().fit(small[train], y[train], reference=images[train])
+    assert model.score(small[~train], y[~train]) > 0.8
+
+
+@pytest.mark.parametrize("bridge", [fc.LMMSE, fc.CCA])
+def test_with_plenty_of_rows_the_default_channel_is_the_textbook_method(bridge):
+    measured, y, reference = two_views(20_000, 4, 6)  # the noise is white, which invites shrinkage
+    textbook = fc.CrossClassifier(bridge(ridge=0), fc.QuadraticClassifier(0))
+    found, expected = (
+        m.fit(measured, y, reference=reference).predict_proba(measured)
+        for m in (fc.CrossClassifier(bridge(), fc.QuadraticClassifier(0)), textbook)
+    )
+    assert_close(found, expected, 0.01)
+
+
+def test_refitting_in_a_larger_space_does_not_favour_large_classes(rng):
+    y = np.repeat([0, 1, 0, 1], [15, 200, 100, 100])
+    measured = rng.standard_normal((415, 3)) + 3 * y[:, None]
+    reference = measured @ rng.standard_normal((3, 60)) + rng.standard_normal((415, 60))
+    model = fc.CrossClassifier(rule="refit").fit(measured[:215], y[:215], reference=reference[:215])
+    assert model.score(measured[215:], y[215:]) > 0.95
+
+
+def test_labelled_rows_join_the_labelled_pairs():
+    measured, y, reference = two_views(90, 4, 5)
+    model, pairs = fc.CrossClassifier(), {"measured": measured[:40], "reference": reference[:40]}
+    joined = model.fit(y=y[:40], labelled=(reference[40:], y[40:]), **pairs).predict_proba(measured)
+    assert_close(joined, model.fit(labelled=(reference, y), **pairs).predict_proba(measured))
+
+
+def test_without_a_reference_the_views_are_the_same():
+    X, y, _ = two_views(90, 4, 5)
+    assert_close(
+        fc.CrossClassifier().fit(X, y).predict_proba(X),
+        fc.QuadraticClassifier().fit(X, y).predict_proba(X),
+        1e-6,
+    )
+
+
+def test_a_frozen_classifier_needs_no_labels_and_gets_its_columns_by_name():
+    measured, y, reference = two_views(90, 4, 3)
+    frame = pd.DataFrame(reference, columns=list("abc"))
+    theirs = make_pipeline(
+        make_column_transformer((StandardScaler(), ["c", "a"])), LogisticRegression()
+    ).fit(frame, y)
+    model = fc.CrossClassifier(classifier=FrozenEstimator(theirs)).fit(measured, reference=frame)
+    estimates = pd.DataFrame(fc.LMMSE().fit(measured, frame).predict(measured), columns=list("abc"))
+    assert_close(model.predict_proba(measured), theirs.predict_proba(estimates))
+    with pytest.raises(ValueError, match="another order"):
+        model.fit(measured, reference=frame[list("cab")])
+
+
+def test_a_frozen_gaussian_classifier_gets_the_channel():
+    measured, y, reference = two_views(90, 4, 3)
+    frozen = FrozenEstimator(fc.LinearClassifier().fit(reference, y))
+    model = fc.CrossClassifier(fc.CCA(), frozen).fit(measured, reference=reference)
+    assert (model.rule_, model.space_) == ("channel", "reference")
+    trained = fc.CrossClassifier(fc.CCA(), fc.LinearClassifier(), space="reference")
+    assert_close(
+        model.predict_proba(measured),
+        trained.fit(measured, y, reference=reference).predict_proba(measured),
+    )
+
+
+def test_a_classifier_without_probabilities():
+    measured, y, reference = two_views(90, 4, 3)
+    model = fc.CrossClassifier(classifier=LinearSVC()).fit(measured, y, reference=reference)
+    assert not hasattr(model, "predict_proba")
+    assert (
+        model.predict(measured)
+        == LinearSVC().fit(reference, y).predict(model.bridge_.predict(measured))
+    ).all()
+
+
+def test_grid_search_slices_the_reference_and_reaches_the_default_parts():
+    measured, y, reference = two_views(90, 4, 5)
+    search = GridSearchCV(fc.CrossClassifier(), {"bridge__ridge": [0.1, 1e5]}, cv=3)
+    assert search.fit(measured, y, reference=reference).best_params_ == {"bridge__ridge": 0.1}
+
+
+@pytest.mark.parametrize(
+    "steps", [(StandardScaler(), fc.CrossClassifier()), (fc.CCA(2), fc.LinearClassifier())]
+)
+def test_pipelines_route_the_reference(steps):
+    measured, y, reference = two_views(120, 4, 5)
+    with config_context(enable_metadata_routing=True):
+        scores = cross_val_score(
+            make_pipeline(*steps), measured, y, params={"reference": reference}, cv=3
+        )
+    assert scores.mean() > 0.55
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"rule": "best"}, "rule must be one of"),
+        ({"space": "canonical"}, "needs a CCA"),
+        ({"bridge": RidgeCV()}, "LMMSE or a CCA"),
+        ({"classifier": "qda"}, "scikit-learn classifier"),
+        ({"classifier": LinearSVC(), "rule": "channel"}, "needs a Gaussian"),
+        ({"classifier": FrozenEstimator(LinearSVC()), "rule": "refit"}, "frozen"),
+        ({"classifier": FrozenEstimator(LinearSVC())}, "not fitted"),
+        ({"channel_ridge": -1}, "channel_ridge must be"),
+    ],
+)
+def test_bad_parameters(parameters, message):
+    measured, y, reference = two_views(30, 4, 5)
+    with pytest.raises(ValueError, match=message):
+        fc.CrossClassifier(**parameters).fit(measured, y, reference=reference)
+
+
+def test_bad_training_data():
+    measured, y, reference = two_views(30, 4, 5)
+    for arguments, message in [
+        ({"y": y, "reference": reference[1:]}, "measured has 30, reference has 29"),
+        ({"reference": reference}, "no row has a label"),
+        ({"reference": reference, "labelled": (measured, y)}, "labelled has 4 features"),
+        ({"reference": reference, "labelled": (reference + np.nan, y)}, "labelled contains NaN"),
+        (
+            {"y": y, "reference": reference, "labelled": (reference, y.astype(str))},
+            "mix text and numbers",
+        ),
+        ({"y": y, "reference": 0 * reference}, "no feature of reference varies"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            fc.CrossClassifier().fit(measured, **arguments)
