@@ -269,14 +269,13 @@ def test_the_search_scores_each_candidate_as_leave_one_out_does(backend, model, 
     assert_close(search.predict_proba(measured), search.best_estimator_.predict_proba(measured))
 
 
-def test_the_nested_estimate_is_not_flattered_by_the_search(rng):
-    grid = {"bridge__n_components": list(range(1, 9))}
-    search, best, nested = fc.LeaveOneOutSearch(fc.CrossClassifier(fc.CCA(ridge=0.1)), grid), [], []
-    for _ in range(20):
-        (measured, reference), y = rng.standard_normal((2, 40, 8)), np.arange(40) % 2
-        best.append(search.fit(measured, y, reference=reference).best_error_)
-        nested.append(search.nested_estimate(measured, y, reference=reference).error)
-    assert np.mean(best) + 0.03 < np.mean(nested) == pytest.approx(0.5, abs=0.07)
+def test_the_nested_estimate_repeats_the_search_in_each_fold():
+    measured, y, reference = two_views(60, 4, 4)
+    search = fc.LeaveOneOutSearch(fc.CrossClassifier(fc.CCA()), {"bridge__n_components": [1, 2, 4]})
+    nested = search.nested_estimate(measured, y, cv=3, reference=reference)
+    for train, test in ms.StratifiedKFold(3).split(measured, y):
+        search.fit(measured[train], y[train], reference=reference[train])
+        assert_close(nested.probabilities[test], search.predict_proba(measured[test]))
 
 
 @pytest.mark.parametrize("shuffle", ["labels", "pairs"])

@@ -80,7 +80,7 @@ class Bridge:
         self.sxx = (
             x.T @ x + self.x_axes.T @ ridge_matrix(ridge[1], reference.shape[1]) @ self.x_axes
         )
-        self.syx, self.components = y.T @ x, components
+        self.syx, self.components, self.measured = y.T @ x, components, measured
         if components:
             wy, wx = (np.linalg.inv(sqrtm(s).real) for s in (self.syy, self.sxx))
             left, rho, right = np.linalg.svd(wy @ self.syx @ wx)
@@ -117,9 +117,7 @@ def cross_classify(tests, measured, labels, reference, bridge, rule, canonical, 
     known = bridge.u(reference) if canonical else reference
     if rule == "refit" and kind == "quadratic" and settings.get("ridge_rows"):
         means, covariances, priors = fit_classes(estimate(measured), labels, kind, **settings)
-        empty = known.shape[1] - np.linalg.matrix_rank(
-            estimate(measured) - estimate(measured).mean(axis=0), 1e-9
-        )
+        empty = known.shape[1] - np.linalg.matrix_rank(scatter(estimate(bridge.measured)), 1e-9)
         divisors = np.unique(labels, return_counts=True)[1] - 1 + settings["ridge_rows"]
         return posterior(estimate(tests), means, covariances, priors / divisors ** (empty / 2))
     if rule != "channel":
