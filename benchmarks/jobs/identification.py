@@ -15,6 +15,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 import fastcross
 from benchmarks.data import LAYOUTS, labelled, pairs
 from benchmarks.job import Contest, Job
+from fastcross.kernels.threads import serial_blas
 from fastcross.statistics.scores import variate_weights
 
 
@@ -60,9 +61,14 @@ def gram_fold(grams, held):
 def leave_pair_out(count, matcher=thesis_matcher):
     views, sample = [view[:count] for view in faces()], 40
     grams = [view @ view.T for view in flat(views)]
+
+    def peer():
+        with serial_blas():  # eigh is quicker so
+            return [gram_fold(grams, [0, other]) for other in range(1, sample + 1)]
+
     return Contest(
         partial(fastcross.evaluate_identification, matcher(), *views, protocol="leave-pair-out"),
-        lambda: [gram_fold(grams, [0, other]) for other in range(1, sample + 1)],
+        peer,
         count * (count - 1) / 2 / sample,
     )
 
@@ -84,7 +90,8 @@ def training_gallery():
 def wide_folds():
     def peer():
         grams = [view @ view.T for view in flat(faces())]
-        return [gram_fold(grams, np.arange(fold, 188, 5)) for fold in range(5)]
+        with serial_blas():
+            return [gram_fold(grams, np.arange(fold, 188, 5)) for fold in range(5)]
 
     return Contest(partial(fastcross.evaluate_identification, thesis_matcher(), *faces()), peer)
 
@@ -263,7 +270,8 @@ JOBS = [
             2 if entries == 10**6 else 1)
         for entries, probes, width, score, layout, enrolling in [
             (10**6, 1000, 64, "cosine", "float32", True),
-            (10**6, 1000, 64, "likelihood", "float32", False),
+            (10**6, 1000, 64, "likelihood", "float32", True),
+            (100_000, 1000, 64, "likelihood", "float32", False),
             (30_000, 500, 23, "cosine", "Fortran", True),
             (5000, 2000, 40, "euclidean", "frame", True),
         ]

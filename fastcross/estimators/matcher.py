@@ -154,7 +154,10 @@ class CrossMatcher(Estimator):
                     bridge = fit_bridge(bridge, rows, target, (0, 0))
                     if hasattr(self, "feature_names_in_"):
                         bridge.feature_names_in_ = self.feature_names_in_
-                    bridge._reference_names = column_names(given)
+                    bridge._reference_names, bridge._images = (
+                        column_names(given),
+                        image_shape(measured),
+                    )
                 self.bridge_, self.score_, self._space = bridge, score, space_of(bridge, score)
             self._reference_names = column_names(given)
             self._images = image_shape(measured), image_shape(given)

@@ -135,8 +135,9 @@ def _from_rows(measured: Rows, reference: Rows, given: tuple[Any, Any]) -> Grid:
     if ridges[1] < np.inf:
         values, vectors = spectrum(d @ d.T)
         outside = np.sqrt((n - 1) / ridges[1])
-        change = (np.sqrt((n - 1) / (values + ridges[1])) - outside) / values
-        whiten = Stretch(np.zeros(width), outside, d.T, (vectors * change) @ vectors.T @ d)
+        axes = (vectors / np.sqrt(values)).T @ d
+        change = np.sqrt((n - 1) / (values + ridges[1])) - outside
+        whiten = Stretch(np.zeros(width), outside, axes.T, change[:, None] * axes)
     return Grid(gain, ridges, origin, estimate, whiten)
 
 
