@@ -1,19 +1,13 @@
 PYTHON ?= python3
+PYTHONS ?= $(PYTHON)
 VENV ?= .venv
 BIN = $(VENV)/bin
-BENCH = $(BIN)/python -m pytest benchmarks -q --benchmark-quiet --benchmark-columns=min
+INSTALL = FASTCROSS_REQUIRE_C=1 $(BIN)/python -m pip install --quiet
+BENCH = $(BIN)/python -m pytest benchmarks -q --benchmark-quiet -k "$(K)"
 
-.PHONY: demo test lint bench
-
-$(VENV)/.package: pyproject.toml setup_build.py $(wildcard csrc/*)
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet "pip>=25.1"
-	FASTCROSS_REQUIRE_C=1 $(BIN)/python -m pip install --quiet --editable .
-	touch $@
-
-$(VENV)/.group-%: $(VENV)/.package
-	FASTCROSS_REQUIRE_C=1 $(BIN)/python -m pip install --quiet --group $* --editable ".[plots,images,dask]"
-	touch $@
+.PHONY: demo test lint sanitize test-lowest dist test-install experiments
+.PHONY: bench bench-save bench-compare bench-report
+.PRECIOUS: $(VENV)/.group-%
 
 demo: $(VENV)/.package
 	$(BIN)/python examples/quickstart.py
@@ -26,5 +20,41 @@ lint: $(VENV)/.group-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+sanitize: $(VENV)/.group-test
+	PYTHON=$(BIN)/python .ci/sanitize
+
+test-lowest:
+	PYTHON=$(PYTHON) .ci/lowest
+
+dist: $(VENV)/.group-dist
+	rm -rf dist
+	FASTCROSS_REQUIRE_C=1 $(BIN)/python -m build
+
+test-install: dist
+	.ci/install $(PYTHONS)
+
+experiments: $(VENV)/.group-peers
+	$(BIN)/python -m examples.reproduce
+
 bench: $(VENV)/.group-peers
 	$(BENCH)
+
+bench-save: $(VENV)/.group-peers
+	$(BENCH) --save-ratios
+
+bench-compare: $(VENV)/.group-peers
+	$(BENCH) --compare-ratios
+
+bench-report: $(VENV)/.group-peers
+	$(BIN)/python -m benchmarks.report
+
+$(VENV)/.package: pyproject.toml setup_build.py $(wildcard csrc/*)
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) "pip>=25.1"
+	$(INSTALL) --editable .
+	touch $@
+
+# Asking for the installed package by name adds its extras without building the C kernels again.
+$(VENV)/.group-%: $(VENV)/.package
+	$(INSTALL) --no-compile --group $* "fastcross[plots,images,dask]"
+	touch $@

@@ -8,6 +8,7 @@ import pytest
 
 import fastcross
 from benchmarks.job import all_jobs
+from benchmarks.ratios import Row
 
 BUDGET = 0.25  # seconds of repeats for each side
 SETTLE = 0.12  # idle BLAS and OpenMP threads spin for a while; let them stop before the other side
@@ -20,6 +21,8 @@ def rounds_for(seconds):
 @lru_cache(maxsize=1)
 def prepared(job):
     contest = job.setup()
+    if not callable(contest.peer):
+        return contest, contest.peer
     first = timeit(contest.peer, number=1)
     second = first if first > 3 else timeit(contest.peer, number=1)
     repeats = [timeit(contest.peer, number=1) for _ in range(rounds_for(second) - 1)]
@@ -30,11 +33,11 @@ def prepared(job):
 def cases():
     for job in all_jobs():
         for backend in ["numba", "c"] + ["c-avx2", "c-baseline"] * job.every_instruction_set:
-            yield pytest.param(job, backend, id=f"{job.call}|{job.case}|{backend}")
+            yield pytest.param(job, backend, id=f"jobs.{job.topic}|{job.call}|{job.case}|{backend}")
 
 
 @pytest.mark.parametrize(("job", "backend"), list(cases()))
-def test_speed(benchmark, job, backend):
+def test_speed(benchmark, record, job, backend):
     contest, peer_seconds = prepared(job)
     with fastcross.options(backend=backend):
         try:
@@ -43,13 +46,16 @@ def test_speed(benchmark, job, backend):
             pytest.skip(str(error))
         contest.ours()  # compiles
         benchmark.pedantic(contest.ours, rounds=rounds_for(timeit(contest.ours, number=1)))
-    benchmark.extra_info.update(
-        call=job.call,
-        case=job.case,
-        peer=job.peer,
-        backend=backend,
-        target=job.target,
-        in_mean=job.in_mean,
-        peer_seconds=peer_seconds,
-        ratio=peer_seconds / benchmark.stats.stats.min,
+    seconds = benchmark.stats.stats.min
+    row = Row(
+        job.call,
+        job.case,
+        backend,
+        job.peer,
+        job.target,
+        job.in_mean,
+        seconds,
+        peer_seconds / seconds,
     )
+    benchmark.extra_info.update(row._asdict())
+    record(row)
