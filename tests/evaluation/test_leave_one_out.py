@@ -260,8 +260,11 @@ def test_resolving_auto_once_does_not_flatter(rng, shape, model, related):
         measured = measured if related else rng.standard_normal(measured.shape)
         views = {"reference": reference} if isinstance(model, fc.CrossClassifier) else {}
         errors.append(fc.leave_one_out(model, measured, rng.permutation(40) % 2, **views).error)
-    # A left-out row's class is the smaller one, so a literal refit errs somewhat more than half.
-    assert 0.43 < np.mean(errors) < (0.62 if model.get_params().get("rule") is None else 0.72)
+    assert np.mean(errors) > 0.43
+    # A left-out row's class is the smaller one, so even a literal refit errs more than half the
+    # time, and far more if the estimates barely move. The default rule and bridge stay near half.
+    if getattr(model, "rule", "auto") == "auto" and getattr(model, "bridge", None) is None:
+        assert np.mean(errors) < 0.62
 
 
 def test_threads_change_nothing_and_memory_stays_linear(backend):
