@@ -10,7 +10,8 @@ import numpy as np
 
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import DOUBLE_STRIP, FLOAT_STRIP, aligned, round_up
-from fastcross.kernels.search import FEW_QUERIES, SLAB_ROWS, WIDEST_SCREEN, _Screen
+from fastcross.kernels.screen import FEW_QUERIES, Screen
+from fastcross.kernels.search import SLAB_ROWS, WIDEST_SCREEN
 from fastcross.kernels.threads import row_blocks, run_tasks
 from fastcross.validation import Array
 
@@ -34,7 +35,7 @@ def own_ranks(queries: Array, gallery: Array, groups: Array, own: Array) -> tupl
         row_blocks(n, 8 * width * m / (groups[-1] + 1)),
     )
     direct = n <= FEW_QUERIES or n * m * (width + 16) < 100_000 or width > WIDEST_SCREEN
-    screen = None if direct else _Screen(gallery)
+    screen = None if direct else Screen(gallery)
     most = min(max(2**22 // width, FLOAT_STRIP), _BATCH)
     if m > 16 * n:  # threads share the gallery, cut between groups
         blocks = row_blocks(n, 0, most=most)
@@ -56,7 +57,7 @@ def own_ranks(queries: Array, gallery: Array, groups: Array, own: Array) -> tupl
 
 
 def _count(
-    queries: Array, gallery: Array, groups: Array, radii: Array, screen: _Screen | None
+    queries: Array, gallery: Array, groups: Array, radii: Array, screen: Screen | None
 ) -> Array:
     n, (m, width) = len(queries), gallery.shape
     counts, arguments = np.empty(n, np.int64), (queries, n, gallery, m, width, groups, radii)

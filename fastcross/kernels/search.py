@@ -6,23 +6,19 @@ behind the same screen. Every route gives the same answer, so the blocks are fre
 thread count.
 """
 
-import math
 from collections.abc import Callable
 
 import numpy as np
 
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import (
-    DOUBLE_STRIP,
     FLOAT_STRIP,
     ROW_PADDING,
-    aligned,
-    centre_and_spread,
     is_native,
     most_rows,
     native,
-    round_up,
 )
+from fastcross.kernels.screen import Screen, shortlist_length
 from fastcross.kernels.settings import thread_count
 from fastcross.kernels.threads import cut, row_blocks, run_tasks
 from fastcross.validation import Array, NotFiniteError, Rows
@@ -31,15 +27,12 @@ Found = tuple[Array, Array]  # squared distances and indices, each (queries, k)
 Transform = Callable[[Rows], Array]
 
 SMALL_SEARCH = 150_000  # less work than this is done before a screen is set up
-FEW_QUERIES = 24  # up to here heaps beat shortlists; on a large gallery, up to ten times as many
-LONGEST_SHORTLIST = 48
-WIDEST_SHORTLIST = 512
 WIDEST_SCREEN = 2**26  # the rounding bound holds up to this many features
 SLAB_ROWS = 2**24  # shortlists count rows in float32
 SLAB_ITEMS = 2**26
 CONVERTED_SLAB_ITEMS = 2**22
 _SPEED = 0.2  # the work of a multiply-add in the screen, beside one in the other kernels
-_DEPTH, _LONGEST_SORT = 256, 64  # as in the kernels
+_LONGEST_SORT = 64  # as in the kernels
 
 
 def top_k(queries: Rows, gallery: Rows, k: int, transform: Transform | None = None) -> Found:
@@ -88,17 +81,16 @@ def _search_rows(queries: Rows, gallery: Array, k: int, prepare: Transform) -> F
     k = min(k, m)
     distances, indices = np.empty((n, k)), np.empty((n, k), np.int64)
     direct = (n == 1 and width >= 16) or 2 * k > m or width > WIDEST_SCREEN
-    screen = None if direct else _Screen(gallery)
-    slots = k + (1 if m * width < (2**20 if k == 1 else 50_000) else 2)
-    few = n <= FEW_QUERIES * (10 if m * width > 2**19 * k else 1)
-    if direct or few or width > WIDEST_SHORTLIST or slots > min(LONGEST_SHORTLIST, m):
-        slots = 0
+    screen = None if direct else Screen(gallery)
+    slots = 0 if direct else shortlist_length(n, m, width, k)
 
     def search(rows: slice | Array, slots: int) -> None:
         block = prepare(queries[rows])
         found = distances[rows], indices[rows]
         if not (screen and screen.search(block, k, slots, *found)):
             _search_directly(block, gallery, *found)
+        elif k > _LONGEST_SORT:
+            _sort_heaps(*found)
         if not isinstance(rows, slice):
             distances[rows], indices[rows] = found
 
@@ -140,52 +132,3 @@ def _sort_heaps(distances: Array, indices: Array) -> None:
             ranks = np.zeros(near.shape, np.int64)
             ranks[:, 1:] = steps.cumsum(axis=1) * SLAB_ROWS
             found[:] = np.sort(ranks + found, axis=1) - ranks
-
-
-class _Screen:
-    """A gallery, with the origin and the power of two that bring its rows near 1."""
-
-    def __init__(self, gallery: Array) -> None:
-        self.gallery = gallery
-        self.origin, spread = centre_and_spread(gallery)
-        self.scale = 2.0 ** -min(max(math.frexp(spread)[1], -400), 400)
-
-    def search(self, queries: Array, k: int, slots: int, distances: Array, indices: Array) -> bool:
-        """Fill in the results, by shortlists or else by heaps; false if float32 cannot do it."""
-        n, gallery = len(queries), self.gallery
-        name = "search.shortlist_search" if slots else "search.heap_search"
-        fits = kernel(name)(
-            queries, queries.itemsize, n, gallery, gallery.itemsize, *gallery.shape, k, self.origin,
-            self.scale, *(self._for_shortlists(n, slots) if slots else self._for_heaps(n)),
-            distances, indices,
-        )  # fmt: skip
-        if fits and k > _LONGEST_SORT:
-            _sort_heaps(distances, indices)
-        return bool(fits)
-
-    def _for_shortlists(self, n: int, slots: int) -> tuple[int, int, int, Array, Array]:
-        """A chunk of the gallery is packed once per batch of queries; both stay in cache."""
-        m, width = self.gallery.shape
-        stride = round_up(width, DOUBLE_STRIP)
-        chunk = round_up(min(m, 2**16 // stride), FLOAT_STRIP)
-        batch = _even_batch(n, 1024, FLOAT_STRIP)
-        work = aligned(batch * (width + 2 * slots) + chunk * (stride + 1), np.float32)
-        return slots, batch, chunk, work, np.empty(batch)
-
-    def _for_heaps(self, n: int) -> tuple[int, int, Array, Array]:
-        """The bounds of a batch of queries against a chunk of the gallery stay in cache."""
-        m, width = self.gallery.shape
-        batch = _even_batch(n, 256 if width > _DEPTH else 128, ROW_PADDING)
-        rows = min(2**18 // batch, 2048) if width > _DEPTH else 2**16 // batch
-        chunk = (
-            round_up(min(m, rows), FLOAT_STRIP) | FLOAT_STRIP
-        )  # odd strips spread over cache sets
-        stride = round_up(min(width, _DEPTH), DOUBLE_STRIP)
-        packed = round_up((FLOAT_STRIP + batch) * stride + batch, FLOAT_STRIP)
-        work = aligned(packed + batch * chunk, np.float32)
-        return batch, chunk, work, work[packed:]
-
-
-def _even_batch(n: int, most: int, unit: int) -> int:
-    """The size of the fewest equal batches of about ``most`` rows or less."""
-    return round_up(-(-n // -(-n // most)), unit)

@@ -9,9 +9,9 @@ from fastcross.kernels import search, threads
 from tests.naive import distances as naive
 
 ROUTES = {
-    "direct": {"SMALL_SEARCH": 10**12},
-    "shortlists": {"SMALL_SEARCH": 0, "FEW_QUERIES": 0},
-    "heaps": {"SMALL_SEARCH": 0, "FEW_QUERIES": 10**12},
+    "direct": {"search.SMALL_SEARCH": 10**12},
+    "shortlists": {"search.SMALL_SEARCH": 0, "screen.FEW_QUERIES": 0},
+    "heaps": {"search.SMALL_SEARCH": 0, "screen.FEW_QUERIES": 10**12},
 }
 
 
@@ -25,7 +25,7 @@ def check(monkeypatch):
             first = None
             for route, limits in ROUTES.items():
                 for name, value in limits.items():
-                    monkeypatch.setattr(search, name, value)
+                    monkeypatch.setattr(f"fastcross.kernels.{name}", value)
                 found = nearest(queries, gallery, k)
                 first = first or found
                 assert_array_equal(found[1], indices[:, :k], f"{route}, k={k}")
@@ -132,7 +132,7 @@ def test_every_route_notices_what_is_not_finite(
     every_kernel, monkeypatch, rng, route, width, value
 ):
     for name, limit in ROUTES[route].items():
-        monkeypatch.setattr(search, name, limit)
+        monkeypatch.setattr(f"fastcross.kernels.{name}", limit)
     for name, row in [("queries", 32), ("gallery", 0), ("gallery", 70)]:
         inputs = {"queries": rng.random((33, width)), "gallery": rng.random((71, width))}
         inputs[name][row, -1] = value
