@@ -5,6 +5,9 @@ BIN = $(VENV)/bin
 INSTALL = FASTCROSS_REQUIRE_C=1 $(BIN)/python -m pip install --quiet
 BENCH = $(BIN)/python -m pytest benchmarks -q --benchmark-quiet -k "$(K)"
 
+# Only the modules that are imported get compiled to bytecode, so Python has to keep it.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint sanitize test-lowest dist test-install experiments
 .PHONY: bench bench-save bench-compare bench-report
 .PRECIOUS: $(VENV)/.group-%

@@ -15,6 +15,7 @@ QUICKSTART = Path(__file__).parents[2] / "examples" / "quickstart.py"
 
 def python(*arguments, **variables):
     variables["FASTCROSS_BACKEND"] = fastcross.backend_info().backend
+    variables["PYTHONDONTWRITEBYTECODE"] = ""  # an installed package has its bytecode
     subprocess.run(
         [sys.executable, *arguments], env=os.environ | variables, check=True, capture_output=True
     )
