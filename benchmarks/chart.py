@@ -12,7 +12,7 @@ def draw(rows, backends, path):
     calls = sorted(
         grouped([r for r in rows if r.backend in backends], "call").values(), key=mean_ratio
     )
-    figure = Figure(figsize=(8, 1.3 + 0.24 * len(calls)), layout="constrained")
+    figure = Figure(figsize=(8, 1.3 + 0.19 * len(calls)), layout="constrained")
     ax = figure.subplots()
     for (backend, name), shift, style in zip(
         backends.items(), (0.15, -0.15), ("C0o", "C1D"), strict=True
