@@ -1,8 +1,10 @@
 """Turning what users hold into rows and labels, or into a message that names the cause."""
 
+import math
 import numbers
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 from functools import cache
+from importlib import import_module
 from types import TracebackType
 from typing import Any
 
@@ -15,6 +17,17 @@ Rows = Any  # a 2-D array of any real dtype and layout, or a chunked array that 
 
 class NotFiniteError(ValueError):
     """A kernel met NaN, infinity or overflow. `Inputs` finds where."""
+
+
+def cluster_for(*arrays: Any) -> Any:
+    """`fastcross.distributed` if any of these belongs to Dask, else None.
+
+    This is the one way up from the lower layers: a job that Dask can share out asks here first.
+    """
+    for array in arrays:
+        if type(array) is not np.ndarray and type(array).__module__.startswith("dask."):
+            return import_module("fastcross.distributed")
+    return None
 
 
 def as_rows(data: Any, name: str) -> Rows:
@@ -34,7 +47,26 @@ def as_rows(data: Any, name: str) -> Rows:
         raise ValueError(
             f"{name} has 0 {lacking} (shape={data.shape}) while a minimum of 1 is required."
         )
-    return data if len(data.shape) == 2 else np.asarray(data).reshape(data.shape[0], -1)
+    if len(data.shape) == 2:
+        return data
+    return data.reshape(data.shape[0], -1) if hasattr(data, "reshape") else _Flattened(data)
+
+
+class _Flattened:
+    """A chunked stack of images, read as rows."""
+
+    def __init__(self, stack: Any) -> None:
+        self.stack, self.dtype = stack, stack.dtype
+        self.shape = stack.shape[0], math.prod(stack.shape[1:])
+        self.chunks = stack.chunks and (stack.chunks[0], self.shape[1])
+
+    def __getitem__(self, where: Any) -> Array:
+        rows, columns = where if isinstance(where, tuple) else (where, slice(None))
+        block = np.asarray(self.stack[rows])
+        return block.reshape(*block.shape[: 1 - len(self.stack.shape)], self.shape[1])[..., columns]
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        return np.asarray(self[:], dtype)
 
 
 def _as_numbers(data: Any, name: str) -> Any:
@@ -42,6 +74,8 @@ def _as_numbers(data: Any, name: str) -> Any:
         raise ValueError(f"{name} must be an array of rows, not None")
     if hasattr(type(data), "nnz"):
         raise TypeError(f"{name} is sparse, and dense data is required: pass {name}.toarray()")
+    if cluster := cluster_for(data):
+        return cluster.as_numbers(data, name)
     if isinstance(data, np.ma.MaskedArray):
         data = np.ma.filled(data.astype(np.float64), np.nan)
     elif hasattr(type(data), "columns"):
@@ -86,7 +120,11 @@ def _objects_as_numbers(array: Array, name: str) -> Array:
         raise
 
 
-def check_finite(rows: Rows, name: str) -> None:
+def check_finite(rows: Rows, name: str, first: int = 0) -> None:
+    """Messages count the rows from ``first``."""
+    if cluster := cluster_for(rows):
+        cluster.check_blocks(lambda start, block: check_finite(block, name, start), rows)
+        return
     step = max(2**18 // rows.shape[1], 1)
     for start in range(0, rows.shape[0], step):
         block = np.asarray(rows[start : start + step])
@@ -95,7 +133,7 @@ def check_finite(rows: Rows, name: str) -> None:
             row, column = np.argwhere(~finite)[0]
             value = "NaN" if np.isnan(block[row, column]) else "infinity"
             raise ValueError(
-                f"{name} contains {value} at row {start + row}, column {column}: "
+                f"{name} contains {value} at row {first + start + row}, column {column}: "
                 "fill it in or drop the row"
             ) from None
 
@@ -110,8 +148,8 @@ def check_result(values: Array) -> Array:
 class Inputs:
     """A ``with`` block in which a `NotFiniteError` becomes a message about one of these inputs."""
 
-    def __init__(self, **inputs: Rows | None) -> None:
-        self.inputs = inputs
+    def __init__(self, first_row: int = 0, /, **inputs: Rows | None) -> None:
+        self.first_row, self.inputs = first_row, inputs
 
     def __enter__(self) -> None:
         pass
@@ -120,7 +158,7 @@ class Inputs:
         if isinstance(error, NotFiniteError):
             given = {name: rows for name, rows in self.inputs.items() if rows is not None}
             for name, rows in given.items():
-                check_finite(rows, name)
+                check_finite(rows, name, self.first_row)
             raise ValueError(
                 f"{' or '.join(given)} has values too large to square in float64: rescale them"
             ) from None
@@ -155,7 +193,7 @@ def check_same_length(**inputs: Any) -> None:
         raise ValueError(f"the inputs must have the same number of rows, but {listed}")
 
 
-def as_labels(labels: Any, name: str) -> Array:
+def as_labels(labels: Any, name: str, first: int = 0) -> Array:
     """One label per row. Missing labels and mixtures of text and numbers are refused."""
     array = np.asarray(labels)
     if array.dtype.kind == "U" and isinstance(labels, list | tuple):
@@ -165,20 +203,32 @@ def as_labels(labels: Any, name: str) -> Array:
     if array.ndim != 1:
         raise ValueError(f"{name} should be a 1d array of labels, but has shape {array.shape}")
     if np.ma.is_masked(labels):
-        raise ValueError(f"{name} has no label at row {np.ma.getmaskarray(labels).argmax()}")
+        raise ValueError(
+            f"{name} has no label at row {first + np.ma.getmaskarray(labels).argmax()}"
+        )
     if array.dtype.kind in "mM" and np.isnat(array).any():
-        raise ValueError(f"{name} has no label at row {np.isnat(array).argmax()}")
+        raise ValueError(f"{name} has no label at row {first + np.isnat(array).argmax()}")
     if array.dtype.kind == "f":
-        check_finite(array[:, None], name)
+        check_finite(array[:, None], name, first)
     elif array.dtype.kind == "O":
-        _check_one_kind(array, name)
+        _check_one_kind(array, name, first)
     return array
 
 
-def _check_one_kind(labels: Array, name: str) -> None:
+def labels_beside(
+    rows: Iterable[Rows], labels: Any, name: str, check: Callable[..., Array] = as_labels
+) -> Array:
+    """Checked labels. Those in Dask stay there if their rows do, and are checked as they are read."""
+    cluster = cluster_for(labels)
+    if cluster and any(cluster_for(view) and view.shape[0] > view.shape[1] for view in rows):
+        return cluster.lazy_labels(labels, name, check)
+    return check(np.asarray(labels) if cluster else labels, name)
+
+
+def _check_one_kind(labels: Array, name: str, first: int = 0) -> None:
     if all(issubclass(kind, str) for kind in set(map(type, labels))):
         return
-    for row, label in enumerate(labels):
+    for row, label in enumerate(labels, first):
         if not isinstance(label, str | numbers.Real | np.bool_) or label != label:
             raise ValueError(f"{name} has no usable label at row {row}: {label!r}")
         if isinstance(label, str) != isinstance(labels[0], str):
@@ -187,6 +237,7 @@ def _check_one_kind(labels: Array, name: str) -> None:
 
 def encode_labels(labels: Array) -> tuple[Array, Array]:
     """The sorted classes, and each row's place among them in a small integer type."""
+    labels = np.asarray(labels)
     if labels.dtype.kind == "O":  # sorting every row's object is slow
         places = {label: place for place, label in enumerate(sorted(set(labels)))}
         codes = np.fromiter(map(places.__getitem__, labels), np.int32, len(labels))
@@ -198,6 +249,14 @@ def encode_labels(labels: Array) -> tuple[Array, Array]:
         ]
     classes = np.unique(labels)
     return classes, np.searchsorted(classes, labels).astype(np.int32)
+
+
+def distinct_labels(labels: Array) -> Array:
+    if cluster := cluster_for(labels):
+        return cluster.reduced(
+            distinct_labels, lambda a, b: distinct_labels(np.concatenate([a, b])), labels
+        )
+    return encode_labels(labels)[0]
 
 
 def check_choice(value: Any, name: str, choices: Collection[str]) -> str:

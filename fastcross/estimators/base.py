@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,17 @@ from sklearn.utils.validation import column_or_1d, validate_data
 
 from fastcross.kernels.threads import cut
 from fastcross.statistics.whitening import UnsolvableError
-from fastcross.validation import Array, Inputs, Rows, as_labels, as_rows, check_same_length
+from fastcross.validation import (
+    Array,
+    Inputs,
+    Rows,
+    as_labels,
+    as_rows,
+    check_same_length,
+    cluster_for,
+    distinct_labels,
+    labels_beside,
+)
 
 _SLAB_ITEMS = 2**22
 
@@ -76,17 +87,14 @@ class Estimator(BaseEstimator):
     def _apply(
         self, function: Callable[[Rows], Array], rows: Rows, width: int = 1, name: str = ""
     ) -> Array:
-        """``function(rows)``, a slab at a time; it may use ``width`` numbers per row on the way."""
-        n, size = rows.shape[0], max(_SLAB_ITEMS // max(width, rows.shape[1]), 256)
-        with Inputs(**{name or self._input: rows}):
-            if n <= size:
-                return function(rows)
-            first = function(rows[:size])
-            out = np.empty((n, *first.shape[1:]), first.dtype)
-            out[:size] = first
-            for slab in cut(n, size)[1:]:
-                out[slab] = function(rows[slab])
-        return out
+        """``function(rows)``, a slab at a time; it may use ``width`` numbers per row on the way.
+
+        For a Dask array the result is lazy.
+        """
+        name, size = name or self._input, max(_SLAB_ITEMS // max(width, rows.shape[1]), 256)
+        if cluster := cluster_for(rows):
+            return cluster.mapped(partial(_in_slabs, function, size, name), rows)
+        return _in_slabs(function, size, name, 0, rows)
 
     def resolved(self) -> Self:
         """An unfitted copy in which each "auto" has become what this fit chose."""
@@ -95,6 +103,21 @@ class Estimator(BaseEstimator):
 
     def _choices(self) -> dict[str, Any]:
         return {}
+
+
+def _in_slabs(
+    function: Callable[[Rows], Array], size: int, name: str, first_row: int, rows: Rows
+) -> Array:
+    n = rows.shape[0]
+    with Inputs(first_row, **{name: rows}):
+        if n <= size:
+            return function(rows)
+        first = function(rows[:size])
+        out = np.empty((n, *first.shape[1:]), first.dtype)
+        out[:size] = first
+        for slab in cut(n, size)[1:]:
+            out[slab] = function(rows[slab])
+    return out
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -114,7 +137,9 @@ class Classifier(ClassifierMixin, Estimator):
     def predict(self, X: Any) -> Array:
         """The most probable class of each row."""
         rows = self._rows(X)
-        return self.classes_[self._apply(self._best, rows, self._working_width())]
+        return self._apply(
+            lambda slab: self.classes_[self._best(slab)], rows, self._working_width()
+        )
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class, (rows, classes), in the order of ``classes_``."""
@@ -125,9 +150,15 @@ def class_labels(y: Any, name: str = "y", **rows: Rows) -> Array:
     """Labels that name classes, one for each of ``rows``."""
     if y is None:
         raise ValueError("this estimator requires y to be passed, but the target y is None")
+    labels = labels_beside(rows.values(), y, name, _as_classes)
+    check_same_length(**rows, **{name: labels})
+    return labels
+
+
+def _as_classes(y: Any, name: str, first: int = 0) -> Array:
     if not isinstance(y, list | tuple) and np.asarray(y).shape[1:] == (1,):
         y = column_or_1d(np.asarray(y), warn=True)
-    labels = as_labels(y, name)
+    labels = as_labels(y, name, first)
     if labels.dtype.kind == "O" and len(labels) and not isinstance(labels[0], str):
         labels = np.array(labels.tolist())
     if labels.dtype.kind == "c" or (
@@ -136,15 +167,14 @@ def class_labels(y: Any, name: str = "y", **rows: Rows) -> Array:
         raise ValueError(
             f"Unknown label type: {name} is continuous, and a classifier needs classes"
         )
-    check_same_length(**rows, **{name: labels})
     return labels
 
 
 def check_declared(labels: Array, classes: Any) -> None:
     """``partial_fit`` needs no ``classes``, as it meets them on the way; but if given, they hold."""
-    strays = (
-        [] if classes is None else sorted(set(labels.tolist()) - set(np.asarray(classes).tolist()))
-    )
+    if classes is None:
+        return
+    strays = sorted(set(distinct_labels(labels).tolist()) - set(np.asarray(classes).tolist()))
     if strays:
         raise ValueError(f"the label {strays[0]!r} is not among classes")
 

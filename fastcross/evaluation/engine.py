@@ -15,15 +15,19 @@ _MOST_FOLDS = 4096
 
 
 def run_rank_one(
-    scorer: Scorer, count: int, consume: Callable[[slice, Held], None], bar: Any
+    scorer: Scorer, count: int, consume: Callable[[slice, Held], None], bar: Any, first: int = 0
 ) -> Array:
-    """Give every block's results to ``consume``, and return the rows whose folds are not certain."""
+    """Give every block's results to ``consume``, and return the rows whose folds are not certain.
+
+    The folds are those of ``count`` rows, from the row ``first``.
+    """
     size = min(max(_BLOCK_ITEMS // scorer.items, 1), _MOST_FOLDS)
     blocks = -(-count // size)
     if count * scorer.items > _BLOCK_ITEMS // 16:
         blocks += blocks % 2
 
-    def run(rows: slice) -> Array:
+    def run(block: slice) -> Array:
+        rows = slice(first + block.start, first + block.stop)
         with np.errstate(all="ignore"):  # folds that cancel are not certain, whatever they yield
             held = scorer.score(rows)
         consume(rows, held)

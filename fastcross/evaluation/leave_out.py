@@ -17,7 +17,14 @@ from fastcross.evaluation.results import HeldOutResult
 from fastcross.kernels.threads import serial_blas
 from fastcross.progress import progress
 from fastcross.statistics.moments import join_labels
-from fastcross.validation import Array, check_memory, check_same_length, encode_labels
+from fastcross.validation import (
+    Array,
+    check_memory,
+    check_same_length,
+    cluster_for,
+    distinct_labels,
+    encode_labels,
+)
 
 _MOST_FOLDS = 10_000_000
 
@@ -49,31 +56,42 @@ def leave_one_out(
         return leave_out(
             estimator, X, y, cv="loo", reference=reference, labelled=labelled, n_jobs=n_jobs
         )
-    return one_at_a_time(Problem.of(estimator, X, y, reference, labelled))
+    return one_at_a_time(Problem.of(estimator, X, y, reference, labelled, lazy=True))
 
 
 def one_at_a_time(problem: Problem) -> HeldOutResult:
-    fitted, n = problem.fitted, problem.count
-    resolved, rows = fitted.resolved(), np.arange(n)
-    table = _Table(problem.labels, fitted.classes_, n, hasattr(fitted, "predict_proba"))
-
-    def consume(block: slice, held: Held) -> None:
-        shares = None if held.probabilities is None else held.probabilities[0]
-        table.write(block, fitted.classes_[held.best[0]], shares, fitted.classes_)
-
+    if cluster := cluster_for(problem.measured, problem.reference):
+        return cluster.held_out_blocks(problem)
+    n, resolved = problem.count, problem.fitted.resolved()
+    table = Table.of(problem, n)
     with progress(n, "Leave-one-out") as bar:
-        try:
-            with serial_blas():
-                scorer = scorer_for(problem)
-            left = run_rank_one(scorer, n, consume, bar)
-        except NoShortcutError:
-            left = rows
+        left = downdate(problem, table, bar)
         for outcome in map(Refitter(problem, resolved).outcome, single_folds(left)):
             table.write(*outcome)
             bar.update()
-    if len(left) == n:
-        return table.result(rows, resolved, "moments")
-    return table.result(rows, resolved, "rank-one", len(left))
+    return table.result(problem.labels, np.arange(n), resolved, *path_taken(len(left), n))
+
+
+def downdate(problem: Problem, table: "Table", bar: Any, first: int = 0) -> Array:
+    """Fill in a table of the rows from ``first`` by rank-one downdates. Returns the rows left."""
+    classes, count = problem.fitted.classes_, len(table.predictions)
+
+    def consume(rows: slice, held: Held) -> None:
+        shares = None if held.probabilities is None else held.probabilities[0]
+        places = slice(rows.start - first, rows.stop - first)
+        table.write(places, classes[held.best[0]], shares, classes)
+
+    try:
+        with serial_blas():
+            scorer = scorer_for(problem)
+        return run_rank_one(scorer, count, consume, bar, first)
+    except NoShortcutError:
+        return np.arange(first, first + count)
+
+
+def path_taken(left: int, count: int) -> tuple[str, int]:
+    """A result's ``path`` and ``recomputed``, if downdates left this many folds."""
+    return ("moments", 0) if left == count else ("rank-one", left)
 
 
 def leave_out(
@@ -102,6 +120,7 @@ def leave_out(
         folds = split(cv, labels, groups)
         outcomes = map(Refitter(problem, resolved).outcome, folds)
     else:
+        X, reference = (np.asarray(view) if cluster_for(view) else view for view in (X, reference))
         labels, arguments = class_labels(y), fit_arguments(estimator, reference, labelled)
         check_same_length(X=_sized(X), y=labels, reference=_sized(reference))
         known = labels[:1] if labelled is None else class_labels(labelled[1])
@@ -116,11 +135,12 @@ def leave_out(
     known = np.unique(np.concatenate([known, done[0].classes]))
     once = len(rows) == len(labels) == len(np.unique(rows))
     rows = np.arange(len(rows)) if once else rows
-    table, start = _Table(labels, known, len(rows), done[0].probabilities is not None), 0
+    table = Table(distinct_labels(labels), known, len(rows), done[0].probabilities is not None)
+    start = 0
     for outcome in done:
         table.write(outcome.rows if once else slice(start, start + len(outcome.rows)), *outcome[1:])
         start += len(outcome.rows)
-    return table.result(rows, resolved, path)
+    return table.result(labels, rows, resolved, path)
 
 
 def _sized(data: Any) -> Any:
@@ -165,16 +185,21 @@ def split(cv: Any, labels: Array, groups: Any) -> list[Fold]:
     return folds
 
 
-class _Table:
+class Table:
     """Predictions and probabilities over all classes, filled in fold by fold."""
 
-    def __init__(self, labels: Array, known: Array, tests: int, with_probabilities: bool) -> None:
-        self.labels, self.classes = labels, np.unique(join_labels(encode_labels(labels)[0], known))
+    def __init__(self, present: Array, known: Array, tests: int, with_probabilities: bool) -> None:
+        self.classes = np.unique(join_labels(present, known))
         check_memory(
             tests * len(self.classes), "the probabilities", "evaluate fewer rows or classes"
         )
         self.predictions = np.empty(tests, self.classes.dtype)
         self.probabilities = np.empty((tests, len(self.classes))) if with_probabilities else None
+
+    @classmethod
+    def of(cls, problem: Problem, tests: int) -> "Table":
+        fitted = problem.fitted
+        return cls(problem.present, fitted.classes_, tests, hasattr(fitted, "predict_proba"))
 
     def write(
         self, places: slice | Array, predictions: Array, shares: Array | None, classes: Array
@@ -187,11 +212,13 @@ class _Table:
             shares[:, np.searchsorted(self.classes, classes)] = known
         self.probabilities[places] = shares
 
-    def result(self, rows: Array, estimator: Any, path: str, recomputed: int = 0) -> HeldOutResult:
+    def result(
+        self, labels: Array, rows: Array, estimator: Any, path: str, recomputed: int = 0
+    ) -> HeldOutResult:
         return HeldOutResult(
             self.predictions,
             self.probabilities,
-            self.labels[rows],
+            labels[rows],
             self.classes,
             rows,
             estimator,

@@ -1,6 +1,7 @@
 """The checked inputs of an evaluation, and the estimator fitted once on all of them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from fastcross.estimators.gaussian import (
     QuadraticClassifier,
 )
 from fastcross.estimators.neighbors import NeighborsClassifier
-from fastcross.validation import Array, Rows, as_rows, encode_labels
+from fastcross.validation import Array, Rows, as_rows, distinct_labels, encode_labels
 
 _PLAIN = QuadraticClassifier, LinearClassifier, NearestMeanClassifier, NeighborsClassifier
 
@@ -42,38 +43,69 @@ def fit_arguments(estimator: Any, reference: Any, labelled: Any) -> dict[str, An
     return arguments
 
 
+class Window:
+    """A block of an array of ``count`` rows, indexed as the whole array is."""
+
+    def __init__(self, block: Array, first: int, count: int) -> None:
+        self.block, self.first, self.shape = block, first, (count, *block.shape[1:])
+
+    def __getitem__(self, rows: slice | Array) -> Array:
+        if isinstance(rows, slice):
+            return self.block[rows.start - self.first : rows.stop - self.first]
+        return self.block[rows - self.first]
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     fitted: Any
     measured: Rows
     reference: Rows
-    labels: Array
-    codes: Array  # places in the fitted classes; they mean nothing if the classifier is frozen
+    labels: Any
+    present: Array  # the distinct labels
     labelled: list[tuple[Rows, Array]]
 
     @classmethod
     def of(
-        cls, estimator: Any, X: Any, y: Any, reference: Any = None, labelled: Any = None
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        reference: Any = None,
+        labelled: Any = None,
+        lazy: bool = False,
     ) -> "Problem":
+        """With ``lazy``, labels in Dask may stay there."""
         measured = as_rows(X, "X")
         labels = class_labels(y, X=measured)
+        labels = labels if lazy else np.asarray(labels)
         if len(labels) < 2:
             raise ValueError("leaving a row out needs at least 2 rows, but X has 1")
         fitted = clone(estimator).fit(X, labels, **fit_arguments(estimator, reference, labelled))
-        present, codes = encode_labels(labels)
+        present = distinct_labels(labels)
         if isinstance(present[0], str) != isinstance(fitted.classes_[0], str):
             raise ValueError(
                 f"y has labels like {present[0]!r}, the classifier {fitted.classes_[0]!r}"
             )
-        codes = np.searchsorted(fitted.classes_, present).astype(np.int32)[codes]
         extra = (
             []
             if labelled is None
             else [(as_rows(labelled[0], "labelled"), class_labels(labelled[1]))]
         )
         target = measured if reference is None else as_rows(reference, "reference")
-        return cls(fitted, measured, target, labels, codes, extra)
+        return cls(fitted, measured, target, labels, present, extra)
 
     @property
     def count(self) -> int:
-        return len(self.labels)
+        return self.labels.shape[0]
+
+    @cached_property
+    def codes(self) -> Any:
+        """Places in the fitted classes; they mean nothing if the classifier is frozen."""
+        present, codes = encode_labels(self.labels.block if self.partial else self.labels)
+        codes = np.searchsorted(self.fitted.classes_, present).astype(np.int32)[codes]
+        return Window(codes, self.labels.first, self.count) if self.partial else codes
+
+    @property
+    def partial(self) -> bool:
+        """Whether only one block of the rows is at hand."""
+        return isinstance(self.labels, Window)

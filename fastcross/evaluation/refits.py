@@ -17,10 +17,14 @@ from fastcross.estimators.gaussian import GaussianClassifier
 from fastcross.evaluation.problem import Problem
 from fastcross.kernels.threads import blas_for, cut
 from fastcross.statistics.sample import Sample
-from fastcross.validation import Array, Rows
+from fastcross.validation import Array, Rows, cluster_for
 
 Fold = tuple[Array | None, Array]  # training rows, or None for all the others, and test rows
 _GATHERED_ITEMS = 2**22
+
+
+class RowsElsewhereError(Exception):
+    """A fold has to read its training rows, and only one block of them is at hand."""
 
 
 class Outcome(NamedTuple):
@@ -84,27 +88,31 @@ class Refitter:
         return model._solve(plan, pairs, classes)
 
     def training_rows(self, fold: Fold) -> Array:
+        if self.problem.partial:
+            raise RowsElsewhereError
         return np.delete(np.arange(self.problem.count), fold[1]) if fold[0] is None else fold[0]
 
     def sample(
         self, fold: Fold, whole: Sample, views: list[Rows], labels: Array | None, ridge: Any = 0.0
     ) -> Sample:
         def rows(places: Array) -> tuple[list[Rows], Array | None]:
-            return [take(view, places) for view in views], None if labels is None else labels[
-                places
-            ]
+            names = None if labels is None else take(labels, places)
+            return [take(view, places) for view in views], names
 
         size = max(_GATHERED_ITEMS // sum(whole.widths), whole.widest + 1)
         if fold[0] is None and len(fold[1]) <= size:
             left = whole.without(*rows(fold[1]), ridge)
             if left:
                 return left
-        train, make = (
-            self.training_rows(fold),
-            partial(Sample.of, form=whole.form, widest=whole.widest),
-        )
-        first, *others = cut(len(train), size)
-        sample = sum((make(*rows(train[part])) for part in others), make(*rows(train[first])))
+        make = partial(Sample.of, form=whole.form, widest=whole.widest)
+        cluster = cluster_for(*views)
+        if cluster and fold[0] is None and self.problem.count - len(fold[1]) > whole.widest:
+            names, *kept = cluster.without_rows(fold[1], labels, *views)
+            sample = make(kept, names)
+        else:
+            train = self.training_rows(fold)
+            first, *others = cut(len(train), size)
+            sample = sum((make(*rows(train[part])) for part in others), make(*rows(train[first])))
         extra = [] if labels is None else self.problem.labelled
         return sum((make([more], names) for more, names in extra), sample)
 

@@ -1,19 +1,21 @@
 """The result of a held-out evaluation of a classifier."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
 from fastcross.kernels.threads import cut
-from fastcross.validation import Array
+from fastcross.validation import Array, cluster_for
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class HeldOutResult:
     """What `leave_one_out` and `leave_out` return.
+
+    After `leave_one_out` of Dask arrays, what has one entry per test is a Dask array on the workers.
 
     Attributes
     ----------
@@ -41,24 +43,22 @@ class HeldOutResult:
     @cached_property
     def confusion(self) -> Array:
         """Counts, with the true class in the row and the predicted one in the column."""
-        size = len(self.classes)
-        counts = np.zeros((size, size), np.int64)
-        for part in cut(len(self.labels), 2**20):
-            true, predicted = (
-                np.searchsorted(self.classes, s[part]) for s in (self.labels, self.predictions)
-            )
-            np.add.at(counts.reshape(-1), true * size + predicted, 1)
-        return counts
+        return _confusion(self.classes, self.labels, self.predictions)
 
     @cached_property
     def error(self) -> float:
         return float(np.mean(self.predictions != self.labels))
 
+    @cached_property
+    def _distinct_rows(self) -> int:
+        once = cluster_for(self.rows)  # only leave-one-out leaves them there
+        return len(self.rows) if once else int(np.count_nonzero(np.bincount(self.rows)))
+
     def confidence_interval(self, level: float = 0.95) -> tuple[float, float]:
         """Wilson's interval for the error, counting each distinct row as one independent test."""
         if not 0 < level < 1:
             raise ValueError(f"level must be between 0 and 1, not {level!r}")
-        weight = ndtri((1 + level) / 2) ** 2 / np.count_nonzero(np.bincount(self.rows))
+        weight = ndtri((1 + level) / 2) ** 2 / self._distinct_rows
         centre = (self.error + weight / 2) / (1 + weight)
         half = np.sqrt(weight * self.error * (1 - self.error) + weight**2 / 4) / (1 + weight)
         return max(float(centre - half), 0.0), min(float(centre + half), 1.0)
@@ -75,3 +75,14 @@ class HeldOutResult:
             f"HeldOutResult(error={self.error:.4f}, 95% interval {low:.4f} to {high:.4f}, "
             f"tests={len(self.labels)}, classes={len(self.classes)}, path={self.path!r})"
         )
+
+
+def _confusion(classes: Array, labels: Array, predictions: Array) -> Array:
+    if cluster := cluster_for(predictions):
+        return cluster.summed(partial(_confusion, classes), labels, predictions)
+    size = len(classes)
+    counts = np.zeros((size, size), np.int64)
+    for part in cut(len(labels), 2**20):
+        true, predicted = (np.searchsorted(classes, s[part]) for s in (labels, predictions))
+        np.add.at(counts.reshape(-1), true * size + predicted, 1)
+    return counts

@@ -59,7 +59,14 @@ def most_rows(*views: Rows) -> int | None:
     """How many rows a task may take, so that converting them costs little memory."""
     if all(map(is_native, views)):
         return None
-    return max(CONVERTED_ITEMS // sum(view.shape[1] for view in views), 64)
+    most = max(CONVERTED_ITEMS // sum(view.shape[1] for view in views), 64)
+    return max(most, *map(_chunk_rows, views))
+
+
+def _chunk_rows(rows: Rows) -> int:
+    """The height of a chunk, up to a limit. A chunk is decoded whole, however little is wanted."""
+    chunks = getattr(rows, "chunks", None)
+    return min(int(np.max(chunks[0])), 16 * CONVERTED_ITEMS // rows.shape[1]) if chunks else 0
 
 
 def _address(array: Array) -> int:

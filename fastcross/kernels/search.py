@@ -21,7 +21,7 @@ from fastcross.kernels.layout import (
 from fastcross.kernels.screen import Screen, shortlist_length
 from fastcross.kernels.settings import thread_count
 from fastcross.kernels.threads import cut, row_blocks, run_tasks
-from fastcross.validation import Array, NotFiniteError, Rows
+from fastcross.validation import Array, NotFiniteError, Rows, cluster_for
 
 Found = tuple[Array, Array]  # squared distances and indices, each (queries, k)
 Transform = Callable[[Rows], Array]
@@ -36,7 +36,12 @@ _LONGEST_SORT = 64  # as in the kernels
 
 
 def top_k(queries: Rows, gallery: Rows, k: int, transform: Transform | None = None) -> Found:
-    """The k nearest gallery rows to each query, after ``transform`` has been applied to both."""
+    """The k nearest gallery rows to each query, after ``transform`` has been applied to both.
+
+    The results for Dask queries are lazy.
+    """
+    if cluster := cluster_for(queries, gallery):
+        return cluster.sharded_top_k(queries, gallery, k, transform)
     n, (m, width) = queries.shape[0], gallery.shape
     prepare = transform or native
     if n * m * (width + 24) < SMALL_SEARCH:

@@ -18,6 +18,7 @@ from fastcross.validation import (
     check_memory,
     check_same_columns,
     check_width,
+    cluster_for,
     column_names,
 )
 
@@ -60,10 +61,14 @@ def nearest(
     Returns
     -------
     distances, indices : (queries, k) each, nearest first
+        They are lazy if the queries are a Dask array.
     """
     queries, gallery, whiten = _prepare(queries, "queries", gallery, "gallery", covariance)
     k = check_count(k, "k", gallery.shape[0], "the size of the gallery")
-    check_memory(2 * k * queries.shape[0], "the neighbours", "ask for fewer, or split the queries")
+    if not cluster_for(queries):
+        check_memory(
+            2 * k * queries.shape[0], "the neighbours", "ask for fewer, or split the queries"
+        )
     with Inputs(queries=queries, gallery=gallery):
         distances, indices = top_k(queries, gallery, k, whiten)
     return np.sqrt(distances, out=distances), indices

@@ -12,7 +12,7 @@ import numpy as np
 
 from fastcross.kernels.columns import deficit_sums, partial_extents, partial_group_moments
 from fastcross.statistics.moments import Moments
-from fastcross.validation import Array, Rows, check_result, encode_labels
+from fastcross.validation import Array, Rows, check_result, cluster_for, encode_labels
 
 SHIFTS = ("absolute", "minimum")
 _ROUNDING = 4 * np.finfo(np.float64).eps
@@ -30,6 +30,8 @@ class Extent:
 
     @classmethod
     def of(cls, rows: Rows) -> "Extent":
+        if cluster := cluster_for(rows):
+            return cluster.summed(cls.of, rows)
         return reduce(add, (cls(*part) for part in partial_extents(rows)))
 
     def __add__(self, other: "Extent") -> "Extent":
@@ -59,11 +61,15 @@ class Extent:
         With r = count * share, that gap is the mean of r ln r - (r - 1). Summed in this form it
         still tells apart features whose entropies all round to ln(count).
         """
+        if cluster := cluster_for(block):
+            return cluster.summed(lambda part: self.entropy_deficits(part, shift), block)
         return deficit_sums(block, self.shifts(shift), self.scales(shift)) / self.count
 
 
 def class_moments(rows: Rows, labels: Array) -> Moments:
     """The diagonal `Moments` of each class, without converting rows of either memory order."""
+    if cluster := cluster_for(rows):
+        return cluster.summed(class_moments, rows, labels)
     classes, codes = encode_labels(labels)
     parts = partial_group_moments(rows, codes, len(classes))
     return reduce(add, (Moments(n, means, s, classes, "diagonal") for n, means, s in parts))

@@ -12,11 +12,12 @@ from fastcross.validation import (
     Array,
     Inputs,
     Rows,
-    as_labels,
     as_rows,
     check_choice,
     check_same_length,
+    cluster_for,
     encode_labels,
+    labels_beside,
 )
 
 
@@ -51,7 +52,7 @@ class Moments:
         """The moments of ``rows``, for each label if there are labels, in one pass."""
         check_choice(form, "form", ("full", "pooled", "diagonal"))
         rows = as_rows(rows, "rows")
-        labels = None if labels is None else as_labels(labels, "labels")
+        labels = None if labels is None else labels_beside([rows], labels, "labels")
         check_same_length(rows=rows, labels=labels)
         with Inputs(rows=rows):
             return cls.of_views([rows], labels, form)
@@ -59,6 +60,10 @@ class Moments:
     @classmethod
     def of_views(cls, views: list[Rows], labels: Array | None, form: Form = "full") -> "Moments":
         """The moments of one checked view, or of two side by side."""
+        if cluster := cluster_for(*views):
+            return cluster.summed(
+                lambda labels, *views: cls.of_views(list(views), labels, form), labels, *views
+            )
         classes, codes = (None, None) if labels is None else encode_labels(labels)
         parts = partial_moments(views, codes, 1 if classes is None else len(classes), form)
         return reduce(add, (cls(*part, classes, form) for part in parts))
