@@ -3,7 +3,7 @@
 The classifier is the nearest mean, on up to 18 features; the large images keep 110 principal
 components. The thesis does not say how it downsampled, so we take block means. Its text says that
 the leave-five-out experiment refits the bridge, so ours does, and the PCA too. Some of its figures
-are lost in our copy.
+are lost in our copy, and its 0.02 for the full-size images does not come out on 18 components.
 """
 
 import numpy as np

@@ -131,35 +131,79 @@ def batches():
 
 JOBS = [
     *(
-        Job("QuadraticClassifier.predict, many rows", f"100,000 × {width}, {classes} classes", "scikit-learn's QDA",
-            partial(classifier, fc.QuadraticClassifier(), QDA, "predict", (100_000, width, classes)), 8,
-            every_instruction_set=width == 32)
+        Job(
+            "QuadraticClassifier.predict, many rows",
+            f"100,000 × {width}, {classes} classes",
+            "scikit-learn's QDA",
+            partial(
+                classifier, fc.QuadraticClassifier(), QDA, "predict", (100_000, width, classes)
+            ),
+            8,
+            every_instruction_set=width == 32,
+        )
         for width, classes in [(16, 10), (32, 15), (64, 10), (64, 20)]
     ),
     *(
-        Job("QuadraticClassifier.predict, one row", f"{width} features, {classes} classes", "scikit-learn's QDA",
-            partial(classifier, fc.QuadraticClassifier(), QDA, "predict", (10_000, width, classes), 1), 5)
+        Job(
+            "QuadraticClassifier.predict, one row",
+            f"{width} features, {classes} classes",
+            "scikit-learn's QDA",
+            partial(
+                classifier, fc.QuadraticClassifier(), QDA, "predict", (10_000, width, classes), 1
+            ),
+            5,
+        )
         for width, classes in [(4, 3), (16, 10), (64, 20)]
     ),
     *(
-        Job("CCA.fit, 20,000 × (50 + 40)", f"ridge={ridge}", "cca-zoo", partial(cca, ridge, "fit", (20_000, 50, 2, "float64")), 4)
+        Job(
+            "CCA.fit, 20,000 × (50 + 40)",
+            f"ridge={ridge}",
+            "cca-zoo",
+            partial(cca, ridge, "fit", (20_000, 50, 2, "float64")),
+            4,
+        )
         for ridge in (0, "auto")
     ),
     *(
-        Job(f"{type(ours).__name__}.{method}", f"{describe(shape)}, {case}", name, partial(classifier, ours, peer, method, shape))
+        Job(
+            f"{type(ours).__name__}.{method}",
+            f"{describe(shape)}, {case}",
+            name,
+            partial(classifier, ours, peer, method, shape),
+        )
         for ours, case, peer, name, shapes in CLASSIFIERS
         for method in ("fit", "predict", "predict_proba")
         for shape in shapes
         if method == "fit" or (case == "defaults" and (method == "predict" or shape is USUAL))
     ),
-    Job("QuadraticClassifier.partial_fit", f"{describe(LARGE)}, 7 batches", "scikit-learn's QDA", batches),
+    Job(
+        "QuadraticClassifier.partial_fit",
+        f"{describe(LARGE)}, 7 batches",
+        "scikit-learn's QDA",
+        batches,
+    ),
     *(
-        Job("NeighborsClassifier.fit and predict", describe(shape), "faiss.knn" if shape is LARGE else "KNeighborsClassifier", partial(neighbours, shape))
+        Job(
+            "NeighborsClassifier.fit and predict",
+            describe(shape),
+            "faiss.knn" if shape is LARGE else "KNeighborsClassifier",
+            partial(neighbours, shape),
+        )
         for shape in [*TALL, WIDE]
     ),
     *(
-        Job(f"LMMSE.{method}", f"{describe(shape)}, ridge={ridge}", "RidgeCV" if ridge == "auto" else "Ridge", partial(lmmse, ridge, method, shape))
-        for ridge, method, shapes in [("auto", "fit", [TINY, USUAL, FRAME, WIDE]), (1, "fit", [*TALL, WIDE]), (1, "predict", [*TALL, WIDE])]
+        Job(
+            f"LMMSE.{method}",
+            f"{describe(shape)}, ridge={ridge}",
+            "RidgeCV" if ridge == "auto" else "Ridge",
+            partial(lmmse, ridge, method, shape),
+        )
+        for ridge, method, shapes in [
+            ("auto", "fit", [TINY, USUAL, FRAME, WIDE]),
+            (1, "fit", [*TALL, WIDE]),
+            (1, "predict", [*TALL, WIDE]),
+        ]
         for shape in shapes
     ),
     *(
@@ -169,9 +213,20 @@ JOBS = [
     ),
     Job("CCA.significance", describe(USUAL), "statsmodels' CanCorr", significance),
     *(
-        Job(f"CrossClassifier.{method}", describe(shape), "RidgeCV into " + ("LDA" if shape is WIDE else "QDA"), partial(cross, method, shape))
+        Job(
+            f"CrossClassifier.{method}",
+            describe(shape),
+            "RidgeCV into " + ("LDA" if shape is WIDE else "QDA"),
+            partial(cross, method, shape),
+        )
         for method in ("fit", "predict")
         for shape in [TINY, USUAL, FORTRAN, FRAME, WIDE]
     ),
-    Job("CrossClassifier.predict, one row", "45 features, 7 classes", "RidgeCV into QDA", partial(cross, "predict", USUAL, 1), 5),
-]  # fmt: skip
+    Job(
+        "CrossClassifier.predict, one row",
+        "45 features, 7 classes",
+        "RidgeCV into QDA",
+        partial(cross, "predict", USUAL, 1),
+        5,
+    ),
+]

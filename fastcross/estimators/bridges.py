@@ -8,6 +8,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
 from fastcross.estimators.base import Estimator
+from fastcross.kernels.projection import Chain
 from fastcross.kernels.threads import blas_for
 from fastcross.statistics.bridges import Canonical, Regression
 from fastcross.statistics.ridge import as_ridge, per_view
@@ -21,7 +22,6 @@ from fastcross.validation import (
     Rows,
     as_rows,
     check_count,
-    check_result,
     check_same_columns,
     check_same_length,
     check_width,
@@ -65,7 +65,7 @@ class Bridge(RegressorMixin, Estimator):
             check_same_length(measured=rows, reference=target)
             with (
                 Inputs(measured=rows, reference=target),
-                blas_for(max(rows.shape[1], target.shape[1])),
+                blas_for(max(min(rows.shape), min(target.shape))),
                 self._solving(partial),
             ):
                 self._solve(Sample.of([rows, target]).after(earlier))
@@ -85,12 +85,15 @@ class Bridge(RegressorMixin, Estimator):
     def _solve(self, pairs: Sample) -> Self:
         self._pairs = pairs
         self._solution = self._solve_pairs(pairs)
-        self._estimate = self._solution.estimator()
         self.n_features_in_, self.n_reference_features_ = pairs.widths
         return self
 
     def _solve_pairs(self, pairs: Sample) -> Regression:
         raise NotImplementedError
+
+    @property
+    def _estimate(self) -> Chain:
+        return self._solution.estimate
 
     def _pca(self) -> tuple[Any, Any]:
         return per_view(tuple(self.pca) if isinstance(self.pca, list) else self.pca, "pca")
@@ -105,7 +108,7 @@ class Bridge(RegressorMixin, Estimator):
     def predict(self, measured: Any) -> Array:
         """The estimated reference rows."""
         rows = self._rows(measured)
-        estimates = self._apply(lambda slab: check_result(self._estimate(slab)), rows)
+        estimates = self._apply(self._estimate.finite, rows)
         return estimates[:, 0] if self._flat else estimates
 
     @property
@@ -205,15 +208,13 @@ class CCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bridge):
     def transform(self, measured: Any, y: Any = None) -> Array:
         """The measured view's variates v. Their variance is 1 at ``ridge=0``."""
         rows = self._rows(measured)
-        return self._apply(lambda slab: check_result(self._solution.to_v(slab)), rows)
+        return self._apply(self._solution.to_v.finite, rows)
 
     def transform_reference(self, reference: Any) -> Array:
         """The reference view's variates u."""
         self._check_fitted()
         rows = self._reference_rows(reference)
-        return self._apply(
-            lambda slab: check_result(self._solution.to_u(slab)), rows, name="reference"
-        )
+        return self._apply(self._solution.to_u.finite, rows, name="reference")
 
 
 def _refuse_trivial(solution: Canonical) -> None:

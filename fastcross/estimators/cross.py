@@ -153,7 +153,7 @@ class CrossClassifier(Classifier):
             extra = sources[-1][0] if sources else None
             with (
                 Inputs(measured=rows, reference=target, labelled=extra),
-                blas_for(max(rows.shape[1], self._view.width)),
+                blas_for(max(min(rows.shape), min(target.shape))),
                 self._solving(partial),
             ):
                 if not plan.frozen_bridge:
@@ -184,7 +184,9 @@ class CrossClassifier(Classifier):
         bridge: Any = plan.bridge if pairs is None else self._fit_bridge(plan.bridge, pairs)
         self.bridge_, self.rule_, self.space_ = bridge, plan.rule, plan.space
         solution = bridge._solution
-        self._front = Chain(solution.to_estimated_u()) if plan.canonical else bridge._estimate
+        self._front = Chain()  # to the classifier's space, which the channel rule never enters
+        if plan.rule != "channel":
+            self._front = Chain(solution.to_estimated_u()) if plan.canonical else bridge._estimate
         self.classifier_ = (
             self._checked_frozen(plan) if plan.frozen_classifier else self._train(plan, classes)
         )
@@ -261,7 +263,7 @@ class CrossClassifier(Classifier):
 
     def _for_other_library(self, rows: Rows) -> Any:
         names = getattr(self.classifier_, "feature_names_in_", None)
-        return framed(check_result(self._front(rows)), names)
+        return framed(self._front.finite(rows), names)
 
     def _best(self, rows: Rows) -> Array:
         if self._discriminant:

@@ -31,7 +31,7 @@ class GaussianClassifier(Classifier):
             rows = self._training_rows(X, more=bool(earlier))
             labels = class_labels(y, X=rows)
             check_declared(labels, classes)
-            with Inputs(X=rows), blas_for(rows.shape[1]), self._solving(partial):
+            with Inputs(X=rows), blas_for(min(rows.shape)), self._solving(partial):
                 self._solve(Sample.of([rows], labels, self._form).after(earlier))
         return self
 

@@ -30,7 +30,7 @@ class Spaces:
             "u": bridge.reference.encoder(bridge.reference_weights[:, :size]),
             "v": bridge.measured.encoder(bridge.measured_weights[:, :size]),
         }
-        lmmse = Regression(bridge.measured, bridge.reference, bridge.cross).estimator()
+        lmmse = Regression(bridge.measured, bridge.reference, bridge.cross).estimate
         self._lmmse = Chain(*lmmse.steps, self.maps["x"])
         loadings = bridge.reference.loadings(bridge.reference_weights[:, :size]) / (
             bridge.measured.count - 1

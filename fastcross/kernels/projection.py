@@ -8,12 +8,23 @@ import numpy as np
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import DOUBLE_STRIP, aligned, aligned_zeros, most_rows, native
 from fastcross.kernels.threads import row_blocks, run_tasks
-from fastcross.validation import Array, Rows
+from fastcross.validation import Array, Rows, check_result
 
 _BATCH, _DEPTH = 64, 256  # as in the kernel
 
 
-class Projection:
+class _Map:
+    def __call__(self, rows: Rows) -> Array:
+        raise NotImplementedError
+
+    def finite(self, rows: Rows) -> Array:
+        """The mapped rows, or a `NotFiniteError`. NaN and infinity reach every column, so one tells."""
+        mapped = self(rows)
+        check_result(mapped[:, 0])
+        return mapped
+
+
+class Projection(_Map):
     """The map ``(rows - origin) @ matrix + offset``, in float64.
 
     A row's result is the same to the last bit in any batch. NaN and infinity pass through.
@@ -61,7 +72,7 @@ class Projection:
         return out
 
 
-class Chain:
+class Chain(_Map):
     """Projections applied in turn. Neighbours are merged where that saves work."""
 
     def __init__(self, *steps: Projection) -> None:

@@ -43,7 +43,8 @@ class Regression:
         latent, axes = self.factors[0].shape[1], self.reference.axes
         return latent if axes is None else min(latent, axes.shape[1])
 
-    def estimator(self) -> Chain:
+    @cached_property
+    def estimate(self) -> Chain:
         weights, directions = self.factors
         return Chain(self.measured.encoder(weights), self.reference.decoder(directions))
 

@@ -11,8 +11,8 @@ from fastcross.kernels.projection import Chain, Projection
 from fastcross.statistics.discriminants import (
     Discriminant,
     Remainder,
-    SharedForms,
     gaussian_discriminant,
+    spherical_forms,
 )
 from fastcross.statistics.moments import Moments
 from fastcross.statistics.ridge import Ridge, as_ridge, class_ridge, with_ridge
@@ -141,7 +141,7 @@ class ClassModel:
 
     def discriminant(self) -> Discriminant:
         if self.spherical:
-            forms = SharedForms(self.means, float(self.ridge), self.log_priors)
+            forms = spherical_forms(self.means, float(self.ridge), self.log_priors)
             return Discriminant(Chain(), forms)
         front, means, covariances, remainder = self.in_support()
         width = means.shape[1] + (remainder.features if remainder else 0)

@@ -8,15 +8,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastcross.kernels.distances import distance_matrix
+from fastcross.kernels.forms import Forms
 from fastcross.kernels.layout import typical_row
+from fastcross.kernels.linear import LinearForms
 from fastcross.kernels.projection import Chain, Projection
 from fastcross.kernels.quadratic import QuadraticForms
 from fastcross.statistics.whitening import LEAST_RIDGE, UnsolvableError, inverse_factor
 from fastcross.validation import Array, Rows
 
+# Linear scores lose this factor of their accuracy when the means are far apart.
+_MOST_SQUARED_SPREAD = 1e5
 
-class SharedForms:
-    """The scores ``offsets[c] - |row - centres[c]|² / (2 variance)``."""
+
+class DistanceForms:
+    """``offsets[c] - |row - centres[c]|² / (2 variance)``, right however far apart the centres are."""
 
     def __init__(self, centres: Array, variance: float, offsets: Array) -> None:
         self.centres, self.variance, self.offsets = np.ascontiguousarray(centres), variance, offsets
@@ -30,6 +35,15 @@ class SharedForms:
 
     def best(self, rows: Rows) -> Array:
         return self.scores(rows).argmax(axis=1)
+
+
+def spherical_forms(centres: Array, variance: float, offsets: Array) -> LinearForms | DistanceForms:
+    origin = typical_row(centres)
+    weights = (centres - origin) / variance
+    spreads = np.vecdot(weights, centres - origin)
+    if spreads.max() > _MOST_SQUARED_SPREAD:
+        return DistanceForms(centres, variance, offsets)
+    return LinearForms(origin, weights, offsets - spreads / 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +71,7 @@ class Discriminant:
     """Class scores of rows, which first pass through ``front``."""
 
     front: Chain
-    forms: QuadraticForms | SharedForms
+    forms: Forms | DistanceForms
     remainder: Remainder | None = None
 
     def scores(self, rows: Rows) -> Array:
@@ -97,10 +111,14 @@ def gaussian_discriminant(
         half_log_determinants = -np.log(stack.diagonal(0, 1, 2)).sum(axis=1)
         return Discriminant(front, QuadraticForms(means, stack, offsets - half_log_determinants))
     origin, matrix = typical_row(means), factors[0].T
+    centres = (means - origin) @ matrix
+    spreads = np.vecdot(centres, centres)
+    if not front.steps and spreads.max() <= _MOST_SQUARED_SPREAD:
+        return Discriminant(front, LinearForms(origin, centres @ matrix.T, offsets - spreads / 2))
     if len(means) < len(matrix):  # only directions among the means tell the classes apart
-        matrix = matrix @ np.linalg.qr(((means - origin) @ matrix).T)[0]
+        matrix = matrix @ np.linalg.qr(centres.T)[0]
     whiten = Projection(origin, matrix)
-    return Discriminant(Chain(*front.steps, whiten), SharedForms(whiten(means), 1.0, offsets))
+    return Discriminant(Chain(*front.steps, whiten), spherical_forms(whiten(means), 1.0, offsets))
 
 
 def probabilities(scores: Array) -> Array:

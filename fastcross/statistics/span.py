@@ -2,8 +2,11 @@
 
 import numpy as np
 
+from fastcross.kernels.threads import cut, run_tasks, serial_blas
 from fastcross.statistics.whitening import UnsolvableError, spectrum
 from fastcross.validation import Array, NotFiniteError, Rows
+
+_MOST_BLOCKS, _LEAST_BLOCK_ITEMS = 8, 2**17  # of features, for the threads
 
 
 class Span:
@@ -14,17 +17,27 @@ class Span:
     """
 
     def __init__(self, rows: Rows, units: Array | None = None) -> None:
-        with np.errstate(all="ignore"):
-            self._centred = np.subtract(rows, rows[0], dtype=np.float64, order="C")
-            shift = self._centred.mean(axis=0)
-            self._centred -= shift
-            if units is not None:
-                self._centred /= units
-            gram = self._centred @ self._centred.T
+        n, width = rows.shape
+        self._centred, self.origin, self.units = np.empty((n, width)), np.empty(width), units
+        self._blocks = cut(width, max(-(-width // _MOST_BLOCKS), 2 * n, _LEAST_BLOCK_ITEMS // n))
+
+        def products(block: slice) -> Array:
+            with np.errstate(all="ignore"):
+                first = rows[0, block]
+                centred = np.subtract(
+                    rows[:, block], first, out=self._centred[:, block], dtype=np.float64
+                )
+                shift = centred.mean(axis=0)
+                centred -= shift
+                self.origin[block] = first + shift
+                if units is not None:
+                    centred /= units[block]
+                return centred @ centred.T
+
+        with serial_blas():
+            gram = np.sum(run_tasks(products, self._blocks), axis=0)
         if not np.isfinite(gram.diagonal()).all():
             raise NotFiniteError
-        self.origin: Array = rows[0] + shift
-        self.units = units
         self.squares, vectors = spectrum(gram)
         if not len(self.squares):
             raise UnsolvableError(f"no feature varies among the {len(rows)} sample(s)")
@@ -33,10 +46,16 @@ class Span:
 
     @property
     def varying(self) -> Array:
-        return self._centred.any(axis=0)
+        return np.asarray(self._centred.any(axis=0))
 
     def _lift(self, vectors: Array) -> Array:
-        return self._centred.T @ (self._coefficients @ vectors)
+        mixtures = (self._coefficients @ vectors).T
+        out = np.empty((*mixtures.shape[:-1], len(self.origin)))
+        with serial_blas():
+            run_tasks(
+                lambda b: np.matmul(mixtures, self._centred[:, b], out=out[..., b]), self._blocks
+            )
+        return out.T
 
     def weights(self, vectors: Array) -> Array:
         """Columns of weights on the coordinates, as weights on the features."""

@@ -1,20 +1,18 @@
-import itertools
-
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn import config_context
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_iris
-from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler, scale
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 import fastcross as fc
+from examples.mfeat_rules import mean_errors
 from tests.naive.models import two_views
 from tests.twins import COMBINATIONS, SHAPES, assert_close, cross, naive_probabilities
 
@@ -43,24 +41,8 @@ def test_the_thesis_iris_errors(backend):
 
 
 def test_defaults_beat_ridge_into_qda_on_mfeat(dataset):
-    data, ours, theirs = dataset("mfeat"), [], []
-    y = data["labels"]
-    known, paired, tested = np.split(np.random.default_rng(0).permutation(2000), [600, 1000])
-    for x, m in itertools.permutations([data[view] for view in ("kar", "zer", "mor", "fou")], 2):
-        model = fc.CrossClassifier().fit(
-            m[paired], reference=x[paired], labelled=(x[known], y[known])
-        )
-        ours.append(1 - model.score(m[tested], y[tested]))
-        estimates = (
-            RidgeCV(np.logspace(-3, 4, 15))
-            .fit(scale(m)[paired], scale(x)[paired])
-            .predict(scale(m)[tested])
-        )
-        qda = QuadraticDiscriminantAnalysis(solver="eigen", shrinkage="auto").fit(
-            scale(x)[known], y[known]
-        )
-        theirs.append(1 - qda.score(estimates, y[tested]))
-    assert np.mean(ours) <= 0.62 * np.mean(theirs)
+    baseline, _, defaults = mean_errors(dataset("mfeat"))
+    assert defaults <= 0.62 * baseline
 
 
 def test_orl_thumbnails_against_full_images(dataset):
