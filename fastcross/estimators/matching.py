@@ -129,13 +129,18 @@ def _groups(reference: Array, codes: Array | None) -> Array:
         if len(reference) > reference.shape[1]:
             centred /= np.maximum(centred.std(axis=0), np.finfo(float).tiny)
         keys = np.einsum("ij,ij->i", centred, centred)
-    if codes is None:
-        whole_rows = np.ascontiguousarray(centred).view(f"V{8 * centred.shape[1]}")[:, 0]
-        codes = whole_rows if len(np.unique(keys)) < len(keys) else np.arange(len(keys))
-    codes = np.unique(codes, return_inverse=True)[1]
-    return np.argsort(np.argsort(np.bincount(codes, keys) / np.bincount(codes), kind="stable"))[
-        codes
-    ]
+    codes = same_rows(reference) if codes is None else np.unique(codes, return_inverse=True)[1]
+    means = np.bincount(codes, keys) / np.bincount(codes)
+    return np.argsort(np.argsort(means, kind="stable"))[codes]
+
+
+def same_rows(rows: Array) -> Array:
+    """A number from 0 for each row, which only its copies share."""
+    values, codes = np.unique(rows[:, 0], return_inverse=True)
+    if len(values) == len(rows):
+        return codes
+    rows = np.ascontiguousarray(rows + 0)  # -0.0 becomes 0.0
+    return np.unique(rows.view(f"V{rows[0].nbytes}")[:, 0], return_inverse=True)[1]
 
 
 def _validate(

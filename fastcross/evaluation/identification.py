@@ -1,5 +1,6 @@
 """Honest scores for identification: by a protocol on pairs, or on a given gallery."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -7,14 +8,16 @@ import numpy as np
 
 from fastcross.estimators.bridges import CCA, Bridge
 from fastcross.estimators.matcher import CrossMatcher, as_ids
-from fastcross.estimators.matching import in_coordinates
+from fastcross.estimators.matching import in_coordinates, same_rows
 from fastcross.evaluation.identification_results import Identification
+from fastcross.evaluation.leave_out import split
 from fastcross.evaluation.protocols import Study, fold_trials, leave_pair_out, training_gallery
 from fastcross.evaluation.trials import Trial
 from fastcross.kernels.threads import serial_blas
 from fastcross.statistics.gallery import Gallery, probe_points
 from fastcross.statistics.moments import join_labels
 from fastcross.statistics.ridge import per_view
+from fastcross.statistics.whitening import UnsolvableError
 from fastcross.validation import (
     Array,
     Inputs,
@@ -41,7 +44,8 @@ def evaluate_identification(
     matcher : `CrossMatcher`
         Only its parameters are used.
     measured, reference : the pairs, as rows or stacks of images
-    ids : the identity of each pair; by default all differ
+    ids : the identity of each pair
+        By default all differ. Copies of a reference row then tie, share a fold, and get a warning.
     protocol : "folds", "leave-pair-out" or "training-gallery"
         "folds" searches among each fold's held-out identities. "leave-pair-out" meets every other
         identity under a fit without both, which gives a full-size gallery. "training-gallery" is
@@ -64,9 +68,7 @@ def evaluate_identification(
     codes = np.arange(n) if ids is None else _by_first_row(as_ids(ids, "ids", measured=rows))
     classes = None if labels is None else encode_labels(as_ids(labels, "labels", measured=rows))[1]
     size = _check_size(int(codes.max()) + 1, protocol)
-    if protocol == "folds":
-        splits = _splits(cv, codes, classes)
-    else:
+    if protocol != "folds":
         cv = check_count(cv, "cv")
     with Inputs(measured=rows, reference=target), serial_blas():
         y, x, hidden = in_coordinates(bridge, rows, target, one_grid)
@@ -74,14 +76,16 @@ def evaluate_identification(
         check_finite(y, "measured")
         check_finite(x, "reference")
         study = Study(bridge, score, y, x, codes, ids is not None, one_grid, hidden)
+        groups = codes if ids is not None else _copies(x)
         if protocol == "folds":
+            splits = _splits(cv, codes, groups, classes)
             tested = np.concatenate([test for _, test in splits])
             return _collected(protocol, fold_trials(study, splits, classes), tested)
         if protocol == "leave-pair-out":
             return Identification(
                 protocol, leave_pair_out(study, cv), np.arange(n), np.full(n, size)
             )
-        study = replace(study, bridge=_allowing_trivial(bridge))
+        study = _allowing_trivial(study)
         shuffled = replace(study, measured=y[np.random.default_rng(random_state).permutation(n)])
         real, control = (
             Identification(protocol, training_gallery(pairs, cv), np.arange(n), np.full(n, size))
@@ -174,31 +178,42 @@ def _check_size(size: int, protocol: str) -> int:
     return size
 
 
-def _splits(cv: Any, codes: Array, classes: Array | None) -> list[tuple[Array, Array]]:
-    rows = np.arange(len(codes))
-    if hasattr(cv, "split") and not isinstance(cv, str):
-        # scikit-learn's splitters warn of groups that they do not use.
-        takes_groups = not hasattr(
-            cv, "get_metadata_routing"
-        ) or cv.get_metadata_routing().consumes("split", ["groups"])
-        given = cv.split(
-            rows[:, None], codes if classes is None else classes, codes if takes_groups else None
+def _copies(reference: Array) -> Array:
+    """A group for each distinct row. One left in training would give its held-out copy away."""
+    groups = _by_first_row(same_rows(reference))
+    repeats = np.flatnonzero(groups != np.arange(len(groups)))
+    if len(repeats):
+        warnings.warn(
+            f"rows {groups[repeats[0]]} and {repeats[0]} of reference are the same, but count as two "
+            "identities, which tie: pass ids to say who is who",
+            stacklevel=3,
         )
-    elif hasattr(cv, "__iter__") and not isinstance(cv, str):
-        given = cv
-    else:
-        most, of = (int(codes.max()) + 1) // 2, "for each fold's gallery to hold two identities"
-        if check_count(cv, "cv", most, of) < 2:
-            raise ValueError("cv must be at least 2, to leave identities to train on")
-        given = [(codes % cv != fold, codes % cv == fold) for fold in range(cv)]
+    return groups
+
+
+def _dealt(cv: Any, codes: Array, groups: Array) -> list[tuple[Array, Array]]:
+    most, of = (int(codes.max()) + 1) // 2, "for each fold's gallery to hold two identities"
+    if check_count(cv, "cv", most, of) < 2:
+        raise ValueError("cv must be at least 2, to leave identities to train on")
+    folds = (groups if groups.max() + 1 >= 2 * cv else codes) % cv
+    return [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(cv)]
+
+
+def _splits(
+    cv: Any, codes: Array, groups: Array, classes: Array | None
+) -> list[tuple[Array, Array]]:
+    if isinstance(cv, str) or not (hasattr(cv, "split") or hasattr(cv, "__iter__")):
+        return _dealt(cv, codes, groups)
+    rows, routing = np.arange(len(codes)), getattr(cv, "get_metadata_routing", None)
+    # scikit-learn's splitters warn of groups that they do not use.
+    takes_groups = routing is None or routing().consumes("split", ["groups"])
     try:
-        splits = [(rows[train], rows[test]) for train, test in given]
+        folds = split(cv, codes if classes is None else classes, groups if takes_groups else None)
     except (IndexError, TypeError) as error:
         raise ValueError(
             f"cv must give (train, test) rows among the {len(rows)} pairs: {error}"
         ) from error
-    if not splits:
-        raise ValueError("cv gives no folds")
+    splits = [(np.delete(rows, test) if train is None else train, test) for train, test in folds]
     for fold, (train, test) in enumerate(splits):
         shared = test[np.isin(codes[test], codes[train])]
         if len(shared):
@@ -213,8 +228,19 @@ def _splits(cv: Any, codes: Array, classes: Array | None) -> list[tuple[Array, A
     return splits
 
 
-def _allowing_trivial(bridge: Any) -> Any:
-    """The thesis keeps every component, where `CCA` refuses ridge=0. The least ridge is the same fit."""
+def _allowing_trivial(study: Study) -> Study:
+    """The thesis keeps every component, where `CCA` refuses ridge=0. The least ridge is the same fit.
+
+    It goes only where it is needed: in a tall view it would blow up a feature that is constant in
+    a fold.
+    """
+    bridge = study.bridge
     if not isinstance(bridge, CCA) or any(np.any(r != 0) for r in per_view(bridge.ridge, "ridge")):
-        return bridge
-    return CCA(bridge.n_components, np.finfo(np.float64).tiny, bridge.pca)
+        return study
+    try:
+        study.fit(study.codes != np.bincount(study.codes).argmax())  # the smallest training set
+    except UnsolvableError:
+        widths = np.array([study.measured.shape[1], study.reference.shape[1]])
+        ridges = np.where(widths == widths.max(), np.finfo(np.float64).tiny, 0.0)
+        return replace(study, bridge=CCA(bridge.n_components, tuple(ridges), bridge.pca))
+    return study

@@ -6,7 +6,6 @@ whose eigenvectors need no new decomposition. A fold that rounding could spoil i
 doubtful, for the caller to refit.
 """
 
-import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from fastcross.kernels.secular import largest_of_downdate
 from fastcross.statistics.ridge import Ridge, with_ridge
 from fastcross.statistics.scores import LEAST_NOISE, variate_weights
 from fastcross.statistics.span import Span
-from fastcross.statistics.views import kept_components
+from fastcross.statistics.views import kept_components, wanted_variance
 from fastcross.statistics.whitening import spectrum, whitener
 from fastcross.validation import Array
 
@@ -66,7 +65,7 @@ class _PrincipalView:
             self.values, axes = spectrum(centred[base].T @ centred[base])
         self.points, self.ridge = centred @ axes, ridge
         self.count = self.most = min(len(self.values), len(base) - 2)
-        self.share = None if pca is None or isinstance(pca, numbers.Integral) else float(pca)
+        self.share = None if pca is None else wanted_variance(pca, 1.0)
         if pca is not None and self.count:
             wanted = kept_components(pca, self.values, self.values.sum(), 2**62, "")
             self.count = min(wanted + (2 if self.share else 0), self.most)
@@ -79,7 +78,7 @@ class _PrincipalView:
         doubtful = ~certain | unclear.any(axis=1) | ~(values[:, 0] > 0.01 * largest)
         if self.share:
             traces = self.values.sum() - np.einsum("ij,ij->i", shares, shares)
-            short = (values.cumsum(axis=1) < self.share * (1 - 1e-12) * traces[:, None]).sum(axis=1)
+            short = (values.cumsum(axis=1) < self.share * traces[:, None]).sum(axis=1)
             doubtful |= (short == self.count) & (self.count < self.most)
             kept = np.minimum(short + 1, kept)
         vectors *= 1 / np.sqrt(np.where(there, values, largest) + self.ridge)[:, None]

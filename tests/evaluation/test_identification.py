@@ -102,6 +102,7 @@ def test_held_out_identities_never_help_to_choose(rng, monkeypatch):
 
 @pytest.mark.parametrize("bridge", [CCA(ridge=1.0, pca=3), CCA(ridge=2.0), GridBridge(5.0)])
 @pytest.mark.parametrize("width", [4, 30])
+@pytest.mark.filterwarnings("ignore:rows 2 and 7 of reference")
 @pytest.mark.parametrize("kind", ["offset", "copies", "constant", "outlier"])
 def test_hard_rows_equal_literal_refits(backend, rng, bridge, width, kind):
     y, x = naive.pairs(rng, 10, width, width)
@@ -127,6 +128,24 @@ def test_hard_rows_equal_literal_refits(backend, rng, bridge, width, kind):
         assert ranks[3] == (
             1 + losses if protocol == "leave-pair-out" else (whole <= whole[3]).sum()
         )
+
+
+@pytest.mark.parametrize("score", SCORES)
+def test_a_feature_that_only_the_held_out_row_has(rng, score):
+    y, x = naive.pairs(rng, 11, 4, 4)
+    y[:, 0], x[:, 1] = np.arange(11) == 3, np.arange(11) == 5
+    matcher = CrossMatcher(CCA(ridge=0), score)
+    assert_literal(matcher, refitting(matcher), y, x, PROTOCOLS[1:])
+
+
+@pytest.mark.parametrize("width", [40, 300])
+@pytest.mark.parametrize("cv", [5, GroupKFold(5)])
+def test_copies_of_a_reference_row_share_a_fold(rng, width, cv):
+    y, x = np.tile(rng.standard_normal((2, 51, width)), (1, 2, 1))  # unrelated views
+    y += 0.3 * rng.standard_normal(y.shape)
+    with pytest.warns(UserWarning, match="rows 0 and 51 of reference are the same"):
+        result = evaluate_identification(CrossMatcher(), y, x, cv=cv)
+    assert result.rank(1) == 0 and result.rank(2) < 0.3  # chance is 0.1
 
 
 def test_several_pairs_of_one_identity(backend, rng):
