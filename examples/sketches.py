@@ -33,7 +33,7 @@ def results():
                 SECTION, f"Rank-1 of {result.gallery_size}, {protocol}: {name}", theirs, ours
             )
         ax = result.plot(ax, name)
-    ax.set(title="Sketch to photo, leave-pair-out", xlim=(1, 25), ylim=(0.6, 1.01))
+    ax.set(title="Sketch to photo, leave-pair-out", xlim=(1, 25), ylim=(0.8, 1.005))
     save(ax, "sketches_cmc")
 
     whole = CrossMatcher(CCA(ridge=0), "euclidean")

@@ -59,7 +59,7 @@ def gram_fold(grams, held):
 
 
 def leave_pair_out(count, matcher=thesis_matcher):
-    views, sample = [view[:count] for view in faces()], 40
+    views, sample = [view[:count] for view in faces()], 15
     grams = [view @ view.T for view in flat(views)]
 
     def peer():
@@ -97,7 +97,7 @@ def wide_folds():
 
 
 def tall_folds():
-    y, _, x = pairs(10_000, 50, 40)
+    y, _, x = pairs(5000, 50, 40)
 
     def peer():
         for fold in range(5):
@@ -257,12 +257,12 @@ EVALUATE, GRAM_LOOP = "evaluate_identification", "NumPy on one Gram matrix, eigh
 JOBS = [
     Job(EVALUATE, "leave-pair-out, 188 faces, 50 components", GRAM_LOOP,
         partial(leave_pair_out, 188), 15, in_mean=False),
-    Job(EVALUATE, "leave-pair-out, 100 faces, defaults", GRAM_LOOP,
-        partial(leave_pair_out, 100, fastcross.CrossMatcher), in_mean=False),
+    Job(EVALUATE, "leave-pair-out, 60 faces, defaults", GRAM_LOOP,
+        partial(leave_pair_out, 60, fastcross.CrossMatcher), in_mean=False),
     Job(EVALUATE, "training-gallery, 188 faces, 50 components", "scikit-learn's PCA in each fold",
         training_gallery, 300, in_mean=False),
     Job(EVALUATE, "5 folds, 188 faces, 50 components", GRAM_LOOP, wide_folds),
-    Job(EVALUATE, "5 folds, 10,000 × (50 + 40)", "cca-zoo and a distance matrix", tall_folds),
+    Job(EVALUATE, "5 folds, 5,000 × (50 + 40)", "cca-zoo and a distance matrix", tall_folds),
     *(
         Job("CrossMatcher.enroll and search" if enrolling else "CrossMatcher.search",
             f"{probes:,} probes, {entries:,} × {width} {layout}, {score}, top 10",
@@ -285,7 +285,7 @@ JOBS = [
         Job("evaluate_gallery", f"{what.replace('_', ' ')}, {count:,} pairs × 32", "NumPy and scikit-learn",
             partial(gallery_scores, count, what))
         for count, what in [
-            (100, "ranks"), (5000, "ranks"), (1500, "mean_average_precision"), (1000, "verification")
+            (100, "ranks"), (3000, "ranks"), (1500, "mean_average_precision"), (600, "verification")
         ]
     ),
     *(

@@ -3,13 +3,13 @@
 import numbers
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
 from fastcross.estimators.base import Estimator
 from fastcross.estimators.bridges import Bridge
+from fastcross.estimators.stacks import check_images, image_shape
 from fastcross.kernels.threads import blas_for
 from fastcross.statistics.grid import Grid
 from fastcross.statistics.ridge import per_view
@@ -23,32 +23,6 @@ from fastcross.validation import (
     check_width,
     column_names,
 )
-
-Shape = tuple[int, ...] | None
-
-
-def image_shape(data: Any) -> Shape:
-    """The shape of each image of a stack, or None for rows."""
-    if isinstance(data, list | tuple):
-        shape = (len(data), *np.shape(data[0])) if data else ()
-    else:
-        shape = getattr(data, "shape", ())
-    return tuple(shape[1:]) if len(shape) > 2 else None
-
-
-def same_images(first: Shape, second: Shape) -> bool:
-    """Whether pixel j is in the same place in both. Flat rows agree with any shape."""
-    if first is None or second is None or first == second:
-        return True
-    return [side for side in first if side > 1] == [side for side in second if side > 1]
-
-
-def check_images(data: Any, name: str, expected: Shape, source: str) -> None:
-    if expected is not None and not same_images(image_shape(data), expected):
-        raise ValueError(
-            f"{name} has images of shape {image_shape(data)}, but {source} has {expected}: "
-            "resize or transpose them"
-        )
 
 
 def check_one_grid(measured: Any, reference: Any, rows: Rows, target: Rows) -> None:

@@ -1,7 +1,7 @@
 """Identification across views: a gallery of reference rows, searched with measured rows."""
 
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,16 +10,17 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from fastcross.estimators.base import Estimator, thawed
 from fastcross.estimators.bridges import CCA, Bridge
-from fastcross.estimators.grid_bridge import (
-    GridBridge,
+from fastcross.estimators.grid_bridge import GridBridge, check_one_grid
+from fastcross.estimators.matching import AnyBridge, choose, default_scores, fit_bridge, space_of
+from fastcross.estimators.stacks import (
     check_images,
-    check_one_grid,
+    check_not_one_image,
     image_shape,
     same_images,
+    streamed_rows,
 )
-from fastcross.estimators.matching import AnyBridge, choose, default_scores, fit_bridge, space_of
-from fastcross.kernels.threads import blas_for, cut
-from fastcross.statistics.gallery import Gallery, probe_points
+from fastcross.kernels.threads import blas_for
+from fastcross.statistics.gallery import Gallery, probe_points, search_rows
 from fastcross.statistics.scores import SCORES, as_scores
 from fastcross.validation import (
     Array,
@@ -27,11 +28,8 @@ from fastcross.validation import (
     NotFiniteError,
     Rows,
     as_labels,
-    as_rows,
     check_choice,
     check_count,
-    check_finite,
-    check_memory,
     check_same_columns,
     check_same_length,
     check_width,
@@ -39,14 +37,15 @@ from fastcross.validation import (
     encode_labels,
 )
 
-_SLAB_ITEMS = 2**22
-
 
 def as_ids(ids: Any, name: str, **rows: Rows) -> Array:
     """One identity or class for each of ``rows``."""
-    ids = as_labels(ids, name)
-    check_same_length(**rows, **{name: ids})
-    return ids
+    labels = as_labels(ids, name)
+    check_same_length(**rows, **{name: labels})
+    if labels.dtype.kind == "f" and isinstance(ids, list | tuple):
+        exact = np.array(ids, object).ravel()  # NumPy rounds whole numbers of 64 bits
+        return exact if all(isinstance(one, numbers.Integral) for one in exact) else labels
+    return labels
 
 
 class _ScoreName(str):
@@ -169,10 +168,10 @@ class CrossMatcher(Estimator):
 
     def _probe_rows(self, probes: Any) -> Rows:
         self._check_fitted()
-        rows, source = as_rows(probes, "probes"), "the fitted measured view"
+        rows, source = streamed_rows(probes, "probes"), "the fitted measured view"
         if rows is not probes or rows.shape[1] != self.n_features_in_:
             check_images(probes, "probes", self._images[0], source)
-            _check_not_one_image(rows, "probes", self._images[0])
+            check_not_one_image(rows, "probes", self._images[0])
             check_width(rows, "probes", self.n_features_in_, source)
             names = getattr(self, "feature_names_in_", None)
             expected = None if names is None else list(names)
@@ -183,9 +182,9 @@ class CrossMatcher(Estimator):
         self._check_fitted()
         if self.bridge_.n_reference_features_ == 1 and np.ndim(gallery) == 1:
             gallery = np.asarray(gallery)[:, None]  # as `fit` takes it
-        rows, source = as_rows(gallery, "gallery"), "the fitted reference view"
+        rows, source = streamed_rows(gallery, "gallery"), "the fitted reference view"
         check_images(gallery, "gallery", self._images[1], source)
-        _check_not_one_image(rows, "gallery", self._images[1])
+        check_not_one_image(rows, "gallery", self._images[1])
         check_width(rows, "gallery", self.bridge_.n_reference_features_, source)
         check_same_columns(column_names(gallery), "gallery", self._reference_names, source)
         return rows
@@ -194,7 +193,7 @@ class CrossMatcher(Estimator):
         """Add reference rows to the gallery. An identity may have several, now or later.
 
         Without ``ids``, entries are numbered from 0 in the order of their enrolment. A memory map
-        is read a block at a time; only its projection is kept.
+        or a chunked array is read a block at a time; only its projection is kept.
         """
         rows, first = self._gallery_rows(gallery), self._next_number
         if ids is not None:
@@ -217,7 +216,8 @@ class CrossMatcher(Estimator):
         if ids is None:
             self._gallery, self._next_number = None, 0
             return self
-        gallery, ids = self._enrolled(), as_labels([ids] if np.ndim(ids) == 0 else ids, "ids")
+        ids = list(ids) if isinstance(ids, Set) else [ids] if np.ndim(ids) == 0 else ids
+        gallery, ids = self._enrolled(), as_ids(ids, "ids")
         if len(ids):
             places = gallery.places(ids)
             if places.min() < 0:
@@ -264,20 +264,11 @@ class CrossMatcher(Estimator):
         ):
             raise ValueError(f"threshold must be a score or None, not {threshold!r}")
         find = gallery.nearest_identities if distinct else gallery.nearest_entries
-        n = rows.shape[0]
         try:
-            if n == 1 and type(rows) is np.ndarray:
-                distances, entries = find(space.probes(rows), k)
-            else:
-                check_memory(3 * n * k, "the matches", "ask for fewer, or split the probes")
-                slabs = cut(n, max(_SLAB_ITEMS // space.width, 256))
-                found = [find(space.probes(rows[slab]), k) for slab in slabs]
-                distances, entries = map(np.concatenate, zip(*found, strict=True))
-        except NotFiniteError:  # `Inputs` would cost a one-row search a tenth of its time
-            check_finite(rows, "probes")
-            raise ValueError(
-                "probes has values too large to square in float64: rescale them"
-            ) from None
+            distances, entries = search_rows(find, space, rows, k)
+        except NotFiniteError:  # entering `Inputs` first would cost a one-row search a tenth
+            with Inputs(probes=rows):
+                raise
         scores, ids = as_scores(distances, space.score), gallery.ids[entries]
         return scores, ids if threshold is None else _or_nobody(ids, scores > threshold, nobody)
 
@@ -285,11 +276,6 @@ class CrossMatcher(Estimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = tags.target_tags.multi_output = True
         return tags
-
-
-def _check_not_one_image(rows: Rows, name: str, images: tuple[int, ...] | None) -> None:
-    if rows.shape == images and rows.shape[0] > 1:
-        raise ValueError(f"{name} is one image of shape {images}, not a stack: pass {name}[None]")
 
 
 def _check_frozen(bridge: Any, measured: Any, reference: Any, target: Rows) -> None:

@@ -22,6 +22,7 @@ def plot_cmc(result: Any, ax: Axes | None = None, label: Any = None) -> Axes:
             "label": f"{name}, shuffled pairs",
         }
         ax.step(*_corners(result.shuffled), where="post", **style)
+    ax.margins(x=0)  # there is no rank 0
     if result.gallery_size > _LONGEST_LINEAR_AXIS:
         ax.set_xscale("log")
     elif ax.get_xscale() == "linear":

@@ -12,28 +12,61 @@ from fastcross.kernels.search import Found, top_k
 from fastcross.kernels.threads import SMALL_JOB, cut, run_tasks
 from fastcross.statistics.moments import join_labels
 from fastcross.statistics.scores import Space
-from fastcross.validation import Array, NotFiniteError, Rows, check_memory, encode_labels
+from fastcross.validation import (
+    Array,
+    NotFiniteError,
+    Rows,
+    check_memory,
+    check_result,
+    encode_labels,
+)
 
 _BLOCK_ITEMS = 2**17  # a block's points are still in cache when they are stored
+_SLAB_ITEMS = 2**20  # of the projected probes that are searched for together
 _CANDIDATES = 2**22
 
 
-def fill_blocks(fill: Callable[[slice], Any], rows: Rows) -> None:
-    """Call ``fill`` on blocks of the rows, so that a memory map is never read whole."""
-    run_tasks(fill, cut(rows.shape[0], max(_BLOCK_ITEMS // rows.shape[1], 64)))
+def _project(project: Callable[[Rows, Array], Any], rows: Rows, out: Array, start: int = 0) -> None:
+    """Fill ``out`` from the rows from ``start`` on, so that a memory map is never read whole."""
+    run_tasks(
+        lambda block: project(rows[start + block.start : start + block.stop], out[block]),
+        cut(len(out), max(_BLOCK_ITEMS // rows.shape[1], 32)),
+    )
 
 
-def probe_points(space: Space, rows: Rows) -> Array:
-    check_memory(rows.shape[0] * space.width, "the projected probes", "take fewer at a time")
-    points = np.empty((rows.shape[0], space.width))
+def probe_points(space: Space, rows: Rows, part: slice = slice(None)) -> Array:
+    start, stop, _ = part.indices(rows.shape[0])
+    check_memory((stop - start) * space.width, "the projected probes", "take fewer at a time")
+    points = np.empty((stop - start, space.width))
 
-    def fill(block: slice) -> None:
-        points[block] = space.probes(rows[block])
-        if not np.isfinite(np.einsum("ij,ij->", points[block], points[block])):
-            raise NotFiniteError
+    def project(block: Rows, out: Array) -> None:
+        out[:] = space.probes(block)
+        check_result(np.einsum("ij,ij->", out, out))
 
-    fill_blocks(fill, rows)
+    _project(project, rows, points, start)
     return points
+
+
+def search_rows(find: Callable[[Array, int], Found], space: Space, rows: Rows, k: int) -> Found:
+    """What ``find`` gives for measured rows, which are projected a slab at a time."""
+    n, width = rows.shape
+    if type(rows) is np.ndarray and (n == 1 or n * max(width, space.width, k) <= _BLOCK_ITEMS):
+        return find(space.probes(rows), k)
+    check_memory(3 * n * k, "the matches", "ask for fewer, or split the probes")
+    distances, entries = np.empty((n, k)), np.empty((n, k), np.int64)
+    for slab in cut(n, max(_SLAB_ITEMS // space.width, 128)):
+        distances[slab], entries[slab] = find(probe_points(space, rows, slab), k)
+    return distances, entries
+
+
+def _in_one_type(first: Array, second: Array) -> tuple[Array, Array]:
+    """Two sets of ids in types that NumPy can join and compare without changing any."""
+    kinds = {first.dtype.kind, second.dtype.kind}
+    if len(kinds) > 1 and kinds & set("SMm"):
+        raise ValueError(f"the ids are of different kinds: {first[0]!r} and {second[0]!r}")
+    if join_labels(first[:1], second[:1]).dtype.kind == "f" and len(kinds) > 1:
+        return first.astype(object), second.astype(object)
+    return first, second
 
 
 class Gallery:
@@ -50,14 +83,13 @@ class Gallery:
         """The entries of ``before``, then those of these reference rows."""
         start = len(before.ids) if before else 0
         stop, room = start + len(ids), before._room if before else None
-        ids = join_labels(before.ids, ids) if before else ids.copy()
+        ids = np.concatenate(_in_one_type(before.ids, ids)) if before else ids.copy()
         if room is None or len(room) < stop:
             size = max(stop, start + start // 2)
             check_memory(size * space.width, "the projected gallery", "keep fewer components")
             room = np.empty((size, space.width))
             room[:start] = before.points if before else 0
-        added = room[start:stop]
-        fill_blocks(lambda block: space.entries(rows[block], added[block]), rows)
+        _project(space.entries, rows, room[start:stop])
         if before:
             before._room = None
         return cls(room[:stop], ids, room)
@@ -107,8 +139,7 @@ class Gallery:
 
     def places(self, ids: Array) -> Array:
         """Each identity's place among the gallery's, or -1 for a stranger."""
-        names = self.identities[0]
-        join_labels(names[:1], ids[:1])  # refuses text beside numbers
+        names, ids = _in_one_type(self.identities[0], ids)
         places = np.minimum(np.searchsorted(names, ids), len(names) - 1)
         return np.where(names[places] == ids, places, -1)
 

@@ -1,6 +1,5 @@
 import copy
 import pickle
-import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from fastcross import CCA, LMMSE, CrossMatcher, GridBridge, evaluate_gallery
+from fastcross import CCA, LMMSE, CrossMatcher, GridBridge, evaluate_gallery, options
+from tests.holders import Chunked, peak_bytes
 from tests.naive import identification as naive
 
 SCORES = ["euclidean", "estimate", "likelihood", "cosine"]
@@ -167,17 +167,39 @@ def test_data_as_users_hold_it(rng, held_as, width):
     np.testing.assert_allclose(found, expected, rtol=1e-9)
 
 
-def test_a_memory_map_is_read_a_block_at_a_time(rng, tmp_path):
-    np.save(tmp_path / "faces.npy", rng.integers(256, size=(20_000, 20, 25), dtype=np.uint8))
-    faces = np.load(tmp_path / "faces.npy", mmap_mode="r")
+@pytest.mark.parametrize(
+    "held_as",
+    [np.asarray, lambda faces: faces[:, 1:, 2:], Chunked, lambda faces: Chunked(faces.reshape(-1, 2000))],
+)  # fmt: skip
+def test_large_stacks_are_read_a_block_at_a_time(rng, tmp_path, held_as):
+    np.save(tmp_path / "faces.npy", rng.integers(256, size=(5000, 40, 50), dtype=np.uint8))
+    faces = held_as(np.load(tmp_path / "faces.npy", mmap_mode="r"))
     matcher = CrossMatcher(CCA(ridge=0, pca=8), "cosine").fit(faces[:99], faces[:99])
-    matcher.enroll(faces[:1]).forget()  # compiles
-    tracemalloc.start()
-    matcher.enroll(faces)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 2 * faces.nbytes  # as float64 it would be 8 times
-    assert matcher.search(faces[[5, 19_999]])[1].tolist() == [[5], [19_999]]
+    with options(threads=2):
+        assert peak_bytes(lambda: matcher.forget().enroll(faces)) < 4e6  # of 10 MB as bytes
+        assert peak_bytes(lambda: matcher.search(faces)) < 4e6
+    np.testing.assert_array_equal(matcher.search(faces)[1][:, 0], np.arange(5000))
+
+
+def test_probes_in_several_slabs(rng):
+    y, x = naive.pairs(rng, 300, 8000, 8000, noise=0.1)
+    matcher = CrossMatcher(GridBridge(np.inf), "cosine").fit(y[:9], x[:9]).enroll(x)
+    np.testing.assert_array_equal(matcher.search(y)[1][:, 0], np.arange(300))
+    y[299, 7] = np.nan
+    with pytest.raises(ValueError, match="probes contains NaN at row 299, column 7"):
+        matcher.search(Chunked(y.reshape(300, 80, 100)))
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [[2**63 + 5, 2**63 + 6, 7, 8], [1, 2**63 + 1, 2**63 + 2, 3], [2**60 + 1, 2**60 + 2, 0.5, 1.5]],
+)
+def test_ids_of_64_bits_are_not_rounded(rng, ids):
+    y, x = naive.pairs(rng, 20, 4, 4, noise=0)
+    matcher = CrossMatcher().fit(y, x).enroll(x[:2], ids[:2]).enroll(x[2:4], ids[2:])
+    assert matcher.search(y[:4])[1][:, 0].tolist() == ids
+    assert evaluate_gallery(matcher, y[:2], ids=ids[:2]).ranks.tolist() == [1, 1]
+    assert matcher.forget({ids[1]}).ids_.tolist() == [ids[0], *ids[2:]]
 
 
 def test_a_frozen_bridge_is_kept(rng):
@@ -209,6 +231,7 @@ def test_bad_input_changes_nothing(rng):
         (lambda: matcher.enroll(holed, range(30)), "gallery contains NaN at row 4"),
         (lambda: matcher.enroll(x), "ids is missing"),
         (lambda: matcher.enroll(x, ["a"] * 30), "mix text and numbers"),
+        (lambda: matcher.enroll(x, [b"a"] * 30), "different kinds"),
         (lambda: matcher.enroll(x, [1]), "ids has 1"),
         (lambda: matcher.forget([1, 99]), "99, who is not"),
         (lambda: matcher.fit(y, holed), "reference contains NaN at row 4"),

@@ -1,0 +1,58 @@
+"""Stacks of images: their shapes, and reading them as rows a block at a time."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastcross.validation import Array, Rows, as_rows
+
+Shape = tuple[int, ...] | None
+
+
+class _FlatStack:
+    """A stack that slices like rows. Only the slice is read and flattened."""
+
+    def __init__(self, stack: Any, name: str) -> None:
+        self.stack, self.name = stack, name
+        self.shape = stack.shape[0], math.prod(stack.shape[1:])
+
+    def __getitem__(self, rows: slice) -> Array:
+        return as_rows(self.stack[rows], self.name)
+
+
+def streamed_rows(data: Any, name: str) -> Rows:
+    """`as_rows`, except that a chunked or cropped stack is not copied whole."""
+    shape = getattr(data, "shape", ())
+    if len(shape) < 3 or 0 in shape or (isinstance(data, np.ndarray) and data.flags.c_contiguous):
+        return as_rows(data, name)
+    return _FlatStack(data, name)
+
+
+def image_shape(data: Any) -> Shape:
+    """The shape of each image of a stack, or None for rows."""
+    if isinstance(data, list | tuple):
+        shape = (len(data), *np.shape(data[0])) if data else ()
+    else:
+        shape = getattr(data, "shape", ())
+    return tuple(shape[1:]) if len(shape) > 2 else None
+
+
+def same_images(first: Shape, second: Shape) -> bool:
+    """Whether pixel j is in the same place in both. Flat rows agree with any shape."""
+    if first is None or second is None or first == second:
+        return True
+    return [side for side in first if side > 1] == [side for side in second if side > 1]
+
+
+def check_images(data: Any, name: str, expected: Shape, source: str) -> None:
+    if expected is not None and not same_images(image_shape(data), expected):
+        raise ValueError(
+            f"{name} has images of shape {image_shape(data)}, but {source} has {expected}: "
+            "resize or transpose them"
+        )
+
+
+def check_not_one_image(rows: Rows, name: str, images: Shape) -> None:
+    if rows.shape == images and rows.shape[0] > 1:
+        raise ValueError(f"{name} is one image of shape {images}, not a stack: pass {name}[None]")
