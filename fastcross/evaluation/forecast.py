@@ -60,9 +60,9 @@ class Forecast:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the confusion matrix, and return the axes."""
-        from fastcross.plots.separability import plot_forecast
+        from fastcross.plots.evaluation import plot_confusion
 
-        return plot_forecast(self, ax)
+        return plot_confusion(self.confusion, self.classes, f"Forecast error {self.error:.1%}", ax)
 
     def __repr__(self) -> str:
         lower, upper = self.noise_model_bounds

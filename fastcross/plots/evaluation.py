@@ -1,13 +1,12 @@
 """Plots of held-out results."""
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from fastcross.plots.common import axes_or_new, plain
+from fastcross.plots.class_table import plot_class_table
+from fastcross.plots.common import axes_or_new
 from fastcross.validation import Array
 
-_MOST_NUMBERED, _MOST_NAMED = 15, 40
 _CURVE_NAMES = {
     "x": "x, the reference view",
     "y": "y, the measured view",
@@ -20,22 +19,12 @@ _CURVE_NAMES = {
 
 
 def plot_confusion(confusion: Array, classes: Array, title: str, ax: Axes | None) -> Axes:
-    ax = axes_or_new(ax)
-    ax.figure.colorbar(ax.imshow(confusion, cmap="Blues", vmin=0), ax=ax, label="Rows")
-    places = np.arange(0, len(classes), -(-len(classes) // _MOST_NAMED))
-    names = [plain(label) for label in classes[places]]
-    crowded = sum(map(len, names)) > 40
-    ax.set_xticks(
-        places, names, rotation=90 * crowded, fontsize="x-small" if len(names) > 20 else None
-    )
-    ax.set_yticks(places, names, fontsize="x-small" if len(names) > 20 else None)
+    """Whole numbers are counts of rows, and fractions are shares of the true class."""
+    if confusion.dtype.kind == "f":
+        ax = plot_class_table(100 * confusion, classes, "% of the true class", "{:.1f}", ax)
+    else:
+        ax = plot_class_table(confusion, classes, "Rows", "{}", ax)
     ax.set(xlabel="Predicted class", ylabel="True class", title=title)
-    if len(classes) <= _MOST_NUMBERED:
-        for (row, column), count in np.ndenumerate(confusion):
-            colour = "white" if count > confusion.max() / 2 else "black"
-            ax.text(
-                column, row, str(count), ha="center", va="center", color=colour, fontsize="small"
-            )
     return ax
 
 

@@ -83,23 +83,27 @@ def _units(squares: Array, shared: bool) -> Ridge:
     return float(squares.mean()) if shared else squares.copy()
 
 
+def pooled_variances(moments: Moments, averaged_over: int | None = None) -> Array:
+    """Each feature's variance within the classes, or their mean over so many features."""
+    within = moments.squares.sum(axis=0) / max(moments.freedom.sum(), 1)
+    overall = moments.total().squares[0] / max(moments.count - 1, 1)
+    if averaged_over:
+        within, overall = within.sum() / averaged_over, overall.sum() / averaged_over
+    # A feature that is constant within every class still needs a width.
+    return np.where(within > 1e-26 * overall, within, 1e-6 * overall)
+
+
 def class_ridge(moments: Moments, features: int, shared: bool) -> tuple[Ridge, float]:
     """A ridge for class scatters, and the number of rows that it stands for.
 
     Covariances shrink toward the pooled within-class variances, as far as minimises their expected
     squared error for Gaussian rows. ``features`` includes those that the moments leave out.
     """
-    freedom = moments.freedom
-    within = moments.squares.sum(axis=0) / max(freedom.sum(), 1)
-    overall = moments.total().squares[0] / max(moments.count - 1, 1)
-    if shared:
-        within, overall = within.sum() / features, overall.sum() / features
-    # A feature that is constant within every class still needs a width.
-    target = np.where(within > 1e-26 * overall, within, 1e-6 * overall)
+    target = pooled_variances(moments, features if shared else None)
     if not shared:
         features = int(np.count_nonzero(target))
     weights = np.broadcast_to(unit_scales(target) ** 2, moments.width)
-    rows = _shrinkage_rows(moments, np.sqrt(weights), features) if freedom.any() else 1.0
+    rows = _shrinkage_rows(moments, np.sqrt(weights), features) if moments.freedom.any() else 1.0
     return (rows * float(target) if shared else rows * target), rows
 
 

@@ -12,7 +12,7 @@ from fastcross.kernels.subset_errors import HeldOutRows, class_places
 from fastcross.kernels.threads import cut
 from fastcross.statistics.class_models import ClassModel, scatter_divisors
 from fastcross.statistics.moments import Moments
-from fastcross.statistics.ridge import as_ridge
+from fastcross.statistics.ridge import as_ridge, pooled_variances
 from fastcross.statistics.sample import Sample
 from fastcross.statistics.subset_factors import Models, RootScatters, Scatters, WholeScatters
 from fastcross.validation import Array, Rows, check_memory, encode_labels
@@ -67,10 +67,7 @@ class Candidates:
 
     @cached_property
     def within(self) -> Array:
-        """The pooled variances; a feature that is constant within every class still needs a width."""
-        within = self.moments.squares.sum(axis=0) / max(self.moments.freedom.sum(), 1)
-        overall = self.total.squares[0] / (self.count - 1)
-        return np.where(within > 1e-26 * overall, within, 1e-6 * overall)
+        return pooled_variances(self.moments)
 
     @cached_property
     def leaders(self) -> Array:
