@@ -69,8 +69,9 @@ def results():
         errors().items(), ["0.29", "0.03", "0.03", "0.15"], strict=True
     ):
         yield Figure(section, f"Error, {name}", theirs, f"{ours:.2f}")
-    for name, given in [("the sepals' classes", None), ("labelled petals", (PETALS, SPECIES))]:
-        error = fastcross.forecast(cross("estimate"), labelled_measured=given).error
+    unpaired = cross("estimate").fit(PETALS, reference=SEPALS, labelled=(SEPALS, SPECIES))
+    for name, model in [("labelled pairs", cross("estimate")), ("labelled sepals", unpaired)]:
+        error = fastcross.forecast(model).error
         yield Figure(section, f"Forecast for the estimate rule, from {name}", "", f"{error:.2f}")
     plots()
 

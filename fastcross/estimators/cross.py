@@ -14,14 +14,13 @@ from sklearn.utils.validation import check_is_fitted
 from fastcross.estimators.base import Classifier, check_declared
 from fastcross.estimators.bridges import LMMSE, Bridge
 from fastcross.estimators.cross_plan import Labelled, Plan, ReferenceView
-from fastcross.estimators.gaussian import (
-    QuadraticClassifier,
-)
+from fastcross.estimators.gaussian import QuadraticClassifier
 from fastcross.kernels.projection import Chain
 from fastcross.kernels.threads import blas_for
 from fastcross.statistics.bridges import Canonical, fit_channel
 from fastcross.statistics.discriminants import Discriminant, probabilities
-from fastcross.statistics.moments import join_labels
+from fastcross.statistics.labelled_pairs import LabelledPairs
+from fastcross.statistics.moments import Moments, join_labels
 from fastcross.statistics.ridge import as_ridge, per_view
 from fastcross.statistics.sample import Sample
 from fastcross.statistics.whitening import UnsolvableError
@@ -66,6 +65,7 @@ class CrossClassifier(Classifier):
     bridge_: Any
     _pairs: Sample | None
     _classes: Sample | None
+    _pair_means: Moments | None = None  # of each class of labelled pairs, for `forecast`
     _input = "measured"
     __metadata_request__fit: ClassVar = {"reference": True, "labelled": True, "measured": UNUSED}
     __metadata_request__partial_fit: ClassVar = __metadata_request__fit
@@ -156,15 +156,26 @@ class CrossClassifier(Classifier):
                 blas_for(max(min(rows.shape), min(target.shape))),
                 self._solving(partial),
             ):
-                if not plan.frozen_bridge:
-                    self._pairs = Sample.of([rows, target]).after(self._pairs)
-                if plan.gaussian:
-                    self._classes = plan.class_sample(sources, self._view, self._classes)
+                self._absorb(plan, rows, target, sources, pairs_labelled=y is not None)
                 self._solve(plan, self._pairs, self._classes or sources)
         return self
 
+    def _absorb(
+        self, plan: Plan, rows: Rows, target: Rows, sources: Labelled, pairs_labelled: bool
+    ) -> None:
+        paired = None
+        if pairs_labelled and not (plan.frozen_bridge or plan.frozen_classifier):
+            paired = LabelledPairs.of(rows, target, sources[0][1], plan.class_form)
+            self._pairs = paired.pairs().after(self._pairs)
+            earlier = self._pair_means
+            self._pair_means = earlier + paired.means() if earlier else paired.means()
+        elif not plan.frozen_bridge:
+            self._pairs = Sample.of([rows, target]).after(self._pairs)
+        if plan.gaussian:
+            self._classes = plan.class_sample(sources, self._view, self._classes, paired)
+
     def _start(self, plan: Plan, measured: Any, reference: Any) -> None:
-        self._pairs = self._classes = None
+        self._pairs = self._classes = self._pair_means = None
         self._one_view = reference is None
         if plan.frozen_bridge:
             plan.bridge._rows(measured)

@@ -12,6 +12,8 @@ from fastcross.estimators.gaussian import (
     NearestMeanClassifier,
     QuadraticClassifier,
 )
+from fastcross.kernels.moments import Form
+from fastcross.statistics.labelled_pairs import LabelledPairs
 from fastcross.statistics.sample import Sample
 from fastcross.validation import (
     Array,
@@ -108,14 +110,29 @@ class Plan:
             sources.append((rows, class_labels(labelled[1], "labelled[1]", labelled=rows)))
         return sources
 
-    def class_sample(
-        self, sources: Labelled, view: ReferenceView, earlier: Sample | None
-    ) -> Sample | None:
-        """What a Gaussian classifier needs of those rows, before any bridge is known."""
-        form = self.classifier._form
+    @property
+    def class_form(self) -> Form:
+        form: Form = self.classifier._form if self.gaussian else "diagonal"
         if form == "diagonal" and (self.canonical or self.rule == "refit"):
-            form = "pooled"  # a diagonal cannot be carried through a map
+            return "pooled"  # a diagonal cannot be carried through a map
+        return form
+
+    def class_sample(
+        self,
+        sources: Labelled,
+        view: ReferenceView,
+        earlier: Sample | None,
+        paired: LabelledPairs | None,
+    ) -> Sample | None:
+        """What a Gaussian classifier needs of those rows, before any bridge is known.
+
+        ``paired`` stands for the first source.
+        """
+        form = self.class_form
         widest = view.width if self.rule == "refit" and not self.canonical else 0
+        if paired:
+            earlier = paired.classes(int(self.rule != "refit"), form, widest).after(earlier)
+            sources = sources[1:]
         for rows, labels in sources:
             earlier = Sample.of([rows], labels, form, widest).after(earlier)
         return earlier

@@ -83,8 +83,9 @@ def forecast(
 ) -> Forecast:
     """The error and confusion matrix on new measured rows, from the fit's moments alone.
 
-    Each class is taken to be Gaussian in the reference view, and to act on the measured view only
-    through the reference row. The model's own rule then classifies quasi-random rows of each.
+    Each class is taken to be Gaussian. Unless the pairs were labelled, it is also taken to act on
+    the measured view only through the reference row. The model's own rule then classifies
+    quasi-random rows of each class.
 
     Parameters
     ----------
@@ -132,11 +133,15 @@ def forecast(
             )
         shares = _shares(model, seen or known, priors)
         if seen:
-            in_s = seen.means, seen.covariances, np.zeros_like(seen.covariances[0])
+            no_noise = np.zeros_like(seen.covariances[0])
+            means, covariances = expected_classes(
+                seen.counts, seen.means, seen.covariances, no_noise
+            )
         else:
-            gain, noise = new_rows.regression(Variables.of(bridge, known.weights, known.estimated))
-            in_s = known.means @ gain, gain.T @ known.covariances @ gain, noise
-        means, covariances = expected_classes((seen or known).counts, *in_s)
+            variables = Variables.of(bridge, known.weights, known.estimated)
+            means, covariances = new_rows.carry(
+                variables, known.counts, known.means, known.covariances, _labelled_pairs(model)
+            )
         confusions = _confusions(model, new_rows.as_measured(), means, covariances, samples, seed)
         distances = _noise_model(known, bridge)
     errors = (1 - confusions.diagonal(0, 1, 2)) @ shares
@@ -164,6 +169,14 @@ def _sample(given: Any, name: str, read: Callable[[Any], Rows], model: CrossClas
         )
     with Inputs(**{name: rows}):
         return Sample.of([rows], labels)
+
+
+def _labelled_pairs(model: CrossClassifier) -> Moments | None:
+    """The class means of the pairs, if every pair has a label and every class has some pairs."""
+    means, classes = model._pair_means, len(model.classes_)
+    if means is None or means.count != model.bridge_._solution.measured.count:
+        return None
+    return means if len(means.counts) == classes and means.count >= 2 * classes else None
 
 
 def _shares(model: CrossClassifier, known: KnownClasses, priors: Any) -> Array:

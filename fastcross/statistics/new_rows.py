@@ -12,16 +12,19 @@ import numpy as np
 
 from fastcross.kernels.projection import Projection
 from fastcross.statistics.bridges import Canonical, Regression
+from fastcross.statistics.moments import Moments
 from fastcross.statistics.ridge import regression_ridge, with_ridge
 from fastcross.statistics.views import View, with_view_ridge
 from fastcross.statistics.whitening import UnsolvableError, whitener
 from fastcross.validation import Array
 
 _LEAST_CORRELATION = 1e-7
+_FIRST_BLOCK = 4  # variables whose means are drawn together as one
 # A ridge moves class signal into noise, so carrying classes wants far less than prediction does.
 _RIDGE_SHARE = 0.03
 _LEAST_SLACK = 1e-5  # of 1 - h; below it the held-out estimate is 0 / 0
 _TINY_RIDGE = 1e-3  # of the mean variance
+_LEAST_WITHIN = 1e-9  # of the scatter between classes, so that rounding leaves no variance below 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +42,23 @@ class Variables:
         left, directions = bridge.factors
         return cls(left @ (directions.T @ weights), np.zeros_like(weights))
 
-    def scatter_with(self, other: "Variables", bridge: Regression) -> Array:
+    def class_means(self, pairs: Moments, bridge: Regression) -> Array:
+        measured, reference = np.hsplit(pairs.means, [len(bridge.measured.origin)])
+        from_measured = bridge.measured.encoder(self.on_measured)(measured)
+        return from_measured + bridge.reference.encoder(self.on_reference)(reference)
+
+    def scatter_with(
+        self, other: "Variables", bridge: Regression, within: Moments | None = None
+    ) -> Array:
+        """Over the pairs: about their mean, or about the class means ``within``."""
         y, x = other.on_measured, other.on_reference
         with_measured = bridge.measured.scatter @ y + bridge.cross @ x
         with_reference = bridge.cross.T @ y + bridge.reference.scatter @ x
-        return self.on_measured.T @ with_measured + self.on_reference.T @ with_reference
+        total = self.on_measured.T @ with_measured + self.on_reference.T @ with_reference
+        if within is None:
+            return total
+        own, others = self.class_means(within, bridge), other.class_means(within, bridge)
+        return total - (1 - _LEAST_WITHIN) * (own.T * within.counts) @ others
 
 
 def _leverage(view: View) -> float:
@@ -77,16 +92,40 @@ class NewRows:
         from_v = view.loadings(self.canonical.measured_weights) / (view.count - 1)
         return view.decoder(from_v / np.where(rho > _LEAST_CORRELATION, rho, np.inf))
 
-    def regression(self, known: Variables) -> tuple[Array, Array]:
-        """The gain and the noise covariance with which s follows the ``known`` variables."""
+    def carry(
+        self,
+        known: Variables,
+        counts: Array,
+        means: Array,
+        covariances: Array,
+        pairs: Moments | None,
+    ) -> tuple[Array, Array]:
+        """The classes in s, from their moments in the ``known`` variables.
+
+        ``pairs`` are the class means of the pairs, if they are labelled. The regression of s on the
+        known variables is then within classes, and each class has an intercept of its own.
+        """
         bridge, h = self.canonical, self._leverage
-        count = bridge.measured.count
         s = Variables(
             bridge.measured_weights * bridge.correlations / (1 - h),
             bridge.reference_weights * -h / (1 - h),
         )
-        scatter, cross = known.scatter_with(known, bridge), known.scatter_with(s, bridge)
-        total = s.scatter_with(s, bridge)
+        gain, noise = self._regression(known, s, pairs)
+        means, covariances = means @ gain, gain.T @ covariances @ gain
+        if pairs is None:
+            return expected_classes(counts, means, covariances, noise)
+        means += s.class_means(pairs, bridge) - known.class_means(pairs, bridge) @ gain
+        return expected_classes(counts, means, covariances, noise, counts.sum() / pairs.count)
+
+    def _regression(
+        self, known: Variables, s: Variables, pairs: Moments | None
+    ) -> tuple[Array, Array]:
+        """The gain and the noise covariance with which s follows the ``known`` variables."""
+        bridge = self.canonical
+        count = bridge.measured.count - (len(pairs.counts) - 1 if pairs else 0)
+        scatter, cross, total = (
+            a.scatter_with(b, bridge, pairs) for a, b in [(known, known), (known, s), (s, s)]
+        )
         shared = bridge.reference.span is not None, True
         ridge = regression_ridge(scatter, cross, total.diagonal(), count, shared)
         units = scatter.diagonal().mean() if shared[0] else scatter.diagonal()
@@ -96,21 +135,19 @@ class NewRows:
 
 
 def expected_classes(
-    counts: Array, means: Array, covariances: Array, noise: Array
+    counts: Array, means: Array, covariances: Array, noise: Array, noise_in_means: float = 0.0
 ) -> tuple[Array, Array]:
     """Sample moments drawn together by as much as chance has set them apart, with ``noise`` added.
 
     A classifier has learnt the chance differences too, and would get credit for them. This is
     James and Stein's rule for the means, and Ledoit and Wolf's for the covariances.
+    ``noise_in_means`` is the multiple of ``noise`` that the means were sampled with.
     """
     freedom = np.maximum(counts - 1, 1e-9)
     pooled = np.average(covariances, 0, freedom) if len(covariances) > 1 else covariances[0]
-    whiten = whitener(pooled + noise)
-    centre = counts @ means / counts.sum()
-    spread = counts @ (((means - centre) @ whiten) ** 2).sum(axis=1)
-    kept = _unexplained((len(counts) - 1) * np.vdot(whiten, pooled @ whiten), spread)
-    means = centre + kept * (means - centre)
+    means = _expected_means(counts, means, pooled + noise, pooled + noise_in_means * noise)
     if len(covariances) > 1:
+        whiten = whitener(pooled + noise)
         own = whiten.T @ covariances @ whiten
         # A sample covariance's expected squared error, times its degrees of freedom.
         errors = (own**2).sum(axis=(1, 2)) + own.trace(0, 1, 2) ** 2
@@ -118,6 +155,24 @@ def expected_classes(
         spread = freedom @ ((own - whiten.T @ pooled @ whiten) ** 2).sum(axis=(1, 2))
         covariances = pooled + _unexplained(chance, spread) * (covariances - pooled)
     return means, covariances + noise
+
+
+def _expected_means(counts: Array, means: Array, within: Array, sampled: Array) -> Array:
+    """James and Stein's rule in blocks of doubling size, as the leading variables carry the most.
+
+    One block would not do. With as many variables as rows, some direction has no spread within
+    the classes by chance alone, and along it any means are far apart.
+    """
+    centre = counts @ means / counts.sum()
+    offsets, start = means - centre, 0
+    while start < len(centre):
+        block = slice(start, max(2 * start, _FIRST_BLOCK))
+        whiten = whitener(within[block, block])
+        spread = counts @ ((offsets[:, block] @ whiten) ** 2).sum(axis=1)
+        chance = (len(counts) - 1) * np.vdot(whiten, sampled[block, block] @ whiten)
+        offsets[:, block] *= _unexplained(chance, spread)
+        start = block.stop
+    return centre + offsets
 
 
 def _unexplained(chance: float, spread: float) -> float:

@@ -65,6 +65,8 @@ def test_every_rule_bridge_and_space_on_gaussian_data(rule, bridge, space):
     pairs, labelled, new = drawn()
     model = fitted(CrossClassifier(bridge, rule=rule, space=space), pairs, labelled)
     assert_within_a_point(forecast(model), model, new)
+    model.fit(pairs[0], pairs[1], reference=pairs[2])
+    assert_within_a_point(forecast(model), model, new)
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -105,6 +107,29 @@ def test_a_class_that_acts_on_the_measured_view_directly(rule):
     measured, new = measured + shifts[y], new + shifts[truth]
     model = CrossClassifier(rule=rule).fit(measured, y, reference=reference)
     assert_within_a_point(forecast(model, labelled_measured=(measured, y)), model, (new, truth))
+    assert_within_a_point(forecast(model), model, (new, truth))
+
+
+def test_labelled_pairs_show_what_the_sepals_do_not():
+    assert forecast(iris.cross("estimate")).error == pytest.approx(0.15, abs=0.03)
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("widths", [(5, 4), (200, 8)])
+def test_batches_give_the_forecast_of_one_fit(rng, rule, widths):
+    measured, y, reference = wide_rows(rng, 150, *widths)
+    whole = CrossClassifier(rule=rule).fit(measured, y, reference=reference)
+    batched = CrossClassifier(rule=rule)
+    for part in np.split(np.argsort(y), [3, 70]):
+        batched.partial_fit(measured[part], y[part], reference=reference[part])
+    assert_allclose(forecast(batched).confusion, forecast(whole).confusion, atol=2e-3)
+
+
+def test_pairs_of_which_only_some_are_labelled():
+    (measured, y, reference), _, new = drawn()
+    model = CrossClassifier().fit(measured[:9000], y[:9000], reference=reference[:9000])
+    model.partial_fit(measured[9000:], reference=reference[9000:])
+    assert_within_a_point(forecast(model), model, new)
 
 
 def wide_rows(rng, count, measured, reference):

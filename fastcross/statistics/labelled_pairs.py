@@ -1,0 +1,58 @@
+"""One pass over labelled pairs, for both the bridge and the classes."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from fastcross.kernels.moments import Form, partial_moments
+from fastcross.statistics.moments import Moments
+from fastcross.statistics.sample import Sample
+from fastcross.validation import Array, Rows, encode_labels
+
+_MOST_ITEMS = 2**21  # in the scatter matrices of all classes
+_FEW_ROWS = 256  # up to here one pass saves no time over two
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledPairs:
+    """The class moments of two views side by side, in the richest form that costs little."""
+
+    views: tuple[Rows, Rows]
+    labels: Array
+    moments: Moments
+
+    @classmethod
+    def of(cls, measured: Rows, reference: Rows, labels: Array, wanted: Form) -> "LabelledPairs":
+        classes, codes = encode_labels(labels)
+        count, widths = len(labels), (measured.shape[1], reference.shape[1])
+        cheap = len(classes) * sum(widths) <= min(count / 8, _MOST_ITEMS / sum(widths))
+        form: Form = "full" if wanted == "full" and cheap else "pooled"
+        form = form if count > max(*widths, _FEW_ROWS) else "diagonal"
+        parts = partial_moments([measured, reference], codes, len(classes), form)
+        moments = reduce(add, (Moments(*part, classes, form) for part in parts))
+        return cls((measured, reference), labels, moments)
+
+    def pairs(self) -> Sample:
+        """What ``Sample.of(views)`` gives."""
+        if self.moments.form == "diagonal":
+            return Sample.of(self.views)
+        widths = tuple(view.shape[1] for view in self.views)
+        return Sample(
+            widths, "full", replace(self.moments.total(), form="full"), widest=max(widths)
+        )
+
+    def classes(self, view: int, form: Form, widest: int) -> Sample:
+        """What ``Sample.of([views[view]], labels, form, widest)`` gives."""
+        if form != self.moments.form or form == "diagonal":
+            return Sample.of([self.views[view]], self.labels, form, widest)
+        edge, width = self.views[0].shape[1], self.views[view].shape[1]
+        part = slice(edge, None) if view else slice(edge)
+        means, scatter = self.moments.means[:, part], self.moments.scatter[:, part, part]
+        moments = replace(self.moments, means=means.copy(), scatter=scatter.copy())
+        return Sample((width,), form, moments, widest=max(widest, width))
+
+    def means(self) -> Moments:
+        """The counts and means alone, which add as any moments do."""
+        return replace(self.moments, scatter=np.zeros_like(self.moments.means), form="diagonal")
