@@ -1,7 +1,7 @@
 /* Exact top-k search. Results are squared distances, nearest first, ties to the lowest index. */
 
 #include "heap.h"
-#include "screen.h"
+#include "sieve.h"
 
 enum { DEPTH = 256 };
 
@@ -40,19 +40,25 @@ INLINE void enlist(const floats *score, const floats *place, float shift, float 
     }
 }
 
-static void shortlist_chunk(const float *panel, const float *rows, const float *halves, int64_t start,
-                            int64_t count, int64_t width, float *lows, float *places, int64_t slots)
+/* Returns how many of the rows were scored in float32: all, unless they are `sieved` first. */
+static int64_t shortlist_chunk(const float *panel, const float *rows, const float *halves, int64_t start,
+                               int64_t count, int64_t width, float *lows, float *places, int64_t slots,
+                               int sieved, const float *panel_pairs, const float *row_pairs)
 {
+    const float *limits = lows + (slots - 1) * FLOAT_STRIP;
+    int64_t scored = 0;
     floats scores[TILE_ROWS * PARTS], place[PARTS];
     EACH_PART(p) place[p] = splat_floats(start);
     for (int64_t j = 0; j < count; j += TILE_ROWS) {
+        if (sieved && (j = next_passing(panel_pairs, row_pairs, halves, j, count, width, limits)) == count) break;
+        scored += TILE_ROWS;
         float_tile tile = score_tile(panel, rows, halves, j, width);
-        uint32_t hits = rows_below(&tile, lows + (slots - 1) * FLOAT_STRIP, scores);
-        for (; hits; hits &= hits - 1) {
+        for (uint32_t hits = rows_below(&tile, limits, scores); hits; hits &= hits - 1) {
             int r = __builtin_ctz(hits);
             enlist(scores + r * PARTS, place, j + r, lows, places, slots);
         }
     }
+    return scored;
 }
 
 /* The first chunk for a list of two slots, whose second place is never read. Early on most tiles
@@ -95,31 +101,39 @@ INLINE void insert_sorted(double *distances, int64_t *indices, int64_t count, in
 
 /* Shortlist `slots` > k rows per query by their scores, then measure them directly. A query whose
  * shortlist cannot be proved to hold its k nearest gets -1 as its first index.
+ * Chunks from row `sieve_from` on are sieved, with a pause whenever too much passes.
  * Returns 0 if a row does not fit float32. */
 KERNEL int64_t shortlist_search(const void *queries, int64_t query_size, int64_t n,
                                 const void *gallery, int64_t gallery_size, int64_t m, int64_t width,
                                 int64_t k, const double *origin, double scale, int64_t slots,
-                                int64_t batch, int64_t chunk, float *work, double *floors,
-                                double *distances, int64_t *indices)
+                                int64_t batch, int64_t chunk, int64_t sieve_from, float *work,
+                                double *floors, double *distances, int64_t *indices)
 {
     float *panels = work, *rows = panels + batch * width;
     float *halves = rows + chunk * round_up(width, DOUBLE_STRIP);
     float *lows = halves + chunk, *places = lows + batch * slots;
+    int64_t step = (width + 1) / 2 + 1;
+    float *panel_pairs = places + batch * slots, *row_pairs = panel_pairs + batch * step;
     for (int64_t first = 0; first < n; first += batch) {
-        int64_t count = smaller(batch, n - first);
+        int64_t count = smaller(batch, n - first), resume = sieve_from;
         if (!pack_queries(queries, query_size, first, count, width, origin, scale, rows, panels, floors))
             return 0;
+        if (resume < m) round_queries(panels, floors, count, width, panel_pairs);
         for (int64_t at = 0; at < round_up(count, FLOAT_STRIP) * slots; at++) lows[at] = INFINITY;
         for (int64_t start = 0; start < m; start += chunk) {
             int64_t packed = smaller(chunk, m - start);
             if (!pack_gallery(gallery, gallery_size, start, packed, width, origin, scale, rows, halves))
                 return 0;
-            for (int64_t i = 0; i < count; i += FLOAT_STRIP)
-                if (slots == 2 && !start)
-                    shortlist_two(panels + i * width, rows, halves, packed, width, lows + i * 2, places + i * 2);
-                else
-                    shortlist_chunk(panels + i * width, rows, halves, start, packed, width,
-                                    lows + i * slots, places + i * slots, slots);
+            if (start >= resume) round_gallery(rows, halves, packed, width, row_pairs);
+            for (int64_t i = 0, scored = 0; i < count; i += FLOAT_STRIP) {
+                float *panel = panels + i * width, *low = lows + i * slots, *place = places + i * slots;
+                int sieved = start >= resume;
+                if (slots == 2 && !start) shortlist_two(panel, rows, halves, packed, width, low, place);
+                else scored += shortlist_chunk(panel, rows, halves, start, packed, width, low, place, slots,
+                                               sieved, panel_pairs + i * step, row_pairs);
+                if (sieved && scored > MOST_PASSING * packed * (i / FLOAT_STRIP + 2))
+                    resume = start + start / 4 + chunk;
+            }
         }
         for (int64_t i = 0; i < count; i++) {
             double *best = distances + (first + i) * k;

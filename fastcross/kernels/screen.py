@@ -1,6 +1,7 @@
 """The screen that rules out most of a gallery before anything is measured in float64."""
 
 import math
+import platform
 
 import numpy as np
 
@@ -18,6 +19,10 @@ from fastcross.validation import Array
 FEW_QUERIES = 24  # up to here heaps beat shortlists; on a large gallery, up to ten times as many
 LONGEST_SHORTLIST = 48
 WIDEST_SHORTLIST = 512
+# The 16-bit sieve pays once lists change rarely, and where one instruction multiplies pairs.
+SIEVE_AFTER = 768 if platform.machine().lower() in ("x86_64", "amd64") else 2**40  # rows per slot
+NARROWEST_SIEVE = 16
+FEWEST_SIEVED = 64  # queries
 _DEPTH = 256  # as in the kernels
 
 
@@ -50,14 +55,16 @@ class Screen:
         )  # fmt: skip
         return bool(fits)
 
-    def _for_shortlists(self, n: int, slots: int) -> tuple[int, int, int, Array, Array]:
+    def _for_shortlists(self, n: int, slots: int) -> tuple[int, int, int, int, Array, Array]:
         """A chunk of the gallery is packed once per batch of queries; both stay in cache."""
         m, width = self.gallery.shape
         stride = round_up(width, DOUBLE_STRIP)
         chunk = round_up(min(m, 2**16 // stride), FLOAT_STRIP)
         batch = _even_batch(n, 1024, FLOAT_STRIP)
-        work = aligned(batch * (width + 2 * slots) + chunk * (stride + 1), np.float32)
-        return slots, batch, chunk, work, np.empty(batch)
+        sieve_from = SIEVE_AFTER * slots if width >= NARROWEST_SIEVE and n >= FEWEST_SIEVED else m
+        pairs = (batch + chunk) * ((width + 1) // 2 + 1) + FLOAT_STRIP
+        work = aligned(batch * (width + 2 * slots) + chunk * (stride + 1) + pairs, np.float32)
+        return slots, batch, chunk, sieve_from, work, np.empty(batch)
 
     def _for_heaps(self, n: int) -> tuple[int, int, Array, Array]:
         """The bounds of a batch of queries against a chunk of the gallery stay in cache."""

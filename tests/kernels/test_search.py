@@ -10,7 +10,14 @@ from tests.naive import distances as naive
 
 ROUTES = {
     "direct": {"search.SMALL_SEARCH": 10**12},
-    "shortlists": {"search.SMALL_SEARCH": 0, "screen.FEW_QUERIES": 0},
+    "shortlists": {"search.SMALL_SEARCH": 0, "screen.FEW_QUERIES": 0, "screen.SIEVE_AFTER": 10**12},
+    "sieved shortlists": {
+        "search.SMALL_SEARCH": 0,
+        "screen.FEW_QUERIES": 0,
+        "screen.SIEVE_AFTER": 0,
+        "screen.NARROWEST_SIEVE": 0,
+        "screen.FEWEST_SIEVED": 0,
+    },
     "heaps": {"search.SMALL_SEARCH": 0, "screen.FEW_QUERIES": 10**12},
 }
 
@@ -145,3 +152,24 @@ def test_every_kernel_set_gives_the_same_bits(every_kernel, rng):
     with options(backend="c-baseline", threads=1):
         expected = nearest(queries, gallery, 3)
     assert_array_equal(nearest(queries, gallery, 3), expected)
+
+
+@pytest.mark.parametrize("width", [1, 2, 21, 64, 65, 130, 511])
+def test_the_sieve_on_rows_of_many_lengths(every_kernel, check, rng, width):
+    queries, gallery = (
+        rng.normal(size=(n, width)) * rng.lognormal(size=(n, 1))
+        for n in (35, 2**17 // (width + 16))
+    )
+    queries[:5] = gallery[-5:] = np.eye(5, width) * [[1], [-1], [0], [1e-25], [1e6]]
+    check(queries, gallery, 1, 3)
+
+
+@pytest.mark.parametrize("width", [16, 63, 256])
+def test_the_sieve_keeps_a_row_whose_items_all_round_down(every_kernel, check, width):
+    """At a norm of 32,000 each item loses 0.4, so the row would look farther than its rivals."""
+    row = np.full(width, np.floor(32_000 / width**0.5) - 0.6)
+    row[0] = np.sqrt(32_000**2 - row[1:] @ row[1:])
+    gallery = np.zeros((2**17 // width, width))
+    gallery[1:5] = row * [[1.002], [1.011], [1.011], [1.011]]
+    gallery[-9] = row
+    check(row[None].repeat(2, axis=0), gallery, 1)

@@ -25,6 +25,12 @@ from fastcross.kernels.numba_backend.screen import (
     rows_below,
     score_tile,
 )
+from fastcross.kernels.numba_backend.sieve import (
+    MOST_PASSING,
+    next_passing,
+    round_gallery,
+    round_queries,
+)
 from fastcross.kernels.numba_backend.tile import squared_distance
 from fastcross.kernels.numba_backend.vector import (
     DOUBLE_STRIP,
@@ -81,16 +87,24 @@ def enlist(score: Vector, place: Vector, lows: Floats, places: Floats, slots: in
 @shared
 def shortlist_chunk(
     panel: Floats, rows: Floats, halves: Floats, start: int, count: int, width: int, lows: Floats,
-    places: Floats, slots: int,
-) -> None:  # fmt: skip
-    scores = on_stack(rows, TILE_FLOATS)
-    for j in range(0, count, TILE_ROWS):
+    places: Floats, slots: int, sieved: bool, panel_pairs: Floats, row_pairs: Floats,
+) -> int:  # fmt: skip
+    """Returns how many of the rows were scored in float32: all, unless they are sieved first."""
+    scores, limits = on_stack(rows, TILE_FLOATS), lows + (slots - 1) * FLOAT_STRIP
+    j = scored = 0
+    while True:
+        if sieved:
+            j = next_passing(panel_pairs, row_pairs, halves, j, count, width, limits)
+        if j >= count:
+            return scored
+        scored += TILE_ROWS
         tile = score_tile(panel, rows, halves, j, width)
-        hits = rows_below(tile, lows + (slots - 1) * FLOAT_STRIP, scores)
+        hits = rows_below(tile, limits, scores)
         while hits:
             r = lowest_bit(hits)
             enlist(load(scores + r * FLOAT_STRIP), splat_floats(start + j + r), lows, places, slots)
             hits &= hits - 1
+        j += TILE_ROWS
 
 
 @shared
@@ -143,23 +157,28 @@ def insert_sorted(
 
 def shortlist_search(
     queries: Rows, query_size: int, n: int, gallery: Rows, gallery_size: int, m: int, width: int,
-    k: int, origin: Doubles, scale: float, slots: int, batch: int, chunk: int, work: Floats,
-    floors: Doubles, distances: Doubles, indices: Integers,
+    k: int, origin: Doubles, scale: float, slots: int, batch: int, chunk: int, sieve_from: int,
+    work: Floats, floors: Doubles, distances: Doubles, indices: Integers,
 ) -> int:  # fmt: skip
     """Shortlist ``slots`` > k rows per query by their scores, then measure them directly.
 
     A query whose shortlist cannot be proved to hold its k nearest gets -1 as its first index.
+    Chunks from row ``sieve_from`` on are sieved, with a pause whenever too much passes.
     Returns 0 if a row does not fit float32.
     """
     panels, rows = work, work + batch * width
     halves = rows + chunk * round_up(width, DOUBLE_STRIP)
     lows, places = halves + chunk, halves + chunk + batch * slots
+    step = (width + 1) // 2 + 1
+    panel_pairs, row_pairs = places + batch * slots, places + batch * (slots + step)
     for first in range(0, n, batch):
-        count = smaller(batch, n - first)
+        count, resume = smaller(batch, n - first), sieve_from
         if not pack_queries(
             queries, query_size, first, count, width, origin, scale, rows, panels, floors
         ):
             return 0
+        if resume < m:
+            round_queries(panels, floors, count, width, panel_pairs)
         for at in range(0, round_up(count, FLOAT_STRIP) * slots, FLOAT_STRIP):
             store(lows + at, splat_floats(inf))
         for start in range(0, m, chunk):
@@ -168,12 +187,21 @@ def shortlist_search(
                 gallery, gallery_size, start, packed, width, origin, scale, rows, halves
             ):
                 return 0
+            if start >= resume:
+                round_gallery(rows, halves, packed, width, row_pairs)
+            scored = 0
             for i in range(0, count, FLOAT_STRIP):
+                sieved = start >= resume
                 panel, low, place = panels + i * width, lows + i * slots, places + i * slots
                 if slots == 2 and not start:
                     shortlist_two(panel, rows, halves, packed, width, low, place)
                 else:
-                    shortlist_chunk(panel, rows, halves, start, packed, width, low, place, slots)
+                    scored += shortlist_chunk(
+                        panel, rows, halves, start, packed, width, low, place, slots, sieved,
+                        panel_pairs + i * step, row_pairs,
+                    )  # fmt: skip
+                if sieved and scored > MOST_PASSING * packed * (i // FLOAT_STRIP + 2):
+                    resume = start + start // 4 + chunk
         for i in range(count):
             best, found = distances + (first + i) * k, indices + (first + i) * k
             lane = i & (FLOAT_STRIP - 1)
