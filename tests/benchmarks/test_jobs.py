@@ -20,6 +20,7 @@ NOT_TIMED = {
 
 @pytest.fixture(scope="module")
 def jobs():
+    pytest.importorskip("sklearn", "1.8")  # a peer uses the solvers of its QDA
     absent = [name for name in PEERS if not find_spec(name.partition(".")[0])]
     with pytest.MonkeyPatch.context() as patch:
         for name in absent:
