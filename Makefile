@@ -2,7 +2,8 @@ PYTHON ?= python3
 PYTHONS ?= $(PYTHON)
 VENV ?= .venv
 BIN = $(VENV)/bin
-INSTALL = FASTCROSS_REQUIRE_C=1 $(BIN)/python -m pip install --quiet
+# setuptools warns that the tables with which pyproject.toml builds the extension are experimental.
+INSTALL = PYTHONWARNINGS=ignore FASTCROSS_REQUIRE_C=1 $(BIN)/python -m pip install --quiet
 BENCH = $(BIN)/python -m pytest benchmarks -q --benchmark-quiet -k "$(K)"
 
 # Only the modules that are imported get compiled to bytecode, so Python has to keep it.
