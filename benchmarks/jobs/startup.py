@@ -35,7 +35,7 @@ JOBS = [
         Job("import", statement, "import numpy", partial(importing, statement), 0.8, in_mean=False)
         for statement in ("import fastcross", "from fastcross import nearest")
     ),
-    Job("quickstart", "first run, empty Numba cache", "a limit of 15 s",
+    Job("quickstart", "first run, nothing compiled yet", "a limit of 15 s",
         partial(Contest, cold_quickstart, 15.0), in_mean=False),
     Job("quickstart", "later runs", "a limit of 3 s",
         partial(Contest, partial(python, QUICKSTART), 3.0), in_mean=False),
