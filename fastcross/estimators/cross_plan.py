@@ -1,11 +1,12 @@
 """What a `CrossClassifier`'s parameters mean, and what each meaning needs of the training data."""
 
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sklearn.base import is_classifier
 
-from fastcross.estimators.base import class_labels, thawed
+from fastcross.estimators.base import Estimator, class_labels, thawed
 from fastcross.estimators.bridges import CCA, LMMSE, Bridge
 from fastcross.estimators.gaussian import (
     GaussianClassifier,
@@ -75,6 +76,11 @@ class Plan:
             raise ValueError("rule='refit' trains the classifier, but it is frozen: use 'estimate'")
         if space == "canonical" and not isinstance(bridge, CCA):
             raise ValueError("space='canonical' needs a CCA as the bridge")
+        # A later fit of the caller's own parts replaces their attributes, and must not reach ours.
+        bridge = copy(bridge) if frozen_bridge else bridge
+        classifier = (
+            copy(classifier) if frozen and isinstance(classifier, Estimator) else classifier
+        )
         return cls(bridge, classifier, rule, space, frozen_bridge, frozen)
 
     @property
@@ -93,6 +99,11 @@ class Plan:
         if self.frozen_classifier:
             return sources
         if y is not None:
+            if self.rule != "refit" and self.frozen_bridge and reference is measured:
+                raise ValueError(
+                    "the classifier learns from reference rows, and there are none: with a frozen "
+                    "bridge give reference or labelled, or use rule='refit'"
+                )
             if self.rule != "refit":
                 check_width(reference, "reference", view.width, "the bridge's reference view")
             sources.append(

@@ -50,7 +50,7 @@ def permutation_test(
         reference rows and labels, and asks whether the measured view says anything about them.
     groups : optional
         Rows are shuffled within their groups. If each group has one label, as with several rows per
-        person, whole groups trade labels instead.
+        person, whole groups trade labels instead, or groups of one size trade their rows of X.
     random_state : a seed or a NumPy generator
     """
     check_choice(shuffle, "shuffle", ("labels", "pairs"))
@@ -73,13 +73,17 @@ def permutation_test(
         else encode_labels(as_labels(groups, "groups"))[1]
     )
     grouped, leaders = np.argsort(codes, kind="stable"), np.unique(codes, return_index=True)[1]
-    by_group = shuffle == "labels" and (labels[leaders][codes] == labels).all()
+    by_group, sizes = (labels[leaders][codes] == labels).all(), np.bincount(codes)[codes]
     with progress(n_permutations, "Permutations", "run") as bar:
         for run in range(n_permutations):
-            if by_group:
+            order = np.empty_like(grouped)
+            if by_group and shuffle == "labels":
                 order = rng.permutation(leaders)[codes]
+            elif by_group:
+                order[np.lexsort((codes, sizes))] = np.lexsort(
+                    (rng.permutation(len(leaders))[codes], sizes)
+                )
             else:
-                order = np.empty_like(grouped)
                 order[grouped] = np.lexsort((rng.random(len(codes)), codes))
             null_errors[run] = (
                 error(X, labels[order])

@@ -63,10 +63,17 @@ class LeaveOneOutSearch(MetaEstimatorMixin, ClassifierMixin, Estimator):
         """Score every candidate, then fit the best on all rows."""
         arguments = fit_arguments(self.estimator, reference, labelled)
         candidates = list(ParameterGrid(self.param_grid))
+        if not candidates:
+            raise ValueError("param_grid has no candidates")
         estimators = [clone(self.estimator).set_params(**clone(c, safe=False)) for c in candidates]
         tried: dict[int, Tried] = {}
         for (axis, _), places in _families(candidates, estimators).items():
-            results = _try_family([estimators[place] for place in places], axis, X, y, arguments)
+            try:
+                results = _try_family(
+                    [estimators[place] for place in places], axis, X, y, arguments
+                )
+            except ValueError as error:
+                raise ValueError(f"with {candidates[places[-1]]}: {error}") from error
             tried |= dict(zip(places, results, strict=True))
         resolved, errors, losses = zip(*(tried[place] for place in range(len(tried))), strict=True)
         best = int(np.lexsort((losses, errors))[0])

@@ -15,11 +15,20 @@ from fastcross.statistics.discriminants import (
     spherical_forms,
 )
 from fastcross.statistics.moments import Moments
-from fastcross.statistics.ridge import Ridge, as_ridge, class_ridge, with_ridge
+from fastcross.statistics.ridge import (
+    Ridge,
+    as_ridge,
+    bulk_share,
+    class_ridge,
+    mixed_units,
+    with_ridge,
+)
 from fastcross.statistics.sample import Sample
 from fastcross.statistics.span import Span
 from fastcross.statistics.whitening import UnsolvableError, whitener
-from fastcross.validation import Array
+from fastcross.validation import Array, check_memory
+
+_COPIES = 6  # of the scatter matrices, while a model is solved
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +55,23 @@ class ClassModel:
     ) -> "ClassModel":
         """The "full" form of sample gives a covariance per class, "pooled" one for all."""
         ridge = as_ridge(ridge, sample.widths[0])
-        moments, (span,) = sample.reduced([ridge])
-        features, rows = sample.widths[0], 0.0
+        features, rows, units = sample.widths[0], 0.0, None
+        if (
+            isinstance(ridge, str)
+            and sample.count <= features
+            and sample.views
+            and not shared_units
+        ):
+            units = mixed_units(sample.views[0])
+        moments, (span,) = sample.reduced([ridge if units is None else units**2])
+        check_memory(
+            _COPIES * moments.scatter.size,
+            f"{len(moments.scatter):,} covariances of {moments.width:,} features",
+            "use LinearClassifier, or fewer features",
+        )
         if isinstance(ridge, str):
             ridge, rows = class_ridge(moments, features, shared_units or sample.count <= features)
+            ridge = ridge * bulk_share(moments, ridge) * (1 if units is None else units**2)
         if not (isinstance(ridge_rows, str) and ridge_rows == "auto"):
             if not isinstance(ridge_rows, numbers.Real) or not 0 <= float(ridge_rows) < np.inf:
                 raise ValueError(f"ridge_rows must be 'auto' or at least 0, not {ridge_rows!r}")
@@ -108,7 +130,7 @@ class ClassModel:
     def in_support(self) -> "Supported":
         """The classes in coordinates for the directions in which the data, or its ridge, varies."""
         span, means, width = self.span, self.moments.means, self.moments.width
-        ridge = 1.0 if span and span.units is not None else self.ridge
+        ridge = span.ridge_inside(self.ridge) if span else self.ridge
         scatter, steps, remainder = with_ridge(self.moments.scatter, ridge), [], None
         if span:
             unit = np.sqrt(ridge) or 1.0  # the remainder has a ridge of 1

@@ -7,9 +7,10 @@ features share a unit, as in a wide view or after PCA, it is one number for all.
 from typing import Any, Literal
 
 import numpy as np
+from scipy.linalg import eigvalsh
 
 from fastcross.statistics.moments import Moments
-from fastcross.statistics.whitening import spectrum, unit_scales
+from fastcross.statistics.whitening import NOISE, spectrum, unit_scales
 from fastcross.validation import Array
 
 Ridge = float | Array
@@ -22,6 +23,8 @@ _MULTIPLES = np.logspace(-12, 0, 97)[:, None]
 _FREEDOM_WEIGHT = 1.4
 _MOST_SHRINKAGE = 0.99
 _LEAST_SHRINKAGE = 1e-6
+_REACH = 10
+_MIXED = 1e-2
 
 
 def as_ridge(ridge: Any, width: int, name: str = "ridge") -> Requested:
@@ -118,3 +121,32 @@ def _shrinkage_rows(moments: Moments, scales: Array, features: int) -> float:
     share = sampling_error / distance if distance > sampling_error else 1.0
     share = min(max(share, _LEAST_SHRINKAGE), _MOST_SHRINKAGE)
     return float(share / (1 - share) * freedom.mean())
+
+
+def bulk_share(moments: Moments, ridge: Ridge) -> float:
+    """The factor that brings a class ridge within reach of the typical class and direction.
+
+    A wild row, or one dominant component, inflates the pooled variances, and a ridge in proportion
+    to them would drown everything else.
+    """
+    scales = np.broadcast_to(unit_scales(np.asarray(ridge)), moments.width)
+    sizes = moments.squares @ scales**2
+    if not sizes.any():
+        return 1.0
+    variances = np.sort(sizes[sizes > 0] / moments.freedom[sizes > 0])
+    typical = variances[(len(variances) - 1) // 2] * moments.freedom.sum() / sizes.sum()
+    values = eigvalsh(moments.scatter.sum(axis=0) * scales * scales[:, None], check_finite=False)
+    values = values[values > NOISE * values[-1]]
+    return min(1.0, _REACH * min(typical, values[(len(values) - 1) // 2] / values.mean()))
+
+
+def mixed_units(rows: Array) -> Array | None:
+    """Each feature's standard deviation, if a few features have so much of the variance that they
+    cannot share a unit with the rest.
+    """
+    variances = np.var(rows, axis=0, dtype=np.float64)
+    varying = variances[variances > 1e-26 * np.square(rows[0], dtype=np.float64)]
+    if len(varying) < 2 or np.median(varying) > _MIXED * varying.max():
+        return None
+    shares = varying / varying.sum()
+    return np.sqrt(variances.clip(varying.min())) if shares @ shares > 1 / 4 else None

@@ -3,7 +3,13 @@
 import numpy as np
 
 from fastcross.kernels.threads import cut, run_tasks, serial_blas
-from fastcross.statistics.whitening import UnsolvableError, spectrum
+from fastcross.statistics.whitening import (
+    UnsolvableError,
+    graded_axes,
+    is_graded,
+    spectrum,
+    unit_scales,
+)
 from fastcross.validation import Array, NotFiniteError, Rows
 
 _MOST_BLOCKS, _LEAST_BLOCK_ITEMS = 8, 2**17  # of features, for the threads
@@ -42,7 +48,22 @@ class Span:
         if not len(self.squares):
             raise UnsolvableError(f"no feature varies among the {len(rows)} sample(s)")
         self.coordinates: Array = vectors * np.sqrt(self.squares)
-        self._coefficients = vectors / np.sqrt(self.squares)
+        self._coefficients = vectors / np.sqrt(self.squares)  # of the axes, on the rows of _centred
+        if len(self.squares) < n - 1 or self.squares[-1] < 1e-7 * self.squares[0]:
+            self._regrade()
+
+    def _regrade(self) -> None:
+        """Recover the directions of small features, which large ones round out of the Gram matrix."""
+        rows, squares = self._centred, np.einsum("ij,ij->j", self._centred, self._centred)
+        if is_graded(self.squares, len(rows) - 1, squares):
+            scaled = rows * unit_scales(squares)
+            self.squares, axes = graded_axes(rows.T @ spectrum(scaled @ scaled.T)[1])
+            self.coordinates = rows @ axes
+            self._centred, self._coefficients = axes.T * (squares > 0), np.eye(len(self.squares))
+
+    def ridge_inside(self, ridge: float | Array) -> float:
+        """A ridge on the features, in proportion to the squared units, as one on the coordinates."""
+        return float(np.ravel(ridge)[0] / (1 if self.units is None else self.units[0] ** 2))
 
     @property
     def varying(self) -> Array:

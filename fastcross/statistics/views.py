@@ -13,8 +13,8 @@ from fastcross.statistics.sample import Sample
 from fastcross.statistics.span import Span
 from fastcross.statistics.whitening import (
     UnsolvableError,
+    graded_spectrum,
     leading_signs,
-    spectrum,
     unit_scales,
     whitener,
 )
@@ -47,8 +47,8 @@ class View:
     def ridged(self) -> Array:
         """The scatter of what is kept, with the ridge."""
         if self.axes is None:
-            scaled = self.span is not None and self.span.units is not None and np.any(self.ridge)
-            return with_ridge(self.scatter, 1.0 if scaled else self.ridge)
+            ridge = self.span.ridge_inside(self.ridge) if self.span else self.ridge
+            return with_ridge(self.scatter, ridge)
         scatter = self.axes.T @ self.scatter @ self.axes
         if not isinstance(self.ridge, np.ndarray):
             return with_ridge(scatter, self.ridge)
@@ -125,7 +125,7 @@ def split_views(
 
 
 def principal_axes(scatter: Array, span: Span | None) -> tuple[Array, Array]:
-    return (span.squares, np.eye(len(scatter))) if span else spectrum(scatter)
+    return (span.squares, np.eye(len(scatter))) if span else graded_spectrum(scatter)
 
 
 def wanted_variance(wanted: Any, trace: Any) -> Any:

@@ -6,7 +6,7 @@ Every test is made on the matrix scaled to a unit diagonal, so no feature's unit
 from typing import Any
 
 import numpy as np
-from scipy.linalg import eigh, lapack
+from scipy.linalg import eigh, lapack, qr, svd
 
 from fastcross.validation import Array, as_rows, check_finite
 
@@ -16,6 +16,7 @@ NOISE = 1e-13
 SINGULAR_INFLATION = 1e13
 SAFE_INFLATION = 1e8
 LEAST_RIDGE = 1e-11  # of the diagonal
+_STEEP, _UNEVEN = 1e-7, 1e4
 
 
 class UnsolvableError(ValueError):
@@ -42,6 +43,28 @@ def spectrum(matrix: Array) -> tuple[Array, Array]:
     values, vectors = eigh(matrix, driver="evd", check_finite=False)
     kept = np.flatnonzero(values > NOISE * max(values[-1], 0))[::-1]
     return values[kept], vectors[:, kept]
+
+
+def is_graded(values: Array, rank: int, squares: Array) -> bool:
+    """Whether features of very different scales may have cost a spectrum its small eigenvalues."""
+    steep = len(values) < rank or values[-1] < _STEEP * values[0]
+    return bool(steep and len(values) and squares.max() > _UNEVEN * np.median(squares[squares > 0]))
+
+
+def graded_axes(factor: Array) -> tuple[Array, Array]:
+    """The spectrum of factor @ factor.T, accurate however different the scales of its rows are."""
+    order = np.argsort(-np.abs(factor).max(axis=1))
+    basis, triangle, _ = qr(factor[order], mode="economic", pivoting=True, check_finite=False)
+    left, singular, _ = svd(triangle, lapack_driver="gesvd", check_finite=False)
+    return singular**2, (basis @ left)[np.argsort(order)]
+
+
+def graded_spectrum(scatter: Array) -> tuple[Array, Array]:
+    """`spectrum`, with the rank that the scatter has once its features are on one scale."""
+    values, vectors = spectrum(scatter)
+    if not is_graded(values, len(scatter), scatter.diagonal()):
+        return values, vectors
+    return graded_axes(scatter @ whitener(scatter))
 
 
 def whitener(matrix: Array) -> Array:

@@ -109,6 +109,16 @@ def test_directions_of_noise_are_dropped_not_amplified(rng, width):
     assert np.abs(cca.transform(y[200:])).max() < 10
 
 
+@pytest.mark.parametrize("width", [8, 40])
+@pytest.mark.parametrize("scale", [1e5, 1e9])
+def test_one_giant_column_does_not_hide_the_others(width, scale):
+    y, x = pairs(30, 4, width)
+    x[:, 2] *= scale
+    found, expected = fc.LMMSE(1).fit(y, x).predict(y), Ridge(1).fit(y, x).predict(y)
+    assert_close(found / x.std(axis=0), expected / x.std(axis=0))
+    assert fc.CCA(pca=3).fit(y, x).n_components_ == 3
+
+
 def test_wide_views_never_form_a_square_of_their_features(rng):
     y, x = rng.integers(0, 255, (2, 40, 50_000), np.uint8)
     fc.CrossClassifier().fit(y[:, :50], np.arange(40) % 2, reference=x[:, :50])  # compiles

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_iris, load_wine
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
 import fastcross as fc
@@ -101,6 +101,24 @@ def test_ridge_rows_keep_wide_unequal_classes_from_being_judged_by_their_size(rn
     model = fc.QuadraticClassifier().fit(X[:48], y[:48])
     without = fc.QuadraticClassifier(model.ridge_).fit(X[:48], y[:48])
     assert model.score(X[48:], y[48:]) > 0.9 > 0.7 > without.score(X[48:], y[48:])
+
+
+@pytest.mark.parametrize("make", RIDGED)
+def test_one_wild_row_does_not_ruin_the_default_ridge(make):
+    X, y = load_iris(return_X_y=True)
+    X[0] = -999
+    assert (
+        make().fit(X[::2], y[::2]).score(X[1::2], y[1::2])
+        > make(0).fit(X[::2], y[::2]).score(X[1::2], y[1::2]) - 0.06
+    )
+
+
+@pytest.mark.parametrize("make", RIDGED)
+def test_a_wide_table_of_mixed_units_gets_a_ridge_per_feature(make):
+    X, y = load_wine(return_X_y=True)
+    model = make().fit(X[::15], y[::15])
+    assert model.score(X, y) > 0.85
+    assert_close(model.predict_proba(X), naive_probabilities(model.resolved(), X, X[::15], y[::15]))
 
 
 def test_a_tied_vote_goes_to_the_nearest_row():

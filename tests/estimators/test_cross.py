@@ -113,6 +113,20 @@ def test_a_frozen_gaussian_classifier_gets_the_channel():
     )
 
 
+def test_frozen_parts_are_kept_as_they_were_and_need_reference_rows():
+    measured, y, reference = two_views(90, 3, 3)
+    bridge, classifier = (
+        fc.LMMSE().fit(measured, reference),
+        fc.NearestMeanClassifier().fit(reference, y),
+    )
+    with pytest.raises(ValueError, match="learns from reference rows"):
+        fc.CrossClassifier(FrozenEstimator(bridge)).fit(measured, y)
+    model = fc.CrossClassifier(FrozenEstimator(bridge), FrozenEstimator(classifier)).fit(measured)
+    before = model.predict_proba(measured)
+    bridge.fit(measured, -reference), classifier.fit(-reference, y)
+    assert_close(model.predict_proba(measured), before, 0)
+
+
 def test_a_classifier_without_probabilities():
     measured, y, reference = two_views(90, 4, 3)
     model = fc.CrossClassifier(classifier=LinearSVC()).fit(measured, y, reference=reference)

@@ -298,12 +298,20 @@ def test_the_permutation_test_tells_signal_from_noise(rng, shuffle):
     assert real.plot(new_axes()).get_legend()
 
 
-def test_whole_groups_trade_labels_when_each_has_one(rng):
-    groups = np.arange(80) // 4
+@pytest.mark.parametrize("shuffle", ["labels", "pairs"])
+def test_whole_groups_trade_when_each_has_one_label(rng, shuffle):
+    groups = np.arange(82) // 4
     y = groups % 2
-    X = rng.standard_normal((80, 2)) + 5 * y[:, None]
+    measured, reference = rng.standard_normal((2, 82, 2)) + 5 * y[:, None]
     result = fc.permutation_test(
-        fc.LinearClassifier(), X, y, cv=4, groups=groups, n_permutations=19
+        fc.CrossClassifier(),
+        measured,
+        y,
+        reference=reference,
+        cv=4,
+        groups=groups,
+        shuffle=shuffle,
+        n_permutations=19,
     )
     assert result.error == 0
     assert result.null_errors.mean() > 0.3

@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.linalg import svd
+from scipy.linalg import eigh, svd
 
 from fastcross.evaluation.rank_one import LEAST_KEPT, NoShortcutError
 from fastcross.kernels.secular import largest_of_downdate, lowest_of_pencil
@@ -145,12 +145,21 @@ class _PencilBridges(FoldBridges):
         free = folds.measured.free_share(y)
         self.error = (x - y @ self.gain) / free[:, None]
         self.regressed = self.c * x - self.error
-        roots, self.weights, self.certain = lowest_of_pencil(
-            folds.poles, self.error * np.sqrt(free)[:, None], np.sqrt(self.c) * x, folds.components
-        )
+        e, u = self.error * np.sqrt(free)[:, None], np.sqrt(self.c) * x
+        self.certain = np.minimum(free, folds.reference.free_share(x)) > LEAST_KEPT
+        roots, self.weights, certified = lowest_of_pencil(folds.poles, e, u, folds.components)
+        for fold in np.flatnonzero(self.certain & ~certified):  # as at repeated correlations
+            pencil = (
+                np.diag(folds.poles) - np.outer(e[fold], e[fold]),
+                np.eye(len(u.T)) - np.outer(u[fold], u[fold]),
+            )
+            values, vectors = eigh(*pencil, check_finite=False)
+            roots[fold], self.weights[fold] = (
+                values[: folds.components],
+                vectors[:, : folds.components],
+            )
         self.weights *= np.sqrt(self.n - 2)
         self.squared_correlations = 1 - roots
-        self.certain &= np.minimum(free, folds.reference.free_share(x)) > LEAST_KEPT
         self.certain &= np.minimum(roots[:, 0], 1 - roots[:, -1]) > _LEAST_SQUARED_CORRELATION
 
     def estimate_weights(self) -> Array:

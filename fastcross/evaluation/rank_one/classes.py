@@ -10,7 +10,9 @@ from fastcross.kernels.products import ClassWhiteners, Products
 from fastcross.kernels.quadratic import QuadraticForms
 from fastcross.statistics.class_models import ClassModel, scatter_divisors
 from fastcross.statistics.whitening import inverse_factor
-from fastcross.validation import Array
+from fastcross.validation import Array, check_memory
+
+_COPIES = 17  # of the class covariances, with those of the fitted model
 
 Scored = tuple[Array, Array]  # scores (folds, classes), and the folds that are certain
 
@@ -127,6 +129,10 @@ class GaussianFolds:
         noise: Array | float = 0.0, ridge: Array | float = 0.0, gain_changes: bool = False,
     ) -> None:  # fmt: skip
         self.counts, self.means, self.gain = counts, means, gain
+        items = len(covariances) * max(np.shape(gain) or covariances.shape[1:]) ** 2
+        check_memory(
+            _COPIES * items, "the folds' covariances", "use LinearClassifier, or fewer features"
+        )
         coupling = covariances if gain is None else gain @ covariances
         centres, mapped = (means, coupling) if gain is None else (means @ gain.T, coupling @ gain.T)
         mapped = mapped + ridge / counts.divisors[:, None, None]
