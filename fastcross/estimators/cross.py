@@ -143,6 +143,10 @@ class CrossClassifier(Classifier):
             rows = self._training_rows(measured, more)
             if not more:
                 self._start(plan, measured, reference)
+            if plan.reading != self._reading:
+                raise ValueError(
+                    "the rule, space or kind of a part changed between batches: call fit"
+                )
             if (reference is None) != self._one_view:
                 raise ValueError("reference must be given with every batch, or with none")
             target = rows if reference is None else self._view.read(reference, "reference")
@@ -176,7 +180,7 @@ class CrossClassifier(Classifier):
 
     def _start(self, plan: Plan, measured: Any, reference: Any) -> None:
         self._pairs = self._classes = self._pair_means = None
-        self._one_view = reference is None
+        self._one_view, self._reading = reference is None, plan.reading
         if plan.frozen_bridge:
             plan.bridge._rows(measured)
             self._view = ReferenceView(

@@ -91,6 +91,12 @@ class Plan:
     def gaussian(self) -> bool:
         return isinstance(self.classifier, GaussianClassifier)
 
+    @property
+    def reading(self) -> tuple[Any, ...]:
+        """All that decides what is kept of the training rows."""
+        frozen = self.frozen_bridge, self.frozen_classifier
+        return self.rule == "refit", self.space, type(self.classifier), frozen
+
     def labelled_rows(
         self, measured: Rows, reference: Rows, y: Any, labelled: Any, view: ReferenceView
     ) -> Labelled:

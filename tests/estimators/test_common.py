@@ -1,6 +1,7 @@
 """What holds for every bridge and classifier."""
 
 import pickle
+from copy import copy
 
 import numpy as np
 import pandas as pd
@@ -164,6 +165,8 @@ def test_batches_that_give_no_model_yet_are_kept():
     )
     with pytest.raises(ValueError, match="with every batch"):
         model.partial_fit(measured, y)
+    with pytest.raises(ValueError, match="changed between batches"):
+        copy(model).set_params(rule="refit").partial_fit(measured, y, reference=reference)
     with pytest.raises(ValueError, match="not among classes"):
         model.partial_fit(measured, y, [0, 1], reference=reference)
 
