@@ -74,17 +74,12 @@ def leave_pair_out(count, matcher=thesis_matcher):
 
 
 def training_gallery():
-    rows = flat(faces())
-
-    def one_fold():
-        y, x = (PCA(50, whiten=True).fit(view[1:]).transform(view) for view in rows)
-        left, _, right = np.linalg.svd(y[1:].T @ x[1:])
-        return euclidean_distances(y[:1] @ left, x @ right.T)
-
+    """The peer is timed on one of the two PCAs of one fold."""
+    (rows,) = flat(faces()[:1])
     ours = partial(
         fastcross.evaluate_identification, thesis_matcher(), *faces(), protocol="training-gallery"
     )
-    return Contest(ours, one_fold, len(rows[0]))
+    return Contest(ours, lambda: PCA(50, whiten=True).fit(rows[1:]).transform(rows), 2 * len(rows))
 
 
 def wide_folds():
@@ -270,17 +265,13 @@ JOBS = [
             2 if entries == 10**6 else 1)
         for entries, probes, width, score, layout, enrolling in [
             (10**6, 1000, 64, "cosine", "float32", True),
-            (10**6, 1000, 64, "likelihood", "float32", True),
             (100_000, 1000, 64, "likelihood", "float32", False),
             (30_000, 500, 23, "cosine", "Fortran", True),
             (5000, 2000, 40, "euclidean", "frame", True),
         ]
     ),
-    *(
-        Job("CrossMatcher.search", f"1 probe, 100 × 16, {score}", "scikit-learn's QDA on one row",
-            partial(one_probe, score), 5, in_mean=False)
-        for score in ("likelihood", "cosine")
-    ),
+    Job("CrossMatcher.search", "1 probe, 100 × 16, cosine", "scikit-learn's QDA on one row",
+        partial(one_probe, "cosine"), 5, in_mean=False),
     *(
         Job("evaluate_gallery", f"{what.replace('_', ' ')}, {count:,} pairs × 32", "NumPy and scikit-learn",
             partial(gallery_scores, count, what))
@@ -296,8 +287,7 @@ JOBS = [
     *(
         Job(f"GridBridge.{method}", "88 × 4,000" if wide else "20,000 × 50", "scikit-learn's Ridge",
             partial(grid, wide, method))
-        for method in ("fit", "predict")
-        for wide in (True, False)
+        for method, wide in [("fit", True), ("fit", False), ("predict", False)]
     ),
     Job("downsample", "188 × 250 × 200 to 25 × 20", "scikit-image's resize_local_mean", downsample),
     Job("align_face", "60 × 250 × 200", "scikit-image's warp", align),
