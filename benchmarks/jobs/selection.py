@@ -2,10 +2,12 @@ from functools import lru_cache, partial
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.special import softmax
 from scipy.stats import entropy
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.feature_selection import SelectKBest, f_classif
+from sklearn.metrics import euclidean_distances
 from sklearn.model_selection import StratifiedKFold
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -53,7 +55,11 @@ def numpy_shapes(X, y):
 
 
 def numpy_shape_selection(X, y):
-    clusters, scores = numpy_shapes(X, y), f_classif(X, y)[0]
+    """The whole job, with Fisher's ratio in NumPy: f_classif would add checks and p-values."""
+    X, members = np.asarray(X), (y == np.unique(y)[:, None]).astype(float)
+    centred = X - X.mean(axis=0)
+    between = (1 / members.sum(axis=1)) @ (members @ centred) ** 2
+    clusters, scores = numpy_shapes(X, y), between / np.einsum("ij,ij->j", centred, centred)
     return [np.where(clusters == c, scores, -1).argmax() for c in np.unique(clusters)]
 
 
@@ -108,6 +114,18 @@ def lvq_predict(rows, width, layout):
     return Contest(partial(ours.predict, X), partial(make_pipeline(scaler, nearest).predict, X))
 
 
+def lvq_probabilities(rows, width, layout):
+    X, y = labelled(rows, width, 5, layout)
+    ours, scaler = fastcross.LVQClassifier(epochs=1).fit(X, y), StandardScaler().fit(X)
+    prototypes = scaler.transform(ours.prototypes_)
+
+    def peer():
+        squares = euclidean_distances(scaler.transform(X), prototypes, squared=True)
+        return softmax(squares.reshape(rows, 5, -1).min(axis=2) / -2, axis=1)
+
+    return Contest(partial(ours.predict_proba, X), peer)
+
+
 def comparison(rows, width, layout):
     X, y = labelled(rows, width, 3, layout)
 
@@ -150,7 +168,7 @@ JOBS = [
           (10_000, 500, "float64"), (10_000, 500, "frame")),
     *jobs("ShapeSelector.fit", "NumPy and SciPy's linkage", partial(shape_fit, numpy_shapes),
           (5_000, 2_000, "float64"), target=10),
-    *jobs("ShapeSelector.fit", "NumPy, SciPy's linkage and f_classif",
+    *jobs("ShapeSelector.fit", "NumPy, SciPy's linkage and Fisher's ratio",
           partial(shape_fit, numpy_shape_selection), (100, 3_000, "float32"), (2_000, 27, "frame")),
     *jobs("HierarchicalSelector.fit", "SelectKBest in a loop", hierarchical_fit, (2_000, 2_000, "float64")),
     *jobs("PrincipalComponents.fit", "scikit-learn's PCA", pca_fit,
@@ -160,6 +178,8 @@ JOBS = [
           (100_000, 50, "float64"), (100_000, 50, "Fortran")),
     *jobs("LVQClassifier.fit", "a NumPy loop", lvq_fit, (5_000, 20, "float64"), in_mean=False),
     *jobs("LVQClassifier.predict", "KNeighborsClassifier on the prototypes", lvq_predict,
+          (100_000, 20, "float64")),
+    *jobs("LVQClassifier.predict_proba", "euclidean_distances and softmax", lvq_probabilities,
           (100_000, 20, "float64")),
     *jobs("compare_selectors", "a loop over scikit-learn", comparison, (2_000, 100, "float64")),
 ]  # fmt: skip

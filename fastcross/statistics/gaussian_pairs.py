@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from fastcross.kernels.blends import blend_all_pairs, suits_kernel
 from fastcross.kernels.quadratic import QuadraticForms
@@ -25,12 +25,13 @@ _GOLDEN_STEPS = 30  # which find the exponent to 1e-6, and so a smooth maximum t
 
 def _blend(a: Regular, b: Regular, s: float) -> tuple[float, float]:
     """dᵀM⁻¹d and ln|M|, or NaN if M is not positive definite."""
-    blend = (1 - s) * a.covariance + s * b.covariance
-    upper, failed = lapack.dpotrf(blend.T, clean=False, overwrite_a=True)
+    blend = blas.daxpy(b.covariance.ravel(), (1 - s) * a.covariance.ravel(), a=s)
+    square = blend.reshape(a.covariance.shape).T
+    lower, failed = lapack.dpotrf(square, lower=True, clean=False, overwrite_a=True)
     if failed:
         return np.nan, np.nan
-    gap = lapack.dtrtrs(upper, a.mean - b.mean, trans=1)[0]
-    return float(np.vdot(gap, gap)), 2 * float(np.log(upper.diagonal()).sum())
+    gap = lapack.dtrtrs(lower, a.mean - b.mean, lower=True)[0]
+    return float(np.vdot(gap, gap)), 2 * float(np.log(lower.diagonal()).sum())
 
 
 class Pair:
@@ -77,7 +78,9 @@ class AllPairs:
         self._variances = np.ones(len(gaussians)) if variances is None else variances
         self._means = np.array([gaussian.mean for gaussian in gaussians])
         self._covariances = np.array([gaussian.covariance for gaussian in gaussians])
-        self._log_determinants = np.array([gaussian.log_determinant for gaussian in gaussians])
+        self._log_determinants = -2 * np.log([each.factor.diagonal() for each in gaussians]).sum(
+            axis=1
+        )
         self.second, self.first = np.tril_indices(len(gaussians), -1)
 
     def reversed(self) -> "AllPairs":

@@ -8,6 +8,8 @@ from fastcross.kernels.tiles import Tile
 from fastcross.statistics.feature_scores import Extent, best_first
 from fastcross.validation import Array
 
+_CLEAR_GAP = 1e-10  # more than `best_first` takes for a tie
+
 
 class Shapes:
     """Each feature's shares of its sum, in one order of the rows, smoothed.
@@ -81,5 +83,9 @@ def order_by_class(rows: Array, extent: Extent, codes: Array) -> Array:
 
 def _by_two_keys(first: Array, second: Array) -> Array:
     """Rising by the first key, and by the second where the first differs by mere rounding."""
+    order = np.argsort(first)
+    rising = first[order]
+    if (np.diff(rising) > _CLEAR_GAP * np.abs(rising[1:])).all():
+        return order
     order = np.argsort(second)
     return order[best_first(-first[order])]
