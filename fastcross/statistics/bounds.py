@@ -24,12 +24,14 @@ def error_bounds(bhattacharyya_distance: Any, priors: Any = None) -> ErrorBounds
     bhattacharyya_distance : a number, or (classes, classes) as from `separability`
         A vector is that many problems of two classes, and gives vectors of bounds.
     priors : one per class, summing to 1; equal by default
+        A mapping or a pandas Series goes by its labels: sorted, or as the distances' frame has them.
 
     Returns
     -------
     lower, upper
     """
     distances = _as_distances(bhattacharyya_distance)
+    priors = _in_class_order(priors, getattr(bhattacharyya_distance, "columns", None))
     shares = _as_priors(priors, len(distances) if distances.ndim == 2 else 2)
     if distances.ndim < 2:
         lower, upper = _pair_bounds(distances, shares[0], shares[1])
@@ -78,6 +80,14 @@ def _as_distances(given: Any) -> Array:
                 f"{name} must be symmetric with 0 on its diagonal, as separability(X, y) is"
             )
     return distances.astype(np.float64, copy=False)
+
+
+def _in_class_order(priors: Any, columns: Any) -> Any:
+    if not hasattr(priors, "keys"):
+        return priors
+    by_label = dict(priors)
+    named = columns is not None and set(columns) == set(by_label)
+    return [by_label[label] for label in (columns if named else sorted(by_label))]
 
 
 def _as_priors(priors: Any, classes: int) -> Array:

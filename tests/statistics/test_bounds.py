@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -50,3 +51,12 @@ def test_they_meet_for_identical_classes_and_for_one():
 def test_bad_input(arguments, message):
     with pytest.raises(ValueError, match=message):
         error_bounds(*arguments)
+
+
+def test_priors_with_labels_go_by_them():
+    distances = np.array([[0, 1, 3], [1, 0, 2], [3, 2, 0]])
+    expected, priors = error_bounds(distances, [0.1, 0.3, 0.6]), {"c": 0.6, "a": 0.1, "b": 0.3}
+    assert error_bounds(distances, priors) == expected
+    assert error_bounds(distances, pd.Series(priors)) == expected
+    frame = pd.DataFrame(distances[::-1, ::-1], list("cba"), list("cba"))
+    assert_allclose(error_bounds(frame, pd.Series(priors)), expected)
