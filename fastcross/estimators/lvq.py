@@ -155,8 +155,11 @@ class LVQClassifier(Classifier):
     def _probabilities(self, rows: Rows) -> Array:
         """Those of equally likely spherical Gaussians, one at each class's nearest prototype."""
         squares = distance_matrix(self._standardized(rows), self._prototypes, squared=True)
-        firsts = np.searchsorted(self._owners, np.arange(len(self.classes_)))
-        return probabilities(np.minimum.reduceat(squares, firsts, axis=1) / (-2 * self._variance))
+        nearest = np.full((len(self.classes_), len(squares)), np.inf)  # long rows reduce faster
+        for owner, column in zip(self._owners, squares.T, strict=True):
+            np.minimum(nearest[owner], column, out=nearest[owner])
+        nearest /= -2 * self._variance
+        return probabilities(nearest.T)
 
 
 def as_generator(random_state: Any) -> np.random.Generator:

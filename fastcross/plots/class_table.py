@@ -1,11 +1,9 @@
 """A heat map with a row and a column for each class."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 
-from fastcross.plots.common import axes_or_new, plain
+from fastcross.plots.common import axes_or_new, name_ticks, plain
 from fastcross.validation import Array
 
 _MOST_WRITTEN = 12  # classes whose values fit in the cells
@@ -19,10 +17,8 @@ def plot_class_table(table: Array, classes: Array, unit: str, form: str, ax: Axe
     ax.set_facecolor("0.85")
     ax.figure.colorbar(image, ax=ax, label=unit)
     places = range(0, len(classes), -(-len(classes) // _MOST_TICKS))
-    names = [plain(classes[place]) for place in places]
-    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(places, names, **(slant if max(map(len, names)) * len(names) > 40 else {}))
-    ax.set_yticks(places, names)
+    name_ticks(ax, places, classes[places])
+    ax.set_yticks(places, [plain(label) for label in classes[places]])
     if len(classes) <= _MOST_WRITTEN:
         for row, column in np.argwhere(~np.isnan(table)):
             value = table[row, column]

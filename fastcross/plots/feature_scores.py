@@ -8,7 +8,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 from scipy.cluster.hierarchy import leaves_list
 
-from fastcross.plots.common import axes_or_new, plain
+from fastcross.plots.common import axes_or_new, name_ticks, plain
 from fastcross.validation import Array
 
 _MOST_NAMES = 40
@@ -104,7 +104,7 @@ def plot_comparison(
         ax.bar(places, scores.mean(axis=1), 0.38, label=f"classifier-{kind}")
         label = "one data set" if offset > 0 else None
         ax.plot(places.repeat(scores.shape[1]), scores.ravel(), "k.", label=label)
-    ax.set_xticks(range(len(names)), [plain(name) for name in names])
+    name_ticks(ax, range(len(names)), names)
     ax.set(ylabel="score (%)", ylim=(0, 103))
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1.01), ncols=3, frameon=False)
     return ax
