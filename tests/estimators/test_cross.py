@@ -41,6 +41,7 @@ def test_the_thesis_iris_errors(backend):
 
 
 def test_defaults_beat_ridge_into_qda_on_mfeat(dataset):
+    pytest.importorskip("sklearn", "1.8")  # the baseline needs QDA with shrinkage
     baseline, _, defaults = mean_errors(dataset("mfeat"))
     assert defaults <= 0.62 * baseline
 
