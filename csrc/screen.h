@@ -7,6 +7,7 @@
 
 #define SCREEN_FLOOR 1e-30   /* covers underflow */
 #define SCREEN_CEILING 1e30  /* squared norms above this could overflow */
+#define ROWS_AHEAD 8
 
 INLINE double screen_slack(int64_t width) { return (width + 8) * 0x1.1p-23; }
 
@@ -122,6 +123,7 @@ static int pack_gallery(const void *gallery, int64_t size, int64_t first, int64_
     int fits = 1;
     for (int64_t j = 0; j < round_up(count, ROW_PADDING); j++) {
         int64_t row = first + smaller(j, count - 1);
+        prefetch_items(gallery, size, (row + ROWS_AHEAD) * width, width);
         double norm = narrow_row(gallery, size, row, width, origin, scale, rows + j * stride);
         halves[j] = j < count ? (1 - screen_slack(width)) * norm / 2 : INFINITY;
         fits &= norm < SCREEN_CEILING;

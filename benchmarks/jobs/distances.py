@@ -24,6 +24,7 @@ ODD_SHAPES = [
     (3_001, 20_011, 101, 10),
     (1, 500_000, 64, 1),
     (13, 300_007, 50, 1),
+    (500, 200_003, 65, 10),
 ]
 EXTREMES = [
     (10, 100, 8, 3),
@@ -32,6 +33,8 @@ EXTREMES = [
     (2_000, 20_000, 32, 100),
     (200, 20_000, 32, 1000),
     (200, 1_000, 10_000, 1),
+    (50, 200, 50_000, 1),
+    (10, 10_000, 64, 1),
 ]
 
 
@@ -68,6 +71,12 @@ def pairwise(n, m, width, layout="float64"):
 
 def with_ties(n, m, width, k):
     return searches(*(np.digitize(noise(r, width, seed=r), [0, 1]).astype("u1") for r in (n, m)), k)
+
+
+def in_clusters(n, m, width, clusters, apart):
+    rows = noise(n + m, width, "float32")
+    rows = rows + apart * noise(clusters, width, "float32", seed=1)[np.arange(n + m) % clusters]
+    return searches(rows[:n], rows[n:], 1)
 
 
 def moments(n, width, classes, layout="float64"):
@@ -156,6 +165,11 @@ JOBS = [
     ),
     Job("nearest, converted input", "5,000 × 10,000 × 16, k=10, uint8 with ties", "faiss.knn",
         partial(with_ties, 5000, 10_000, 16, 10)),
+    *(
+        Job("nearest, float32, clusters", f"1,000 × 20,000 × 64, {clusters} clusters {apart:,} widths apart",
+            "faiss.knn", partial(in_clusters, 1000, 20_000, 64, clusters, apart))
+        for clusters, apart in [(20, 30), (10, 10_000)]
+    ),
     *(
         Job("nearest, float64", shape(*s), "pairwise_distances_argmin", partial(against_argmin, *s))
         for s in SHAPES

@@ -31,6 +31,7 @@ from fastcross.kernels.numba_backend.tile import (
     emit_transposed,
     multiply,
     prefetch_byte,
+    prefetch_items,
     splat_tile,
 )
 from fastcross.kernels.numba_backend.vector import (
@@ -55,6 +56,7 @@ from fastcross.kernels.numba_backend.vector import (
 SCREEN_FLOOR = 1e-30  # covers underflow
 SCREEN_CEILING = 1e30  # squared norms above this could overflow
 SLACK_PER_FEATURE = 17 * 2.0**-27
+ROWS_AHEAD = 8
 _LINE = VectorType(types.float32, FLOAT_LANES)
 
 
@@ -196,6 +198,7 @@ def pack_gallery(
     fits = True
     for j in range(round_up(count, ROW_PADDING)):
         row = first + smaller(j, count - 1)
+        prefetch_items(gallery, size, (row + ROWS_AHEAD) * width, width)
         norm = narrow_row(gallery, size, row, width, origin, scale, rows + j * stride)
         halves[j] = (1 - (width + 8) * SLACK_PER_FEATURE) * norm / 2 if j < count else inf
         fits &= norm < SCREEN_CEILING
