@@ -83,6 +83,15 @@ static void shortlist_two(const float *panel, const float *rows, const float *ha
     EACH_ROW(r) enlist(kept + r * PARTS, place, r, lows, places, 2);
 }
 
+/* Whether every list of a strip is full of rows that the screen cannot tell from its query. Such
+ * lists end in doubt, whatever else the gallery holds. */
+INLINE int all_in_doubt(const float *lasts, const double *floors)
+{
+    for (int lane = 0; lane < FLOAT_STRIP; lane++)
+        if (2.0 * lasts[lane] + floors[lane] > 0) return 0;
+    return 1;
+}
+
 /* Keep the first `count` entries sorted while adding one; an entry pushed past `k` is dropped. */
 INLINE void insert_sorted(double *distances, int64_t *indices, int64_t count, int64_t k,
                           double distance, int64_t index)
@@ -127,6 +136,7 @@ KERNEL int64_t shortlist_search(const void *queries, int64_t query_size, int64_t
             if (start >= resume) round_gallery(rows, halves, packed, width, row_pairs);
             for (int64_t i = 0, scored = 0; i < count; i += FLOAT_STRIP) {
                 float *panel = panels + i * width, *low = lows + i * slots, *place = places + i * slots;
+                if (all_in_doubt(low + (slots - 1) * FLOAT_STRIP, floors + i)) continue;
                 int sieved = start >= resume;
                 if (slots == 2 && !start) shortlist_two(panel, rows, halves, packed, width, low, place);
                 else scored += shortlist_chunk(panel, rows, halves, start, packed, width, low, place, slots,

@@ -115,6 +115,11 @@ def test_tight_clusters_a_million_widths_apart(every_kernel, check, rng):
     assert not nearest(gallery, gallery)[0].any()
 
 
+def test_lists_in_doubt_long_before_the_gallery_ends(every_kernel, check, rng):
+    gallery = rng.normal(size=(2500, 64)) + 1e5 * rng.normal(size=(5, 64))[np.arange(2500) % 5]
+    check(np.r_[gallery[-40:], rng.normal(size=(5, 64))], gallery, 1, 3)
+
+
 def test_a_gallery_in_which_each_row_is_nearer_than_the_last(every_kernel, check, rng):
     check(rng.random((35, 2)), np.linspace([90, 70], [2, 2], 700), 1, 10, 70)
 

@@ -142,6 +142,18 @@ def shortlist_two(
 
 
 @inline
+def all_in_doubt(lasts: Floats, floors: Doubles) -> bool:
+    """Whether every list of a strip is full of rows that the screen cannot tell from its query.
+
+    Such lists end in doubt, whatever else the gallery holds.
+    """
+    lane = 0
+    while lane < FLOAT_STRIP and 2.0 * lasts[lane] + floors[lane] <= 0:
+        lane += 1
+    return lane == FLOAT_STRIP
+
+
+@inline
 def insert_sorted(
     distances: Doubles, indices: Integers, count: int, k: int, distance: float, index: int
 ) -> None:
@@ -193,6 +205,8 @@ def shortlist_search(
             for i in range(0, count, FLOAT_STRIP):
                 sieved = start >= resume
                 panel, low, place = panels + i * width, lows + i * slots, places + i * slots
+                if all_in_doubt(low + (slots - 1) * FLOAT_STRIP, floors + i):
+                    continue
                 if slots == 2 and not start:
                     shortlist_two(panel, rows, halves, packed, width, low, place)
                 else:
