@@ -70,8 +70,6 @@ def expected(data):
 
 @pytest.mark.parametrize("name", CALLS)
 def test_a_call_allocates_less_than_its_input(held, expected, name):
-    if name == "search" and isinstance(held[0], Chunked):
-        pytest.xfail("CrossMatcher.search sizes its slabs by the projected width alone")
     tracemalloc.start()
     try:
         with fc.options(threads=2):

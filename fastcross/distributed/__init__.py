@@ -5,7 +5,7 @@ would have applied to all the rows; workers apply it to blocks. Scheduling and r
 """
 
 from fastcross.distributed.arrays import as_numbers, lazy_labels, without_rows
-from fastcross.distributed.blocks import check_blocks, mapped, reduced, summed
+from fastcross.distributed.blocks import check_blocks, kept, mapped, reduced, summed
 from fastcross.distributed.held_out import held_out_blocks
 from fastcross.distributed.search import sharded_top_k
 
@@ -13,6 +13,7 @@ __all__ = [
     "as_numbers",
     "check_blocks",
     "held_out_blocks",
+    "kept",
     "lazy_labels",
     "mapped",
     "reduced",

@@ -3,9 +3,11 @@
 A block's result may be any object. It lies in a *cell*: one chunk of a Dask array of objects.
 """
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial, reduce
-from operator import add
+from operator import add, itemgetter
 from typing import Any
 
 import cloudpickle
@@ -68,8 +70,21 @@ def _run(job: bytes, *given: Any, sizes: tuple[int, ...]) -> Array:
     blocks, arguments = (part[0] if isinstance(part, list) else part for part in given), []
     for size in sizes:
         arguments += [int(next(blocks)[0]), *(next(blocks) for _ in range(size))]
-    with options(backend, threads=1), serial_blas():
+    with options(backend, threads=1), serial_blas(), _heap_kept():
         return _cell(function(*arguments), len(sizes))
+
+
+@contextmanager
+def _heap_kept() -> Iterator[None]:
+    """Keep 64 MB of free heap, where Dask has told glibc to give back every freed array at once.
+
+    Each temporary would otherwise fault its pages in anew, which makes leave-one-out three times
+    slower. Space freed below a live allocation cannot be given back, and so is used again.
+    """
+    trimmed = "MALLOC_TRIM_THRESHOLD_" in os.environ
+    top = [np.empty(2**16, np.uint8) for _ in range(2**10 if trimmed else 0)][-1:]
+    yield
+    del top
 
 
 def _cell(value: Any, axes: int) -> Array:
@@ -118,11 +133,21 @@ def summed(function: Callable[..., Any], *arrays: Any) -> Any:
     return reduced(function, add, *arrays)
 
 
-def mapped(function: Callable[[int, Array], Array], rows: Rows) -> Any:
-    """``function(first_row, block)`` of every block, as one lazy array."""
+def mapped(function: Callable[[int, Array], Any], rows: Rows) -> Any:
+    """``function(first_row, block)`` of every block, as one lazy array, or a tuple if it gives tuples."""
     (rows,) = in_blocks(rows)
     like = function(0, np.zeros((1, rows.shape[1]), rows.dtype))
-    return joined(cells(function, [rows]), rows.chunks[0], like)
+    results, heights = cells(function, [rows]), rows.chunks[0]
+    if isinstance(like, tuple):
+        return tuple(joined(results, heights, part, itemgetter(i)) for i, part in enumerate(like))
+    return joined(results, heights, like)
+
+
+def kept(function: Callable[[Array], Array], rows: Rows) -> Any:
+    """``function(block)`` of every block, computed now and left on the workers."""
+    result = mapped(lambda _, block: function(block), rows).persist()
+    summed(len, result)  # waits, and raises what a block raised
+    return result
 
 
 def check_blocks(check: Callable[[int, Array], None], rows: Rows) -> None:

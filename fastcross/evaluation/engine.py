@@ -12,6 +12,9 @@ from fastcross.validation import Array
 
 _BLOCK_ITEMS = 2**20
 _MOST_FOLDS = 4096
+# glibc keeps as much freed heap as twice the largest block that it has seen freed. A process that
+# has only mapped its data has seen none, and would fault in the pages of every temporary anew.
+_HEAP_BYTES = 30 * 2**20
 
 
 def run_rank_one(
@@ -25,6 +28,8 @@ def run_rank_one(
     blocks = -(-count // size)
     if count * scorer.items > _BLOCK_ITEMS // 16:
         blocks += blocks % 2
+    if blocks > 2:
+        np.empty(_HEAP_BYTES, np.uint8)
 
     def run(block: slice) -> Array:
         rows = slice(first + block.start, first + block.stop)

@@ -207,6 +207,18 @@ def test_nearest_with_a_covariance(data):
     assert_array_equal(found, fc.nearest(rows[:9], rows, 3, covariance=covariance))
 
 
+def test_kept_blocks_are_computed_once(data):
+    from fastcross.distributed import kept, mapped
+
+    reads = []
+    rows = chunked(data[0], 30).map_blocks(lambda block: reads.append(1) or block, meta=data[0][:0])
+    both = mapped(lambda first, block: (block, first + np.arange(len(block))), kept(np.abs, rows))
+    assert len(reads) == 3
+    assert_array_equal(both[0], np.abs(data[0]))
+    assert_array_equal(both[1], np.arange(N))
+    assert len(reads) == 3
+
+
 def test_messages_give_the_row_in_the_whole_array(data):
     measured, y, _ = data
     model, bad, labels = fc.LinearClassifier().fit(measured, y), measured.copy(), y.astype(object)
