@@ -49,16 +49,17 @@ def as_rows(data: Any, name: str) -> Rows:
         )
     if len(data.shape) == 2:
         return data
-    return data.reshape(data.shape[0], -1) if hasattr(data, "reshape") else _Flattened(data)
+    return data.reshape(data.shape[0], -1) if hasattr(data, "reshape") else FlatStack(data)
 
 
-class _Flattened:
-    """A chunked stack of images, read as rows."""
+class FlatStack:
+    """A stack of images that slices like rows. Only the slice is read and flattened."""
 
     def __init__(self, stack: Any) -> None:
         self.stack, self.dtype = stack, stack.dtype
         self.shape = stack.shape[0], math.prod(stack.shape[1:])
-        self.chunks = stack.chunks and (stack.chunks[0], self.shape[1])
+        chunks = getattr(stack, "chunks", None)
+        self.chunks = chunks and (chunks[0], self.shape[1])
 
     def __getitem__(self, where: Any) -> Array:
         rows, columns = where if isinstance(where, tuple) else (where, slice(None))

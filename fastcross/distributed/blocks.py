@@ -57,21 +57,26 @@ def cells(function: Callable[..., Any], *groups: list[Any]) -> Any:
         for array in group:
             index = None if array is None else (axis, "columns")[: array.ndim]
             arguments += [array, index]
-    return da.blockwise(
-        _run, axes, *arguments, align_arrays=False, adjust_chunks=dict.fromkeys(axes, 1),
-        token="fastcross", meta=np.empty((0,) * len(axes), object),
-        sizes=tuple(map(len, groups)),
+    # With the columns among its axes, Dask fuses a task with the reading of its blocks, which then
+    # never travel. The blocks of several groups serve many tasks, and are better read once.
+    fused = len(groups) == 1 and any(np.ndim(array) == 2 for array in groups[0])
+    out = (*axes, "columns") if fused else tuple(axes)
+    results = da.blockwise(
+        _run, out, *arguments, align_arrays=False, adjust_chunks=dict.fromkeys(out, 1),
+        token="fastcross", meta=np.empty((0,) * len(out), object),
+        sizes=tuple(map(len, groups)), axes=len(out),
     )  # fmt: skip
+    return results[:, 0] if fused else results
 
 
-def _run(job: bytes, *given: Any, sizes: tuple[int, ...]) -> Array:
+def _run(job: bytes, *given: Any, sizes: tuple[int, ...], axes: int) -> Array:
     """Dask's own threads fill the cores, so a task keeps to one."""
     function, backend = cloudpickle.loads(job)
     blocks, arguments = (part[0] if isinstance(part, list) else part for part in given), []
     for size in sizes:
         arguments += [int(next(blocks)[0]), *(next(blocks) for _ in range(size))]
     with options(backend, threads=1), serial_blas(), _heap_kept():
-        return _cell(function(*arguments), len(sizes))
+        return _cell(function(*arguments), axes)
 
 
 @contextmanager
