@@ -131,8 +131,8 @@ def two_workers():
     model = fc.CrossClassifier()
     on_threads(model, BLOCK)
     return Contest(
-        after_warming(partial(on_cluster, model), 10 * MILLION),
-        partial(on_threads, model, 10 * MILLION),
+        after_warming(partial(on_cluster, model), 8 * MILLION),
+        partial(on_threads, model, 8 * MILLION),
     )
 
 
@@ -159,10 +159,12 @@ def figures():
     print(f"the fitted model: {len(cloudpickle.dumps(model)) / 1e3:.0f} kB")
 
 
-CASE = "10,000,000 × (32 + 32) float32, memory-mapped"
+CASE = "× (32 + 32) float32, memory-mapped"
 JOBS = [
-    Job("leave_one_out, ten million rows", CASE, "ten times our million rows", ten_million, 10 / 12, False),
-    Job("leave_one_out on two Dask workers", CASE, "our two threads", two_workers, 1 / 1.5, False),
+    Job("leave_one_out, ten million rows", f"10,000,000 {CASE}",
+        "ten times our million rows", ten_million, 10 / 12, False),
+    Job("leave_one_out on two Dask workers", f"8,000,000 {CASE}",
+        "our two threads", two_workers, 1 / 1.5, False),
 ]  # fmt: skip
 
 if __name__ == "__main__":
