@@ -47,7 +47,7 @@ class Estimator(BaseEstimator):
         ``more`` of what came before.
         """
         rows = as_rows(data, self._input)
-        checked = data if hasattr(data, "columns") else rows
+        checked = _header(data) if hasattr(data, "columns") else rows
         validate_data(self, checked, reset=not more, skip_check_array=True)
         self._unsolved = ""
         return rows
@@ -81,7 +81,9 @@ class Estimator(BaseEstimator):
         self._check_fitted()
         rows, is_frame = as_rows(data, self._input), hasattr(data, "columns")
         if is_frame or rows.shape[1] != self.n_features_in_ or "feature_names_in_" in self.__dict__:
-            validate_data(self, data if is_frame else rows, reset=False, skip_check_array=True)
+            validate_data(
+                self, _header(data) if is_frame else rows, reset=False, skip_check_array=True
+            )
         return rows
 
     def _apply(
@@ -103,6 +105,11 @@ class Estimator(BaseEstimator):
 
     def _choices(self) -> dict[str, Any]:
         return {}
+
+
+def _header(frame: Any) -> Any:
+    """A frame from which scikit-learn can read the column names: for Dask's, its empty model."""
+    return frame._meta if cluster_for(frame) else frame
 
 
 def _in_slabs(

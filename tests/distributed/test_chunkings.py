@@ -207,6 +207,17 @@ def test_nearest_with_a_covariance(data):
     assert_array_equal(found, fc.nearest(rows[:9], rows, 3, covariance=covariance))
 
 
+def test_frames_keep_their_column_names(data):
+    pytest.importorskip("pyarrow")
+    import dask.dataframe as dd
+
+    frame = dd.from_array(data[2], 40, columns=list("abcd"))
+    model = fc.LinearClassifier().fit(frame, data[1])
+    assert_array_equal(model.predict(frame), clone(model).fit(data[2], data[1]).predict(data[2]))
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(frame[list("dcba")])
+
+
 def test_kept_blocks_are_computed_once(data):
     from fastcross.distributed import kept, mapped
 
