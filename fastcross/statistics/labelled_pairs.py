@@ -12,7 +12,6 @@ from fastcross.statistics.sample import Sample
 from fastcross.validation import Array, Rows, cluster_for, encode_labels
 
 _MOST_ITEMS = 2**21  # in the scatter matrices of all classes
-_FEW_ROWS = 256  # up to here one pass saves no time over two
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +25,7 @@ class LabelledPairs:
     @classmethod
     def of(cls, measured: Rows, reference: Rows, labels: Array, wanted: Form) -> "LabelledPairs":
         count, widths = measured.shape[0], (measured.shape[1], reference.shape[1])
-        form: Form = "pooled" if count > max(*widths, _FEW_ROWS) else "diagonal"
+        form: Form = "pooled" if count > max(widths) else "diagonal"
         if cluster_for(measured, reference):  # where the classes are not known before the pass
             moments = Moments.of_views([measured, reference], labels, form)
             return cls((measured, reference), labels, moments)

@@ -172,12 +172,14 @@ def test_a_row_a_billion_times_larger_left_out(ridge, views):
         assert_literal(model, measured, y, reference, rows=[5])
 
 
-def test_moderate_outliers_leave_every_fold_exact(backend):
-    measured, y, reference = two_views(40, 4, 3)
+@pytest.mark.parametrize("seed", range(3))
+def test_moderate_outliers_leave_every_fold_exact(backend, seed):
+    measured, y, reference = two_views(41, 4, 3, seed=seed)
     measured[5] *= 300
-    reference[9] *= 100
+    reference[10] *= 100
     for model in models(0.5):
-        assert_literal(model, measured, y, reference, rows=range(4, 12), tolerance=1e-7)
+        known = reference if isinstance(model, fc.CrossClassifier) else None
+        assert_naive(fc.leave_one_out(model, measured, y, reference=known), measured, y, known)
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from fastcross.statistics.whitening import inverse_factor
 from fastcross.validation import Array, check_memory
 
 _COPIES = 17  # of the class covariances, with those of the fitted model
+_LEAST_KEPT_IN_CHANGE = 1e-3  # a change of gain cancels in several steps
 
 Scored = tuple[Array, Array]  # scores (folds, classes), and the folds that are certain
 
@@ -129,7 +130,7 @@ class GaussianFolds:
         noise: Array | float = 0.0, ridge: Array | float = 0.0, gain_changes: bool = False,
     ) -> None:  # fmt: skip
         self.counts, self.means, self.gain = counts, means, gain
-        items = len(covariances) * max(np.shape(gain) or covariances.shape[1:]) ** 2
+        items = len(covariances) * max(covariances.shape[1:] if gain is None else gain.shape) ** 2
         check_memory(
             _COPIES * items, "the folds' covariances", "use LinearClassifier, or fewer features"
         )
@@ -198,7 +199,8 @@ class GaussianFolds:
             for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
                 own = slice(codes[rows[0]], codes[rows[0]] + 1)
                 scores[own, rows], kept[own, rows] = score(self.own, rows, own, counts.step[own])
-        certain = (kept > LEAST_KEPT).all(axis=0) & counts.survives(codes)
+        least = _LEAST_KEPT_IN_CHANGE if change else LEAST_KEPT
+        certain = (kept > least).all(axis=0) & counts.survives(codes)
         return scores.T + counts.log_priors(codes), certain
 
 
