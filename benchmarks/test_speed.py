@@ -44,8 +44,9 @@ def test_speed(benchmark, record, job, backend):
             fastcross.backend_info()
         except ValueError as error:
             pytest.skip(str(error))
-        contest.ours()  # compiles
-        benchmark.pedantic(contest.ours, rounds=rounds_for(timeit(contest.ours, number=1)))
+        first = timeit(contest.ours, number=1)  # compiles
+        second = first if first > 2 else timeit(contest.ours, number=1)
+        benchmark.pedantic(contest.ours, rounds=rounds_for(second))
     seconds = benchmark.stats.stats.min
     row = Row(
         job.call,

@@ -8,25 +8,6 @@
 #define SIEVE_NORM 32000.0f /* under 2^15, so no item overflows 16 bits and no sum 32 */
 #define MOST_PASSING 0.3    /* the sieve saves nothing if a larger share of the tiles passes */
 
-typedef uint32_t words __attribute__((vector_size(VECTOR_BYTES)));
-
-/* In each lane, the sum of the products of its signed 16-bit halves with those of `pair`. */
-INLINE float_mask multiply_pairs(floats lanes, const float *pair)
-{
-    int32_t bits;
-    memcpy(&bits, pair, sizeof bits);
-    float_mask a = (float_mask)lanes, b = (float_mask){0} + bits;
-#if defined(__AVX512F__)
-    return (float_mask)_mm512_madd_epi16((__m512i)a, (__m512i)b);
-#elif defined(__AVX2__)
-    return (float_mask)_mm256_madd_epi16((__m256i)a, (__m256i)b);
-#elif defined(__x86_64__)
-    return (float_mask)_mm_madd_epi16((__m128i)a, (__m128i)b);
-#else
-    return ((float_mask)((words)a << 16) >> 16) * ((float_mask)((words)b << 16) >> 16) + (a >> 16) * (b >> 16);
-#endif
-}
-
 /* Round `low` and `high`, times `factor`, into the two halves of each lane. */
 INLINE floats round_pairs(floats low, floats high, floats factor)
 {
