@@ -56,7 +56,11 @@ class GaussianClassifier(Classifier):
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`, which stays finite where that underflows."""
         rows = self._rows(X)
-        return log_softmax(self._apply(self._discriminant.scores, rows, len(self.classes_)), axis=1)
+        return self._apply(
+            lambda slab: log_softmax(self._discriminant.scores(slab), axis=1),
+            rows,
+            len(self.classes_),
+        )
 
 
 class _RidgedClassifier(GaussianClassifier):

@@ -33,6 +33,7 @@ from fastcross.validation import (
     check_same_columns,
     check_same_length,
     check_width,
+    cluster_for,
     column_names,
     encode_labels,
 )
@@ -264,13 +265,19 @@ class CrossMatcher(Estimator):
         ):
             raise ValueError(f"threshold must be a score or None, not {threshold!r}")
         find = gallery.nearest_identities if distinct else gallery.nearest_entries
-        try:
-            distances, entries = search_rows(find, space, rows, k)
-        except NotFiniteError:  # entering `Inputs` first would cost a one-row search a tenth
-            with Inputs(probes=rows):
-                raise
-        scores, ids = as_scores(distances, space.score), gallery.ids[entries]
-        return scores, ids if threshold is None else _or_nobody(ids, scores > threshold, nobody)
+
+        def matches(first_row: int, rows: Rows) -> tuple[Array, Array]:
+            try:
+                distances, entries = search_rows(find, space, rows, k)
+            except NotFiniteError:  # entering `Inputs` first would cost a one-row search a tenth
+                with Inputs(first_row, probes=rows):
+                    raise
+            scores, ids = as_scores(distances, space.score), gallery.ids[entries]
+            return scores, ids if threshold is None else _or_nobody(ids, scores > threshold, nobody)
+
+        if (cluster := cluster_for(rows)) and not cluster_for(gallery.points):
+            return cluster.mapped(matches, rows)
+        return matches(0, rows)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

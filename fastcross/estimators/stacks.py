@@ -1,32 +1,20 @@
 """Stacks of images: their shapes, and reading them as rows a block at a time."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from fastcross.validation import Array, Rows, as_rows
+from fastcross.validation import FlatStack, Rows, as_rows
 
 Shape = tuple[int, ...] | None
 
 
-class _FlatStack:
-    """A stack that slices like rows. Only the slice is read and flattened."""
-
-    def __init__(self, stack: Any, name: str) -> None:
-        self.stack, self.name = stack, name
-        self.shape = stack.shape[0], math.prod(stack.shape[1:])
-
-    def __getitem__(self, rows: slice) -> Array:
-        return as_rows(self.stack[rows], self.name)
-
-
 def streamed_rows(data: Any, name: str) -> Rows:
-    """`as_rows`, except that a chunked or cropped stack is not copied whole."""
-    shape = getattr(data, "shape", ())
-    if len(shape) < 3 or 0 in shape or (isinstance(data, np.ndarray) and data.flags.c_contiguous):
-        return as_rows(data, name)
-    return _FlatStack(data, name)
+    """`as_rows`, except that a cropped stack is not copied whole."""
+    stack = type(data) in (np.ndarray, np.memmap) and data.ndim > 2 and data.size
+    if stack and data.dtype.kind in "fiub" and not data.flags.c_contiguous:
+        return FlatStack(data)
+    return as_rows(data, name)
 
 
 def image_shape(data: Any) -> Shape:

@@ -131,7 +131,7 @@ def evaluate_gallery(
     with Inputs(probes=rows, gallery=entries):
         if gallery is not None:
             enrolled = Gallery.of(space, entries, gallery_ids)
-        trial = Trial.of(probe_points(space, rows), enrolled, ids, space.score, classes)
+        trial = Trial.of(probe_points(space, rows), enrolled.here(), ids, space.score, classes)
     return _collected("given gallery", [trial], np.flatnonzero(trial.places >= 0))
 
 

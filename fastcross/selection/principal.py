@@ -70,9 +70,7 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
 
     def transform(self, X: Any) -> Array:
         """The components of each row, in float64."""
-        rows = self._rows(X)
-        with Inputs(X=rows):
-            return check_result(self._encoder(rows))
+        return self._apply(lambda slab: check_result(self._encoder(slab)), self._rows(X))
 
     def inverse_transform(self, X: Any) -> Array:
         """The rows, in the span of the axes, that have the components X."""
@@ -80,8 +78,8 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
         rows: Rows = as_rows(X, "X")
         check_width(rows, "X", self.n_components_, "the output of transform")
         matrix = self.components_ * self._units[:, None]
-        with Inputs(X=rows):
-            return check_result(Projection(np.zeros(len(matrix)), matrix, self.mean_)(rows))
+        decoder = Projection(np.zeros(len(matrix)), matrix, self.mean_)
+        return self._apply(lambda slab: check_result(decoder(slab)), rows)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each component's share of the variance, and their running total. Returns the axes."""

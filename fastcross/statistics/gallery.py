@@ -18,6 +18,7 @@ from fastcross.validation import (
     Rows,
     check_memory,
     check_result,
+    cluster_for,
     encode_labels,
 )
 
@@ -37,6 +38,8 @@ def _project(project: Callable[[Rows, Array], Any], rows: Rows, out: Array, star
 def probe_points(space: Space, rows: Rows, part: slice = slice(None)) -> Array:
     start, stop, _ = part.indices(rows.shape[0])
     check_memory((stop - start) * space.width, "the projected probes", "take fewer at a time")
+    if cluster_for(rows):
+        rows, start, stop = np.asarray(rows[start:stop]), 0, stop - start
     points = np.empty((stop - start, space.width))
 
     def project(block: Rows, out: Array) -> None:
@@ -76,7 +79,12 @@ class Gallery:
         self.points, self.ids, self._room = points, ids, room
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Gallery, (self.points, self.ids)
+        here = self.here()
+        return Gallery, (here.points, here.ids)
+
+    def here(self) -> "Gallery":
+        """The gallery with its points in this process, even if they lie on Dask's workers."""
+        return Gallery(np.asarray(self.points), self.ids) if cluster_for(self.points) else self
 
     @classmethod
     def of(cls, space: Space, rows: Rows, ids: Array, before: "Gallery | None" = None) -> "Gallery":
@@ -84,6 +92,12 @@ class Gallery:
         start = len(before.ids) if before else 0
         stop, room = start + len(ids), before._room if before else None
         ids = np.concatenate(_in_one_type(before.ids, ids)) if before else ids.copy()
+        earlier = [before.points] if before else []
+        if cluster := cluster_for(rows, *earlier):
+            added = cluster.kept(
+                lambda block: space.entries(block, np.empty((len(block), space.width))), rows
+            )
+            return cls(np.concatenate([*earlier, added]), ids)
         if room is None or len(room) < stop:
             size = max(stop, start + start // 2)
             check_memory(size * space.width, "the projected gallery", "keep fewer components")
@@ -109,7 +123,7 @@ class Gallery:
 
     def nearest_entries(self, probes: Array, k: int) -> Found:
         n, (m, width) = len(probes), self.points.shape
-        if n > 1 or 8 * m * width > SMALL_JOB:
+        if n > 1 or 8 * m * width > SMALL_JOB or cluster_for(self.points):
             return top_k(probes, self.points, k)
         found = np.empty((1, k)), np.empty((1, k), np.int64)  # planning would cost more than this
         if not kernel("search.direct_search")(probes, 8, 1, self.points, 8, m, width, k, *found):

@@ -9,7 +9,7 @@ import numpy as np
 from fastcross.kernels.moments import Form, partial_moments
 from fastcross.statistics.moments import Moments
 from fastcross.statistics.sample import Sample
-from fastcross.validation import Array, Rows, cluster_for, encode_labels
+from fastcross.validation import Array, Rows, cluster_for, distinct_labels, encode_labels
 
 _MOST_ITEMS = 2**21  # in the scatter matrices of all classes
 
@@ -26,12 +26,13 @@ class LabelledPairs:
     def of(cls, measured: Rows, reference: Rows, labels: Array, wanted: Form) -> "LabelledPairs":
         count, widths = measured.shape[0], (measured.shape[1], reference.shape[1])
         form: Form = "pooled" if count > max(widths) else "diagonal"
-        if cluster_for(measured, reference):  # where the classes are not known before the pass
-            moments = Moments.of_views([measured, reference], labels, form)
-            return cls((measured, reference), labels, moments)
-        classes, codes = encode_labels(labels)
+        cluster = cluster_for(measured, reference)
+        classes, codes = (distinct_labels(labels), None) if cluster else encode_labels(labels)
         cheap = len(classes) * sum(widths) <= min(count / 8, _MOST_ITEMS / sum(widths))
         form = "full" if cheap and (wanted, form) == ("full", "pooled") else form
+        if cluster:
+            moments = Moments.of_views([measured, reference], labels, form)
+            return cls((measured, reference), labels, moments)
         parts = partial_moments([measured, reference], codes, len(classes), form)
         moments = reduce(add, (Moments(*part, classes, form) for part in parts))
         return cls((measured, reference), labels, moments)

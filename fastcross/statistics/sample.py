@@ -51,7 +51,7 @@ class Sample:
         kept = tuple(np.array(view) for view in views)
         if not all(np.isfinite(view).all() for view in kept):
             raise NotFiniteError
-        return cls(widths, form, None, kept, None if labels is None else labels.copy(), widest)
+        return cls(widths, form, None, kept, None if labels is None else np.array(labels), widest)
 
     @property
     def count(self) -> int:

@@ -95,6 +95,8 @@ def test_fit_predict_and_leave_one_out(data, chunking):
         (fc.CCA(2), "transform"),
         (fc.EntropySelector(3), "transform"),
         (fc.FisherSelector(3), "transform"),
+        (fc.PrincipalComponents(2), "transform"),
+        (fc.LinearClassifier(), "predict_log_proba"),
         (fc.SequentialSelector(2), "transform"),
         (fc.BranchAndBoundSelector(2), "transform"),
         (fc.ShapeSelector(2), "transform"),
@@ -216,6 +218,39 @@ def test_frames_keep_their_column_names(data):
     assert_array_equal(model.predict(frame), clone(model).fit(data[2], data[1]).predict(data[2]))
     with pytest.raises(ValueError, match="same order"):
         model.predict(frame[list("dcba")])
+
+
+@pytest.mark.parametrize("lazy_probes", [False, True])
+@pytest.mark.parametrize("sharded", [False, True])
+def test_matcher(data, lazy_probes, sharded):
+    measured, _, reference = data
+    ids, shards = np.arange(N) // 2, chunked(reference, 20, 3) if sharded else reference
+    expected = fc.CrossMatcher().fit(measured, reference).enroll(reference, ids).forget([7])
+    matcher = fc.CrossMatcher().fit(chunked(measured, 32), shards)
+    matcher.enroll(reference[:9], ids[:9]).enroll(shards[9:80], ids[9:80])
+    matcher.enroll(reference[80:], ids[80:]).forget([7])
+    probes = da.from_array(measured.reshape(N, 2, 3), 50) if lazy_probes else measured
+    for rows, options in [(slice(None), {"k": 3, "threshold": 4.0}), (slice(1), {})]:
+        found = matcher.search(probes[rows], **options)
+        assert isinstance(found[1], da.Array) == (lazy_probes and not sharded)
+        scores, names = expected.search(measured[rows], **options)
+        assert_allclose(found[0], scores, atol=1e-7)
+        assert_array_equal(found[1], names)
+    assert b"dask" not in pickle.dumps(matcher)
+    assert_array_equal(
+        fc.evaluate_gallery(matcher, probes, ids=ids).ranks,
+        fc.evaluate_gallery(expected, measured, ids=ids).ranks,
+    )
+    with pytest.raises(ValueError, match="gallery contains NaN at row 0"):
+        matcher.enroll(shards * np.nan, ids)
+
+
+def test_neither_rows_nor_labels_come_to_the_caller(data, monkeypatch):
+    measured, y, reference = (chunked(np.concatenate([array] * 4), 100) for array in data)
+    monkeypatch.setattr(da.Array, "__array__", None)
+    result = fc.leave_one_out(fc.CrossClassifier(), measured, y, reference=reference)
+    assert result.confusion.trace() == round(4 * N * (1 - result.error))
+    assert fc.FisherSelector(2).fit(measured, y).support_.sum() == 2
 
 
 def test_kept_blocks_are_computed_once(data):
