@@ -16,7 +16,7 @@ import fastcross
 from benchmarks.data import LAYOUTS, labelled, pairs
 from benchmarks.job import Contest, Job
 from fastcross.kernels.threads import serial_blas
-from fastcross.statistics.scores import variate_weights
+from fastcross.statistics.matching.scores import variate_weights
 
 
 @cache

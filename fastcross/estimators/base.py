@@ -91,9 +91,10 @@ class Estimator(BaseEstimator):
     ) -> Array:
         """``function(rows)``, a slab at a time; it may use ``width`` numbers per row on the way.
 
-        For a Dask array the result is lazy.
+        A ``width`` of 0 says that it streams by itself. For a Dask array the result is lazy.
         """
         name, size = name or self._input, max(_SLAB_ITEMS // max(width, rows.shape[1]), 256)
+        size = size if width else rows.shape[0]
         if cluster := cluster_for(rows):
             return cluster.mapped(partial(_in_slabs, function, size, name), rows)
         return _in_slabs(function, size, name, 0, rows)

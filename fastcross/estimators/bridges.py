@@ -108,7 +108,7 @@ class Bridge(RegressorMixin, Estimator):
     def predict(self, measured: Any) -> Array:
         """The estimated reference rows."""
         rows = self._rows(measured)
-        estimates = self._apply(self._estimate.finite, rows)
+        estimates = self._apply(self._estimate.finite, rows, 0)
         return estimates[:, 0] if self._flat else estimates
 
     @property
@@ -208,13 +208,13 @@ class CCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bridge):
     def transform(self, measured: Any, y: Any = None) -> Array:
         """The measured view's variates v. Their variance is 1 at ``ridge=0``."""
         rows = self._rows(measured)
-        return self._apply(self._solution.to_v.finite, rows)
+        return self._apply(self._solution.to_v.finite, rows, 0)
 
     def transform_reference(self, reference: Any) -> Array:
         """The reference view's variates u."""
         self._check_fitted()
         rows = self._reference_rows(reference)
-        return self._apply(self._solution.to_u.finite, rows, name="reference")
+        return self._apply(self._solution.to_u.finite, rows, 0, name="reference")
 
 
 def _refuse_trivial(solution: Canonical) -> None:

@@ -11,7 +11,7 @@ from fastcross.estimators.base import Estimator
 from fastcross.estimators.bridges import Bridge
 from fastcross.estimators.stacks import check_images, image_shape
 from fastcross.kernels.threads import blas_for
-from fastcross.statistics.grid import Grid
+from fastcross.statistics.matching.grid import Grid
 from fastcross.statistics.ridge import per_view
 from fastcross.validation import (
     Array,

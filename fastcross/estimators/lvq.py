@@ -12,7 +12,7 @@ from fastcross.kernels.lvq import train_prototypes
 from fastcross.kernels.search import top_k
 from fastcross.progress import progress
 from fastcross.statistics.discriminants import probabilities
-from fastcross.statistics.feature_scores import Extent
+from fastcross.statistics.features.feature_scores import Extent
 from fastcross.statistics.whitening import unit_scales
 from fastcross.validation import (
     Array,

@@ -20,8 +20,8 @@ from fastcross.estimators.stacks import (
     streamed_rows,
 )
 from fastcross.kernels.threads import blas_for
-from fastcross.statistics.gallery import Gallery, probe_points, search_rows
-from fastcross.statistics.scores import SCORES, as_scores
+from fastcross.statistics.matching.gallery import Gallery, probe_points, search_rows
+from fastcross.statistics.matching.scores import SCORES, as_scores
 from fastcross.validation import (
     Array,
     Inputs,

@@ -11,11 +11,16 @@ from fastcross.estimators.grid_bridge import GridBridge
 from fastcross.kernels.ranks import own_ranks
 from fastcross.kernels.threads import run_tasks, serial_blas
 from fastcross.statistics.bridges import Canonical, fit_channel
-from fastcross.statistics.coordinates import reduce_views
-from fastcross.statistics.gallery import probe_points
+from fastcross.statistics.matching.coordinates import reduce_views
+from fastcross.statistics.matching.gallery import probe_points
+from fastcross.statistics.matching.scores import (
+    Space,
+    canonical_space,
+    grid_space,
+    regression_space,
+)
 from fastcross.statistics.ridge import as_ridge, per_view
 from fastcross.statistics.sample import Sample
-from fastcross.statistics.scores import Space, canonical_space, grid_space, regression_space
 from fastcross.statistics.views import split_views
 from fastcross.statistics.whitening import UnsolvableError
 from fastcross.validation import Array, Rows, check_count

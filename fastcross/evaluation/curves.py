@@ -17,7 +17,7 @@ from fastcross.evaluation.leave_out import is_leave_one_out, single_folds, split
 from fastcross.evaluation.problem import Problem
 from fastcross.evaluation.rank_one import NoShortcutError
 from fastcross.evaluation.rank_one.curves import curve_scorer
-from fastcross.evaluation.rank_one.scorers import Held
+from fastcross.evaluation.rank_one.held import Held
 from fastcross.evaluation.refits import Fold, Refitter, take
 from fastcross.kernels.threads import serial_blas
 from fastcross.progress import progress

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcross.evaluation.rank_one.scorers import Held, Scorer
+from fastcross.evaluation.rank_one.held import Held, Scorer
 from fastcross.kernels.settings import options
 from fastcross.kernels.threads import cut, run_tasks, serial_blas
 from fastcross.validation import Array

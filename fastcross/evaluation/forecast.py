@@ -15,19 +15,19 @@ from fastcross.estimators.cross import CrossClassifier
 from fastcross.evaluation.known_classes import KnownClasses, known_classes
 from fastcross.kernels.projection import Chain, Projection
 from fastcross.kernels.threads import blas_for
-from fastcross.statistics.bounds import ErrorBounds, error_bounds
 from fastcross.statistics.bridges import Regression
 from fastcross.statistics.class_models import class_priors
 from fastcross.statistics.moments import Moments
-from fastcross.statistics.new_rows import NewRows, Variables, expected_classes
-from fastcross.statistics.noise_model import noisy_distances
-from fastcross.statistics.quasi_random import (
+from fastcross.statistics.sample import Sample
+from fastcross.statistics.separation.bounds import ErrorBounds, error_bounds
+from fastcross.statistics.separation.new_rows import NewRows, Variables, expected_classes
+from fastcross.statistics.separation.noise_model import noisy_distances
+from fastcross.statistics.separation.quasi_random import (
     REPLICATES,
     check_sampling,
     standard_error,
     uniform_replicates,
 )
-from fastcross.statistics.sample import Sample
 from fastcross.validation import Array, Inputs, Rows
 
 _SAMPLES = 2**16  # of all classes together, by default

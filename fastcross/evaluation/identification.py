@@ -14,7 +14,7 @@ from fastcross.evaluation.leave_out import split
 from fastcross.evaluation.protocols import Study, fold_trials, leave_pair_out, training_gallery
 from fastcross.evaluation.trials import Trial
 from fastcross.kernels.threads import serial_blas
-from fastcross.statistics.gallery import Gallery, probe_points
+from fastcross.statistics.matching.gallery import Gallery, probe_points
 from fastcross.statistics.moments import join_labels
 from fastcross.statistics.ridge import per_view
 from fastcross.statistics.whitening import UnsolvableError

@@ -11,8 +11,8 @@ from fastcross.estimators.neighbors import NeighborsClassifier
 from fastcross.kernels.projection import Projection
 from fastcross.statistics.bridges import Regression
 from fastcross.statistics.moments import Moments
-from fastcross.statistics.new_rows import Variables
 from fastcross.statistics.sample import Sample
+from fastcross.statistics.separation.new_rows import Variables
 from fastcross.statistics.whitening import unit_scales
 from fastcross.validation import Array
 

@@ -11,7 +11,8 @@ from fastcross.estimators.base import class_labels
 from fastcross.evaluation.engine import run_rank_one
 from fastcross.evaluation.problem import Problem, fit_arguments, has_shortcut
 from fastcross.evaluation.rank_one import NoShortcutError
-from fastcross.evaluation.rank_one.scorers import Held, scorer_for
+from fastcross.evaluation.rank_one.held import Held
+from fastcross.evaluation.rank_one.scorers import scorer_for
 from fastcross.evaluation.refits import Fold, Outcome, Refitter, literal_outcomes
 from fastcross.evaluation.results import HeldOutResult
 from fastcross.kernels.threads import serial_blas

@@ -14,9 +14,9 @@ from fastcross.estimators.matching import choose, fit_bridge, has_auto_ridge, sp
 from fastcross.evaluation.trials import Trial
 from fastcross.kernels.threads import cut, run_tasks
 from fastcross.progress import progress
-from fastcross.statistics.canonical_folds import CanonicalFolds
-from fastcross.statistics.gallery import Gallery, probe_points
-from fastcross.statistics.grid_folds import GridFolds
+from fastcross.statistics.matching.canonical_folds import CanonicalFolds
+from fastcross.statistics.matching.gallery import Gallery, probe_points
+from fastcross.statistics.matching.grid_folds import GridFolds
 from fastcross.statistics.ridge import as_ridge, per_view
 from fastcross.statistics.whitening import UnsolvableError
 from fastcross.validation import Array

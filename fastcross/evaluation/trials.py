@@ -13,8 +13,8 @@ import numpy as np
 
 from fastcross.kernels.distances import distance_matrix
 from fastcross.kernels.threads import cut, run_tasks
-from fastcross.statistics.gallery import Gallery
-from fastcross.statistics.scores import as_scores
+from fastcross.statistics.matching.gallery import Gallery
+from fastcross.statistics.matching.scores import as_scores
 from fastcross.validation import Array
 
 _BLOCK_ITEMS = 2**18

@@ -20,8 +20,9 @@ from fastcross.evaluation.engine import run_rank_one
 from fastcross.evaluation.leave_out import leave_one_out, leave_out, single_folds
 from fastcross.evaluation.problem import Problem, fit_arguments, has_shortcut
 from fastcross.evaluation.rank_one import NoShortcutError
+from fastcross.evaluation.rank_one.held import Held, Scorer
 from fastcross.evaluation.rank_one.ridges import ridge_scorer
-from fastcross.evaluation.rank_one.scorers import Held, Scorer, scorer_for
+from fastcross.evaluation.rank_one.scorers import scorer_for
 from fastcross.evaluation.refits import Refitter, fit_clone
 from fastcross.evaluation.results import HeldOutResult
 from fastcross.kernels.threads import serial_blas

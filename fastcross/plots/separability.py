@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from fastcross.plots.class_table import plot_class_table
-from fastcross.statistics.separability import separability
+from fastcross.statistics.separation.separability import separability
 from fastcross.validation import as_labels, encode_labels
 
 

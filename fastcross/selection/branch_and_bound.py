@@ -14,8 +14,8 @@ from fastcross.selection.base import Selector
 from fastcross.selection.criteria import DISTANCES, Separation, Subset, quadratic_classifier
 from fastcross.selection.feature_sets import Features, check_room
 from fastcross.selection.stepwise import StepwiseSearch
-from fastcross.statistics.subset_classes import Candidates, Shrinkage
-from fastcross.statistics.subset_factors import Models, SubsetFactor, independent
+from fastcross.statistics.features.subset_classes import Candidates, Shrinkage
+from fastcross.statistics.features.subset_factors import Models, SubsetFactor, independent
 from fastcross.validation import Inputs, check_choice, check_count, check_memory
 
 MOST_FEATURES = 256

@@ -10,8 +10,7 @@ from fastcross.estimators.gaussian import QuadraticClassifier
 from fastcross.kernels.subset_errors import LEAST_PROBABILITY, HeldOutRows
 from fastcross.kernels.threads import cut
 from fastcross.statistics.class_models import scatter_divisors
-from fastcross.statistics.ridge import as_ridge, per_view
-from fastcross.statistics.subset_classes import (
+from fastcross.statistics.features.subset_classes import (
     Candidates,
     Channel,
     FoldCounts,
@@ -19,7 +18,8 @@ from fastcross.statistics.subset_classes import (
     class_models,
     quadratic_folds,
 )
-from fastcross.statistics.subset_factors import Models, Steps, SubsetFactor
+from fastcross.statistics.features.subset_factors import Models, Steps, SubsetFactor
+from fastcross.statistics.ridge import as_ridge, per_view
 from fastcross.statistics.whitening import UnsolvableError
 from fastcross.validation import Array, Rows, check_memory
 

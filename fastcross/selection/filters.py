@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcross.estimators.base import class_labels
 from fastcross.selection.base import Selector
-from fastcross.statistics.feature_scores import (
+from fastcross.statistics.features.feature_scores import (
     SHIFTS,
     Extent,
     best_first,

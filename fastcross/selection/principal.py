@@ -9,14 +9,13 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from fastcross.estimators.base import Estimator
 from fastcross.kernels.projection import Projection
 from fastcross.kernels.threads import blas_for
-from fastcross.statistics.principal_axes import principal_axes
+from fastcross.statistics.features.principal_axes import principal_axes
 from fastcross.validation import (
     Array,
     Inputs,
     Rows,
     as_rows,
     check_count,
-    check_result,
     check_width,
 )
 
@@ -70,7 +69,7 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
 
     def transform(self, X: Any) -> Array:
         """The components of each row, in float64."""
-        return self._apply(lambda slab: check_result(self._encoder(slab)), self._rows(X))
+        return self._apply(self._encoder.finite, self._rows(X), 0)
 
     def inverse_transform(self, X: Any) -> Array:
         """The rows, in the span of the axes, that have the components X."""
@@ -79,7 +78,7 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
         check_width(rows, "X", self.n_components_, "the output of transform")
         matrix = self.components_ * self._units[:, None]
         decoder = Projection(np.zeros(len(matrix)), matrix, self.mean_)
-        return self._apply(lambda slab: check_result(decoder(slab)), rows)
+        return self._apply(decoder.finite, rows, 0)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each component's share of the variance, and their running total. Returns the axes."""

@@ -22,7 +22,7 @@ from fastcross.selection.criteria import (
 )
 from fastcross.selection.feature_sets import Features, check_room
 from fastcross.selection.stepwise import StepwiseSearch, Visit
-from fastcross.statistics.subset_classes import Candidates, Shrinkage
+from fastcross.statistics.features.subset_classes import Candidates, Shrinkage
 from fastcross.validation import (
     Inputs,
     Rows,

@@ -8,8 +8,8 @@ from fastcross.estimators.base import class_labels
 from fastcross.kernels.shapes import LINKAGES
 from fastcross.selection.base import Selector
 from fastcross.selection.filters import checked_fisher_ratios
-from fastcross.statistics.feature_scores import SHIFTS, Extent, best_first, class_moments
-from fastcross.statistics.shapes import Shapes, cut_tree, order_by_class
+from fastcross.statistics.features.feature_scores import SHIFTS, Extent, best_first, class_moments
+from fastcross.statistics.features.shapes import Shapes, cut_tree, order_by_class
 from fastcross.validation import (
     Array,
     Inputs,

@@ -10,8 +10,8 @@ from fastcross.evaluation.curve_spaces import CURVES, Spaces, mapped_back
 from fastcross.evaluation.problem import Problem, has_shortcut
 from fastcross.evaluation.rank_one import NoShortcutError
 from fastcross.evaluation.rank_one.bridges import Base, PrincipalBase, along, canonical_folds
+from fastcross.evaluation.rank_one.held import Held, Scorer, counts_of
 from fastcross.evaluation.rank_one.projected import ProjectedFolds
-from fastcross.evaluation.rank_one.scorers import Held, Scorer, counts_of
 from fastcross.statistics.moments import Moments
 from fastcross.validation import Array
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcross.evaluation.problem import Problem
 from fastcross.evaluation.rank_one import LEAST_KEPT, NoShortcutError
-from fastcross.evaluation.rank_one.scorers import Held, Scorer, counts_of
+from fastcross.evaluation.rank_one.held import Held, Scorer, counts_of
 from fastcross.kernels.projection import Projection
 
 _LEAST_EIGENVALUE = 1e-7  # of the largest; eigenvalues are right only to its rounding

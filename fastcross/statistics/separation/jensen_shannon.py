@@ -10,8 +10,13 @@ import numpy as np
 from scipy.special import chdtri, ndtri
 
 from fastcross.kernels.threads import blas_for
-from fastcross.statistics.gaussian import Gaussian, Regular, check_comparable, on_shared_support
-from fastcross.statistics.quasi_random import (
+from fastcross.statistics.separation.gaussian import (
+    Gaussian,
+    Regular,
+    check_comparable,
+    on_shared_support,
+)
+from fastcross.statistics.separation.quasi_random import (
     REPLICATES,
     check_sampling,
     standard_error,

@@ -5,7 +5,7 @@ import numpy as np
 from fastcross.kernels.projection import Projection
 from fastcross.kernels.shapes import agglomerate, row_starts, shape_distances
 from fastcross.kernels.tiles import Tile
-from fastcross.statistics.feature_scores import Extent, best_first
+from fastcross.statistics.features.feature_scores import Extent, best_first
 from fastcross.validation import Array
 
 _CLEAR_GAP = 1e-10  # more than `best_first` takes for a tie

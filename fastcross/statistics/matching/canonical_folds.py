@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcross.kernels.secular import largest_of_downdate
+from fastcross.statistics.matching.scores import LEAST_NOISE, variate_weights
 from fastcross.statistics.ridge import Ridge, with_ridge
-from fastcross.statistics.scores import LEAST_NOISE, variate_weights
 from fastcross.statistics.span import Span
 from fastcross.statistics.views import kept_components, wanted_variance
 from fastcross.statistics.whitening import spectrum, whitener

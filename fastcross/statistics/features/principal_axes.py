@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
-from fastcross.statistics.feature_scores import Extent
+from fastcross.statistics.features.feature_scores import Extent
 from fastcross.statistics.sample import Sample
 from fastcross.statistics.span import Span
 from fastcross.statistics.views import kept_components

@@ -9,7 +9,7 @@ import numpy as np
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.projection import Chain, Projection
 from fastcross.statistics.bridges import Canonical, Regression
-from fastcross.statistics.grid import Grid, Map, Stretch
+from fastcross.statistics.matching.grid import Grid, Map, Stretch
 from fastcross.validation import Array, NotFiniteError, Rows, check_result
 
 SCORES = ("euclidean", "estimate", "likelihood", "cosine")

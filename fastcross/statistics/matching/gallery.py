@@ -10,8 +10,8 @@ from fastcross.kernels.backends import kernel
 from fastcross.kernels.ranks import own_ranks
 from fastcross.kernels.search import Found, top_k
 from fastcross.kernels.threads import SMALL_JOB, cut, run_tasks
+from fastcross.statistics.matching.scores import Space
 from fastcross.statistics.moments import join_labels
-from fastcross.statistics.scores import Space
 from fastcross.validation import (
     Array,
     NotFiniteError,

@@ -8,7 +8,7 @@ from scipy.integrate import quad
 from scipy.stats import norm
 
 from fastcross import Gaussian, bhattacharyya_terms, divergence, jensen_shannon
-from fastcross.statistics.divergences import MEASURES
+from fastcross.statistics.separation.divergences import MEASURES
 from tests.naive import separability as naive
 
 INTEGRALS = [

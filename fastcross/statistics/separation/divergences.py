@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcross.kernels.threads import blas_for
-from fastcross.statistics.gaussian import (
+from fastcross.statistics.separation.gaussian import (
     Gaussian,
     check_comparable,
     on_shared_support,
     singular_squared_gap,
 )
-from fastcross.statistics.gaussian_pairs import AllPairs, Pair
-from fastcross.statistics.jensen_shannon import LARGEST, SAMPLES
-from fastcross.statistics.quasi_random import check_sampling
+from fastcross.statistics.separation.gaussian_pairs import AllPairs, Pair
+from fastcross.statistics.separation.jensen_shannon import LARGEST, SAMPLES
+from fastcross.statistics.separation.quasi_random import check_sampling
 from fastcross.validation import check_choice
 
 Pairs = Pair | AllPairs

@@ -6,10 +6,10 @@ It is a heuristic, for the error of an estimate is uncorrelated with the estimat
 import numpy as np
 
 from fastcross.kernels.distances import distance_matrix
-from fastcross.statistics.divergences import MEASURES
-from fastcross.statistics.gaussian import Regular
-from fastcross.statistics.gaussian_pairs import AllPairs
-from fastcross.statistics.separability import divergence_table
+from fastcross.statistics.separation.divergences import MEASURES
+from fastcross.statistics.separation.gaussian import Regular
+from fastcross.statistics.separation.gaussian_pairs import AllPairs
+from fastcross.statistics.separation.separability import divergence_table
 from fastcross.statistics.whitening import whitener
 from fastcross.validation import Array
 

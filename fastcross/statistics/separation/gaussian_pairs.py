@@ -15,8 +15,8 @@ from scipy.linalg import blas, lapack
 from fastcross.kernels.blends import blend_all_pairs, suits_kernel
 from fastcross.kernels.quadratic import QuadraticForms
 from fastcross.progress import progress
-from fastcross.statistics.gaussian import Regular
-from fastcross.statistics.jensen_shannon import Integrator
+from fastcross.statistics.separation.gaussian import Regular
+from fastcross.statistics.separation.jensen_shannon import Integrator
 from fastcross.validation import Array
 
 _GOLDEN = (5**0.5 - 1) / 2

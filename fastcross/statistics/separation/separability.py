@@ -6,11 +6,11 @@ import numpy as np
 
 from fastcross.kernels.threads import blas_for
 from fastcross.statistics.class_models import ClassModel
-from fastcross.statistics.divergences import Measure, as_measure
-from fastcross.statistics.gaussian import Regular
-from fastcross.statistics.gaussian_pairs import AllPairs
-from fastcross.statistics.jensen_shannon import SAMPLES
 from fastcross.statistics.sample import Sample
+from fastcross.statistics.separation.divergences import Measure, as_measure
+from fastcross.statistics.separation.gaussian import Regular
+from fastcross.statistics.separation.gaussian_pairs import AllPairs
+from fastcross.statistics.separation.jensen_shannon import SAMPLES
 from fastcross.statistics.whitening import UnsolvableError
 from fastcross.validation import (
     Array,

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastcross import Gaussian, QuadraticClassifier, divergence, options, separability
-from fastcross.statistics.divergences import MEASURES
+from fastcross.statistics.separation.divergences import MEASURES
 from tests.naive import separability as naive
 
 CLOSED = [(name, None) for name in MEASURES if name not in ("renyi", "jensen-shannon")]

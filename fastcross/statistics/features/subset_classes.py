@@ -11,10 +11,15 @@ from fastcross.kernels.projection import Projection
 from fastcross.kernels.subset_errors import HeldOutRows, class_places
 from fastcross.kernels.threads import cut
 from fastcross.statistics.class_models import ClassModel, scatter_divisors
+from fastcross.statistics.features.subset_factors import (
+    Models,
+    RootScatters,
+    Scatters,
+    WholeScatters,
+)
 from fastcross.statistics.moments import Moments
 from fastcross.statistics.ridge import as_ridge, pooled_variances
 from fastcross.statistics.sample import Sample
-from fastcross.statistics.subset_factors import Models, RootScatters, Scatters, WholeScatters
 from fastcross.validation import Array, Rows, check_memory, encode_labels
 
 _MOST_LEADERS = 64

@@ -1,0 +1,45 @@
+"""What a scorer of left-out rows is, and what it returns."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcross.estimators.cross import CrossClassifier
+from fastcross.evaluation.rank_one.classes import Counts
+from fastcross.statistics.discriminants import probabilities
+from fastcross.validation import Array
+
+
+class Held(NamedTuple):
+    """Held-out results. The first axis is for variants of the model that share the work."""
+
+    probabilities: Array | None  # (variants, folds, classes)
+    best: Array  # (variants, folds)
+    certain: Array  # (folds,)
+
+    @classmethod
+    def of(cls, scores: Array, certain: Array) -> "Held":
+        stack = scores if scores.ndim == 3 else scores[None]
+        shares = probabilities(stack)
+        return cls(shares, shares.argmax(axis=2), certain & np.isfinite(shares[..., 0]).all(axis=0))
+
+
+class Scorer(NamedTuple):
+    score: Callable[[slice], Held]
+    items: int  # about how many numbers a fold needs at once
+    threads: int | None = None
+
+
+def counts_of(classifier: Any) -> Counts:
+    return Counts(classifier._model, getattr(classifier, "priors", False) is None)
+
+
+def bridge_items(fitted: CrossClassifier) -> int:
+    solution = fitted._channel or fitted.bridge_._solution
+    views = solution.measured, solution.reference
+    if fitted.bridge_._pca() == (None, None):
+        return 3 * max(len(view.scatter) for view in views) * len(solution.correlations)
+    return (
+        4 * max(len(view.scatter) for view in views) * max(view.whitener.shape[1] for view in views)
+    )

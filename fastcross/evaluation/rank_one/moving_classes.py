@@ -1,0 +1,129 @@
+"""Scorers for classes that move with each fold's bridge."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastcross.estimators.cross import CrossClassifier
+from fastcross.evaluation.problem import Problem
+from fastcross.evaluation.rank_one import LEAST_KEPT, NoShortcutError
+from fastcross.evaluation.rank_one.bridges import Base, along, canonical_folds
+from fastcross.evaluation.rank_one.classes import GainChange, GaussianFolds, SphericalFolds
+from fastcross.evaluation.rank_one.held import Held, Scorer, bridge_items, counts_of
+from fastcross.evaluation.rank_one.projected import ProjectedFolds
+from fastcross.kernels.projection import Chain
+from fastcross.statistics.moments import Moments
+from fastcross.statistics.sample import Sample
+
+
+def base_moments(sample: Sample, base: Base, pooled: bool) -> Moments:
+    chain = Chain(base.view.encoder(base.weights))
+    return sample.mapped(chain, "pooled" if pooled else "full").as_moments()
+
+
+def through_channel(problem: Problem, fitted: CrossClassifier) -> Scorer:
+    """The regression of y on x loses a pair, so every class's covariance changes by rank 2 or 3."""
+    channel, n = fitted._channel, problem.count
+    assert channel
+    measured, reference = (
+        Base(channel.measured, problem.measured),
+        Base(channel.reference, problem.reference),
+    )
+    if n < 3:
+        raise NoShortcutError
+    gain = measured.weights.T @ channel.cross @ reference.weights
+    noise = (np.eye(len(gain)) - gain @ gain.T) / (n - 2)
+    means, covariances = fitted.classifier_._model.along(
+        channel.reference.encoder(reference.weights)
+    )
+    folds = GaussianFolds(
+        counts_of(fitted.classifier_), means, covariances, gain, noise, gain_changes=True
+    )
+
+    def score(rows: slice) -> Held:
+        y, x = measured[rows], reference[rows]
+        free, explained = reference.free_share(x), x @ gain.T
+        error = (y - explained) / free[:, None]
+        points = measured.c * y - (explained - error * np.vecdot(x, x)[:, None]) / (n - 1)
+        certain = np.minimum(free, measured.free_share(y)) > LEAST_KEPT
+        points[~certain] = error[~certain] = 0
+        scores, kept = folds.scores(
+            points, x, problem.codes[rows], GainChange(error, x, free / (n - 2))
+        )
+        return Held.of(scores, certain & kept)
+
+    return Scorer(score, max(gain.shape) + 4 * len(means))
+
+
+def refitted(problem: Problem, fitted: CrossClassifier) -> Scorer:
+    """The classes of the estimates are those of y under a gain that loses a pair."""
+    solution, model, counts = (
+        fitted.bridge_._solution,
+        fitted.classifier_._model,
+        counts_of(fitted.classifier_),
+    )
+    base, view = Base(solution.measured, problem.measured), solution.reference
+    if fitted._classes is None or (view.span and (np.ndim(model.ridge) or not counts.pooled)):
+        raise NoShortcutError
+    classes = base_moments(fitted._classes, base, counts.pooled)
+    ridge = np.broadcast_to(model.ridge, len(view.scatter))
+    varying = (view.scatter.diagonal() > 0) | (ridge > 0)
+    gain = solution.factors[1][varying]
+    folds: GaussianFolds | SphericalFolds
+    if model.spherical:
+        folds = SphericalFolds(counts, classes.means, gain, classes.scatter[0])
+    else:
+        covariances = classes.scatter / counts.divisors[:, None, None]
+        folds = GaussianFolds(
+            counts, classes.means, covariances, gain, 0.0, np.diag(ridge[varying]), True
+        )
+    squares = view.scatter.diagonal()[varying]
+
+    def score(rows: slice) -> Held:
+        y = base[rows]
+        x = (view.span.coordinates[rows] if view.span else problem.reference[rows] - view.origin)[
+            :, varying
+        ]
+        free, explained = base.free_share(y), y @ gain.T
+        certain = (free > LEAST_KEPT) & (base.c * x**2 <= (1 - LEAST_KEPT) * squares).all(axis=1)
+        error = np.where(certain[:, None], (x - explained) / free[:, None], 0)
+        points = explained - error * np.vecdot(y, y)[:, None]
+        scores, kept = folds.scores(points, y, problem.codes[rows], GainChange(error, y, 0.0))
+        scores -= model.empty_scores(len(gain), counts.fold_divisors(problem.codes[rows]))
+        return Held.of(scores, certain & kept)
+
+    return Scorer(score, max(gain.shape) + 4 * len(classes.means))
+
+
+def in_fold_space(problem: Problem, fitted: CrossClassifier, sizes: Sequence[int] | None) -> Scorer:
+    """The classes are judged in each fold's own canonical variates."""
+    plan, model, counts = fitted._plan(), fitted.classifier_._model, counts_of(fitted.classifier_)
+    solution, n = fitted._channel or fitted.bridge_._solution, problem.count
+    components = len(solution.correlations)
+    bridges = canonical_folds(
+        solution, problem.measured, problem.reference, components, fitted.bridge_._pca()
+    )
+    base = bridges.measured if plan.rule == "refit" else bridges.reference
+    if plan.canonical and fitted._classes:
+        classes = base_moments(fitted._classes, base, counts.pooled)
+        folds = ProjectedFolds(counts, classes.means, classes.scatter, model.ridge)
+    else:
+        means, covariances = model.along(base.view.encoder(base.weights))
+        folds = ProjectedFolds(counts, means, covariances * counts.divisors[:, None, None], 0.0)
+
+    def score(rows: slice) -> Held:
+        fold, noise = bridges(rows), np.zeros((1, 1))
+        weights, sources = (
+            (fold.estimate_weights(), fold.y) if plan.rule == "refit" else (fold.weights, fold.x)
+        )
+        points = fold.estimate
+        if plan.rule == "channel":  # v / ρ is u plus noise of variance (1 - ρ²) / ρ²
+            points, noise = points / fold.squared_correlations, 1 / fold.squared_correlations - 1
+        points = points - along(sources, weights) / (n - 1)
+        scores, certain = folds.scores(
+            weights, points, sources, problem.codes[rows], sizes or [components], noise
+        )
+        return Held.of(scores, certain & fold.certain)
+
+    per_class = components * (1 if model.spherical else components)
+    return Scorer(score, bridge_items(fitted) + len(counts.counts) * per_class)

@@ -1,0 +1,1 @@
+"""Scores, shapes, axes and subsets of features."""

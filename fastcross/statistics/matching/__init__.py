@@ -1,0 +1,1 @@
+"""Scores, galleries and folds for identifying one view in the other."""

@@ -1,0 +1,1 @@
+"""How far apart Gaussian classes are, and what that says of the error."""
