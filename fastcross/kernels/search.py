@@ -72,7 +72,7 @@ def _search_slab(queries: Rows, gallery: Rows, k: int, prepare: Transform) -> Fo
     if m > 8 * n and m > 64 * k * (1 + n // 16) and n < 512 * thread_count():
         # Each shard starts its lists afresh, so shards are few unless they have to be converted.
         in_place = prepare is native and is_native(gallery)
-        work = (n + 32) * (width + 8) * _SPEED
+        work = (n + 16) * (width + 8) * _SPEED
         shards = row_blocks(m, work, ample=2**20 if in_place else 1024 * k)
         if len(shards) > 1:
             block = prepare(queries)

@@ -35,7 +35,9 @@ def test_blocks_cover_the_rows_once(rng):
 
 def test_the_last_holder_to_leave_gives_blas_its_threads_back():
     def counts():
-        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+        """Of the libraries that fastcross calls; a peer may have loaded a BLAS of its own."""
+        pools = (pool for pool in threadpool_info() if "faiss" not in pool["filepath"])
+        return {pool["num_threads"] for pool in pools if pool["user_api"] == "blas"}
 
     with threadpool_limits(2, "blas"):
         before, first, second = counts(), serial_blas(), serial_blas()
