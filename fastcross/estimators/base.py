@@ -25,7 +25,7 @@ from fastcross.validation import (
     labels_beside,
 )
 
-_SLAB_ITEMS = 2**22
+_SLAB_ITEMS = 2**21
 
 
 class Estimator(BaseEstimator):

@@ -68,17 +68,18 @@ def run_tasks(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Res
         if helpers not in _process.pools:
             _process.pools[helpers] = ThreadPoolExecutor(helpers, "fastcross")
     pool = _process.pools[helpers]
-    futures = []
+    futures, shared = [], [work]
     try:
         with suppress(RuntimeError):  # no thread can start, as at exit: the caller does it all
             for _ in range(min(helpers, len(items) - 1)):
-                futures.append(pool.submit(copy_context().run, work))
+                futures.append(pool.submit(copy_context().run, lambda: shared[0]()))
         work()
     finally:
         list(waiting)
         for future in futures:
             if not future.cancel():
                 future.result()
+        shared.clear()  # the pool lets go of a job later, and must not keep its arrays alive
     if errors:
         raise errors[min(errors)]
     return results
