@@ -165,6 +165,18 @@ KERNEL int64_t shortlist_search(const void *queries, int64_t query_size, int64_t
     return 1;
 }
 
+/* Write the bounds of a tile's first `used` rows; after the first run of features, add to them. */
+INLINE void add_bounds(float_tile tile, int used, const float *norms, float share, int64_t later,
+                       float *bounds, int64_t chunk)
+{
+    EACH_ROW(r) if (r < used) EACH_PART(p) {
+        float *to = bounds + r * chunk + p * FLOAT_LANES;
+        floats bound = fmadd_floats(load_floats(norms + p * FLOAT_LANES), splat_floats(share), tile.at[r][p]);
+        if (later) bound += load_floats(to);
+        store_floats(to, bound);
+    }
+}
+
 /* bounds[i * chunk + j] = half a lower bound of the scaled squared distance from query first + i to
  * gallery row start + j, summed over runs of DEPTH features. Here gallery rows fill the lanes, so
  * that few queries waste little of a tile. Returns 0 if a row does not fit float32. */
@@ -191,14 +203,11 @@ static int bound_chunk(const void *queries, int64_t query_size, int64_t first, i
             fits &= narrow_panel(gallery, gallery_size, (start + j) * width + t, width, packed - j, depth,
                                  origin + t, scale, exact, panel, norms);
             for (int64_t i = 0; i < count; i += TILE_ROWS) {
-                float_tile tile = score_tile(panel, rows, halves, i, depth);
-                EACH_ROW(r) EACH_PART(p) {
-                    float *to = bounds + (i + r) * chunk + j + p * FLOAT_LANES;
-                    floats bound = fmadd_floats(load_floats(norms + p * FLOAT_LANES), splat_floats(share),
-                                                tile.at[r][p]);
-                    if (t) bound += load_floats(to);
-                    store_floats(to, bound);
-                }
+                float *to = bounds + i * chunk + j;
+                if (count - i > TILE_ROWS / 2)
+                    add_bounds(score_tile(panel, rows, halves, i, depth), TILE_ROWS, norms, share, t, to, chunk);
+                else /* the compiler drops the products of the rows that go unused */
+                    add_bounds(score_tile(panel, rows, halves, i, depth), TILE_ROWS / 2, norms, share, t, to, chunk);
             }
         }
     }

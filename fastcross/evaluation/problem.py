@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 
 from fastcross.estimators.base import Classifier, class_labels, thawed
 from fastcross.estimators.cross import CrossClassifier
@@ -29,6 +29,9 @@ def has_shortcut(estimator: Any) -> bool:
 
 
 def fit_arguments(estimator: Any, reference: Any, labelled: Any) -> dict[str, Any]:
+    """The keywords for a classifier's ``fit``."""
+    if hasattr(estimator, "__sklearn_tags__") and not is_classifier(estimator):
+        raise ValueError(f"estimator must be a classifier, not {estimator!r}")
     given = {"reference": reference, "labelled": labelled}
     arguments = {name: value for name, value in given.items() if value is not None}
     if (

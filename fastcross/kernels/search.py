@@ -101,7 +101,7 @@ def _search_rows(queries: Rows, gallery: Array, k: int, prepare: Transform) -> F
 
     work = ((m + 30 * k) * (width + 8) * (8 if direct else 1) + 2000 * k) * _SPEED
     most = most_rows(queries) if prepare is native else CONVERTED_SLAB_ITEMS // 4 // width + 1
-    unit = FLOAT_STRIP if slots else ROW_PADDING if n > FLOAT_STRIP else 1
+    unit = FLOAT_STRIP if slots else ROW_PADDING // 2 if n > FLOAT_STRIP else 1
     blocks = row_blocks(
         n, work, unit=unit, most=most and max(most, 256), ample=1 if direct else 256
     )

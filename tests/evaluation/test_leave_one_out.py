@@ -296,6 +296,8 @@ def test_bad_input():
     measured, y, reference = two_views(24, 4, 3)
     with pytest.raises(ValueError, match="wrap it in a CrossClassifier"):
         fc.leave_one_out(fc.LinearClassifier(), measured, y, reference=reference)
+    with pytest.raises(ValueError, match="must be a classifier"):
+        fc.leave_one_out(fc.LMMSE(), measured, y)
     with pytest.raises(ValueError, match="X has 24, y has 23"):
         fc.leave_one_out(fc.LinearClassifier(), measured, y[1:])
     with pytest.raises(ValueError, match=r"fold that tests row 0.*class 0 is singular"):

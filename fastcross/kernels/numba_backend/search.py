@@ -31,7 +31,7 @@ from fastcross.kernels.numba_backend.sieve import (
     round_gallery,
     round_queries,
 )
-from fastcross.kernels.numba_backend.tile import squared_distance
+from fastcross.kernels.numba_backend.tile import Tile, squared_distance
 from fastcross.kernels.numba_backend.vector import (
     DOUBLE_STRIP,
     FLOAT_STRIP,
@@ -234,6 +234,17 @@ def shortlist_search(
     return 1
 
 
+@inline
+def add_bounds(
+    tile: Tile, used: int, norms: Floats, share: float, later: int, bounds: Floats, chunk: int
+) -> None:
+    """Write the bounds of a tile's first ``used`` rows; after the first run of features, add to them."""
+    for r in range(TILE_ROWS):
+        if r < used:
+            to, bound = bounds + r * chunk, fmadd(load(norms), share, tile[r])
+            store(to, bound + load(to) if later else bound)
+
+
 @shared
 def bound_chunk(
     queries: Rows, query_size: int, first: int, count: int, gallery: Rows, gallery_size: int,
@@ -267,10 +278,13 @@ def bound_chunk(
                 origin + t, scale, exact, panel, norms,
             )  # fmt: skip
             for i in range(0, count, TILE_ROWS):
-                tile = score_tile(panel, rows, halves, i, depth)
-                for r in range(TILE_ROWS):
-                    to, bound = bounds + (i + r) * chunk + j, fmadd(load(norms), share, tile[r])
-                    store(to, bound + load(to) if t else bound)
+                to = bounds + i * chunk + j
+                if count - i > TILE_ROWS // 2:
+                    tile = score_tile(panel, rows, halves, i, depth)
+                    add_bounds(tile, TILE_ROWS, norms, share, t, to, chunk)
+                else:  # the compiler drops the products of the rows that go unused
+                    tile = score_tile(panel, rows, halves, i, depth)
+                    add_bounds(tile, TILE_ROWS // 2, norms, share, t, to, chunk)
     return fits
 
 
