@@ -225,6 +225,14 @@ def test_redundant_columns_and_offsets_change_no_fold(backend):
             assert_close(held(model, more), expected)
 
 
+@pytest.mark.parametrize("shape", [(9, 8, 8), (9, 7, 8), (9, 12, 7), (9, 8, 9)], ids=str)
+def test_folds_on_the_edge_of_wide(shape):
+    measured, y, reference = two_views(*shape, classes=2)
+    measured[1] = measured[0]
+    for model in models("auto"):
+        assert_literal(model, measured, y, reference, rows=range(4), tolerance=1e-6)
+
+
 def test_sparse_pixels_of_real_digits():
     X, y = (part[:200] for part in load_digits(return_X_y=True))
     for model in (

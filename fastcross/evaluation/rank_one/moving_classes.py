@@ -65,6 +65,9 @@ def refitted(problem: Problem, fitted: CrossClassifier) -> Scorer:
     base, view = Base(solution.measured, problem.measured), solution.reference
     if fitted._classes is None or (view.span and (np.ndim(model.ridge) or not counts.pooled)):
         raise NoShortcutError
+    wide_folds = problem.count - 1 <= problem.measured.shape[1]
+    if wide_folds and model.ridge_rows and not counts.pooled and len(view.scatter) >= solution.rank:
+        raise NoShortcutError  # the directions that no estimate takes differ from fold to fold
     classes = base_moments(fitted._classes, base, counts.pooled)
     ridge = np.broadcast_to(model.ridge, len(view.scatter))
     varying = (view.scatter.diagonal() > 0) | (ridge > 0)
