@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import eigvalsh
 
 from fastcross.statistics.moments import Moments
-from fastcross.statistics.whitening import NOISE, spectrum, unit_scales
+from fastcross.statistics.whitening import spectrum, unit_scales
 from fastcross.validation import Array
 
 Ridge = float | Array
@@ -23,8 +23,9 @@ _MULTIPLES = np.logspace(-12, 0, 97)[:, None]
 _FREEDOM_WEIGHT = 1.4
 _MOST_SHRINKAGE = 0.99
 _LEAST_SHRINKAGE = 1e-6
-_REACH = 10
-_MIXED = 1e-2
+_REACH = 10  # how far above the typical class and direction a ridge's target may be
+_LEAST_BULK = 1e-10  # of the largest eigenvalue; smaller ones may be the rounding of collinear data
+_MIXED = 1e-2  # a median variance below this share of the largest suggests mixed units
 
 
 def as_ridge(ridge: Any, width: int, name: str = "ridge") -> Requested:
@@ -136,7 +137,7 @@ def bulk_share(moments: Moments, ridge: Ridge) -> float:
     variances = np.sort(sizes[sizes > 0] / moments.freedom[sizes > 0])
     typical = variances[(len(variances) - 1) // 2] * moments.freedom.sum() / sizes.sum()
     values = eigvalsh(moments.scatter.sum(axis=0) * scales * scales[:, None], check_finite=False)
-    values = values[values > NOISE * values[-1]]
+    values = values[values > _LEAST_BULK * values[-1]]
     return min(1.0, _REACH * min(typical, values[(len(values) - 1) // 2] / values.mean()))
 
 
