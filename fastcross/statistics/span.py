@@ -7,10 +7,11 @@ from fastcross.statistics.whitening import (
     UnsolvableError,
     graded_axes,
     is_graded,
+    is_steep,
     spectrum,
     unit_scales,
 )
-from fastcross.validation import Array, NotFiniteError, Rows
+from fastcross.validation import Array, Rows, check_result
 
 _MOST_BLOCKS, _LEAST_BLOCK_ITEMS = 8, 2**17  # of features, for the threads
 
@@ -42,14 +43,13 @@ class Span:
 
         with serial_blas():
             gram = np.sum(run_tasks(products, self._blocks), axis=0)
-        if not np.isfinite(gram.diagonal()).all():
-            raise NotFiniteError
+        check_result(gram.diagonal())
         self.squares, vectors = spectrum(gram)
         if not len(self.squares):
             raise UnsolvableError(f"no feature varies among the {len(rows)} sample(s)")
         self.coordinates: Array = vectors * np.sqrt(self.squares)
         self._coefficients = vectors / np.sqrt(self.squares)  # of the axes, on the rows of _centred
-        if len(self.squares) < n - 1 or self.squares[-1] < 1e-7 * self.squares[0]:
+        if is_steep(self.squares, n - 1):
             self._regrade()
 
     def _regrade(self) -> None:

@@ -45,9 +45,13 @@ def spectrum(matrix: Array) -> tuple[Array, Array]:
     return values[kept], vectors[:, kept]
 
 
+def is_steep(values: Array, rank: int) -> bool:
+    return len(values) < rank or values[-1] < _STEEP * values[0]
+
+
 def is_graded(values: Array, rank: int, squares: Array) -> bool:
     """Whether features of very different scales may have cost a spectrum its small eigenvalues."""
-    steep = len(values) < rank or values[-1] < _STEEP * values[0]
+    steep = is_steep(values, rank)
     return bool(steep and len(values) and squares.max() > _UNEVEN * np.median(squares[squares > 0]))
 
 
