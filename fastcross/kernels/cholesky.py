@@ -1,9 +1,10 @@
-"""The terms of many small Gaussian densities, each with a covariance of its own."""
+"""Cholesky factors of stacks of covariances."""
 
 import numpy as np
 
 from fastcross.kernels.backends import kernel
-from fastcross.kernels.layout import DOUBLE_STRIP, aligned
+from fastcross.kernels.layout import DOUBLE_STRIP, aligned, round_up
+from fastcross.kernels.threads import row_blocks, run_tasks
 from fastcross.validation import Array
 
 
@@ -22,3 +23,29 @@ def factor_and_solve(covariances: Array, vectors: Array) -> tuple[Array, Array]:
         aligned((width + 1) * (width + 4) // 2 * DOUBLE_STRIP), pivots, solved,
     )  # fmt: skip
     return pivots, solved
+
+
+def inverse_factors(covariances: Array) -> tuple[Array, Array]:
+    """For a stack of covariances L Lᵀ: each L⁻¹, and each one's largest variance inflation.
+
+    That is a feature's variance over what the others leave of it. It is NaN or infinite for a
+    covariance that is not positive definite.
+    """
+    count, width, _ = covariances.shape
+    covariances = np.ascontiguousarray(covariances)
+    factors, inflations = np.empty((count, width, width)), np.empty((count, width))
+    stride = 2 * round_up(width, DOUBLE_STRIP) + DOUBLE_STRIP // 2  # no shared cache sets
+
+    def fill(some: slice) -> None:
+        kernel("cholesky.invert_factors")(
+            covariances[some], some.stop - some.start, width, aligned(width * stride), stride,
+            factors[some], inflations[some],
+        )  # fmt: skip
+
+    run_tasks(fill, row_blocks(count, (width + 16) ** 3))
+    return factors, inflations.max(axis=1, initial=1)
+
+
+def log_determinants(factors: Array) -> Array:
+    """ln|P| of the covariances that have these `inverse_factors`."""
+    return -2 * np.log(factors.diagonal(0, -2, -1)).sum(axis=-1)

@@ -20,7 +20,7 @@ class Side(NamedTuple):
 
     matrices: Array  # (models, features, features)
     gaps: Array  # (pairs, features): between the means; for dropping, times the inverse
-    distances: Array  # (pairs, features): Bhattacharyya's, after the step on each feature
+    distances: Array  # (pairs,): Bhattacharyya's, on all the features or on none
 
 
 class SubsetTree:
@@ -37,15 +37,16 @@ class SubsetTree:
         fixed: Sequence[int],
     ) -> None:  # fmt: skip
         models, features, _ = keeping.matrices.shape
-        self._saturate, self._stride = saturate, round_up(features, DOUBLE_STRIP)
-        inverses, dropped_levels = self._stack(dropping, features - wanted + 1)
-        covariances, kept_levels = self._stack(keeping, wanted)
+        self._pairs, self._saturate = np.ascontiguousarray(pairs, np.int64), saturate
+        self._stride = round_up(features, DOUBLE_STRIP)
+        inverses, dropped_levels = self._stack(dropping, -1, features - wanted + 1)
+        covariances, kept_levels = self._stack(keeping, 1, wanted)
         nodes = np.zeros((features - wanted + 1, features + 2), np.int64)
         nodes[0] = len(fixed), wanted, *fixed, *(j for j in range(features) if j not in fixed)
         self._counters, self._best = np.zeros(3, np.int64), np.array([-np.inf])
         self._arguments = (
             inverses, covariances, dropped_levels, kept_levels,
-            np.ascontiguousarray(pairs, np.int64), models - len(pairs), len(pairs), features,
+            self._pairs, models - len(pairs), len(pairs), features,
             self._stride, saturate, wanted, nodes, np.zeros(wanted, np.int64), self._counters,
         )  # fmt: skip
         self.chosen, self.finished = nodes[0, 2 : 2 + wanted].copy(), False
@@ -53,21 +54,19 @@ class SubsetTree:
     def _criterion(self, distances: Array) -> Array:
         return (-np.exp(-np.minimum(distances, 700)) if self._saturate else distances).sum(axis=0)
 
-    def _stack(self, side: Side, depth: int) -> tuple[Array, Array]:
+    def _stack(self, side: Side, sign: int, depth: int) -> tuple[Array, Array]:
         """The padded matrices, and the levels with the first one filled in."""
         models, features, _ = side.matrices.shape
         matrices = aligned_zeros(models, features, self._stride)
         matrices[..., :features] = side.matrices
+        pivots = side.matrices.diagonal(0, 1, 2)
+        blends, own = pivots[models - len(self._pairs) :], pivots[self._pairs]
+        gains = sign * side.gaps**2 / blends / 8 + np.log(blends**2 / own.prod(axis=1)) / 4
+        distances = side.distances[:, None] + gains
         levels = aligned_zeros(depth, 1 + 2 * models + 2 * len(side.gaps), self._stride)
         levels[0, 1 : 1 + models] = 1
-        levels[0, :, :features] = np.vstack(
-            [
-                self._criterion(side.distances),
-                side.matrices.diagonal(0, 1, 2),
-                np.zeros((models, features)),
-                side.gaps,
-                side.distances,
-            ]
+        levels[0, :, :features] = np.concatenate(
+            [self._criterion(distances)[None], pivots, np.zeros_like(pivots), side.gaps, distances]
         )
         return matrices, levels
 

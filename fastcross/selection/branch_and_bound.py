@@ -7,15 +7,18 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from fastcross.estimators.base import class_labels
+from fastcross.kernels.cholesky import inverse_factors, log_determinants
 from fastcross.kernels.subset_bounds import Side, SubsetTree
 from fastcross.kernels.threads import LONGEST_TASK, serial_blas
 from fastcross.progress import progress
 from fastcross.selection.base import Selector
-from fastcross.selection.criteria import DISTANCES, Separation, Subset, quadratic_classifier
+from fastcross.selection.criteria import Subset
+from fastcross.selection.distance_criteria import DISTANCES, Separation
 from fastcross.selection.feature_sets import Features, check_room
 from fastcross.selection.stepwise import StepwiseSearch
 from fastcross.statistics.features.subset_classes import Candidates, Shrinkage
-from fastcross.statistics.features.subset_factors import Models, SubsetFactor, independent
+from fastcross.statistics.features.subset_factors import independent
+from fastcross.statistics.ridge import with_ridge
 from fastcross.validation import Inputs, check_choice, check_count, check_memory
 
 MOST_FEATURES = 256
@@ -87,7 +90,7 @@ class BranchAndBoundSelector(Selector):
                 criterion = Separation(data, shrinkage, saturate)
                 subset, self.optimal_, self.n_nodes_ = _search(criterion, wanted, fixed, budget)
                 self.score_ = criterion.of(subset)[0]
-            self.classifier_ = quadratic_classifier(data, shrinkage, subset)
+            self.classifier_ = criterion.classifier(subset)
             self._keep(subset)
             if not self.optimal_:
                 warnings.warn(
@@ -126,27 +129,19 @@ def _search(
 
 def _sides(criterion: Separation) -> tuple[Side, Side]:
     """The models on all the features, and on none."""
-    data, everything = criterion.data, np.arange(criterion.data.width)
-    matrices = criterion.models.blocks(everything[None])[:, 0]
+    data, pairs = criterion.data, slice(len(criterion.data.classes), None)
+    matrices = criterion.models.blocks(np.arange(data.width)[None])[:, 0]
     # A feature that depends on others gets the same slight noise in every class.
     noise = np.where(data.varies, _SPARE_NOISE * data.total.squares[0] / data.count, 1.0)
     noise[independent(matrices[-1], _SPARE_NOISE / 10)] = 0
-    matrices[-1] /= data.count
-    matrices += np.diag(noise)
-    models = Models.given(matrices, data.classes)
-    whole, empty = SubsetFactor(models, everything.tolist()), SubsetFactor(models, ())
-    scales, pairs = 1 / np.sqrt(whole.covariances[-1].diagonal()), slice(len(data.classes), None)
-    factors, gaps = whole.factors[:-1] / scales, criterion.gaps * scales
-    inverses = factors.mT @ factors
+    scales = 1 / np.sqrt(matrices[-1].diagonal() / data.count + noise)
+    covariances, gaps = with_ridge(matrices[:-1], noise), criterion.gaps * scales
+    covariances *= scales * scales[:, None]
+    factors, inflations = inverse_factors(covariances)
+    criterion.models.check_regular(inflations, data.width)
+    white_gaps = factors[pairs] @ gaps[..., None]
+    distances = criterion.bhattacharyya((white_gaps**2).sum(axis=(1, 2)), log_determinants(factors))
     return (
-        Side(
-            inverses,
-            np.einsum("pij,pj->pi", inverses[pairs], gaps),
-            criterion.distances(whole, whole.removing(everything[:, None])),
-        ),
-        Side(
-            whole.covariances[:-1] * scales * scales[:, None],
-            gaps,
-            criterion.distances(empty, empty.adding(everything[:, None])),
-        ),
+        Side(factors.mT @ factors, (factors[pairs].mT @ white_gaps)[..., 0], distances),
+        Side(covariances, gaps, np.zeros(len(gaps))),
     )

@@ -10,16 +10,9 @@ from fastcross.estimators.base import class_labels
 from fastcross.estimators.gaussian import QuadraticClassifier
 from fastcross.kernels.threads import serial_blas
 from fastcross.selection.base import Selector
-from fastcross.selection.criteria import (
-    DISTANCES,
-    Criterion,
-    CrossError,
-    HeldOutError,
-    QuadraticError,
-    Separation,
-    Subset,
-    quadratic_classifier,
-)
+from fastcross.selection.criteria import Criterion, Subset
+from fastcross.selection.distance_criteria import DISTANCES, Separation
+from fastcross.selection.error_criteria import CrossError, QuadraticError
 from fastcross.selection.feature_sets import Features, check_room
 from fastcross.selection.stepwise import StepwiseSearch, Visit
 from fastcross.statistics.features.subset_classes import Candidates, Shrinkage
@@ -138,18 +131,17 @@ class SequentialSelector(Selector):
             self.criterion_ = self._criterion_name(reference)
             reference = None if reference is None else as_rows(reference, "reference")
             check_same_length(X=rows, reference=reference)
-            forward = (
-                check_choice(self.direction, "direction", ("forward", "backward")) == "forward"
-            )
+            direction = check_choice(self.direction, "direction", ("forward", "backward"))
+            forward = direction == "forward"
             if not isinstance(self.floating, bool | np.bool_):
                 raise ValueError(f"floating must be True or False, not {self.floating!r}")
             free, fixed = self._groups()
             wanted = self._size(len(free), len(fixed), forward)
             with Inputs(X=rows, reference=reference), serial_blas():
-                criterion, classifier = self._criterion(Candidates(rows, labels), reference)
+                criterion = self._criterion(Candidates(rows, labels), reference)
                 search = StepwiseSearch(criterion, free, fixed)
                 found = self._step(search.run(wanted, forward, self.floating, self.tol))
-            self.score_, self.classifier_ = found.score, classifier(found.subset)
+            self.score_, self.classifier_ = found.score, criterion.classifier(found.subset)
             self.history_ = [self._step(visit) for visit in search.history]
             self.subsets_ = {size: self._step(v) for size, v in sorted(search.records.items())}
             self._keep(found.subset)
@@ -166,10 +158,8 @@ class SequentialSelector(Selector):
     def _groups(self) -> tuple[list[Subset], list[Subset]]:
         """The groups that the search may move, and those that it may not."""
         features = Features(self)
-        groups, fixed = (
-            features.groups(self.feature_groups),
-            set(features.subset(self.fixed, "fixed")),
-        )
+        groups = features.groups(self.feature_groups)
+        fixed = set(features.subset(self.fixed, "fixed"))
         free = [group for group in groups if fixed.isdisjoint(group)]
         return free, [group for group in groups if not fixed.isdisjoint(group)]
 
@@ -194,19 +184,14 @@ class SequentialSelector(Selector):
         check_room(wanted, fixed)
         return wanted
 
-    def _criterion(self, data: Candidates, reference: Rows | None) -> tuple[Criterion, Any]:
-        """The criterion, and what gives the classifier of a subset."""
-        error: HeldOutError
+    def _criterion(self, data: Candidates, reference: Rows | None) -> Criterion:
         if self.criterion_ == "cross":
             classifier = QuadraticClassifier(self.ridge, self.priors, ridge_rows=self.ridge_rows)
-            error = CrossError(data, reference, classifier, self.channel_ridge)
-            return error, error.classifier
+            return CrossError(data, reference, classifier, self.channel_ridge)
         shrinkage = Shrinkage.settle(data, self.ridge, self.ridge_rows, self.priors)
         if self.criterion_ == "loo":
-            error = QuadraticError(data, shrinkage)
-            return error, error.classifier
-        distance = Separation(data, shrinkage, self.criterion_ == "jeffries-matusita")
-        return distance, lambda subset: quadratic_classifier(data, shrinkage, subset)
+            return QuadraticError(data, shrinkage)
+        return Separation(data, shrinkage, saturate=self.criterion_ == "jeffries-matusita")
 
     def _step(self, visit: Visit) -> Step:
         likelihood = None if self.criterion_ in DISTANCES else visit.tiebreak

@@ -99,10 +99,8 @@ class StepwiseSearch:
         values, tiebreaks, idle = Merits.unusable(len(self.groups))
         for places, features in self._batches:
             if (tried := available[places]).any():
-                at, merits = (
-                    places[tried],
-                    self.criterion.stepping(current.subset, features[tried], adding),
-                )
+                merits = self.criterion.stepping(current.subset, features[tried], adding)
+                at = places[tried]
                 values[at], tiebreaks[at], idle[at] = merits
         best = np.flatnonzero(values > -np.inf)
         if not len(best):

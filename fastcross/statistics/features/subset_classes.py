@@ -77,16 +77,19 @@ class Candidates:
     @cached_property
     def leaders(self) -> Array:
         """The features on which "auto" is settled: all of a few, else the best by Fisher's ratio."""
+        most = min(_MOST_LEADERS, self.count - 1)
+        if self.width <= most:
+            return np.arange(self.width)
         ratios = self.total.squares[0] / np.where(self.varies, self.within, 1)
-        return np.sort(np.argsort(-ratios, kind="stable")[: min(_MOST_LEADERS, self.count - 1)])
+        return np.sort(np.argsort(-ratios, kind="stable")[:most])
 
-    def leading_sample(self) -> Sample:
-        known, leaders = self.moments, self.leaders
+    def sample(self, features: Array) -> Sample:
+        known = self.moments
         if known.form != "full":
-            return Sample.of([self.columns(leaders)], self.labels)
-        scatter = known.scatter[:, leaders[:, None], leaders]
-        moments = Moments(known.counts, known.means[:, leaders], scatter, self.classes)
-        return Sample((len(leaders),), "full", moments)
+            return Sample.of([self.columns(features)], self.labels)
+        scatter = known.scatter[:, features[:, None], features]
+        moments = Moments(known.counts, known.means[:, features], scatter, self.classes)
+        return Sample((len(features),), "full", moments)
 
     def spread(self, ridge: Array | float, variances: Array) -> Array:
         """The leaders' ridge, which is a multiple of their variances, for every feature."""
@@ -113,10 +116,11 @@ class Shrinkage:
     @classmethod
     def settle(cls, data: Candidates, ridge: Any, ridge_rows: Any, priors: Any) -> "Shrinkage":
         ridge = as_ridge(ridge, data.width)
-        sample = data.leading_sample()
-        model = ClassModel.fit(sample, ridge if isinstance(ridge, str) else 0, ridge_rows, priors)
         if isinstance(ridge, str):
+            model = ClassModel.fit(data.sample(data.leaders), ridge, ridge_rows, priors)
             ridge = data.spread(model.ridge, data.within)
+        else:  # any feature will do to read the other two
+            model = ClassModel.fit(data.sample(np.arange(1)), 0, ridge_rows, priors)
         given = None if priors is None else model.priors
         return cls(np.full(data.width, ridge), model.ridge_rows, given)
 

@@ -12,10 +12,10 @@ from typing import Protocol
 import numpy as np
 from scipy.linalg import lapack
 
+from fastcross.kernels.cholesky import inverse_factors, log_determinants
 from fastcross.statistics.whitening import (
     SINGULAR_INFLATION,
     UnsolvableError,
-    inverse_factor,
     unit_scales,
 )
 from fastcross.validation import Array
@@ -77,25 +77,24 @@ class Models:
     """
 
     scatters: Scatters
-    mix: Array | None  # (models, scatters); None if the scatters are the models
+    mix: Array  # (models, scatters)
     ridge_mix: Array  # (models,)
     ridge: Array  # (features,)
     labels: Array
 
-    @classmethod
-    def given(cls, matrices: Array, labels: Array) -> "Models":
-        count, width, _ = matrices.shape
-        return cls(WholeScatters(matrices), None, np.zeros(count), np.zeros(width), labels)
-
     def mixed(self, parts: Array) -> Array:
-        if self.mix is None:
-            return parts
         return (self.mix @ parts.reshape(len(parts), -1)).reshape(len(self.mix), *parts.shape[1:])
 
     def blocks(self, groups: Array) -> Array:
         blocks = self.mixed(self.scatters.blocks(groups))
         np.einsum("...ii->...i", blocks)[...] += self.ridge_mix[:, None, None] * self.ridge[groups]
         return blocks
+
+    def check_regular(self, inflations: Array, size: int) -> None:
+        """Refuse the first model that is singular, going by its largest variance inflation."""
+        regular = inflations < SINGULAR_INFLATION
+        if not regular.all():
+            raise self.singular(int(regular.argmin()), size)
 
     def singular(self, model: int, size: int) -> UnsolvableError:
         label = self.labels.tolist()[model % len(self.labels)]
@@ -125,6 +124,7 @@ class SubsetFactor:
     ----------
     basis : the features of the subset, without those that add nothing to the others
     factors : (models, size, size), lower triangular, with F P Fᵀ = 1 on the basis
+    has_spares : whether a feature outside the basis varies, and so could take a removed one's place
     """
 
     def __init__(self, models: Models, subset: Sequence[int]) -> None:
@@ -132,21 +132,15 @@ class SubsetFactor:
         self._rows = models.scatters.rows(self.basis)
         matrices = models.mixed(self._rows[:, :, self.basis])
         np.einsum("mii->mi", matrices)[...] += models.ridge_mix[:, None] * models.ridge[self.basis]
-        kept = independent(matrices[-1])
-        # Removing a feature on which another depends only hands its place to that other.
-        self.has_spares = bool(matrices[-1].diagonal()[~kept].any())
-        if not kept.all():
+        self.factors, inflations = inverse_factors(matrices)
+        self.has_spares = False
+        if not inflations[-1] < 1 / _DEPENDENT:
+            kept = independent(matrices[-1])
+            self.has_spares = bool(matrices[-1].diagonal()[~kept].any())
             self.basis, self._rows = self.basis[kept], self._rows[:, kept]
-            matrices = matrices[:, kept][:, :, kept]
-        self.covariances, self.factors = matrices, np.empty_like(matrices)
-        for model, matrix in enumerate(matrices if len(self.basis) else ()):
-            factor = inverse_factor(
-                matrix, SINGULAR_INFLATION if model + 1 < len(matrices) else np.inf
-            )
-            if factor is None:
-                raise models.singular(model, len(subset))
-            self.factors[model] = factor
-        self.log_determinants = -2 * np.log(self.factors.diagonal(0, 1, 2)).sum(axis=1)
+            self.factors, inflations = inverse_factors(matrices[:, kept][:, :, kept])
+        models.check_regular(inflations[:-1], len(subset))
+        self.log_determinants = log_determinants(self.factors)
 
     @cached_property
     def staying(self) -> Steps:
@@ -218,7 +212,7 @@ def _whiten(weights: Array, covariances: Array, floors: Array | float) -> tuple[
 def independent(matrix: Array, share: float = _DEPENDENT) -> Array:
     """A mask of features, given which every other has at most this share of its variance left."""
     kept = np.ones(len(matrix), bool)
-    if len(matrix) and inverse_factor(matrix, 1 / share) is None:
+    if not inverse_factors(matrix[None])[1][0] < 1 / share:
         scales = unit_scales(matrix.diagonal())
         _, order, rank, _ = lapack.dpstrf(matrix * scales * scales[:, None], tol=share)
         kept[order[rank:] - 1] = False

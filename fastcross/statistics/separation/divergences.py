@@ -51,7 +51,7 @@ def _covariance_term(pairs: Pairs) -> Any:
 def _chernoff(pairs: Pairs, alpha: Any = None) -> Any:
     """-ln ∫ a^α b^(1 - α)."""
     if alpha is None:
-        return pairs.maximum(partial(_chernoff, pairs))
+        return pairs.maximum(_chernoff)
     squared, log_ratio = pairs.blend(alpha)
     return (alpha * (1 - alpha) * squared + np.maximum(log_ratio, 0)) / 2
 

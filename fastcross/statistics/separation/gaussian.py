@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastcross.kernels.cholesky import log_determinants
 from fastcross.statistics.moments import Moments
 from fastcross.statistics.whitening import (
     NOISE,
@@ -36,7 +37,7 @@ class Regular:
 
     @cached_property
     def log_determinant(self) -> float:
-        return -2 * float(np.log(self.factor.diagonal()).sum())
+        return float(log_determinants(self.factor))
 
     @cached_property
     def precision(self) -> Array:

@@ -5,12 +5,12 @@ It is a heuristic, for the error of an estimate is uncorrelated with the estimat
 
 import numpy as np
 
+from fastcross.kernels.cholesky import inverse_factors
 from fastcross.kernels.distances import distance_matrix
 from fastcross.statistics.separation.divergences import MEASURES
-from fastcross.statistics.separation.gaussian import Regular
 from fastcross.statistics.separation.gaussian_pairs import AllPairs
 from fastcross.statistics.separation.separability import divergence_table
-from fastcross.statistics.whitening import whitener
+from fastcross.statistics.whitening import SINGULAR_INFLATION, whitener
 from fastcross.validation import Array
 
 _FLOOR = 1e-10  # of the overall variance, so that a singular class is merely very far away
@@ -25,18 +25,15 @@ def noisy_distances(means: Array, covariances: Array, noise: Array) -> Array:
     whiten = whitener(covariances.mean(axis=0) + means.T @ means / len(means))
     if not whiten.size:
         return np.zeros((len(means), len(means)))
-    means = means @ whiten
-    gaussians = list(map(_floored, means, whiten.T @ covariances @ whiten))
-    if len(gaussians) < len(means):
-        points = means @ gaussians[0].factor.T
+    means, covariances = means @ whiten, whiten.T @ covariances @ whiten
+    covariances += _FLOOR * np.eye(whiten.shape[1])
+    factors, inflations = inverse_factors(covariances)
+    if not (inflations < SINGULAR_INFLATION).all():  # rounding has left an eigenvalue below 0
+        values, vectors = np.linalg.eigh(covariances)
+        values = values.clip(_FLOOR * values[:, -1:].clip(1))
+        covariances = vectors * values[:, None] @ vectors.mT
+        factors = inverse_factors(covariances)[0]
+    if len(factors) < len(means):
+        points = means @ factors[0].T
         return distance_matrix(points, points, squared=True) / 8
-    return divergence_table(AllPairs(gaussians), MEASURES["bhattacharyya"])
-
-
-def _floored(mean: Array, covariance: Array) -> Regular:
-    found = Regular.of(mean, covariance + _FLOOR * np.eye(len(mean)))
-    if found is None:  # rounding has left an eigenvalue below 0
-        values, vectors = np.linalg.eigh(covariance)
-        found = Regular.of(mean, vectors * values.clip(_FLOOR * max(values[-1], 1)) @ vectors.T)
-    assert found is not None
-    return found
+    return divergence_table(AllPairs(means, covariances, factors), MEASURES["bhattacharyya"])

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from fastcross.kernels.cholesky import inverse_factors
 from fastcross.kernels.threads import blas_for
 from fastcross.statistics.class_models import ClassModel
 from fastcross.statistics.sample import Sample
 from fastcross.statistics.separation.divergences import Measure, as_measure
-from fastcross.statistics.separation.gaussian import Regular
 from fastcross.statistics.separation.gaussian_pairs import AllPairs
 from fastcross.statistics.separation.jensen_shannon import SAMPLES
-from fastcross.statistics.whitening import UnsolvableError
+from fastcross.statistics.whitening import SINGULAR_INFLATION, UnsolvableError
 from fastcross.validation import (
     Array,
     Inputs,
@@ -67,15 +67,13 @@ def divergence_table(pairs: AllPairs, measure: Measure) -> Array:
 
 def _class_pairs(model: ClassModel) -> AllPairs:
     _, means, covariances, remainder = model.in_support()
-    gaussians = []
-    for label, mean, covariance in zip(model.labels.tolist(), means, covariances, strict=True):
-        gaussian = Regular.of(mean, covariance)
-        if gaussian is None:
-            raise UnsolvableError(
-                f"the covariance of class {label!r} is singular, so its divergences are infinite "
-                "or undefined. Use ridge='auto' or a larger ridge"
-            )
-        gaussians.append(gaussian)
+    factors, inflations = inverse_factors(covariances)
+    regular = inflations < SINGULAR_INFLATION
+    if not regular.all():
+        raise UnsolvableError(
+            f"the covariance of class {model.labels.tolist()[regular.argmin()]!r} is singular, so its "
+            "divergences are infinite or undefined. Use ridge='auto' or a larger ridge"
+        )
     # Outside the span of wide rows a class has only its ridge, over its divisor.
     outside = remainder.features if remainder else 0
-    return AllPairs(gaussians, outside, 1 / model.divisors)
+    return AllPairs(means, covariances, factors, outside, 1 / model.divisors)
