@@ -56,12 +56,8 @@ class ClassModel:
         """The "full" form of sample gives a covariance per class, "pooled" one for all."""
         ridge = as_ridge(ridge, sample.widths[0])
         features, rows, units = sample.widths[0], 0.0, None
-        if (
-            isinstance(ridge, str)
-            and sample.count <= features
-            and sample.views
-            and not shared_units
-        ):
+        wide = sample.count <= features
+        if isinstance(ridge, str) and wide and sample.views and not shared_units:
             units = mixed_units(sample.views[0])
         moments, (span,) = sample.reduced([ridge if units is None else units**2])
         check_memory(
@@ -70,16 +66,15 @@ class ClassModel:
             "use LinearClassifier, or fewer features",
         )
         if isinstance(ridge, str):
-            ridge, rows = class_ridge(moments, features, shared_units or sample.count <= features)
+            ridge, rows = class_ridge(moments, features, shared_units or wide)
             ridge = ridge * bulk_share(moments, ridge) * (1 if units is None else units**2)
         if not (isinstance(ridge_rows, str) and ridge_rows == "auto"):
             if not isinstance(ridge_rows, numbers.Real) or not 0 <= float(ridge_rows) < np.inf:
                 raise ValueError(f"ridge_rows must be 'auto' or at least 0, not {ridge_rows!r}")
             rows = float(ridge_rows)
         assert moments.labels is not None
-        return cls(
-            moments, moments.labels, class_priors(priors, moments), ridge, rows, features, span
-        )
+        priors = class_priors(priors, moments)
+        return cls(moments, moments.labels, priors, ridge, rows, features, span)
 
     @classmethod
     def fit_spherical(cls, sample: Sample) -> "ClassModel":
@@ -150,33 +145,36 @@ class ClassModel:
         scatter /= self.divisors[:, None, None]
         return Supported(Chain(*steps), means, scatter, remainder)
 
-    def empty_scores(self, width: int, divisors: Array) -> Array:
+    def empty_scores(self, width: int, divisors: Array) -> Array | float:
         """What directions beyond the rank add to the scores. They tell only of the classes' sizes, so
         a ridge that stands for rows is not let act there.
         """
-        empty = (
-            0
-            if self.rank is None or not self.ridge_rows or not self.ridged
-            else max(width - self.rank, 0)
-        )
-        return empty / 2 * np.log(divisors)
+        if self.rank is None or not (self.ridge_rows and self.ridged):
+            return 0.0
+        return max(width - self.rank, 0) / 2 * np.log(divisors)
 
     def discriminant(self) -> Discriminant:
         if self.spherical:
             forms = spherical_forms(self.means, float(self.ridge), self.log_priors)
             return Discriminant(Chain(), forms)
-        front, means, covariances, remainder = self.in_support()
-        width = means.shape[1] + (remainder.features if remainder else 0)
-        offsets = self.log_priors - self.empty_scores(width, self.divisors)
+        front, means, covariances, remainder = supported = self.in_support()
+        offsets = self.log_priors - self.empty_scores(supported.width, self.divisors)
         found = gaussian_discriminant(means, covariances, offsets, self.labels, front, self.ridged)
         return replace(found, remainder=remainder)
 
 
 class Supported(NamedTuple):
+    """Classes in the coordinates that ``front`` gives, and what is left of a wide view."""
+
     front: Chain
     means: Array
     covariances: Array
     remainder: Remainder | None
+
+    @property
+    def width(self) -> int:
+        """The number of directions in which the classes have a covariance."""
+        return self.means.shape[1] + (self.remainder.features if self.remainder else 0)
 
 
 def scatter_divisors(freedom: Array, ridge_rows: float) -> Array:

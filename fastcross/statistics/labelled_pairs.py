@@ -1,15 +1,13 @@
 """One pass over labelled pairs, for both the bridge and the classes."""
 
 from dataclasses import dataclass, replace
-from functools import reduce
-from operator import add
 
 import numpy as np
 
-from fastcross.kernels.moments import Form, partial_moments
+from fastcross.kernels.moments import Form
 from fastcross.statistics.moments import Moments
 from fastcross.statistics.sample import Sample
-from fastcross.validation import Array, Rows, cluster_for, distinct_labels, encode_labels
+from fastcross.validation import Array, Rows, distinct_labels
 
 _MOST_ITEMS = 2**21  # in the scatter matrices of all classes
 
@@ -26,15 +24,10 @@ class LabelledPairs:
     def of(cls, measured: Rows, reference: Rows, labels: Array, wanted: Form) -> "LabelledPairs":
         count, widths = measured.shape[0], (measured.shape[1], reference.shape[1])
         form: Form = "pooled" if count > max(widths) else "diagonal"
-        cluster = cluster_for(measured, reference)
-        classes, codes = (distinct_labels(labels), None) if cluster else encode_labels(labels)
-        cheap = len(classes) * sum(widths) <= min(count / 8, _MOST_ITEMS / sum(widths))
-        form = "full" if cheap and (wanted, form) == ("full", "pooled") else form
-        if cluster:
-            moments = Moments.of_views([measured, reference], labels, form)
-            return cls((measured, reference), labels, moments)
-        parts = partial_moments([measured, reference], codes, len(classes), form)
-        moments = reduce(add, (Moments(*part, classes, form) for part in parts))
+        if (wanted, form) == ("full", "pooled"):
+            most_classes = min(count / 8, _MOST_ITEMS / sum(widths)) / sum(widths)
+            form = "full" if len(distinct_labels(labels)) <= most_classes else form
+        moments = Moments.of_views([measured, reference], labels, form)
         return cls((measured, reference), labels, moments)
 
     def pairs(self) -> Sample:
@@ -42,9 +35,8 @@ class LabelledPairs:
         if self.moments.form == "diagonal":
             return Sample.of(self.views)
         widths = tuple(view.shape[1] for view in self.views)
-        return Sample(
-            widths, "full", replace(self.moments.total(), form="full"), widest=max(widths)
-        )
+        total = replace(self.moments.total(), form="full")
+        return Sample(widths, "full", total, widest=max(widths))
 
     def classes(self, view: int, form: Form, widest: int) -> Sample:
         """What ``Sample.of([views[view]], labels, form, widest)`` gives."""

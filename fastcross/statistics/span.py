@@ -30,10 +30,8 @@ class Span:
 
         def products(block: slice) -> Array:
             with np.errstate(all="ignore"):
-                first = rows[0, block]
-                centred = np.subtract(
-                    rows[:, block], first, out=self._centred[:, block], dtype=np.float64
-                )
+                first, centred = rows[0, block], self._centred[:, block]  # a constant becomes 0
+                np.subtract(rows[:, block], first, out=centred, dtype=np.float64)
                 shift = centred.mean(axis=0)
                 centred -= shift
                 self.origin[block] = first + shift
@@ -69,26 +67,27 @@ class Span:
     def varying(self) -> Array:
         return np.asarray(self._centred.any(axis=0))
 
-    def _lift(self, vectors: Array) -> Array:
+    def _lift(self, vectors: Array, power: int) -> Array:
+        """Columns that mix the axes, as columns of features times a power of their units."""
         mixtures = (self._coefficients @ vectors).T
         out = np.empty((*mixtures.shape[:-1], len(self.origin)))
+
+        def fill(block: slice) -> None:
+            np.matmul(mixtures, self._centred[:, block], out=out[..., block])
+
         with serial_blas():
-            run_tasks(
-                lambda b: np.matmul(mixtures, self._centred[:, b], out=out[..., b]), self._blocks
-            )
+            run_tasks(fill, self._blocks)
+        if self.units is not None:
+            out *= self.units**power
         return out.T
 
     def weights(self, vectors: Array) -> Array:
         """Columns of weights on the coordinates, as weights on the features."""
-        return (
-            self._lift(vectors) if self.units is None else self._lift(vectors) / self.units[:, None]
-        )
+        return self._lift(vectors, -1)
 
     def directions(self, vectors: Array) -> Array:
         """Columns that are points in the coordinates, as centred points in the features."""
-        return (
-            self._lift(vectors) if self.units is None else self._lift(vectors) * self.units[:, None]
-        )
+        return self._lift(vectors, 1)
 
     def restrict(self, weights: Array) -> Array:
         """Columns of weights on the features, as they act on points of the span."""

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcross.kernels.secular import largest_of_downdate
+from fastcross.statistics.downdates import downdated_whiteners
 from fastcross.statistics.matching.scores import LEAST_NOISE, variate_weights
 from fastcross.statistics.ridge import Ridge, with_ridge
 from fastcross.statistics.span import Span
@@ -30,34 +31,33 @@ class Whiteners(NamedTuple):
     doubtful: Array
 
 
+def _about_base(rows: Array, base: Array) -> Array:
+    centred = rows - rows[base[0]]  # a constant feature becomes exactly 0
+    centred -= centred[base].mean(axis=0)
+    return centred
+
+
 class _WholeView:
     """A tall view without PCA. Its coordinates are whitened for the base."""
 
     def __init__(self, rows: Array, base: Array, ridge: Ridge) -> None:
-        centred = rows - rows[base[0]]
+        centred = _about_base(rows, base)
         varying = np.count_nonzero(centred.any(axis=0))
-        centred -= centred[base].mean(axis=0)
         self.points = centred @ whitener(with_ridge(centred[base].T @ centred[base], ridge))
         self.count = self.points.shape[1]
         self.singular = self.count < varying
 
-    def whiteners(self, shares: Array) -> Whiteners:
-        """(1 - eeᵀ)^(-1/2) for each row e of ``shares``."""
-        n, width = shares.shape
-        left = 1 - np.einsum("ij,ij->i", shares, shares)
-        root = np.sqrt(np.maximum(left, _CANCELLED))
-        matrices = (shares / (root * (1 + root))[:, None])[:, :, None] * shares[:, None]
-        return Whiteners(
-            matrices + np.eye(width), np.full(n, width), (left < _CANCELLED) | self.singular
-        )
+    def whiteners(self, lost: Array) -> Whiteners:
+        matrices, kept = downdated_whiteners(lost)
+        doubtful = (kept < _CANCELLED) | self.singular
+        return Whiteners(matrices, np.full(len(lost), self.count), doubtful)
 
 
 class _PrincipalView:
     """A view that is wide, or cut by PCA. Its coordinates are on the base's principal axes."""
 
     def __init__(self, rows: Array, base: Array, ridge: float, pca: Any) -> None:
-        centred = rows - rows[base[0]]
-        centred -= centred[base].mean(axis=0)
+        centred = _about_base(rows, base)
         if len(base) <= rows.shape[1]:
             span = Span(centred[base])
             self.values, axes = span.squares, span.weights(np.eye(len(span.squares)))
@@ -68,16 +68,17 @@ class _PrincipalView:
         self.share = None if pca is None else wanted_variance(pca, 1.0)
         if pca is not None and self.count:
             wanted = kept_components(pca, self.values, self.values.sum(), 2**62, "")
-            self.count = min(wanted + (2 if self.share else 0), self.most)
+            spare = 2 if self.share else 0  # a fold may need more components for the same share
+            self.count = min(wanted + spare, self.most)
 
-    def whiteners(self, shares: Array) -> Whiteners:
-        values, vectors, certain = largest_of_downdate(self.values, shares, self.count)
+    def whiteners(self, lost: Array) -> Whiteners:
+        values, vectors, certain = largest_of_downdate(self.values, lost, self.count)
         largest = self.values[0]
         there = values > _SURELY_THERE * largest
         kept, unclear = there.sum(axis=1), ~there & (values > _SURELY_NOISE * largest)
         doubtful = ~certain | unclear.any(axis=1) | ~(values[:, 0] > 0.01 * largest)
         if self.share:
-            traces = self.values.sum() - np.einsum("ij,ij->i", shares, shares)
+            traces = self.values.sum() - np.vecdot(lost, lost)
             short = (values.cumsum(axis=1) < self.share * traces[:, None]).sum(axis=1)
             doubtful |= (short == self.count) & (self.count < self.most)
             kept = np.minimum(short + 1, kept)
@@ -122,23 +123,23 @@ class CanonicalFolds:
         out = np.zeros((*probes.shape, gallery.shape[1]))
         if not self.cross.size or self.count < 4:
             return out, np.ones(len(out), bool)
-        shares = [
-            view.points[left_out] * np.sqrt(self.count / (self.count - 1)) for view in self.views
-        ]
-        found = [view.whiteners(share) for view, share in zip(self.views, shares, strict=True)]
-        doubtful = found[0].doubtful | found[1].doubtful
-        sizes = np.column_stack([found[0].kept, found[1].kept])
-        for size in set(map(tuple, sizes[~doubtful].tolist())):
+        root_c, step = np.sqrt(self.count / (self.count - 1)), 1 / (self.count - 1)
+        y, x = (view.points for view in self.views)
+        y_out, x_out = y[left_out, None], x[left_out, None]
+        measured = self.views[0].whiteners(root_c * y_out[:, 0])
+        reference = self.views[1].whiteners(root_c * x_out[:, 0])
+        doubtful = measured.doubtful | reference.doubtful
+        sizes = np.column_stack([measured.kept, reference.kept])
+        for size in set(map(tuple, sizes[~doubtful].tolist())):  # folds of one shape go together
             folds: Any = ~doubtful & (sizes == size).all(axis=1)
             folds = slice(None) if folds.all() else folds
-            wy, wx = (f.matrices[folds, :, :k] for f, k in zip(found, size, strict=True))
-            lost = (shares[0][folds, None] @ wy).mT * (shares[1][folds, None] @ wx)
-            y, x = (
-                (view.points[rows[folds]] + view.points[left_out[folds], None] / (self.count - 1))
-                @ w
-                for view, rows, w in zip(self.views, (probes, gallery), (wy, wx), strict=True)
+            wy, wx = measured.matrices[folds, :, : size[0]], reference.matrices[folds, :, : size[1]]
+            lost = (root_c * y_out[folds] @ wy).mT * (root_c * x_out[folds] @ wx)
+            out[folds], unsure = self._score(
+                wy.mT @ (self.cross @ wx) - lost,
+                (y[probes[folds]] + step * y_out[folds]) @ wy,
+                (x[gallery[folds]] + step * x_out[folds]) @ wx,
             )
-            out[folds], unsure = self._score(wy.mT @ (self.cross @ wx) - lost, y, x)
             doubtful[folds] |= unsure
         return out, doubtful
 
