@@ -10,10 +10,12 @@ import dask.array as da
 import numpy as np
 
 from fastcross.distributed.blocks import cells, in_blocks, joined
-from fastcross.evaluation.leave_out import Table, downdate, path_taken, single_folds
+from fastcross.evaluation.folds import single_folds
+from fastcross.evaluation.leave_out import downdate, path_taken
 from fastcross.evaluation.problem import Problem, Window
 from fastcross.evaluation.refits import Refitter, RowsElsewhereError
 from fastcross.evaluation.results import HeldOutResult
+from fastcross.evaluation.table import Table
 from fastcross.progress import progress
 from fastcross.validation import Array
 
@@ -37,15 +39,13 @@ def held_out_blocks(problem: Problem) -> HeldOutResult:
     heights = arrays[0].chunks[0]
     model = replace(problem, measured=None, reference=None, labels=None, labelled=[])
     blocks = cells(partial(_solve_block, model, resolved, n), arrays)
-    columns = [
-        None if like is None else joined(blocks, heights, like, attrgetter(name))
-        for name, like in (
-            ("predictions", empty.predictions),
-            ("probabilities", empty.probabilities),
-        )
-    ]
+    predictions = joined(blocks, heights, empty.predictions, attrgetter("predictions"))
+    probabilities = None
+    if empty.probabilities is not None:
+        probabilities = joined(blocks, heights, empty.probabilities, attrgetter("probabilities"))
+    notes = blocks.map_blocks(_without_results, meta=blocks._meta)
     predictions, probabilities, labels, notes = dask.persist(
-        *columns, arrays[2], blocks.map_blocks(_without_results, meta=blocks._meta)
+        predictions, probabilities, arrays[2], notes
     )
     notes = notes.compute()
     unsolved = np.concatenate([note.unsolved for note in notes])
@@ -54,10 +54,9 @@ def held_out_blocks(problem: Problem) -> HeldOutResult:
         predictions[unsolved] = table.predictions
         if probabilities is not None:
             probabilities[unsolved] = table.probabilities
-    return HeldOutResult(
-        predictions, probabilities, labels, empty.classes, da.arange(n, chunks=(heights,)), resolved,
-        *path_taken(sum(note.recomputed for note in notes), n),
-    )  # fmt: skip
+    rows = da.arange(n, chunks=(heights,))
+    path = path_taken(sum(note.recomputed for note in notes), n)
+    return HeldOutResult(predictions, probabilities, labels, empty.classes, rows, resolved, *path)
 
 
 def _solve_block(model: Problem, resolved: Any, count: int, first: int, *blocks: Array) -> _Block:
@@ -67,14 +66,14 @@ def _solve_block(model: Problem, resolved: Any, count: int, first: int, *blocks:
     left = downdate(problem, table, _NoBar(), first)
     for fold in single_folds(left):
         try:
-            outcome = refitter.outcome(fold)
-            table.write(outcome.rows - first, *outcome[1:])
+            table.write(fold.test - first, refitter.outcome(fold))
         except RowsElsewhereError:
-            unsolved.append(fold[1][0])
+            unsolved.append(fold.test[0])
     return _Block(table.predictions, table.probabilities, len(left), np.array(unsolved, np.int64))
 
 
 def _without_results(cell: Array) -> Array:
+    """The little of a block's cell that goes to the caller."""
     note = cell.copy()
     note[0] = cell[0]._replace(predictions=None, probabilities=None)
     return note
@@ -90,6 +89,6 @@ def _solve_here(problem: Problem, resolved: Any, rows: Array) -> Table:
     table, refitter = Table.of(problem, len(rows)), Refitter(problem, resolved)
     with progress(len(rows), "Leave-one-out") as bar:
         for place, fold in enumerate(single_folds(rows)):
-            table.write(slice(place, place + 1), *refitter.outcome(fold)[1:])
+            table.write(slice(place, place + 1), refitter.outcome(fold))
             bar.update()
     return table

@@ -286,7 +286,7 @@ class CrossClassifier(Classifier):
         return self.classifier_._best(self._front(rows))
 
     def _labels(self, rows: Rows) -> Array:
-        if isinstance(self.classifier_, Classifier):
+        if is_native(self.classifier_):
             return self.classes_[self._best(rows)]
         return np.asarray(
             self.classifier_.predict(self._for_other_library(rows)), self.classes_.dtype
@@ -295,7 +295,7 @@ class CrossClassifier(Classifier):
     def _probabilities(self, rows: Rows) -> Array:
         if self._discriminant:
             return probabilities(self._discriminant.scores(rows))
-        if isinstance(self.classifier_, Classifier):
+        if is_native(self.classifier_):
             return self.classifier_._probabilities(self._front(rows))
         return np.asarray(self.classifier_.predict_proba(self._for_other_library(rows)))
 
@@ -307,6 +307,13 @@ class CrossClassifier(Classifier):
     def predict_proba(self, measured: Any) -> Array:
         """The probability of each class, (rows, classes), in the order of ``classes_``."""
         return super().predict_proba(measured)
+
+
+def is_native(classifier: Any) -> bool:
+    """Whether a fitted classifier is ours throughout, so that it predicts its most probable class."""
+    if isinstance(classifier, CrossClassifier):
+        return is_native(classifier.classifier_)
+    return isinstance(classifier, Classifier)
 
 
 def framed(rows: Array, names: Any) -> Any:

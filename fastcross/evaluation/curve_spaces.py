@@ -32,9 +32,8 @@ class Spaces:
         }
         lmmse = Regression(bridge.measured, bridge.reference, bridge.cross).estimate
         self._lmmse = Chain(*lmmse.steps, self.maps["x"])
-        loadings = bridge.reference.loadings(bridge.reference_weights[:, :size]) / (
-            bridge.measured.count - 1
-        )
+        scatter = bridge.reference.loadings(bridge.reference_weights[:, :size])
+        loadings = scatter / (bridge.measured.count - 1)
         self._back = bridge.reference.directions(loadings).T @ self.maps["x"].matrix
 
     def _leading(self, view: View, columns: Array) -> Projection:

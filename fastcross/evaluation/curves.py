@@ -13,12 +13,12 @@ from fastcross.estimators.cross import CrossClassifier
 from fastcross.estimators.gaussian import NearestMeanClassifier, QuadraticClassifier
 from fastcross.evaluation.curve_spaces import CURVES, Spaces, varying_columns
 from fastcross.evaluation.engine import run_rank_one
-from fastcross.evaluation.leave_out import is_leave_one_out, single_folds, split
+from fastcross.evaluation.folds import Fold, is_leave_one_out, single_folds, split
 from fastcross.evaluation.problem import Problem
 from fastcross.evaluation.rank_one import NoShortcutError
 from fastcross.evaluation.rank_one.curves import curve_scorer
 from fastcross.evaluation.rank_one.held import Held
-from fastcross.evaluation.refits import Fold, Refitter, take
+from fastcross.evaluation.refits import Refitter, take
 from fastcross.kernels.threads import serial_blas
 from fastcross.progress import progress
 from fastcross.validation import Array, check_count
@@ -98,36 +98,34 @@ def error_curves(
         space: clone(classifier).fit(rows, problem.labels)
         for space, rows in spaces.training(problem.measured, problem.reference).items()
     }
-    wrong, single = np.zeros((len(CURVES), size)), is_leave_one_out(cv, groups)
-    folds = split(cv, problem.labels, groups)
-    tests, path = sum(len(test) for _, test in folds), "refit"
-    parts: list[Array] = []
+    templates = {s: c.resolved() if isinstance(c, Estimator) else c for s, c in trained.items()}
+    refitter = Refitter(problem, problem.fitted.resolved())
+    folds, path = split(cv, measured, problem.labels, groups), "refit"
+    tests, wrong = sum(len(fold.test) for fold in folds), [np.zeros((len(CURVES), size))]
 
     def consume(rows: slice, held: Held) -> None:
-        parts.append(
-            ((held.best != problem.codes[rows]) & held.certain).sum(axis=1).reshape(wrong.shape)
-        )
+        missed = (held.best != problem.codes(rows)) & held.certain
+        wrong.append(missed.sum(axis=1).reshape(len(CURVES), size))
 
     with progress(len(folds), "Curves") as bar, serial_blas():
-        if single:
+        if is_leave_one_out(cv, groups):
             with suppress(NoShortcutError):
-                left = run_rank_one(
-                    curve_scorer(problem, spaces, trained), problem.count, consume, bar
-                )
+                scorer = curve_scorer(problem, spaces, trained)
+                left = run_rank_one(scorer, problem.count, consume, bar)
                 folds, path = list(single_folds(left)), "rank-one"
-        refitter = Refitter(problem, problem.fitted.resolved())
-        templates = {s: c.resolved() if isinstance(c, Estimator) else c for s, c in trained.items()}
         for fold in folds:
-            wrong += _wrong_in_fold(refitter, fold, spaces, templates)
+            wrong[0] += _wrong_in_fold(refitter, fold, spaces, templates)
             bar.update()
-    errors = dict(zip(CURVES, sum(parts, wrong) / tests, strict=True))
+    errors = dict(zip(CURVES, np.sum(wrong, axis=0) / tests, strict=True))
     return ErrorCurves(np.arange(1, size + 1), errors, path)
 
 
 def _wrong_in_fold(
     refitter: Refitter, fold: Fold, whole: Spaces, templates: dict[str, Any]
 ) -> Array:
-    problem, train, test = refitter.problem, refitter.training_rows(fold), fold[1]
+    """The fold's errors, (curves, numbers of features), with a classifier fitted for each."""
+    problem = refitter.problem
+    train, test = fold.training_rows(problem.count), fold.test
     spaces = Spaces(refitter.fit(fold).bridge_._solution, whole.size, whole.columns)
     training = spaces.training(take(problem.measured, train), take(problem.reference, train))
     points = spaces.points(take(problem.measured, test), take(problem.reference, test))
@@ -139,9 +137,8 @@ def _wrong_in_fold(
         }
         for place, (curve, space) in enumerate(CURVES.items()):
             tested = points[curve] if points[curve].ndim == 2 else points[curve][: end + 1][-1]
-            wrong[place, end] = (
-                models[space].predict(tested[:, : end + 1]) != problem.labels[test]
-            ).sum()
+            predictions = models[space].predict(tested[:, : end + 1])
+            wrong[place, end] = (predictions != problem.labels[test]).sum()
     return wrong
 
 

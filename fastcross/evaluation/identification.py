@@ -9,8 +9,8 @@ import numpy as np
 from fastcross.estimators.bridges import CCA, Bridge
 from fastcross.estimators.matcher import CrossMatcher, as_ids
 from fastcross.estimators.matching import in_coordinates, same_rows
+from fastcross.evaluation.folds import split
 from fastcross.evaluation.identification_results import Identification
-from fastcross.evaluation.leave_out import split
 from fastcross.evaluation.protocols import Study, fold_trials, leave_pair_out, training_gallery
 from fastcross.evaluation.trials import Trial
 from fastcross.kernels.threads import serial_blas
@@ -78,7 +78,7 @@ def evaluate_identification(
         study = Study(bridge, score, y, x, codes, ids is not None, one_grid, hidden)
         groups = codes if ids is not None else _copies(x)
         if protocol == "folds":
-            splits = _splits(cv, codes, groups, classes)
+            splits = _splits(cv, measured, codes, groups, classes)
             tested = np.concatenate([test for _, test in splits])
             return _collected(protocol, fold_trials(study, splits, classes), tested)
         if protocol == "leave-pair-out":
@@ -200,20 +200,21 @@ def _dealt(cv: Any, codes: Array, groups: Array) -> list[tuple[Array, Array]]:
 
 
 def _splits(
-    cv: Any, codes: Array, groups: Array, classes: Array | None
+    cv: Any, measured: Any, codes: Array, groups: Array, classes: Array | None
 ) -> list[tuple[Array, Array]]:
     if isinstance(cv, str) or not (hasattr(cv, "split") or hasattr(cv, "__iter__")):
         return _dealt(cv, codes, groups)
-    rows, routing = np.arange(len(codes)), getattr(cv, "get_metadata_routing", None)
+    routing = getattr(cv, "get_metadata_routing", None)
     # scikit-learn's splitters warn of groups that they do not use.
     takes_groups = routing is None or routing().consumes("split", ["groups"])
+    labels = codes if classes is None else classes
     try:
-        folds = split(cv, codes if classes is None else classes, groups if takes_groups else None)
+        folds = split(cv, measured, labels, groups if takes_groups else None)
     except (IndexError, TypeError) as error:
         raise ValueError(
-            f"cv must give (train, test) rows among the {len(rows)} pairs: {error}"
+            f"cv must give (train, test) rows among the {len(codes)} pairs: {error}"
         ) from error
-    splits = [(np.delete(rows, test) if train is None else train, test) for train, test in folds]
+    splits = [(fold.training_rows(len(codes)), fold.test) for fold in folds]
     for fold, (train, test) in enumerate(splits):
         shared = test[np.isin(codes[test], codes[train])]
         if len(shared):

@@ -1,33 +1,30 @@
 """Exact leave-one-out, and the same for any splitter."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.model_selection import LeaveOneOut, LeavePOut, StratifiedGroupKFold, check_cv
 
-from fastcross.estimators.base import class_labels
+from fastcross.estimators.base import Classifier, class_labels
 from fastcross.evaluation.engine import run_rank_one
-from fastcross.evaluation.problem import Problem, fit_arguments, has_shortcut
+from fastcross.evaluation.folds import Fold, is_leave_one_out, single_folds, split
+from fastcross.evaluation.literal import literal_outcomes
+from fastcross.evaluation.problem import Problem, check_values, fit_arguments, has_shortcut
 from fastcross.evaluation.rank_one import NoShortcutError
 from fastcross.evaluation.rank_one.held import Held
 from fastcross.evaluation.rank_one.scorers import scorer_for
-from fastcross.evaluation.refits import Fold, Outcome, Refitter, literal_outcomes
+from fastcross.evaluation.refits import Refitter
 from fastcross.evaluation.results import HeldOutResult
+from fastcross.evaluation.table import Outcome, Table
 from fastcross.kernels.threads import serial_blas
 from fastcross.progress import progress
-from fastcross.statistics.moments import join_labels
 from fastcross.validation import (
     Array,
-    check_memory,
     check_same_length,
     cluster_for,
     distinct_labels,
-    encode_labels,
 )
-
-_MOST_FOLDS = 10_000_000
 
 
 def leave_one_out(
@@ -67,27 +64,29 @@ def one_at_a_time(problem: Problem) -> HeldOutResult:
     table = Table.of(problem, n)
     with progress(n, "Leave-one-out") as bar:
         left = downdate(problem, table, bar)
-        for outcome in map(Refitter(problem, resolved).outcome, single_folds(left)):
-            table.write(*outcome)
+        refitter = Refitter(problem, resolved)
+        for fold in single_folds(left):
+            table.write(fold.test, refitter.outcome(fold))
             bar.update()
-    return table.result(problem.labels, np.arange(n), resolved, *path_taken(len(left), n))
+    labels = np.array(problem.labels)  # the caller may change its own
+    return table.result(labels, np.arange(n), resolved, *path_taken(len(left), n))
 
 
-def downdate(problem: Problem, table: "Table", bar: Any, first: int = 0) -> Array:
+def downdate(problem: Problem, table: Table, bar: Any, first: int = 0) -> Array:
     """Fill in a table of the rows from ``first`` by rank-one downdates. Returns the rows left."""
     classes, count = problem.fitted.classes_, len(table.predictions)
 
     def consume(rows: slice, held: Held) -> None:
         shares = None if held.probabilities is None else held.probabilities[0]
         places = slice(rows.start - first, rows.stop - first)
-        table.write(places, classes[held.best[0]], shares, classes)
+        table.write(places, Outcome(classes[held.best[0]], shares, classes))
 
     try:
         with serial_blas():
             scorer = scorer_for(problem)
-        return run_rank_one(scorer, count, consume, bar, first)
     except NoShortcutError:
         return np.arange(first, first + count)
+    return run_rank_one(scorer, count, consume, bar, first)
 
 
 def path_taken(left: int, count: int) -> tuple[str, int]:
@@ -107,122 +106,54 @@ def leave_out(
         Such folds are stratified, and keep each of ``groups`` whole.
     groups : passed to the splitter
     """
-    if is_leave_one_out(cv, groups) and has_shortcut(estimator):
+    if not has_shortcut(estimator):
+        return _by_refits(estimator, X, y, reference, labelled, cv, groups, n_jobs)
+    if is_leave_one_out(cv, groups):
         return leave_one_out(estimator, X, y, reference=reference, labelled=labelled)
-    outcomes: Iterable[Outcome]
-    if has_shortcut(estimator):
-        problem = Problem.of(estimator, X, y, reference, labelled)
-        labels, known, resolved, path = (
-            problem.labels,
-            problem.fitted.classes_,
-            problem.fitted.resolved(),
-            "moments",
-        )
-        folds = split(cv, labels, groups)
-        outcomes = map(Refitter(problem, resolved).outcome, folds)
-    else:
-        X, reference = (np.asarray(view) if cluster_for(view) else view for view in (X, reference))
-        labels, arguments = class_labels(y), fit_arguments(estimator, reference, labelled)
-        check_same_length(X=_sized(X), y=labels, reference=_sized(reference))
-        known = labels[:1] if labelled is None else class_labels(labelled[1])
-        resolved, path, folds = clone(estimator), "refit", split(cv, labels, groups)
-        outcomes = literal_outcomes(resolved, X, labels, arguments, folds, n_jobs)
-    done = []
-    with progress(len(folds), "Folds") as bar:
-        for outcome in outcomes:
-            done.append(outcome)
-            bar.update()
-    rows = np.concatenate([outcome.rows for outcome in done])
-    known = np.unique(np.concatenate([known, done[0].classes]))
-    once = len(rows) == len(labels) == len(np.unique(rows))
-    rows = np.arange(len(rows)) if once else rows
-    table = Table(distinct_labels(labels), known, len(rows), done[0].probabilities is not None)
-    start = 0
-    for outcome in done:
-        table.write(outcome.rows if once else slice(start, start + len(outcome.rows)), *outcome[1:])
-        start += len(outcome.rows)
-    return table.result(labels, rows, resolved, path)
+    problem = Problem.of(estimator, X, y, reference, labelled)
+    labels, resolved = problem.labels, problem.fitted.resolved()
+    folds = split(cv, X, labels, groups)
+    outcomes = map(Refitter(problem, resolved).outcome, folds)
+    return _gathered(folds, outcomes, labels, problem.fitted.classes_, resolved, "moments")
 
 
-def _sized(data: Any) -> Any:
+def _by_refits(
+    estimator: Any, X: Any, y: Any, reference: Any, labelled: Any, cv: Any, groups: Any,
+    n_jobs: int | None,
+) -> HeldOutResult:  # fmt: skip
+    X, reference = (np.asarray(view) if cluster_for(view) else view for view in (X, reference))
+    labels, arguments = class_labels(y), fit_arguments(estimator, reference, labelled)
+    check_same_length(X=_with_shape(X), y=labels, reference=_with_shape(reference))
+    if isinstance(estimator, Classifier):
+        check_values(X=X, reference=reference)
+    known = labels[:1] if labelled is None else class_labels(labelled[1])
+    estimator, folds = clone(estimator), split(cv, X, labels, groups)
+    outcomes = literal_outcomes(estimator, X, labels, arguments, folds, n_jobs)
+    return _gathered(folds, outcomes, labels, known, estimator, "refit")
+
+
+def _with_shape(data: Any) -> Any:
+    """A stand-in for a list, which may hold texts or anything else that a pipeline reads."""
     return data if data is None or hasattr(data, "shape") else np.empty(len(data))
 
 
-def is_leave_one_out(cv: Any, groups: Any) -> bool:
-    if isinstance(cv, str) and cv != "loo":
-        raise ValueError(f"cv must be 'loo', a number of folds or a splitter, not {cv!r}")
-    single = isinstance(cv, str | LeaveOneOut)
-    if single and groups is not None:
-        raise ValueError("leave-one-out would split the groups: use cv=LeaveOneGroupOut()")
-    return single
-
-
-def single_folds(rows: Array) -> Iterator[Fold]:
-    return ((None, row) for row in rows[:, None])
-
-
-def split(cv: Any, labels: Array, groups: Any) -> list[Fold]:
-    """The folds, in memory that grows with their test rows wherever they train on all the rest."""
-    n = len(labels)
-    if is_leave_one_out(cv, groups):
-        return list(single_folds(np.arange(n)))
-    if isinstance(cv, LeavePOut) and cv.get_n_splits(labels) > _MOST_FOLDS:
-        raise ValueError(
-            f"cv has {cv.get_n_splits(labels):,} folds, and the limit is {_MOST_FOLDS:,}"
-        )
-    if groups is not None and isinstance(cv, int | np.integer):
-        cv = StratifiedGroupKFold(cv)
-    codes, rows = encode_labels(labels)[1], np.arange(n)
-    folds: list[Fold] = []
-    for given in check_cv(cv, codes, classifier=True).split(np.empty((n, 0)), codes, groups):
-        train, test = (rows[np.asarray(part)] if len(part) else rows[:0] for part in given)
-        uses = np.bincount(train, minlength=n)
-        if not (len(train) and len(test)) or uses[test].any():
-            raise ValueError("each fold of cv needs training rows and test rows, and none in both")
-        np.add.at(uses, test, 1)
-        folds.append((None if (uses == 1).all() else train, test))
-    if not folds:
-        raise ValueError("cv has no folds")
-    return folds
-
-
-class Table:
-    """Predictions and probabilities over all classes, filled in fold by fold."""
-
-    def __init__(self, present: Array, known: Array, tests: int, with_probabilities: bool) -> None:
-        self.classes = np.unique(join_labels(present, known))
-        check_memory(
-            tests * len(self.classes), "the probabilities", "evaluate fewer rows or classes"
-        )
-        self.predictions = np.empty(tests, self.classes.dtype)
-        self.probabilities = np.empty((tests, len(self.classes))) if with_probabilities else None
-
-    @classmethod
-    def of(cls, problem: Problem, tests: int) -> "Table":
-        fitted = problem.fitted
-        return cls(problem.present, fitted.classes_, tests, hasattr(fitted, "predict_proba"))
-
-    def write(
-        self, places: slice | Array, predictions: Array, shares: Array | None, classes: Array
-    ) -> None:
-        self.predictions[places] = predictions
-        if self.probabilities is None or shares is None:
-            return
-        if not np.array_equal(classes, self.classes):
-            known, shares = shares, np.zeros((len(shares), len(self.classes)))
-            shares[:, np.searchsorted(self.classes, classes)] = known
-        self.probabilities[places] = shares
-
-    def result(
-        self, labels: Array, rows: Array, estimator: Any, path: str, recomputed: int = 0
-    ) -> HeldOutResult:
-        return HeldOutResult(
-            self.predictions,
-            self.probabilities,
-            labels[rows],
-            self.classes,
-            rows,
-            estimator,
-            path,
-            recomputed,
-        )
+def _gathered(
+    folds: list[Fold], outcomes: Iterable[Outcome], labels: Array, known: Array, estimator: Any,
+    path: str,
+) -> HeldOutResult:  # fmt: skip
+    """The tests are in the order of the rows if each row has one, and otherwise fold by fold."""
+    rows = np.concatenate([fold.test for fold in folds])
+    once = (np.bincount(rows, minlength=len(labels)) == 1).all()
+    table, start = None, 0
+    with progress(len(folds), "Folds") as bar:
+        for (test, _), outcome in zip(folds, outcomes, strict=True):
+            if table is None:  # a frozen part shows its classes only once it is fitted
+                known = np.concatenate([known, outcome.classes])
+                with_probabilities = outcome.probabilities is not None
+                table = Table(distinct_labels(labels), known, len(rows), with_probabilities)
+            table.write(test if once else slice(start, start + len(test)), outcome)
+            start += len(test)
+            bar.update()
+    assert table
+    rows = np.arange(len(rows)) if once else rows
+    return table.result(labels[rows], rows, estimator, path)

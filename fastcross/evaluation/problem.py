@@ -1,7 +1,8 @@
 """The checked inputs of an evaluation, and the estimator fitted once on all of them."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from contextlib import AbstractContextManager
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,16 @@ from sklearn.base import clone, is_classifier
 
 from fastcross.estimators.base import Classifier, class_labels, thawed
 from fastcross.estimators.cross import CrossClassifier
+from fastcross.estimators.cross_plan import Labelled
 from fastcross.estimators.gaussian import (
     LinearClassifier,
     NearestMeanClassifier,
     QuadraticClassifier,
 )
 from fastcross.estimators.neighbors import NeighborsClassifier
-from fastcross.validation import Array, Rows, as_rows, distinct_labels, encode_labels
+from fastcross.kernels.threads import blas_for
+from fastcross.statistics.moments import Moments
+from fastcross.validation import Array, Inputs, Rows, as_rows, distinct_labels, encode_labels
 
 _PLAIN = QuadraticClassifier, LinearClassifier, NearestMeanClassifier, NeighborsClassifier
 
@@ -34,11 +38,8 @@ def fit_arguments(estimator: Any, reference: Any, labelled: Any) -> dict[str, An
         raise ValueError(f"estimator must be a classifier, not {estimator!r}")
     given = {"reference": reference, "labelled": labelled}
     arguments = {name: value for name, value in given.items() if value is not None}
-    if (
-        arguments
-        and isinstance(estimator, Classifier)
-        and not isinstance(estimator, CrossClassifier)
-    ):
+    one_view = isinstance(estimator, Classifier) and not isinstance(estimator, CrossClassifier)
+    if arguments and one_view:
         raise ValueError(
             f"{type(estimator).__name__} knows one view, so it has no use for {' or '.join(arguments)}: "
             "wrap it in a CrossClassifier"
@@ -46,11 +47,21 @@ def fit_arguments(estimator: Any, reference: Any, labelled: Any) -> dict[str, An
     return arguments
 
 
+def check_values(**views: Any) -> None:
+    """Refuse NaN, infinity and overflow now: a fold would count the rows from its own first."""
+    for name, view in views.items():
+        if view is not None:
+            rows = as_rows(view, name)
+            with Inputs(0, **{name: rows}):
+                Moments.of_views([rows], None, "diagonal")
+
+
 class Window:
     """A block of an array of ``count`` rows, indexed as the whole array is."""
 
     def __init__(self, block: Array, first: int, count: int) -> None:
-        self.block, self.first, self.shape = block, first, (count, *block.shape[1:])
+        self.block, self.first = block, first
+        self.shape = (count, *block.shape[1:])
 
     def __getitem__(self, rows: slice | Array) -> Array:
         if isinstance(rows, slice):
@@ -60,23 +71,20 @@ class Window:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """Without a reference view, ``reference`` is ``measured``."""
+
     fitted: Any
     measured: Rows
     reference: Rows
     labels: Any
     present: Array  # the distinct labels
-    labelled: list[tuple[Rows, Array]]
+    labelled: Labelled
 
     @classmethod
     def of(
-        cls,
-        estimator: Any,
-        X: Any,
-        y: Any,
-        reference: Any = None,
-        labelled: Any = None,
+        cls, estimator: Any, X: Any, y: Any, reference: Any = None, labelled: Any = None,
         lazy: bool = False,
-    ) -> "Problem":
+    ) -> "Problem":  # fmt: skip
         """With ``lazy``, labels in Dask may stay there."""
         measured = as_rows(X, "X")
         labels = class_labels(y, X=measured)
@@ -84,29 +92,38 @@ class Problem:
         if len(labels) < 2:
             raise ValueError("leaving a row out needs at least 2 rows, but X has 1")
         fitted = clone(estimator).fit(X, labels, **fit_arguments(estimator, reference, labelled))
+        if isinstance(fitted, CrossClassifier) and fitted._plan().frozen_bridge:
+            check_values(X=measured)  # which the fit may not have read
         present = distinct_labels(labels)
         if isinstance(present[0], str) != isinstance(fitted.classes_[0], str):
             raise ValueError(
                 f"y has labels like {present[0]!r}, the classifier {fitted.classes_[0]!r}"
             )
-        extra = (
-            []
-            if labelled is None
-            else [(as_rows(labelled[0], "labelled"), class_labels(labelled[1]))]
-        )
+        extra: Labelled = []
+        if labelled is not None:
+            extra.append((as_rows(labelled[0], "labelled"), class_labels(labelled[1])))
         target = measured if reference is None else as_rows(reference, "reference")
         return cls(fitted, measured, target, labels, present, extra)
+
+    def with_bridge(self, bridge: Any) -> "Problem":
+        """The same problem under another bridge, which is solved from the moments at hand."""
+        fitted = copy(self.fitted).set_params(bridge=bridge)
+        with self.blas():
+            fitted._solve(fitted._plan(), fitted._pairs, fitted._classes)
+        return replace(self, fitted=fitted)
+
+    def blas(self) -> AbstractContextManager[None]:
+        """The BLAS threads that suit solving a model of these rows."""
+        return blas_for(max(min(view.shape) for view in (self.measured, self.reference)))
 
     @property
     def count(self) -> int:
         return self.labels.shape[0]
 
-    @cached_property
-    def codes(self) -> Any:
-        """Places in the fitted classes; they mean nothing if the classifier is frozen."""
-        present, codes = encode_labels(self.labels.block if self.partial else self.labels)
-        codes = np.searchsorted(self.fitted.classes_, present).astype(np.int32)[codes]
-        return Window(codes, self.labels.first, self.count) if self.partial else codes
+    def codes(self, rows: slice) -> Array:
+        """These rows' places in the fitted classes; they mean nothing if the classifier is frozen."""
+        present, codes = encode_labels(self.labels[rows])
+        return np.searchsorted(self.fitted.classes_, present)[codes]
 
     @property
     def partial(self) -> bool:

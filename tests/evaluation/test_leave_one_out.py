@@ -300,6 +300,58 @@ def test_other_estimators_are_refitted_literally():
     assert fc.leave_one_out(LinearSVC(), measured.tolist(), y).probabilities is None
 
 
+@pytest.mark.parametrize("kind", [fc.QuadraticClassifier, fc.LinearClassifier])
+@pytest.mark.parametrize("frozen", [False, True])
+@pytest.mark.parametrize("bridge", [fc.LMMSE(0), fc.LMMSE(0, pca=2), fc.CCA(ridge=0)], ids=str)
+def test_the_channel_refuses_a_class_that_a_fold_makes_singular(backend, bridge, frozen, kind):
+    measured, y, reference = two_views(40, 4, 3)
+    flat = y == 0 if kind is fc.QuadraticClassifier else y >= 0
+    reference[flat, 0] = reference[flat, 1] + y[flat]
+    row = np.flatnonzero(flat)[3]
+    reference[row, 0] += 1  # without this row, the class lies in a plane
+    bridge = FrozenEstimator(clone(bridge).fit(measured, reference)) if frozen else bridge
+    model, train = fc.CrossClassifier(bridge, kind(0)), np.arange(40) != row
+    with pytest.raises(ValueError, match="is singular"):
+        model.fit(measured[train], y[train], reference=reference[train])
+    with pytest.raises(ValueError, match=rf"tests row {row}:.*is singular"):
+        fc.leave_one_out(model, measured, y, reference=reference)
+
+
+@pytest.mark.parametrize("inner", [None, LogisticRegression()])
+def test_a_frozen_cross_classifier_can_be_the_classifier(inner):
+    measured, y, reference = two_views(30, 4, 5)
+    onward = fc.CrossClassifier(classifier=inner).fit(reference, y, reference=reference[:, :3])
+    assert_literal(fc.CrossClassifier(classifier=FrozenEstimator(onward)), measured, y, reference)
+
+
+@pytest.mark.parametrize("cv", ["loo", 3])
+@pytest.mark.parametrize("frozen", [False, True])
+@pytest.mark.parametrize("classifier", [fc.LinearClassifier(), LogisticRegression()], ids=str)
+def test_nan_that_only_a_fold_would_meet_is_placed_in_the_whole(classifier, frozen, cv):
+    measured, y, reference = two_views(5000, 4, 3)
+    bridge = FrozenEstimator(fc.LMMSE().fit(measured, reference))
+    classifier = FrozenEstimator(clone(classifier).fit(reference, y)) if frozen else classifier
+    measured[4500, 1] = np.nan
+    with pytest.raises(ValueError, match="X contains NaN at row 4500, column 1"):
+        fc.leave_out(
+            fc.CrossClassifier(bridge, classifier), measured, y, reference=reference, cv=cv
+        )
+
+
+@pytest.mark.parametrize("rule", ["estimate", "refit"])
+def test_a_feature_that_varies_in_its_last_bit_costs_no_refit(rule):
+    measured, y, reference = two_views(40, 4, 3)
+    reference[:, 0] = np.where(np.arange(40) % 2, 0.3, 0.1 + 0.2)
+    assert not assert_literal(fc.CrossClassifier(rule=rule), measured, y, reference).recomputed
+
+
+def test_the_result_keeps_its_own_labels():
+    X, y, _ = two_views(40, 4, 3)
+    result, given = fc.leave_one_out(fc.LinearClassifier(), X, y), y.copy()
+    y[:] = 0
+    assert (result.labels == given).all()
+
+
 def test_bad_input():
     measured, y, reference = two_views(24, 4, 3)
     with pytest.raises(ValueError, match="wrap it in a CrossClassifier"):

@@ -83,6 +83,28 @@ def test_a_number_of_folds_keeps_groups_whole(rng):
     assert fc.leave_out(fc.NeighborsClassifier(1), X, y, cv=5, groups=groups).error > 0.25
 
 
+@pytest.mark.parametrize("model", [fc.LinearClassifier(), LogisticRegression()], ids=str)
+def test_a_splitter_sees_the_rows_and_the_labels(model):
+    class FarRows(ms.LeaveOneOut):
+        def split(self, X, y, groups=None):
+            far = (X[:, 0] > 0) & (y == "b")
+            yield ~far, far
+
+    X, codes, _ = two_views(60, 3, 3)
+    X, y = X - X[codes == 1].mean(axis=0), np.array(["a", "b", "c"])[codes]
+    result = fc.leave_out(model, X, y, cv=FarRows())
+    assert result.rows.tolist() == np.flatnonzero((X[:, 0] > 0) & (y == "b")).tolist()
+
+
+def test_labels_that_are_bytes_can_be_stratified():
+    X, codes, _ = two_views(60, 3, 3)
+    errors = {
+        fc.leave_out(fc.LinearClassifier(), X, y, cv=ms.StratifiedKFold(3)).error
+        for y in (codes, codes.astype("S1"))
+    }
+    assert len(errors) == 1
+
+
 def test_pipelines_are_refitted_through_joblib_and_get_the_reference():
     measured, y, reference = two_views(48, 4, 5)
     pipeline = make_pipeline(
@@ -267,6 +289,25 @@ def test_the_search_scores_each_candidate_as_leave_one_out_does(backend, model, 
         search.best_error_ == fc.leave_one_out(search.best_estimator_, measured, y, **views).error
     )
     assert_close(search.predict_proba(measured), search.best_estimator_.predict_proba(measured))
+
+
+def test_the_search_reads_the_rows_once_for_all_ridges_of_a_bridge(monkeypatch):
+    measured, y, reference = two_views(40, 4, 5)
+    fits, fit = [], fc.CrossClassifier.fit
+    monkeypatch.setattr(fc.CrossClassifier, "fit", lambda *a, **k: fits.append(1) or fit(*a, **k))
+    search = fc.LeaveOneOutSearch(fc.CrossClassifier(), {"bridge__ridge": [1, 2, 3, "auto"]})
+    search.fit(measured, y, reference=reference)
+    assert len(fits) == 2  # the second is that of the best
+
+
+@pytest.mark.parametrize(
+    ("name", "values"), [("bridge__ridge", [1, -1, 2]), ("bridge__n_components", [1, 9, 2])]
+)
+def test_the_search_names_the_candidate_that_fails(name, values):
+    measured, y, reference = two_views(40, 4, 5)
+    search = fc.LeaveOneOutSearch(fc.CrossClassifier(fc.CCA()), {name: values})
+    with pytest.raises(ValueError, match=f"with {{'{name}': {values[1]}}}"):
+        search.fit(measured, y, reference=reference)
 
 
 def test_the_nested_estimate_repeats_the_search_in_each_fold():

@@ -9,6 +9,7 @@ from scipy.linalg import eigh, svd
 from fastcross.evaluation.rank_one import LEAST_KEPT, NoShortcutError
 from fastcross.kernels.secular import largest_of_downdate, lowest_of_pencil
 from fastcross.statistics.bridges import Regression
+from fastcross.statistics.downdates import downdated_whiteners
 from fastcross.statistics.views import View, principal_axes, wanted_variance
 from fastcross.validation import Array, Rows
 
@@ -43,9 +44,9 @@ class Base:
 
     def whiten(self, z: Array) -> tuple[Array, Array, Array]:
         """For each fold: weights that whiten its view, the directions back, and whether it is certain."""
-        root = np.sqrt(self.c * self.free_share(z))[:, None, None]
-        outer, identity = self.c * z[:, :, None] * z[:, None] / (1 + root), np.eye(z.shape[1])
-        return identity + outer / root, identity - outer, root[:, 0, 0] ** 2 > LEAST_KEPT
+        e = np.sqrt(self.c) * z
+        weights, kept = downdated_whiteners(e)
+        return weights, weights - e[:, :, None] * (e[:, None] @ weights), kept > LEAST_KEPT
 
 
 class PrincipalBase(Base):
@@ -76,6 +77,25 @@ class PrincipalBase(Base):
 
 def base_of(view: View, rows: Rows, pca: Any = None) -> Base:
     return Base(view, rows) if view.axes is None else PrincipalBase(view, rows, pca)
+
+
+class RegressionFolds:
+    """LMMSE without PCA. With leverage h and residual e, the held-out estimate is x - e / (1 - h)."""
+
+    def __init__(self, bridge: Regression, measured: Rows, reference: Rows) -> None:
+        self.measured = Base(bridge.measured, measured)
+        self.view, self.reference = bridge.reference, reference
+        squares = self.view.scatter.diagonal()
+        # Beyond these, a row is nearly all of a coordinate's scatter, and its residual cancels.
+        self.limits = np.sqrt((1 - LEAST_KEPT) * squares / self.measured.c)
+        self.limits[squares == 0] = np.inf
+
+    def __call__(self, rows: slice) -> tuple[Array, Array, Array, Array]:
+        """y in its base, x centred in its view's coordinates, 1 - h, and which folds are certain."""
+        y, span = self.measured[rows], self.view.span
+        x = span.coordinates[rows] if span else np.asarray(self.reference[rows]) - self.view.origin
+        free = self.measured.free_share(y)
+        return y, x, free, (free > LEAST_KEPT) & (np.abs(x) <= self.limits).all(axis=1)
 
 
 class FoldBridges:
@@ -125,10 +145,8 @@ class PencilFolds:
         _, correlations, rotation = svd(coupling, full_matrices=not tall, check_finite=False)
         self.poles = np.ones(len(rotation))
         self.poles[: len(correlations)] -= correlations**2
-        self.gain, self.components = (
-            coupling @ rotation.T,
-            min(components, bridge.measured.count - 2),
-        )
+        self.gain = coupling @ rotation.T
+        self.components = min(components, bridge.measured.count - 2)
         if self.poles[0] < _LEAST_SQUARED_CORRELATION or self.components < 1:
             raise NoShortcutError
         self.measured = Base(bridge.measured, measured)
@@ -139,6 +157,11 @@ class PencilFolds:
 
 
 class _PencilBridges(FoldBridges):
+    """A fold's weights a solve (diag λ - eeᵀ) a = (1 - ρ²)(1 - uuᵀ) a, where λ are the poles.
+
+    e eᵀ is what the residual scatter loses, and u uᵀ what the reference view's does.
+    """
+
     def __init__(self, folds: PencilFolds, y: Array, x: Array) -> None:
         self.y, self.x, self.gain = y, x, folds.gain
         self.n, self.c = folds.measured.n, folds.measured.c
@@ -149,15 +172,11 @@ class _PencilBridges(FoldBridges):
         self.certain = np.minimum(free, folds.reference.free_share(x)) > LEAST_KEPT
         roots, self.weights, certified = lowest_of_pencil(folds.poles, e, u, folds.components)
         for fold in np.flatnonzero(self.certain & ~certified):  # as at repeated correlations
-            pencil = (
-                np.diag(folds.poles) - np.outer(e[fold], e[fold]),
-                np.eye(len(u.T)) - np.outer(u[fold], u[fold]),
-            )
-            values, vectors = eigh(*pencil, check_finite=False)
-            roots[fold], self.weights[fold] = (
-                values[: folds.components],
-                vectors[:, : folds.components],
-            )
+            left = np.diag(folds.poles) - np.outer(e[fold], e[fold])
+            right = np.eye(len(left)) - np.outer(u[fold], u[fold])
+            values, vectors = eigh(left, right, check_finite=False)
+            roots[fold] = values[: folds.components]
+            self.weights[fold] = vectors[:, : folds.components]
         self.weights *= np.sqrt(self.n - 2)
         self.squared_correlations = 1 - roots
         self.certain &= np.minimum(roots[:, 0], 1 - roots[:, -1]) > _LEAST_SQUARED_CORRELATION
@@ -194,10 +213,12 @@ class PrincipalFolds:
 
 
 class _PrincipalBridges(FoldBridges):
+    """Each fold whitens its own views; the singular values of their cross scatter are its ρ."""
+
     def __init__(self, folds: PrincipalFolds, y: Array, x: Array) -> None:
-        self.y, self.x, c, self.unit = y, x, folds.measured.c, np.sqrt(folds.measured.n - 2)
+        self.y, self.x, self.unit = y, x, np.sqrt(folds.measured.n - 2)
         self.y_weights, _, self.certain = folds.measured.whiten(y)
-        white = along(c * y, self.y_weights)
+        white = along(folds.measured.c * y, self.y_weights)
         self.cross = folds.cross @ self.y_weights - x[:, :, None] * white[:, None]
         self.regressed = along(white, self.cross.mT)
         truncated = isinstance(folds.reference, PrincipalBase)

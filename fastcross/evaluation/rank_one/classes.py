@@ -1,15 +1,14 @@
 """Gaussian classes that each lose a row, in coordinates that are the same for all folds."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastcross.evaluation.rank_one import LEAST_KEPT, NoShortcutError
+from fastcross.evaluation.rank_one.low_rank import Gaussians, Gram
 from fastcross.kernels.distances import distance_matrix
-from fastcross.kernels.products import ClassWhiteners, Products
 from fastcross.kernels.quadratic import QuadraticForms
 from fastcross.statistics.class_models import ClassModel, scatter_divisors
-from fastcross.statistics.whitening import inverse_factor
 from fastcross.validation import Array, check_memory
 
 _COPIES = 17  # of the class covariances, with those of the fitted model
@@ -35,11 +34,9 @@ class Counts:
 
     def fold_divisors(self, codes: Array) -> Array:
         """(folds, classes), or (1, 1) if pooled."""
-        return (
-            self.lessened[None]
-            if self.pooled
-            else np.where(self.own(codes), self.lessened, self.divisors)
-        )
+        if self.pooled:
+            return self.lessened[None]
+        return np.where(self.own(codes), self.lessened, self.divisors)
 
     def log_priors(self, codes: Array) -> Array:
         if not self._shares:
@@ -57,65 +54,9 @@ class GainChange(NamedTuple):
     source: Array
     shrink: Array | float
 
-
-class _Gram:
-    """Inner products of named vectors under the inverse of a covariance, as that covariance changes."""
-
-    def __init__(self, names: list[str], products: Products) -> None:
-        self.names = list(names)
-        self.at = {frozenset((names[a], names[b])): value for (a, b), value in products.items()}
-        self.log_determinant: Array | float = 0.0
-        self.kept: Array = np.ones(products[0, 0].shape)
-
-    def __call__(self, a: str, b: str) -> Array:
-        return self.at[frozenset((a, b))]
-
-    def define(self, name: str, a: str, b: str, multiple: Array) -> None:
-        """Let ``name`` be a + multiple × b."""
-        square = self(a, a) + multiple * (2 * self(a, b) + multiple * self(b, b))
-        others = [other for other in self.names if other != name]
-        self.at |= {frozenset((name, o)): self(a, o) + multiple * self(b, o) for o in others}
-        self.at[frozenset((name,))], self.names = square, [*others, name]
-
-    def add_outer(self, name: str, weight: Array | float) -> None:
-        """Add weight × v vᵀ to the covariance, by Sherman–Morrison, and forget v."""
-        self.names.remove(name)
-        ratio = 1 + weight * self(name, name)
-        self.log_determinant = self.log_determinant + np.log(ratio)
-        self.kept = self.kept * np.clip(ratio, 0, 1)
-        for place, a in enumerate(self.names):
-            share = weight / ratio * self(a, name)
-            self.at |= {
-                frozenset((a, b)): self(a, b) - share * self(b, name) for b in self.names[place:]
-            }
-
-
-class _Base:
-    """Class covariances before the low-rank change; ``coupling`` is M P."""
-
-    def __init__(self, means: Array, covariances: Array, coupling: Array | None) -> None:
-        found = [inverse_factor(covariance) for covariance in covariances]
-        if any(factor is None for factor in found):
-            raise NoShortcutError
-        self.factors = np.array(found)
-        self.log_determinants = -2 * np.log(self.factors.diagonal(0, 1, 2)).sum(axis=1)[:, None]
-        self.coupling = None if coupling is None else self.factors @ coupling
-        self.pooled, self.origin = len(covariances) < len(means), means.mean(axis=0)
-        if self.pooled:
-            self.centres = (means - self.origin) @ self.factors[0].T
-        else:
-            self.whiteners = ClassWhiteners(means, self.factors, self.coupling)
-
-    def products(self, vectors: list[Array], source: Array | None, classes: slice) -> Products:
-        if not self.pooled:
-            return self.whiteners.products(vectors, source, classes)
-        z = [vector @ self.factors[0].T for vector in (vectors[0] - self.origin, *vectors[1:])]
-        z += [] if self.coupling is None else [source @ self.coupling[0].T]
-        products = {
-            (a, b): np.vecdot(z[a], z[b])[None] for a in range(1, len(z)) for b in range(a + 1)
-        }
-        products |= {(a, 0): products[a, 0] - self.centres @ z[a].T for a in range(1, len(z))}
-        return products | {(0, 0): distance_matrix(z[0], self.centres, squared=True).T}
+    def of_gain(self, vectors: Array) -> Array:
+        """What each fold's gain adds to M times its vector."""
+        return -self.error * np.vecdot(self.source, vectors)[:, None]
 
 
 class GaussianFolds:
@@ -130,78 +71,71 @@ class GaussianFolds:
         noise: Array | float = 0.0, ridge: Array | float = 0.0, gain_changes: bool = False,
     ) -> None:  # fmt: skip
         self.counts, self.means, self.gain = counts, means, gain
-        items = len(covariances) * max(covariances.shape[1:] if gain is None else gain.shape) ** 2
-        check_memory(
-            _COPIES * items, "the folds' covariances", "use LinearClassifier, or fewer features"
-        )
-        coupling = covariances if gain is None else gain @ covariances
-        centres, mapped = (means, coupling) if gain is None else (means @ gain.T, coupling @ gain.T)
+        widest = max(covariances.shape[1:] if gain is None else gain.shape)
+        remedy = "use LinearClassifier, or fewer features"
+        check_memory(_COPIES * len(covariances) * widest**2, "the folds' covariances", remedy)
+        couplings = covariances if gain is None else gain @ covariances  # M P
+        centres, mapped = means, couplings
+        if gain is not None:
+            centres, mapped = means @ gain.T, couplings @ gain.T
         mapped = mapped + ridge / counts.divisors[:, None, None]
-        self.growth = counts.divisors / counts.lessened
 
-        def base(scale: Array | float) -> _Base:
-            return _Base(
-                centres, mapped * scale + noise, coupling * scale if gain_changes else None
-            )
+        def scaled(by: Array | float) -> Gaussians:
+            return Gaussians(centres, mapped * by + noise, couplings * by if gain_changes else None)
 
-        self.own = base(self.growth[:, None, None])
-        self.others = None if counts.pooled else base(1.0)
-        self.spread = _spreads(covariances) if gain_changes else None
+        self.growth = counts.divisors / counts.lessened  # of a covariance whose divisor loses a row
+        self.losing = scaled(self.growth[:, None, None])
+        self.intact = None if counts.pooled else scaled(1.0)
+        self.spreads = _spreads(covariances) if gain_changes else None
 
     def scores(
         self, points: Array, sources: Array, codes: Array, change: GainChange | None = None
     ) -> Scored:
         """``sources`` are the left-out rows, in the coordinates of the means."""
-        deviations, counts = sources - self.means[codes], self.counts
+        counts, deviations = self.counts, sources - self.means[codes]
         mapped = deviations if self.gain is None else deviations @ self.gain.T
-        pulls = spreads = np.empty((len(self.means), len(codes)))  # read only with a change
-        if change and self.spread:
-            mapped = mapped - change.error * np.vecdot(change.source, deviations)[:, None]
+        moving = {}
+        if change and self.spreads:
+            mapped += change.of_gain(deviations)
+            moving = {"error": change.error, "coupled": change.source}
             pulls = self.means @ change.source.T
-            spreads = np.maximum(-2 * self.spread.scores(change.source).T, 1e-150)
+            spreads = np.maximum(-2 * self.spreads.scores(change.source).T, 1e-150)
 
-        def score(base: _Base, rows: slice | Array, classes: slice, steps: Array | None) -> Scored:
-            vectors = {"point": points[rows]}
-            vectors |= {} if steps is None else {"deviation": mapped[rows]}
-            vectors |= {"error": change.error[rows]} if change else {}
-            products = base.products(
-                list(vectors.values()), change and change.source[rows], classes
-            )
-            gram = _Gram([*vectors, "coupled"] if change else [*vectors], products)
-            if steps is not None:
-                gram.define("point", "point", "deviation", steps)
-            if (
-                change
-            ):  # M'PM'ᵀ = MPMᵀ + (w - s e)(w - s e)ᵀ / s - w wᵀ / s, with w = MPg and s = gᵀPg
-                spread = spreads[classes][:, rows] * (
-                    1 if steps is None else self.growth[classes, None]
-                )
-                gram.define("point", "point", "error", pulls[classes][:, rows])
-                gram.define("gained", "coupled", "error", -spread)
-                gram.add_outer("gained", 1 / spread)
-                gram.add_outer("coupled", -1 / spread)
-                gram.add_outer("error", -np.broadcast_to(change.shrink, codes.shape)[rows])
-            if steps is not None:
-                gram.add_outer(
-                    "deviation", -counts.weight[codes[rows]] / counts.lessened[classes, None]
-                )
-            total = gram("point", "point") + gram.log_determinant + base.log_determinants[classes]
-            return -total / 2, gram.kept
+        # The covariance that loses the row: that of every class if it is pooled, else its own.
+        vectors = {"point": points, "deviation": mapped, **moving}
+        where: Any = ... if counts.pooled else (codes, np.arange(len(codes)))
+        group: Any = 0 if counts.pooled else codes
+        gram = self.losing.gram(vectors, None if counts.pooled else codes)
+        steps = (counts.own(codes).T * counts.step[codes])[where]
+        gram.define("point", "point", "deviation", steps)
+        if change:
+            _change_gain(gram, pulls[where], spreads[where] * self.growth[group], change.shrink)
+        gram.add_outer("deviation", -counts.weight[codes] / counts.lessened[group])
+        scores, kept = gram.log_density(), gram.kept
 
-        everything = slice(None)
-        if self.others is None:
-            scores, kept = score(
-                self.own, everything, everything, counts.own(codes).T * counts.step[codes]
-            )
-        else:
-            scores, kept = score(self.others, everything, everything, None)
-            order = np.argsort(codes, kind="stable")
-            for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
-                own = slice(codes[rows[0]], codes[rows[0]] + 1)
-                scores[own, rows], kept[own, rows] = score(self.own, rows, own, counts.step[own])
+        if self.intact:  # the other classes, which only a change of gain touches
+            others = self.intact.gram({"point": points, **moving})
+            if change:
+                _change_gain(others, pulls, spreads, change.shrink)
+            own, scores, kept = (scores, kept), others.log_density(), others.kept
+            scores[where], kept[where] = own
         least = _LEAST_KEPT_IN_CHANGE if change else LEAST_KEPT
         certain = (kept > least).all(axis=0) & counts.survives(codes)
         return scores.T + counts.log_priors(codes), certain
+
+
+def _change_gain(gram: Gram, pulls: Array, spreads: Array, shrink: Array | float) -> None:
+    """With M' = M - e gᵀ, a mean moves by -e gᵀμ, and with w = M P g and s = gᵀP g,
+
+        M' P M'ᵀ = M P Mᵀ + (w - s e)(w - s e)ᵀ / s - w wᵀ / s.
+
+    e is "error" and w is "coupled"; ``pulls`` are gᵀμ and ``spreads`` are s.
+    """
+    gram.define("point", "point", "error", pulls)
+    gram.define("gained", "coupled", "error", -spreads)
+    gram.add_outer("gained", 1 / spreads)
+    gram.add_outer("coupled", -1 / spreads)
+    gram.add_outer("error", -shrink)
 
 
 def _spreads(covariances: Array) -> QuadraticForms:
@@ -216,7 +150,11 @@ def _spreads(covariances: Array) -> QuadraticForms:
 
 
 class SphericalFolds:
-    """Nearest-mean scores when a row leaves its class, and perhaps a gain M that maps the classes."""
+    """Nearest-mean scores when a row leaves its class, and perhaps a gain M that maps the classes.
+
+    The variance comes from the trace of the pooled scatter. With a gain that is M W Mᵀ, and W is
+    ``within``.
+    """
 
     def __init__(
         self, counts: Counts, means: Array, gain: Array | None = None, within: Array | None = None
@@ -233,22 +171,19 @@ class SphericalFolds:
         distances = distance_matrix(points, self.centres, squared=True)
         if change and self.gain is not None:
             error, source, _ = change
-            pulls, spread, size = (
+            pulls, size = (
                 source @ self.means.T,
-                source @ self.within,
                 np.vecdot(error, error),
-            )
+            )  # a mean moves by -pull × e
             along = np.vecdot(points, error)[:, None] - error @ self.centres.T
             distances += pulls * (2 * along + pulls * size[:, None])
             gaps += error * pulls[each, codes, None]
-            deviations = deviations @ self.gain.T - error * np.vecdot(source, deviations)[:, None]
-            trace = (
-                trace - 2 * np.vecdot(error @ self.gain, spread) + size * np.vecdot(source, spread)
-            )
+            deviations = deviations @ self.gain.T + change.of_gain(deviations)
+            spread = source @ self.within
+            trace = trace + np.vecdot(size[:, None] * source - 2 * error @ self.gain, spread)
         gaps += deviations * counts.step[codes, None]
         distances[each, codes] = np.vecdot(gaps, gaps)
         left = trace - counts.weight[codes] * np.vecdot(deviations, deviations)
         distances *= (-counts.lessened * counts.model.features / 2 / left)[:, None]
-        return distances, (left > LEAST_KEPT * np.maximum(trace, self.trace)) & counts.survives(
-            codes
-        )
+        certain = left > LEAST_KEPT * np.maximum(trace, self.trace)
+        return distances, certain & counts.survives(codes)

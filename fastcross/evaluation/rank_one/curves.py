@@ -32,17 +32,14 @@ def curve_scorer(problem: Problem, spaces: Spaces, trained: dict[str, Any]) -> S
         moments = Moments.of(
             rows, problem.labels, form="pooled" if counts[space].pooled else "full"
         )
-        folds[space] = ProjectedFolds(
-            counts[space], moments.means, moments.scatter, trained[space]._model.ridge
-        )
+        ridge = counts[space].model.ridge
+        folds[space] = ProjectedFolds(counts[space], moments.means, moments.scatter, ridge)
 
     def score(rows: slice) -> Held:
         weights, sources, points, certain = block_of(rows)
-        best = []
+        codes, sizes, best = problem.codes(rows), range(1, size + 1), []
         for curve, s in CURVES.items():
-            scores, kept = folds[s].scores(
-                weights[s], points[curve], sources[s], problem.codes[rows], range(1, size + 1)
-            )
+            scores, kept = folds[s].scores(weights[s], points[curve], sources[s], codes, sizes)
             best.append(scores.argmax(axis=2))
             certain = certain & kept
         return Held(None, np.concatenate(best), np.asarray(certain))
@@ -67,15 +64,14 @@ def _refitted(problem: Problem, spaces: Spaces) -> tuple[Named, Callable[[slice]
     bridges = canonical_folds(spaces.bridge, problem.measured, problem.reference, size, pca)
 
     def leading(base: Base, columns: Array) -> Callable[[Array], Array]:
+        """Each fold's weights, on the base, of a view's first features or principal components."""
         if isinstance(base, PrincipalBase):
             return lambda z: base.axes(z)[1][:, :, :size]
         weights = base.view.directions(base.directions)[columns].T
         return lambda z: np.tile(weights, (len(z), 1, 1))
 
-    x_leading, y_leading = (
-        leading(bridges.reference, spaces.columns[0]),
-        leading(bridges.measured, spaces.columns[1]),
-    )
+    x_leading = leading(bridges.reference, spaces.columns[0])
+    y_leading = leading(bridges.measured, spaces.columns[1])
 
     def block_of(rows: slice) -> Block:
         fold = bridges(rows)

@@ -19,6 +19,14 @@ class Held(NamedTuple):
     certain: Array  # (folds,)
 
     @classmethod
+    def sure(cls, shares: Array | None, best: Array) -> "Held":
+        """One variant, in which nothing was subtracted."""
+        return cls(None if shares is None else shares[None], best[None], np.ones(len(best), bool))
+
+    def only_where(self, certain: Array) -> "Held":
+        return self._replace(certain=self.certain & certain)
+
+    @classmethod
     def of(cls, scores: Array, certain: Array) -> "Held":
         stack = scores if scores.ndim == 3 else scores[None]
         shares = probabilities(stack)
@@ -36,10 +44,10 @@ def counts_of(classifier: Any) -> Counts:
 
 
 def bridge_items(fitted: CrossClassifier) -> int:
+    """About how many numbers one fold's bridge takes, if it has CCA or PCA."""
     solution = fitted._channel or fitted.bridge_._solution
     views = solution.measured, solution.reference
+    widest = max(len(view.scatter) for view in views)
     if fitted.bridge_._pca() == (None, None):
-        return 3 * max(len(view.scatter) for view in views) * len(solution.correlations)
-    return (
-        4 * max(len(view.scatter) for view in views) * max(view.whitener.shape[1] for view in views)
-    )
+        return 3 * widest * len(solution.correlations)
+    return 4 * widest * max(view.whitener.shape[1] for view in views)

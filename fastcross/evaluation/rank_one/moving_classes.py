@@ -7,7 +7,7 @@ import numpy as np
 from fastcross.estimators.cross import CrossClassifier
 from fastcross.evaluation.problem import Problem
 from fastcross.evaluation.rank_one import LEAST_KEPT, NoShortcutError
-from fastcross.evaluation.rank_one.bridges import Base, along, canonical_folds
+from fastcross.evaluation.rank_one.bridges import Base, RegressionFolds, along, canonical_folds
 from fastcross.evaluation.rank_one.classes import GainChange, GaussianFolds, SphericalFolds
 from fastcross.evaluation.rank_one.held import Held, Scorer, bridge_items, counts_of
 from fastcross.evaluation.rank_one.projected import ProjectedFolds
@@ -25,31 +25,26 @@ def through_channel(problem: Problem, fitted: CrossClassifier) -> Scorer:
     """The regression of y on x loses a pair, so every class's covariance changes by rank 2 or 3."""
     channel, n = fitted._channel, problem.count
     assert channel
-    measured, reference = (
-        Base(channel.measured, problem.measured),
-        Base(channel.reference, problem.reference),
-    )
     if n < 3:
         raise NoShortcutError
+    measured = Base(channel.measured, problem.measured)
+    reference = Base(channel.reference, problem.reference)
     gain = measured.weights.T @ channel.cross @ reference.weights
     noise = (np.eye(len(gain)) - gain @ gain.T) / (n - 2)
-    means, covariances = fitted.classifier_._model.along(
-        channel.reference.encoder(reference.weights)
-    )
-    folds = GaussianFolds(
-        counts_of(fitted.classifier_), means, covariances, gain, noise, gain_changes=True
-    )
+    counts = counts_of(fitted.classifier_)
+    means, covariances = counts.model.along(channel.reference.encoder(reference.weights))
+    folds = GaussianFolds(counts, means, covariances, gain, noise, gain_changes=True)
 
     def score(rows: slice) -> Held:
         y, x = measured[rows], reference[rows]
         free, explained = reference.free_share(x), x @ gain.T
         error = (y - explained) / free[:, None]
+        # y less the fold's intercept, as both of the fold's means move by -1 / (n - 1) of the pair
         points = measured.c * y - (explained - error * np.vecdot(x, x)[:, None]) / (n - 1)
         certain = np.minimum(free, measured.free_share(y)) > LEAST_KEPT
         points[~certain] = error[~certain] = 0
-        scores, kept = folds.scores(
-            points, x, problem.codes[rows], GainChange(error, x, free / (n - 2))
-        )
+        change = GainChange(error, x, free / (n - 2))
+        scores, kept = folds.scores(points, x, problem.codes(rows), change)
         return Held.of(scores, certain & kept)
 
     return Scorer(score, max(gain.shape) + 4 * len(means))
@@ -57,18 +52,15 @@ def through_channel(problem: Problem, fitted: CrossClassifier) -> Scorer:
 
 def refitted(problem: Problem, fitted: CrossClassifier) -> Scorer:
     """The classes of the estimates are those of y under a gain that loses a pair."""
-    solution, model, counts = (
-        fitted.bridge_._solution,
-        fitted.classifier_._model,
-        counts_of(fitted.classifier_),
-    )
-    base, view = Base(solution.measured, problem.measured), solution.reference
+    solution, counts = fitted.bridge_._solution, counts_of(fitted.classifier_)
+    model, view = counts.model, solution.reference
     if fitted._classes is None or (view.span and (np.ndim(model.ridge) or not counts.pooled)):
         raise NoShortcutError
     wide_folds = problem.count - 1 <= problem.measured.shape[1]
     if wide_folds and model.ridge_rows and not counts.pooled and len(view.scatter) >= solution.rank:
         raise NoShortcutError  # the directions that no estimate takes differ from fold to fold
-    classes = base_moments(fitted._classes, base, counts.pooled)
+    bridges = RegressionFolds(solution, problem.measured, problem.reference)
+    classes = base_moments(fitted._classes, bridges.measured, counts.pooled)
     ridge = np.broadcast_to(model.ridge, len(view.scatter))
     varying = (view.scatter.diagonal() > 0) | (ridge > 0)
     gain = solution.factors[1][varying]
@@ -77,22 +69,18 @@ def refitted(problem: Problem, fitted: CrossClassifier) -> Scorer:
         folds = SphericalFolds(counts, classes.means, gain, classes.scatter[0])
     else:
         covariances = classes.scatter / counts.divisors[:, None, None]
+        ridges = np.diag(ridge[varying])
         folds = GaussianFolds(
-            counts, classes.means, covariances, gain, 0.0, np.diag(ridge[varying]), True
+            counts, classes.means, covariances, gain, 0.0, ridges, gain_changes=True
         )
-    squares = view.scatter.diagonal()[varying]
 
     def score(rows: slice) -> Held:
-        y = base[rows]
-        x = (view.span.coordinates[rows] if view.span else problem.reference[rows] - view.origin)[
-            :, varying
-        ]
-        free, explained = base.free_share(y), y @ gain.T
-        certain = (free > LEAST_KEPT) & (base.c * x**2 <= (1 - LEAST_KEPT) * squares).all(axis=1)
-        error = np.where(certain[:, None], (x - explained) / free[:, None], 0)
-        points = explained - error * np.vecdot(y, y)[:, None]
-        scores, kept = folds.scores(points, y, problem.codes[rows], GainChange(error, y, 0.0))
-        scores -= model.empty_scores(len(gain), counts.fold_divisors(problem.codes[rows]))
+        y, x, free, certain = bridges(rows)
+        codes, explained = problem.codes(rows), y @ gain.T
+        error = np.where(certain[:, None], (x[:, varying] - explained) / free[:, None], 0)
+        change = GainChange(error, y, 0.0)
+        scores, kept = folds.scores(explained + change.of_gain(y), y, codes, change)
+        scores -= model.empty_scores(len(gain), counts.fold_divisors(codes))
         return Held.of(scores, certain & kept)
 
     return Scorer(score, max(gain.shape) + 4 * len(classes.means))
@@ -115,16 +103,15 @@ def in_fold_space(problem: Problem, fitted: CrossClassifier, sizes: Sequence[int
         folds = ProjectedFolds(counts, means, covariances * counts.divisors[:, None, None], 0.0)
 
     def score(rows: slice) -> Held:
-        fold, noise = bridges(rows), np.zeros((1, 1))
-        weights, sources = (
-            (fold.estimate_weights(), fold.y) if plan.rule == "refit" else (fold.weights, fold.x)
-        )
-        points = fold.estimate
+        fold, noise = bridges(rows), None
+        points, weights, sources = fold.estimate, fold.weights, fold.x
+        if plan.rule == "refit":
+            weights, sources = fold.estimate_weights(), fold.y
         if plan.rule == "channel":  # v / ρ is u plus noise of variance (1 - ρ²) / ρ²
             points, noise = points / fold.squared_correlations, 1 / fold.squared_correlations - 1
         points = points - along(sources, weights) / (n - 1)
         scores, certain = folds.scores(
-            weights, points, sources, problem.codes[rows], sizes or [components], noise
+            weights, points, sources, problem.codes(rows), sizes or [components], noise
         )
         return Held.of(scores, certain & fold.certain)
 

@@ -25,11 +25,12 @@ def ridge_scorer(problem: Problem, ridges: Sequence[float]) -> Scorer:
     precisions, log_determinants = 1 / values, np.log(values).sum(axis=2).T[..., None]
 
     def score(rows: slice) -> Held:
-        block, codes = problem.measured[rows], problem.codes[rows]
+        block, codes = problem.measured[rows], problem.codes(rows)
         distances = np.empty((len(ridges), len(rotations), len(codes)))
         for place, (rotate, precision) in enumerate(zip(rotations, precisions, strict=True)):
             rotated = rotate(block)
             distances[:, place] = precision @ np.square(rotated, out=rotated).T
+        # In its own class the row is c times as far from the mean, and Sherman–Morrison applies.
         own, weight = (slice(None), codes, np.arange(len(codes))), counts.weight[codes]
         kept = 1 - weight * distances[own]
         distances[own] *= weight**2 / kept

@@ -1,0 +1,59 @@
+"""What ``cv`` means: the training and the test rows of each fold."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.model_selection import LeaveOneOut, LeavePOut, StratifiedGroupKFold, check_cv
+
+from fastcross.validation import Array, encode_labels
+
+_MOST_FOLDS = 10_000_000
+
+
+class Fold(NamedTuple):
+    test: Array
+    train: Array | None = None  # None stands for all the other rows, and takes no memory
+
+    def training_rows(self, count: int) -> Array:
+        return np.delete(np.arange(count), self.test) if self.train is None else self.train
+
+
+def is_leave_one_out(cv: Any, groups: Any) -> bool:
+    if isinstance(cv, str) and cv != "loo":
+        raise ValueError(f"cv must be 'loo', a number of folds or a splitter, not {cv!r}")
+    single = isinstance(cv, str) or type(cv) is LeaveOneOut  # a subclass may split otherwise
+    if single and groups is not None:
+        raise ValueError("leave-one-out would split the groups: use cv=LeaveOneGroupOut()")
+    return single
+
+
+def single_folds(rows: Array) -> Iterator[Fold]:
+    return map(Fold, rows[:, None])
+
+
+def split(cv: Any, X: Any, labels: Array, groups: Any) -> list[Fold]:
+    """The checked folds. A number of folds is stratified, and keeps each group whole."""
+    rows = np.arange(len(labels))
+    if is_leave_one_out(cv, groups):
+        return list(single_folds(rows))
+    if isinstance(cv, LeavePOut) and (count := cv.get_n_splits(labels)) > _MOST_FOLDS:
+        raise ValueError(f"cv has {count:,} folds, and the limit is {_MOST_FOLDS:,}")
+    if not hasattr(cv, "split") or labels.dtype.kind in "SMm":
+        labels = encode_labels(labels)[1]  # scikit-learn refuses bytes and dates, and sorts text
+    if groups is not None and isinstance(cv, int | np.integer):
+        cv = StratifiedGroupKFold(cv)
+    splits = check_cv(cv, labels, classifier=True).split(X, labels, groups)
+    folds = [_checked_fold(rows, train, test) for train, test in splits]
+    if not folds:
+        raise ValueError("cv has no folds")
+    return folds
+
+
+def _checked_fold(rows: Array, train: Any, test: Any) -> Fold:
+    """Either side may be a mask, or indices that repeat or count from the end."""
+    train, test = (rows[np.asarray(side)] if len(side) else rows[:0] for side in (train, test))
+    trained, tested = (np.bincount(side, minlength=len(rows)) for side in (train, test))
+    if not (len(train) and len(test)) or trained[test].any():
+        raise ValueError("each fold of cv needs training rows and test rows, and none in both")
+    return Fold(test, None if (trained + tested == 1).all() else train)
