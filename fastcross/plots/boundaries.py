@@ -1,12 +1,12 @@
 """Decision boundaries in the plane of two features."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from itertools import cycle
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from fastcross.estimators.cross import framed
 from fastcross.plots.common import axes_or_new, plain
@@ -21,6 +21,9 @@ from fastcross.validation import (
     column_names,
     encode_labels,
 )
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _LINES: tuple[tuple[str, Any], ...] = (
     ("black", "solid"),
@@ -55,7 +58,7 @@ def plot_boundaries(
     margins = _MARGIN * np.where(np.ptp(rows, axis=0) > 0, np.ptp(rows, axis=0), 1)
     across, up = np.linspace(rows.min(axis=0) - margins, rows.max(axis=0) + margins, side).T
     grid = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
-    named = classifier if isinstance(classifier, Mapping) else {"boundary": classifier}
+    named = classifier if isinstance(classifier, Mapping) else {"Boundary": classifier}
     leads = [_leads(each, grid, names) for each in named.values()]
 
     ax = axes_or_new(ax)
@@ -63,9 +66,10 @@ def plot_boundaries(
     for name, fields, (colour, style) in zip(named, leads, cycle(_LINES)):
         for lead in fields:
             ax.contour(across, up, lead.reshape(side, side), [0], colors=colour, linestyles=style)
-        legend.append((Line2D([], [], color=colour, linestyle=style), plain(name)))
+        (sample,) = ax.plot([], [], color=colour, linestyle=style)
+        legend.append((sample, plain(name)))
     ax.legend([handle for handle, _ in legend], [text for _, text in legend], fontsize="small")
-    xlabel, ylabel = map(plain, names or ("feature 0", "feature 1"))
+    xlabel, ylabel = map(plain, names or ("Feature 0", "Feature 1"))
     ax.set(xlabel=xlabel, ylabel=ylabel, xlim=across[[0, -1]], ylim=up[[0, -1]])
     return ax
 

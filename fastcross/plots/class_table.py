@@ -1,28 +1,36 @@
 """A heat map with a row and a column for each class."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
-from matplotlib.axes import Axes
 
 from fastcross.plots.common import axes_or_new, name_ticks, plain
 from fastcross.validation import Array
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _MOST_WRITTEN = 12  # classes whose values fit in the cells
-_MOST_TICKS = 25
+_MOST_TICKS = 20
 
 
 def plot_class_table(table: Array, classes: Array, unit: str, form: str, ax: Axes | None) -> Axes:
-    """``form`` formats the value in a cell. NaN leaves a cell grey."""
+    """``form`` formats the value in a cell. NaN leaves a cell grey, and infinity is darkest."""
     ax = axes_or_new(ax)
-    image = ax.imshow(table, cmap="Blues", vmin=0, interpolation="nearest")
+    top = table[np.isfinite(table)].max(initial=0) or 1
+    image = ax.imshow(table.clip(max=top), cmap="Blues", vmin=0, vmax=top, interpolation="nearest")
     ax.set_facecolor("0.85")
     ax.figure.colorbar(image, ax=ax, label=unit)
     places = range(0, len(classes), -(-len(classes) // _MOST_TICKS))
     name_ticks(ax, places, classes[places])
     ax.set_yticks(places, [plain(label) for label in classes[places]])
     if len(classes) <= _MOST_WRITTEN:
+        size = "medium" if 2 * len(classes) <= _MOST_WRITTEN else "x-small"
         for row, column in np.argwhere(~np.isnan(table)):
             value = table[row, column]
-            colour = "white" if value > 0.6 * image.get_clim()[1] else "black"
+            colour = "white" if value > 0.6 * top else "black"
             text = f"{value:.0f}" if 999 < value < 1e5 else form.format(value)
-            ax.text(column, row, text, ha="center", va="center", color=colour, size=8)
+            ax.text(column, row, text, ha="center", va="center", color=colour, size=size)
     return ax

@@ -1,10 +1,9 @@
 """Plots of held-out results."""
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from fastcross.plots.class_table import plot_class_table
-from fastcross.plots.common import axes_or_new
+from fastcross.plots.common import axes_or_new, whole_ticks
 from fastcross.validation import Array
 
 _CURVE_NAMES = {
@@ -34,7 +33,7 @@ def plot_curves(n_features: Array, errors: dict[str, Array], ax: Axes | None) ->
     for name, curve in errors.items():
         ax.plot(n_features, curve, ".-" if "_" in name else ".--", label=_CURVE_NAMES[name])
     ax.set(xlabel="Features", ylabel="Held-out error", ylim=(0, None))
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    whole_ticks(ax.xaxis)
     ax.legend()
     return ax
 
@@ -44,5 +43,6 @@ def plot_null(null_errors: Array, error: float, p_value: float, ax: Axes | None)
     ax.hist(null_errors, bins="auto", label="Shuffled")
     ax.axvline(error, color="C3", label=f"Real (p = {p_value:.3g})")
     ax.set(xlabel="Held-out error", ylabel="Runs")
+    whole_ticks(ax.yaxis)
     ax.legend()
     return ax

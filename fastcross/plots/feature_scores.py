@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.ticker import MaxNLocator
 from scipy.cluster.hierarchy import leaves_list
 
-from fastcross.plots.common import axes_or_new, name_ticks, plain
+from fastcross.plots.common import axes_or_new, legend_above, name_ticks, whole_ticks
 from fastcross.validation import Array
 
 _MOST_NAMES = 40
@@ -22,8 +21,8 @@ def plot_scores(
     ax, finite = axes_or_new(ax), np.isfinite(scores)
     small = 6 if len(scores) <= 100 else 2
     for shown, colour, size, label in (
-        (~support, _OTHER, small, "dropped"),
-        (support, _CHOSEN, 6, "kept"),
+        (~support, _OTHER, small, "Dropped"),
+        (support, _CHOSEN, 6, "Kept"),
     ):
         places = np.flatnonzero(shown & finite)
         ax.plot(places, scores[places], "o", color=colour, markersize=size, label=label)
@@ -35,16 +34,15 @@ def plot_scores(
     if len(scores) <= _MOST_NAMES:
         _name_features(ax, support, names)
     if scores.dtype.kind == "i":
-        ax.yaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.set(
-        xlabel="feature", ylabel=quantity, xlim=(-0.5 - len(scores) / 50, 1.02 * len(scores) - 0.5)
-    )
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1.01), ncols=4, frameon=False)
+        whole_ticks(ax.yaxis)
+    ax.set(xlabel="Feature", ylabel=quantity[0].upper() + quantity[1:])
+    ax.set_xlim(-0.5 - len(scores) / 50, 1.02 * len(scores) - 0.5)
+    legend_above(ax)
     return ax
 
 
 def _name_features(ax: Axes, support: Array, names: Sequence[str]) -> None:
-    ax.set_xticks(range(len(names)), [plain(name) for name in names], rotation=90)
+    name_ticks(ax, range(len(names)), names)
     for label, kept in zip(ax.get_xticklabels(), support, strict=True):
         label.set_fontweight("bold" if kept else "normal")
 
@@ -68,28 +66,24 @@ def plot_dendrogram(
         LineCollection(links, colors=colours, linewidths=1.2 if count <= 100 else 0.5)
     )
     if inside < len(tree):
-        ax.axhline(y[count + inside - 1 : count + inside + 1].mean(), c="k", ls=":", label="cut")
-    ax.plot(x[:count][support], y[:count][support], "o", color=_CHOSEN, clip_on=False, label="kept")
+        ax.axhline(y[count + inside - 1 : count + inside + 1].mean(), c="k", ls=":", label="Cut")
+    ax.plot(x[:count][support], y[:count][support], "o", color=_CHOSEN, clip_on=False, label="Kept")
     if count <= _MOST_NAMES:
         _name_features(ax, support[leaves], [names[leaf] for leaf in leaves])
     else:
         ax.set_xticks([])
-    ax.set(
-        xlabel="feature",
-        ylabel="distance between shapes",
-        xlim=(-1, count),
-        ylim=(0, 1.05 * y[-1] or 1),
-    )
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1.01), ncols=2, frameon=False)
+    ax.set(xlabel="Feature", ylabel="Distance between shapes")
+    ax.set(xlim=(-1, count), ylim=(0, 1.05 * y[-1] or 1))
+    legend_above(ax)
     return ax
 
 
 def plot_variances(shares: Array, ax: Axes | None = None) -> Axes:
     ax, numbers = axes_or_new(ax), np.arange(1, len(shares) + 1)
-    ax.bar(numbers, shares, label="each")
-    ax.plot(numbers, shares.cumsum(), ".-", color=_CHOSEN, label="running total")
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.set(xlabel="component", ylabel="share of the variance", ylim=(0, 1.03))
+    ax.bar(numbers, shares, label="Each")
+    ax.plot(numbers, shares.cumsum(), ".-", color=_CHOSEN, label="Running total")
+    whole_ticks(ax.xaxis)
+    ax.set(xlabel="Component", ylabel="Share of the variance", ylim=(0, 1.03))
     ax.legend()
     return ax
 
@@ -101,10 +95,10 @@ def plot_comparison(
     ax = axes_or_new(ax)
     for offset, scores, kind in (-0.2, independent, "independent"), (0.2, dependent, "dependent"):
         places = np.arange(len(names)) + offset
-        ax.bar(places, scores.mean(axis=1), 0.38, label=f"classifier-{kind}")
-        label = "one data set" if offset > 0 else None
+        ax.bar(places, scores.mean(axis=1), 0.38, label=f"Classifier-{kind}")
+        label = "One data set" if offset > 0 else None
         ax.plot(places.repeat(scores.shape[1]), scores.ravel(), "k.", label=label)
     name_ticks(ax, range(len(names)), names)
-    ax.set(ylabel="score (%)", ylim=(0, 103))
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1.01), ncols=3, frameon=False)
+    ax.set(ylabel="Score (%)", ylim=(0, 103))
+    legend_above(ax)
     return ax

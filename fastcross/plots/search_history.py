@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
-from fastcross.plots.common import axes_or_new
+from fastcross.plots.common import axes_or_new, whole_ticks
 
 Point = tuple[int, float]  # a subset's size and score
 
@@ -19,10 +18,10 @@ def plot_search(
     ax: Axes | None = None,
 ) -> Axes:
     ax = axes_or_new(ax)
-    ax.plot(*zip(*steps, strict=True), ".:", color="0.55", label="steps taken")
-    ax.plot(*zip(*records, strict=True), "o-", markersize=4, label="best of each size")
-    ax.plot(*chosen, "o", markersize=12, fillstyle="none", color="C3", label="chosen")
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.plot(*zip(*steps, strict=True), ".:", color="0.55", label="Steps taken")
+    ax.plot(*zip(*records, strict=True), "o-", markersize=4, label="Best of each size")
+    ax.plot(*chosen, "o", markersize=12, fillstyle="none", color="C3", label="Chosen")
+    whole_ticks(ax.xaxis)
     ax.set(xlabel=f"Number of {unit}", ylabel=measure[0].upper() + measure[1:])
     ax.legend()
     return ax

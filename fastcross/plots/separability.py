@@ -1,13 +1,17 @@
 """How far apart the classes are."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from fastcross.plots.class_table import plot_class_table
 from fastcross.statistics.separation.separability import separability
 from fastcross.validation import as_labels, encode_labels
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def plot_separability(
@@ -22,6 +26,7 @@ def plot_separability(
     """A heat map of ``separability(X, y, measure, ridge, **options)``, without its diagonal."""
     table = separability(X, y, measure, ridge, **options)
     np.fill_diagonal(table, np.nan)
-    ax = plot_class_table(table, encode_labels(as_labels(y, "y"))[0], measure, "{:.3g}", ax)
+    classes, _ = encode_labels(as_labels(y, "y"))
+    ax = plot_class_table(table, classes, measure.title(), "{:.3g}", ax)
     ax.set(xlabel="To class", ylabel="From class")
     return ax
