@@ -1,8 +1,9 @@
-"""Preparing faces: alignment by the eyes, and downsampling. Needs the ``images`` extra."""
+"""Preparing faces: alignment by the eyes, and downsampling."""
 
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
 from fastcross.kernels.threads import cut, run_tasks, serial_blas
 from fastcross.validation import Array, check_count, check_memory
@@ -21,10 +22,7 @@ def downsample(images: Any, shape: tuple[int, int], *, color: bool = False) -> A
     stack, single = _as_stack(images, color)
     height, width = _as_shape(shape)
     if height > stack.shape[1] or width > stack.shape[2]:
-        raise ValueError(
-            f"shape {shape} is larger than the images, {stack.shape[1:3]}"
-            + ("" if color else ": if their last axis is colour, pass color=True")
-        )
+        raise ValueError(f"shape {shape} is larger than the images, {_size(stack)}")
     down, across = _area_weights(stack.shape[1], height), _area_weights(stack.shape[2], width)
     out = np.empty((len(stack), height, width, *stack.shape[3:]))
 
@@ -57,7 +55,7 @@ def align_face(
     to: Any = None,
     color: bool = False,
 ) -> Array:
-    """Rotate, scale and crop faces so that their eyes land on fixed points.
+    """Rotate, scale and crop faces so that their eyes land on fixed points. Needs scikit-image.
 
     Parameters
     ----------
@@ -74,27 +72,14 @@ def align_face(
     Images in float64, with values in their old range. Interpolation is bilinear, after smoothing
     where the face shrinks; beyond the border, the edge pixels repeat.
     """
-    try:
-        from skimage.filters import gaussian
-        from skimage.transform import warp
-    except ImportError as error:
-        raise ImportError("align_face needs scikit-image: install fastcross[images]") from error
+    from skimage.transform import warp
+
     stack, single = _as_stack(images, color)
     height, width = _as_shape(shape)
     sources = _as_eyes(eyes, "eyes", len(stack))
     (targets,) = _as_eyes(_EYE_SHARES * (width, height) - 0.5 if to is None else to, "to", 1)
-    outside = (np.minimum(sources.real, sources.imag) < -0.5) | (
-        sources.real > stack.shape[2] - 0.5
-    )
-    outside |= sources.imag > stack.shape[1] - 0.5
-    if outside.any():
-        raise ValueError(
-            f"eyes lie outside image {outside.any(axis=1).argmax()}, of height and width "
-            f"{stack.shape[1:3]}: give each eye as (x, y), the column first"
-        )
-    check_memory(
-        len(stack) * height * width * (stack.shape[3] if color else 1), "the faces", "take fewer"
-    )
+    _check_inside(sources, stack)
+    check_memory(stack[:, 0, 0].size * height * width, "the faces", "take fewer")
     out = np.empty((len(stack), height, width, *stack.shape[3:]))
 
     def align(place: int) -> None:
@@ -108,12 +93,10 @@ def align_face(
             _covering(ends, 4 * blur + 2, size)
             for ends, size in zip((corners.imag, corners.real), image.shape, strict=False)
         )
-        image, shift = (
-            image[rows, columns].astype(np.float64),
-            shift - complex(columns.start, rows.start),
-        )
+        image = image[rows, columns].astype(np.float64)
+        shift -= complex(columns.start, rows.start)
         if blur > 0.125:  # below this the filter is one pixel wide
-            image = gaussian(image, blur, preserve_range=True, channel_axis=-1 if color else None)
+            image = gaussian_filter(image, blur, mode="nearest", axes=(0, 1))
         matrix = np.array(
             [[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag], [0, 0, 1]]
         )
@@ -146,6 +129,23 @@ def _as_stack(images: Any, color: bool) -> tuple[Array, bool]:
             f"images has shape {array.shape}, but with color={color} must be ({form}) or (images, {form})"
         )
     return (array[None] if single else array), single
+
+
+def _size(stack: Array) -> str:
+    """For messages. One colour image looks like a stack of very narrow grey ones."""
+    is_narrow = stack.ndim == 3 and stack.shape[2] in (3, 4)
+    hint = " (for a colour image, pass color=True)" if is_narrow else ""
+    return f"{stack.shape[1]} high and {stack.shape[2]} wide{hint}"
+
+
+def _check_inside(eyes: Array, stack: Array) -> None:
+    points = np.stack([eyes.imag, eyes.real], axis=-1) + 0.5
+    outside = ((points < 0) | (points > stack.shape[1:3])).any(axis=(1, 2))
+    if outside.any():
+        raise ValueError(
+            f"eyes lie outside image {outside.argmax()}, which is {_size(stack)}: "
+            "give each eye as (x, y), the column first"
+        )
 
 
 def _as_shape(shape: Any) -> tuple[int, int]:

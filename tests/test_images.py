@@ -69,6 +69,8 @@ def test_shrinking_does_not_alias():
         (lambda i: align_face(i, [(1, 1), (1, 1)]), "two different"),
         (lambda i: align_face(i, [(15, 1), (15, 5)]), "outside image 0"),
         (lambda i: align_face(i, np.ones((2, 2, 2))), "each of 3"),
+        (lambda i: align_face(i.T, [(5, 5), (15, 5)]), "pass color=True"),
+        (lambda i: downsample(i.T, (5, 5)), "pass color=True"),
     ],
 )
 def test_bad_input(call, message):
