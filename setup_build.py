@@ -41,9 +41,11 @@ def write_bindings(module: str, path: Path) -> None:
     declarations = "int has_avx512(void);\nint has_avx2(void);\n"
     for result, name, parameters in kernel_definitions():
         declarations += "".join(f"{result} {name}_{s}{parameters};\n" for s in INSTRUCTION_SETS)
+    # The processor may have a set that is not built, as an Intel Mac does under a universal2 Python.
+    unbuilt = "".join(f"#define has_{s}() 0\n" for s in X86_SETS if s not in INSTRUCTION_SETS)
     ffi = FFI()
     ffi.cdef(declarations)
-    ffi.set_source(module, "#include <stdint.h>\n" + declarations)
+    ffi.set_source(module, "#include <stdint.h>\n" + declarations + unbuilt)
     path.parent.mkdir(parents=True, exist_ok=True)
     ffi.emit_c_code(str(path))
 
