@@ -1,19 +1,15 @@
-"""Shared by the examples that repeat published experiments."""
+"""Shared by the examples that repeat published experiments.
+
+Each of those has ``results()``, which yields the rows of its tables as {column: cell}.
+"""
 
 import os
+from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-
-class Figure(NamedTuple):
-    """One of our figures beside the source's. Each experiment yields these from ``results()``."""
-
-    section: str  # such as "Thesis 6.5"
-    what: str
-    theirs: str  # empty where the source has none
-    ours: str
+from examples.pages import markdown
 
 
 def load(name):
@@ -32,6 +28,13 @@ def save(ax, name):
     pyplot.close(ax.figure)
 
 
-def table(figures):
-    lines = [("Source", "Quantity", "Theirs", "Ours"), ("---",) * 4, *figures]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+def beside(ours, theirs):
+    """A cell with our figure, and the source's in brackets where it has one."""
+    return f"{ours} [{theirs}]" if theirs else ours
+
+
+def tables(rows):
+    """Markdown, with a new table wherever the columns change."""
+    return "\n\n".join(
+        markdown(columns, [row.values() for row in run]) for columns, run in groupby(rows, list)
+    )

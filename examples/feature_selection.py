@@ -1,18 +1,20 @@
-"""The comparison of four feature selection methods by Ünsalan and Erçil (1998).
+"""Feature selection (the paper).
 
 Two features are selected from each of the paper's four sets, and classified by Gaussian Bayes and
 5-NN, trained on the second half of each class and tested on the first. The paper states neither its
 split nor its k; these reproduce its entropy figures on iris. Sets 2 to 4 are drawn from its
-descriptions in words, so only the pattern of their figures can agree. Its steel textures are not to
-be had: the UCI steel plate faults stand in, with seven classes where it had two, reduced to three
-features (by hierarchical selection, except for PCA) for LVQ. It has no experiment on genes. Those
-last two use five folds. Our copy has lost the digits 1 and 2, which were restored from its tables' sums.
+descriptions in words by `make_paper_set`, so only the pattern of their figures can agree. Our copy has
+lost the digits 1 and 2, which were restored from the sums of its tables 4.1 to 4.3.
+
+Its steel textures (table 4.4), on which Fisher and shape are the best two, are not to be had. The UCI
+steel plate faults stand in, with seven classes where it had two, and are reduced by hierarchical
+selection, except for PCA. It has no experiment on genes. Those last two tables use five folds.
 """
 
 import numpy as np
 
 import fastcross
-from examples.common import Figure, load, save, table
+from examples.common import beside, load, save, tables
 
 # Bayes and k-NN on each of the four sets, and the two scores.
 ACCURACIES = {
@@ -54,16 +56,22 @@ def four_sets():
     classifiers = [fastcross.QuadraticClassifier(ridge=0), fastcross.NeighborsClassifier(5)]
     comparison = fastcross.compare_selectors(methods(2), sets, classifiers, cv=splits)
     for place, name in enumerate(sets):
-        for (method, theirs), ours in zip(ACCURACIES.items(), comparison.accuracies, strict=True):
-            what = f"{name.capitalize()}, {method}: Bayes / k-NN, %"
-            yield Figure("Paper table 4.1", what, pair(theirs[place]), pair(ours[place]))
-    for section, (kind, scores) in zip(("4.2", "4.3"), SCORES.items(), strict=True):
-        for method, ours in comparison.scores(kind == "dependent").items():
-            again = fastcross.selection_score(ACCURACIES[method], kind == "dependent")
-            again += 1e-9  # the paper rounds 68.485 up
-            what = f"Classifier-{kind} score of {method}"
-            ours = f"{ours:.2f} ({again:.2f} from the paper's accuracies)"
-            yield Figure(f"Paper table {section}", what, f"{scores[method]:.2f}", ours)
+        yield {"Bayes / k-NN, %": name} | {
+            method: beside(pair(ours[place]), pair(theirs[place]))
+            for (method, theirs), ours in zip(
+                ACCURACIES.items(), comparison.accuracies, strict=True
+            )
+        }
+    for kind, theirs in SCORES.items():
+        yield {"Score": f"classifier-{kind}"} | {
+            method: beside(f"{ours:.2f}", f"{theirs[method]:.2f}")
+            for method, ours in comparison.scores(kind == "dependent").items()
+        }
+        yield {"Score": "the same, from the paper's accuracies"} | {
+            # The paper rounds 68.485 up.
+            method: f"{fastcross.selection_score(accuracies, kind == 'dependent') + 1e-9:.2f}"
+            for method, accuracies in ACCURACIES.items()
+        }
     save(comparison.plot(), "selection_comparison")
 
 
@@ -78,22 +86,16 @@ def steel_plates():
         {"steel": (data["X"], data["labels"])},
         [fastcross.LVQClassifier()],
     )
-    scores = comparison.scores()
-    for name, accuracy in scores.items():
-        yield Figure("Paper table 4.4", f"Steel plates, {name}: LVQ, %", "", f"{accuracy:.2f}")
-    best = sorted(selectors, key=scores.get, reverse=True)[:2]
-    yield Figure(
-        "Paper table 4.4", "The two best methods on steel", "Fisher, shape", ", ".join(best)
-    )
+    scores = {name: f"{accuracy:.2f}" for name, accuracy in comparison.scores().items()}
+    yield {"LVQ, %": "3 features of steel plates", **scores}
     save(fastcross.ShapeSelector(3).fit(data["X"], data["labels"]).plot(), "selection_dendrogram")
 
 
 def prostate_genes():
     data = load("prostate_ge")
     comparison = fastcross.compare_selectors(methods(10), {"genes": (data["X"], data["labels"])})
-    for name, accuracies in zip(comparison.selectors, comparison.accuracies, strict=True):
-        what = f"10 of 5,966 prostate genes, {name}: Bayes / k-NN, %"
-        yield Figure("Beyond the paper", what, "", pair(accuracies[0]))
+    scores = dict(zip(comparison.selectors, map(pair, comparison.accuracies[:, 0]), strict=True))
+    yield {"Bayes / k-NN, %": "10 of 5,966 prostate genes", **scores}
     save(fastcross.FisherSelector(10).fit(data["X"], data["labels"]).plot(), "selection_genes")
 
 
@@ -104,4 +106,4 @@ def results():
 
 
 if __name__ == "__main__":
-    print(table(results()))
+    print(tables(results()))

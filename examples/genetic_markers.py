@@ -1,14 +1,16 @@
-"""The thesis's sections 6.3 and 6.4: one panel of genetic markers classified by another's classifier.
+"""Genetic markers (thesis 6.3, 6.4).
 
-Its Y-chromosome markers and haplogroups are not public. The stand-in is two halves of NIST's 29
-autosomal loci, with four population groups as the classes, so the figures are not comparable.
+The thesis's Y-chromosome markers and haplogroups are not public. The stand-in is two halves of NIST's
+29 autosomal loci, with four population groups as the classes, so the figures are not comparable.
 Unlinked loci share little besides the population itself, which makes this a hard case.
 """
 
 import numpy as np
 
 import fastcross
-from examples.common import Figure, load, save, table
+from examples.common import beside, load, save, tables
+
+ERROR = "Leave-one-out error, all features"
 
 
 def results():
@@ -26,22 +28,16 @@ def results():
     ax = curves.plot()
     ax.set_title("Population from one half of the loci, known in the other")
     save(ax, "genetic_markers")
-    for curve, label, theirs in [
+    for curve, name, theirs in [
         ("lmmse_x", "LMMSE into x", "0.61"),
         ("cca_u", "CCA into u", "0.47"),
         ("y", "measured loci alone", ""),
     ]:
-        yield Figure(
-            "Thesis 6.3, 6.4",
-            f"Error with all features: {label}",
-            theirs,
-            f"{curves.errors[curve][-1]:.2f}",
-        )
-    error = fastcross.leave_one_out(
-        fastcross.CrossClassifier(), measured, groups, reference=reference
-    ).error
-    yield Figure("Thesis 6.3, 6.4", "Error of our defaults", "", f"{error:.2f}")
+        yield {"Method": name, ERROR: beside(f"{curves.errors[curve][-1]:.2f}", theirs)}
+    defaults = fastcross.CrossClassifier()
+    error = fastcross.leave_one_out(defaults, measured, groups, reference=reference).error
+    yield {"Method": "defaults", ERROR: f"{error:.2f}"}
 
 
 if __name__ == "__main__":
-    print(table(results()))
+    print(tables(results()))

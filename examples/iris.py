@@ -1,14 +1,14 @@
-"""The thesis's section 6.1: tell versicolor from virginica by their petals, knowing their sepals.
+"""Iris (thesis 6.1).
 
-The reference view is the sepal and the measured view the petal. The thesis's text says the reverse,
-but its figures come out only this way round. As there, the errors are on the training rows.
+Versicolor is told from virginica by the petal (measured), knowing the sepal (reference). As in the
+thesis, the classifier is quadratic and the errors are on the training rows.
 """
 
 import numpy as np
 from sklearn.datasets import load_iris
 
 import fastcross
-from examples.common import Figure, save, table
+from examples.common import beside, save, tables
 
 _iris = load_iris()
 SEPALS, PETALS = _iris.data[50:, :2], _iris.data[50:, 2:]
@@ -60,21 +60,18 @@ def plots():
 
 
 def results():
-    section = "Thesis 6.1"
-    for (name, ours), theirs in zip(
-        coefficients().items(), ["0.84", "0.24", "0.24", ""], strict=True
-    ):
-        yield Figure(section, f"Bhattacharyya coefficient, {name}", theirs, f"{ours:.3f}")
-    for (name, ours), theirs in zip(
-        errors().items(), ["0.29", "0.03", "0.03", "0.15"], strict=True
-    ):
-        yield Figure(section, f"Error, {name}", theirs, f"{ours:.2f}")
+    theirs = "0.84", "0.24", "0.24", ""
+    for (name, ours), figure in zip(coefficients().items(), theirs, strict=True):
+        yield {"Classes of the": name, "Bhattacharyya coefficient": beside(f"{ours:.3f}", figure)}
+    theirs = "0.29", "0.03", "0.03", "0.15"
+    for (name, ours), figure in zip(errors().items(), theirs, strict=True):
+        yield {"Classifier": name, "Error": beside(f"{ours:.2f}", figure)}
     unpaired = cross("estimate").fit(PETALS, reference=SEPALS, labelled=(SEPALS, SPECIES))
-    for name, model in [("labelled pairs", cross("estimate")), ("labelled sepals", unpaired)]:
+    for name, model in [("the pairs", cross("estimate")), ("the sepals alone", unpaired)]:
         error = fastcross.forecast(model).error
-        yield Figure(section, f"Forecast for the estimate rule, from {name}", "", f"{error:.2f}")
+        yield {"Labels on": name, "Forecast for the estimate rule": f"{error:.2f}"}
     plots()
 
 
 if __name__ == "__main__":
-    print(table(results()))
+    print(tables(results()))

@@ -1,7 +1,8 @@
-"""Two rules on the 12 ordered pairs of mfeat's views kar, zer, mor and fou.
+"""Rules on mfeat.
 
-There are 600 labelled reference rows, 400 unlabelled pairs and 1,000 tests. The baseline is
-scikit-learn's RidgeCV into QDA with Ledoit–Wolf shrinkage, on standardised features. Ours are unscaled.
+This is in neither source. Each of the 12 ordered pairs of the views kar, zer, mor and fou has 600
+labelled reference rows, 400 unlabelled pairs and 1,000 tests. The baseline is scikit-learn's RidgeCV
+into QDA with Ledoit–Wolf shrinkage, on standardised features. Ours are unscaled.
 """
 
 from itertools import permutations
@@ -12,7 +13,7 @@ from sklearn.linear_model import RidgeCV
 from sklearn.preprocessing import scale
 
 import fastcross
-from examples.common import Figure, load, table
+from examples.common import load, tables
 
 
 def mean_errors(data):
@@ -33,10 +34,10 @@ def mean_errors(data):
 
 
 def results():
-    names = "RidgeCV into QDA", "the estimate rule", "our defaults (the channel rule)"
+    names = "RidgeCV into QDA", "the estimate rule", "defaults: the channel rule"
     for name, error in zip(names, mean_errors(load("mfeat")), strict=True):
-        yield Figure("mfeat", f"Mean error: {name}", "", f"{error:.3f}")
+        yield {"Method": name, "Mean error": f"{error:.3f}"}
 
 
 if __name__ == "__main__":
-    print(table(results()))
+    print(tables(results()))

@@ -1,8 +1,9 @@
-"""The thesis's section 6.5: ORL faces at 6 × 3 pixels, classified against the 112 × 92 images.
+"""Tiny faces (thesis 6.5).
 
-The classifier is the nearest mean, on up to 18 features; the large images keep 110 principal
-components. The thesis does not say how it downsampled, so we take block means. Its text says that
-the leave-five-out experiment refits the bridge, so ours does, and the PCA too. Some of its figures
+ORL faces at 6 × 3 pixels are classified against the 112 × 92 images, by the nearest mean on 18
+features; the large images keep 110 principal components. The thesis does not say how it downsampled,
+so we take block means. The first two rows learn the bridge from the first 20 people and leave one image
+out. Leave-five-out refits the bridge, as the thesis's text says, and the PCA too. Some of its figures
 are lost in our copy, and its 0.02 for the full-size images does not come out on 18 components.
 """
 
@@ -12,13 +13,13 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import LeaveOneGroupOut
 
 import fastcross
-from examples.common import Figure, load, save, table
+from examples.common import beside, load, save, tables
 
 CURVES = {
     "cca_u": "CCA into u",
     "lmmse_x": "LMMSE into x",
     "y": "6 × 3 alone",
-    "x": "full size alone",
+    "x": "Full size alone",
 }
 
 
@@ -45,17 +46,15 @@ def results():
         ax = curves.plot()
         ax.set_title(f"ORL at 6 × 3 pixels: {name}")
         save(ax, "orl_" + name.replace(" ", "_"))
-        for (curve, label), figure in zip(CURVES.items(), theirs, strict=True):
-            yield Figure(
-                "Thesis 6.5", f"Error, {name}: {label}", figure, f"{curves.errors[curve][-1]:.3f}"
-            )
+        yield {"Error": name} | {
+            label: beside(f"{curves.errors[curve][-1]:.3f}", figure)
+            for (curve, label), figure in zip(CURVES.items(), theirs, strict=True)
+        }
     error = fastcross.leave_one_out(
         fastcross.CrossClassifier(), small, people, reference=large
     ).error
-    yield Figure(
-        "Thesis 6.5", "Error, all 40 people: our defaults, all refitted", "", f"{error:.3f}"
-    )
+    yield {"Error": "all 40 people, leave one out", "Defaults, all refitted": f"{error:.3f}"}
 
 
 if __name__ == "__main__":
-    print(table(results()))
+    print(tables(results()))

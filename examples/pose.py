@@ -1,15 +1,14 @@
-"""Left pose to frontal on the CMU faces without sunglasses (thesis 6.2).
+"""Left pose to frontal (thesis 6.2).
 
-The thesis keeps 70 principal components of each view, estimates the frontal ones by LMMSE, and
-measures the Mahalanobis distance to each person. Its figures are lost in our copy. Two corrections:
-a person's four images cannot give a covariance in 70 dimensions, so the pooled within-person one is
-used, with a ridge; and the thesis tests on its training images, so held-out images and people are
-scored too. Pairs with a damaged image are left out.
+On the CMU faces without sunglasses, the thesis keeps 70 principal components of each view, estimates
+the frontal ones by LMMSE, and measures the Mahalanobis distance to each person. Its figures are lost in
+our copy. A person's four images cannot give a covariance in 70 dimensions, so we use the pooled
+within-person one, with a ridge. Pairs with a damaged image are left out.
 """
 
 import numpy as np
 
-from examples.common import Figure, load, save, table
+from examples.common import load, save, tables
 from fastcross import (
     LMMSE,
     CrossMatcher,
@@ -18,8 +17,6 @@ from fastcross import (
     PrincipalComponents,
     evaluate_identification,
 )
-
-SECTION = "Thesis 6.2"
 
 
 def pose_pairs():
@@ -52,12 +49,15 @@ def results():
     left, front, people, expressions = pose_pairs()
     everything = np.ones(len(people), bool)
     held_out = [hits(left, front, people, expressions != e, expressions == e) for e in range(4)]
-    for tested, found in [
+    for tested, (direct, bridged) in [
         ("training images", hits(left, front, people, everything, everything)),
-        ("held-out expression", np.concatenate(held_out, axis=1)),
+        ("a held-out expression", np.concatenate(held_out, axis=1)),
     ]:
-        for name, right in zip(("no bridge", "LMMSE"), found, strict=True):
-            yield Figure(SECTION, f"Right person, {tested}: {name}", "", f"{right.mean():.1%}")
+        yield {
+            "Right person, on": tested,
+            "No bridge": f"{direct.mean():.1%}",
+            "LMMSE": f"{bridged.mean():.1%}",
+        }
 
     ax = None
     for name, matcher in [
@@ -68,12 +68,12 @@ def results():
         result = evaluate_identification(
             matcher, left, front, ids=people, protocol="leave-pair-out"
         )
-        what = f"Rank-1 of {result.gallery_size} unseen people, leave-pair-out: {name}"
-        yield Figure(SECTION, what, "", f"{result.rank(1):.1%}")
+        what = f"Rank-1 of {result.gallery_size} unseen people, leave-pair-out"
+        yield {"Matcher": name, what: f"{result.rank(1):.1%}"}
         ax = result.plot(ax, name)
     ax.set_title("Left pose to frontal, people unseen in training")
     save(ax, "pose_cmc")
 
 
 if __name__ == "__main__":
-    print(table(results()))
+    print(tables(results()))

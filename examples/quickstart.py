@@ -5,8 +5,8 @@ from sklearn.datasets import load_digits
 import fastcross
 
 digits = load_digits()
-images, labels = digits.data, digits.target
-thumbnails = digits.images.reshape(-1, 4, 2, 4, 2).mean(axis=(2, 4)).reshape(-1, 16)
+images, labels = digits.images, digits.target
+thumbnails = fastcross.downsample(images, (4, 4))
 
 # 400 unlabelled pairs teach the bridge, and 900 labelled images teach the classes.
 model = fastcross.CrossClassifier()

@@ -1,4 +1,4 @@
-"""Floating search against mlxtend on sonar, and subset search on the prostate genes.
+"""Subset search on sonar and genes.
 
 The paper cites floating search and branch and bound, but gives no figures for them. Features are
 always chosen on the training rows of a split, and judged on its test rows.
@@ -16,9 +16,8 @@ from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedKFold, cr
 from sklearn.pipeline import make_pipeline
 
 import fastcross
-from examples.common import Figure, load, save, table
+from examples.common import load, save, tables
 
-SECTION = "Subset search"
 SIZE = 10
 
 
@@ -70,27 +69,27 @@ def sonar_results():
         ])  # fmt: skip
     ours, theirs = np.transpose(accuracies)
     what = f"Sonar, {SIZE} of 60: QDA's held-out accuracy over {len(splits)} splits"
-    yield Figure(SECTION, f"{what}, on our features", "", f"{ours.mean():.1f}%")
-    yield Figure(SECTION, "The same on mlxtend's features", "", f"{theirs.mean():.1f}%")
+    yield {"Quantity": f"{what}, on our features", "Result": f"{ours.mean():.1f}%"}
+    yield {"Quantity": "The same on mlxtend's features", "Result": f"{theirs.mean():.1f}%"}
     outcomes = " / ".join(str(np.sum(np.sign(ours - theirs) == sign)) for sign in (1, 0, -1))
-    yield Figure(SECTION, "Splits on which ours are better / equal / worse", "", outcomes)
+    yield {"Quantity": "Splits on which ours are better / equal / worse", "Result": outcomes}
 
     train = splits[0][0]
     slow = SequentialFeatureSelector(quadratic(), SIZE, floating=True, cv=5).fit(X[train], y[train])
     same = slow.k_feature_idx_ == mlxtend_choice(X[train], y[train])
     what = "mlxtend chooses the same with scikit-learn's QDA, first split"
-    yield Figure(SECTION, what, "", "yes" if same else "no")
+    yield {"Quantity": what, "Result": "yes" if same else "no"}
 
     selector = fastcross.SequentialSelector(SIZE).fit(X, y)
     save(selector.plot_history(), "subset_search_sonar")
     what = "Sonar: the search's own leave-one-out accuracy, which flatters it"
-    yield Figure(SECTION, what, "", f"{1 - selector.score_:.1%}")
+    yield {"Quantity": what, "Result": f"{1 - selector.score_:.1%}"}
 
     best = fastcross.BranchAndBoundSelector(SIZE).fit(X[:, :30], y)
     floating = fastcross.SequentialSelector(SIZE, "bhattacharyya").fit(X[:, :30], y)
     what = f"Sonar's first 30: Bhattacharyya distance of the best {SIZE} / of floating search's"
     proof = f"{'proved' if best.optimal_ else 'unproved'} in {best.n_nodes_:,} nodes"
-    yield Figure(SECTION, what, "", f"{best.score_:.3f} / {floating.score_:.3f}, {proof}")
+    yield {"Quantity": what, "Result": f"{best.score_:.3f} / {floating.score_:.3f}, {proof}"}
 
 
 def results():
@@ -102,8 +101,8 @@ def results():
         pipeline = make_pipeline(selector, fastcross.QuadraticClassifier())
         accuracy = cross_val_score(pipeline, data["X"], data["labels"], cv=folds).mean()
         what = f"Prostate, 5 of 5,966 genes by {criterion!r}: held-out accuracy"
-        yield Figure(SECTION, what, "", f"{accuracy:.1%}")
+        yield {"Quantity": what, "Result": f"{accuracy:.1%}"}
 
 
 if __name__ == "__main__":
-    print(table(results()))
+    print(tables(results()))

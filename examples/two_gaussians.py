@@ -1,19 +1,18 @@
-"""The thesis's section 3.5: two classes of one feature in each view, and bounds on their error.
+"""Two Gaussians (thesis 3.5).
 
-The second parameter of each Gaussian is its variance. The thesis reports each view's figures under
-the other's name; here they follow the parameters. Its errors are counted on a sample, with one
-threshold; ours are Bayes errors, by quadrature.
+Each view has one feature and two classes, N(mean, variance). The thesis counts its errors on a
+sample, with one threshold; ours are Bayes errors, by quadrature.
 """
 
 import numpy as np
 from scipy.stats import norm
 
 import fastcross
-from examples.common import Figure, table
+from examples.common import beside, tables
 
 VIEWS = [
-    ("N(4.51, 0.14) against N(6.65, 0.93)", (4.51, 0.14), (6.65, 0.93), "0.28", "0.05"),
-    ("N(5.95, 1.18) against N(7.47, 0.17)", (5.95, 1.18), (7.47, 0.17), "0.52", "0.14"),
+    ((4.51, 0.14), (6.65, 0.93), "0.28", "0.05"),
+    ((5.95, 1.18), (7.47, 0.17), "0.52", "0.14"),
 ]
 
 
@@ -24,16 +23,16 @@ def bayes_error(*classes):
 
 
 def results():
-    for name, a, b, coefficient, error in VIEWS:
+    for a, b, coefficient, error in VIEWS:
         terms = fastcross.bhattacharyya_terms(fastcross.Gaussian(*a), fastcross.Gaussian(*b))
         lower, upper = fastcross.error_bounds(terms.distance)
-        for what, theirs, ours in [
-            ("Bhattacharyya coefficient", coefficient, f"{terms.coefficient:.2f}"),
-            ("error", error, f"{bayes_error(a, b):.2f}"),
-            ("bounds on the error", "", f"{lower:.2f} to {upper:.2f}"),
-        ]:
-            yield Figure("Thesis 3.5", f"{name}: {what}", theirs, ours)
+        yield {
+            "Classes": f"N{a} against N{b}",
+            "Bhattacharyya coefficient": beside(f"{terms.coefficient:.2f}", coefficient),
+            "Error": beside(f"{bayes_error(a, b):.2f}", error),
+            "Bounds on the error": f"{lower:.2f} to {upper:.2f}",
+        }
 
 
 if __name__ == "__main__":
-    print(table(results()))
+    print(tables(results()))

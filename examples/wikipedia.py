@@ -1,16 +1,17 @@
-"""Image to text and back, on the standard split of the Wikipedia set (Rasiwasia and others, 2010).
+"""Image to text on Wikipedia.
 
-This is not in the thesis. An entry is relevant if it has the probe's category; categories are not
-used in training. cca-zoo's ridge CCA, if installed, is given its best setting on the test rows.
+This is in neither source. It uses the standard split of the Wikipedia set. An entry is relevant if it
+has the probe's category; categories are not used in training. cca-zoo's ridge CCA is given its best
+setting on the test rows.
 """
 
-from importlib.util import find_spec
 from itertools import product
 
 import numpy as np
+from cca_zoo.linear import RidgeCCA
 from scipy.spatial.distance import cdist
 
-from examples.common import Figure, load, table
+from examples.common import load, tables
 from fastcross import CrossMatcher, evaluate_gallery
 
 
@@ -22,8 +23,6 @@ def mean_average_precision(distances, labels):
 
 def best_of_cca_zoo(training, test, labels):
     """The best mean average precision each way, searching by cosine."""
-    from cca_zoo.linear import RidgeCCA
-
     found = []
     for components, shrinkage in product(range(2, 10), np.logspace(-6, -1, 6)):
         model = RidgeCCA(components, shrinkage=float(shrinkage)).fit(training)
@@ -36,14 +35,15 @@ def results():
     data = load("wikipedia_crossmodal")
     train, labels = data["is_train"], data["labels"][~data["is_train"]]
     training, test = ([data["image"][rows], data["text"][rows]] for rows in (train, ~train))
-    theirs = ["", ""]
-    if find_spec("cca_zoo"):
-        theirs = [f"{best:.3f} (cca-zoo)" for best in best_of_cca_zoo(training, test, labels)]
+    theirs = best_of_cca_zoo(training, test, labels)
     for name, way, peer in zip(("image to text", "text to image"), (1, -1), theirs, strict=True):
         result = evaluate_gallery(CrossMatcher().fit(*training[::way]), *test[::way], labels=labels)
-        ours = f"{result.mean_average_precision:.3f}"
-        yield Figure("Wikipedia", f"Mean average precision, {name}", peer, ours)
+        yield {
+            "Mean average precision": name,
+            "Defaults": f"{result.mean_average_precision:.3f}",
+            "cca-zoo": f"{peer:.3f}",
+        }
 
 
 if __name__ == "__main__":
-    print(table(results()))
+    print(tables(results()))
