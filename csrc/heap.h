@@ -30,7 +30,7 @@ INLINE void offer(double *distances, int64_t *indices, int64_t k, int64_t seen, 
         sink(distances, indices, k, seen < k ? k - 1 - seen : 0, distance, index);
 }
 
-static void clear_heaps(double *distances, int64_t *indices, int64_t count)
+INLINE void clear_heaps(double *distances, int64_t *indices, int64_t count)
 {
     for (int64_t at = 0; at < count; at++) {
         distances[at] = INFINITY;
@@ -39,7 +39,7 @@ static void clear_heaps(double *distances, int64_t *indices, int64_t count)
 }
 
 /* A long heap is left as it is, because the caller sorts it faster. */
-static void sort_heap(double *distances, int64_t *indices, int64_t k)
+INLINE void sort_heap(double *distances, int64_t *indices, int64_t k)
 {
     if (k > LONGEST_SORT) return;
     for (int64_t last = k - 1; last > 0; last--) {

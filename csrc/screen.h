@@ -116,7 +116,7 @@ INLINE int pack_queries(const void *queries, int64_t size, int64_t first, int64_
 }
 
 /* Pack `count` gallery rows. Rows that pad the last tile score infinity. */
-static int pack_gallery(const void *gallery, int64_t size, int64_t first, int64_t count,
+INLINE int pack_gallery(const void *gallery, int64_t size, int64_t first, int64_t count,
                         int64_t width, const double *origin, double scale, float *rows, float *halves)
 {
     int64_t stride = round_up(width, DOUBLE_STRIP);

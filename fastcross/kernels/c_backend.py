@@ -13,4 +13,4 @@ def instruction_sets() -> list[str]:
 
 
 def load(family: str, name: str, instruction_set: str) -> Any:
-    return ffi.addressof(lib, f"{name}_{instruction_set}")
+    return getattr(lib, f"{name}_{instruction_set}")

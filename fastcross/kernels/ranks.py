@@ -10,8 +10,8 @@ import numpy as np
 
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import DOUBLE_STRIP, FLOAT_STRIP, aligned, round_up
-from fastcross.kernels.screen import FEW_QUERIES, Screen
-from fastcross.kernels.search import SLAB_ROWS, WIDEST_SCREEN
+from fastcross.kernels.screen import FEW_QUERIES, WIDEST_SCREEN, Screen
+from fastcross.kernels.search import SLAB_ROWS
 from fastcross.kernels.threads import row_blocks, run_tasks
 from fastcross.validation import Array
 

@@ -17,6 +17,8 @@ from fastcross.kernels.layout import (
 from fastcross.validation import Array
 
 FEW_QUERIES = 24  # up to here heaps beat shortlists; on a large gallery, up to ten times as many
+SETUP = 550_000  # the time to set a screen up, in differences of one feature
+WIDEST_SCREEN = 2**26  # the rounding bound holds up to this many features
 LONGEST_SHORTLIST = 48
 WIDEST_SHORTLIST = 512
 # The 16-bit sieve pays once lists change rarely, and where one instruction multiplies pairs.
@@ -24,6 +26,13 @@ SIEVE_AFTER = 768 if platform.machine().lower() in ("x86_64", "amd64") else 2**4
 NARROWEST_SIEVE = 16
 FEWEST_SIEVED = 64  # queries
 _DEPTH = 256  # as in the kernels
+
+
+def screen_pays(n: int, gallery: Array, k: int) -> bool:
+    """Whether packing the gallery takes less time than it saves n queries, beside differences."""
+    m, width = gallery.shape
+    saved = n * (m * (width * (0.5 if gallery.itemsize == 4 else 1.9) + 45) + 5000)
+    return saved > SETUP + m * (9 * width + 180) and 2 * k <= m and width <= WIDEST_SCREEN
 
 
 def shortlist_length(n: int, m: int, width: int, k: int) -> int:
@@ -47,7 +56,7 @@ class Screen:
         The kernels leave long results as heaps, for the caller to sort.
         """
         n, gallery = len(queries), self.gallery
-        name = "search.shortlist_search" if slots else "search.heap_search"
+        name = "shortlists.shortlist_search" if slots else "search.heap_search"
         fits = kernel(name)(
             queries, queries.itemsize, n, gallery, gallery.itemsize, *gallery.shape, k, self.origin,
             self.scale, *(self._for_shortlists(n, slots) if slots else self._for_heaps(n)),

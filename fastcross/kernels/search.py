@@ -1,12 +1,13 @@
 """Exact top-k search: which kernel, on which blocks.
 
-Small jobs are measured directly. For many queries, a float32 screen shortlists rows for each. Few
-queries, long rows, a large k and the queries that a shortlist leaves in doubt go through a heap
-behind the same screen. Every route gives the same answer, so the blocks are free to follow the
-thread count.
+Small jobs and few queries take differences of the rows where they lie. For many queries, a float32
+screen shortlists rows for each. Long rows, a large k and the queries that a shortlist leaves in
+doubt go through a heap behind the same screen. Every route gives the same answer, so the blocks
+are free to follow the thread count.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from fastcross.kernels.layout import (
     most_rows,
     native,
 )
-from fastcross.kernels.screen import Screen, shortlist_length
+from fastcross.kernels.screen import SETUP, Screen, screen_pays, shortlist_length
 from fastcross.kernels.settings import thread_count
 from fastcross.kernels.threads import cut, row_blocks, run_tasks
 from fastcross.validation import Array, NotFiniteError, Rows, cluster_for
@@ -26,8 +27,7 @@ from fastcross.validation import Array, NotFiniteError, Rows, cluster_for
 Found = tuple[Array, Array]  # squared distances and indices, each (queries, k)
 Transform = Callable[[Rows], Array]
 
-SMALL_SEARCH = 150_000  # less work than this is done before a screen is set up
-WIDEST_SCREEN = 2**26  # the rounding bound holds up to this many features
+SMALL_SEARCH = 6_000_000  # differences that are taken before threads could share them
 SLAB_ROWS = 2**24  # shortlists count rows in float32
 SLAB_ITEMS = 2**26
 CONVERTED_SLAB_ITEMS = 2**22
@@ -44,10 +44,9 @@ def top_k(queries: Rows, gallery: Rows, k: int, transform: Transform | None = No
         return cluster.sharded_top_k(queries, gallery, k, transform)
     n, (m, width) = queries.shape[0], gallery.shape
     prepare = transform or native
-    if n * m * (width + 24) < SMALL_SEARCH:
-        found = np.empty((n, min(k, m))), np.empty((n, min(k, m)), np.int64)
-        _search_directly(prepare(queries), prepare(gallery), *found)
-        return found
+    if (n + 2) * m * (width + 50) < SMALL_SEARCH:
+        queries, gallery = prepare(queries), prepare(gallery)
+        return quick_top_k(queries, gallery, k) or _search_rows(queries, gallery, k, native)
     in_place = transform is None and is_native(gallery)
     items = SLAB_ITEMS if in_place else CONVERTED_SLAB_ITEMS
     first, *others = cut(m, min(max(items // width, 256), SLAB_ROWS))
@@ -56,6 +55,26 @@ def top_k(queries: Rows, gallery: Rows, k: int, transform: Transform | None = No
         distances, indices = _search_slab(queries, gallery[slab], k, prepare)
         found = merge([found, (distances, indices + slab.start)], k)
     return found
+
+
+def quick_top_k(queries: Any, gallery: Any, k: int) -> Found | None:
+    """`top_k` in one call of a kernel; None unless the job is small and nothing is amiss.
+
+    It takes any input, so that such jobs can skip checks that would take longer than they do.
+    """
+    if not (is_native(queries) and is_native(gallery) and queries.ndim == gallery.ndim == 2):
+        return None
+    (n, width), (m, same) = queries.shape, gallery.shape
+    work = n * (m * (width + 50) + 5000)
+    if not (0 < work < SMALL_SEARCH and 0 < width == same and 0 < k <= m and k <= _LONGEST_SORT):
+        return None
+    if work > SETUP and screen_pays(n, gallery, k):
+        return None
+    distances, indices = np.empty((n, k)), np.empty((n, k), np.int64)
+    finite = kernel("search.direct_search")(
+        queries, queries.itemsize, n, gallery, gallery.itemsize, m, width, k, distances, indices
+    )
+    return (distances, indices) if finite else None
 
 
 def merge(parts: list[Found], k: int) -> Found:
@@ -85,7 +104,7 @@ def _search_rows(queries: Rows, gallery: Array, k: int, prepare: Transform) -> F
     n, (m, width) = queries.shape[0], gallery.shape
     k = min(k, m)
     distances, indices = np.empty((n, k)), np.empty((n, k), np.int64)
-    direct = (n == 1 and width >= 16) or 2 * k > m or width > WIDEST_SCREEN
+    direct = not screen_pays(n, gallery, k)
     screen = None if direct else Screen(gallery)
     slots = 0 if direct else shortlist_length(n, m, width, k)
 
@@ -99,9 +118,9 @@ def _search_rows(queries: Rows, gallery: Array, k: int, prepare: Transform) -> F
         if not isinstance(rows, slice):
             distances[rows], indices[rows] = found
 
-    work = ((m + 30 * k) * (width + 8) * (8 if direct else 1) + 2000 * k) * _SPEED
+    work = ((m + 30 * k) * (width + (50 if direct else 8)) + 2000 * k) * _SPEED
     most = most_rows(queries) if prepare is native else CONVERTED_SLAB_ITEMS // 4 // width + 1
-    unit = FLOAT_STRIP if slots else ROW_PADDING // 2 if n > FLOAT_STRIP else 1
+    unit = FLOAT_STRIP if slots else ROW_PADDING // 2 if n > ROW_PADDING else 1
     blocks = row_blocks(
         n, work, unit=unit, most=most and max(most, 256), ample=1 if direct else 256
     )
@@ -114,9 +133,9 @@ def _search_rows(queries: Rows, gallery: Array, k: int, prepare: Transform) -> F
 
 
 def _search_directly(queries: Array, gallery: Array, distances: Array, indices: Array) -> None:
-    n, k = distances.shape
+    (n, k), (m, width) = distances.shape, gallery.shape
     if not kernel("search.direct_search")(
-        queries, queries.itemsize, n, gallery, gallery.itemsize, *gallery.shape, k, distances, indices
+        queries, queries.itemsize, n, gallery, gallery.itemsize, m, width, k, distances, indices
     ):  # fmt: skip
         raise NotFiniteError
     if k > _LONGEST_SORT:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import Context, ContextVar, copy_context
 from functools import cache
 from typing import NamedTuple
 
@@ -43,6 +43,13 @@ def options(backend: str | None = None, threads: int | None = None) -> Iterator[
         yield
     finally:
         current.reset(token)
+
+
+def serial_context() -> Context:
+    """A copy of the caller's context, in which calls use one thread."""
+    context = copy_context()
+    context.run(current.set, Settings(current.get().backend, 1))
+    return context
 
 
 @cache

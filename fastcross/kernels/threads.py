@@ -5,17 +5,18 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from contextvars import copy_context
 from functools import cache
+from itertools import pairwise
 from typing import Any, TypeVar
 
-from fastcross.kernels.settings import options, thread_count
+from fastcross.kernels.settings import serial_context, thread_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Work is counted in multiply-adds. Less than this is done before a second thread has woken.
 SMALL_JOB = 4_000_000
+HEAD_START = 1_000_000  # what the caller does while the other threads wake and report back
 LONGEST_TASK = 4_000_000_000  # about a tenth of a second, so that Ctrl-C is prompt
 
 
@@ -56,24 +57,23 @@ def run_tasks(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Res
     waiting = iter(range(len(items)))
 
     def work() -> None:
-        with options(threads=1):
-            for place in waiting:
-                try:
-                    results[place] = task(items[place])
-                except Exception as error:
-                    errors[place] = error
-                    list(waiting)
+        for place in waiting:
+            try:
+                results[place] = task(items[place])
+            except Exception as error:
+                errors[place] = error
+                list(waiting)
 
     with _process.lock:
         if helpers not in _process.pools:
             _process.pools[helpers] = ThreadPoolExecutor(helpers, "fastcross")
     pool = _process.pools[helpers]
-    futures, shared = [], [work]
+    futures, shared, context = [], [work], serial_context()
     try:
         with suppress(RuntimeError):  # no thread can start, as at exit: the caller does it all
             for _ in range(min(helpers, len(items) - 1)):
-                futures.append(pool.submit(copy_context().run, lambda: shared[0]()))
-        work()
+                futures.append(pool.submit(context.copy().run, lambda: shared[0]()))
+        context.run(work)
     finally:
         list(waiting)
         for future in futures:
@@ -98,13 +98,17 @@ def row_blocks(
     depend on the thread count, so use it only where they cannot change a result.
     """
     work = count * work_per_row
-    tasks = 1
-    if work >= SMALL_JOB:
-        threads = thread_count()
-        balanced = min(4, work / (20 * SMALL_JOB * threads), count / (ample * threads))
-        tasks = threads * int(max(balanced, 1, min(work / LONGEST_TASK, count / (ample * threads))))
-    size = min(-(-count // tasks), most or count)
-    return cut(count, max(-(-size // unit), 1) * unit)
+    if work < SMALL_JOB:
+        return cut(count, -(-min(count, most or count) // unit) * unit or 1)
+    threads = thread_count()
+    balanced = min(4, work / (20 * SMALL_JOB * threads), count / (ample * threads))
+    tasks = threads * int(max(balanced, 1, min(work / LONGEST_TASK, count / (ample * threads))))
+    lead = int(min(HEAD_START / work_per_row, count / 2)) // unit * unit
+    if most and (count - lead) / tasks + lead > most:
+        lead = 0
+    size = -(-min(-(-(count - lead) // tasks), most or count) // unit) * unit
+    edges = [0, *range(lead + size, count, size), count]
+    return [slice(start, stop) for start, stop in pairwise(edges)]
 
 
 @cache

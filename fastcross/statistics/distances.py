@@ -7,7 +7,7 @@ import numpy as np
 from fastcross.kernels.distances import distance_matrix
 from fastcross.kernels.layout import typical_row
 from fastcross.kernels.projection import Projection
-from fastcross.kernels.search import top_k
+from fastcross.kernels.search import quick_top_k, top_k
 from fastcross.kernels.threads import blas_for
 from fastcross.validation import (
     Array,
@@ -63,6 +63,8 @@ def nearest(
     distances, indices : (queries, k) each, nearest first
         They are lazy if the queries are a Dask array.
     """
+    if covariance is None and type(k) is int and (found := quick_top_k(queries, gallery, k)):
+        return np.sqrt(found[0]), found[1]
     queries, gallery, whiten = _prepare(queries, "queries", gallery, "gallery", covariance)
     k = check_count(k, "k", gallery.shape[0], "the size of the gallery")
     if not cluster_for(queries):

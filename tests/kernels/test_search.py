@@ -9,16 +9,16 @@ from fastcross.kernels import search, threads
 from tests.naive import distances as naive
 
 ROUTES = {
-    "direct": {"search.SMALL_SEARCH": 10**12},
-    "shortlists": {"search.SMALL_SEARCH": 0, "screen.FEW_QUERIES": 0, "screen.SIEVE_AFTER": 10**12},
+    "direct": {"screen.SETUP": np.inf},
+    "shortlists": {"screen.SETUP": -np.inf, "screen.FEW_QUERIES": 0, "screen.SIEVE_AFTER": 10**12},
     "sieved shortlists": {
-        "search.SMALL_SEARCH": 0,
+        "screen.SETUP": -np.inf,
         "screen.FEW_QUERIES": 0,
         "screen.SIEVE_AFTER": 0,
         "screen.NARROWEST_SIEVE": 0,
         "screen.FEWEST_SIEVED": 0,
     },
-    "heaps": {"search.SMALL_SEARCH": 0, "screen.FEW_QUERIES": 10**12},
+    "heaps": {"screen.SETUP": -np.inf, "screen.FEW_QUERIES": 10**12},
 }
 
 

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from cffi import FFI
+from _cffi_backend import FFI  # that of cffi's compiled modules; it takes arrays twice as fast
 from numba import config
 
 from fastcross.kernels.numba_backend.compiling import c_type, compile_kernel

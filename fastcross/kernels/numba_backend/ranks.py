@@ -6,11 +6,11 @@ from fastcross.kernels.numba_backend.compiling import Doubles, Floats, Integers,
 from fastcross.kernels.numba_backend.lowering import TILE_ROWS
 from fastcross.kernels.numba_backend.screen import (
     SCREEN_FLOOR,
-    SLACK_PER_FEATURE,
     pack_gallery,
     pack_queries,
     rows_below,
     score_tile,
+    screen_slack,
 )
 from fastcross.kernels.numba_backend.tile import squared_distance
 from fastcross.kernels.numba_backend.vector import (
@@ -102,7 +102,7 @@ def screened_count(
 
     There are fewer than 2²⁴ groups. Returns 0 if a row does not fit float32.
     """
-    batch, slack = round_up(n, FLOAT_STRIP), (width + 8) * SLACK_PER_FEATURE
+    batch, slack = round_up(n, FLOAT_STRIP), screen_slack(width)
     panels, rows = work, work + batch * width
     halves = rows + chunk * round_up(width, DOUBLE_STRIP)
     outer, scores = halves + chunk, on_stack(work, TILE_FLOATS)

@@ -55,9 +55,13 @@ from fastcross.kernels.numba_backend.vector import (
 
 SCREEN_FLOOR = 1e-30  # covers underflow
 SCREEN_CEILING = 1e30  # squared norms above this could overflow
-SLACK_PER_FEATURE = 17 * 2.0**-27
 ROWS_AHEAD = 8
-_LINE = VectorType(types.float32, FLOAT_LANES)
+LINE = VectorType(types.float32, FLOAT_LANES)
+
+
+@inline
+def screen_slack(width: int) -> float:
+    return (width + 8) * (17 * 2.0**-27)
 
 
 @inline
@@ -95,7 +99,7 @@ def exact_in_float32(origin: Doubles, scale: float, width: int) -> bool:
 
 @intrinsic
 def zero_line(_: Any) -> Any:
-    return typed(_LINE, (), lambda b: _LINE.llvm(None))
+    return typed(LINE, (), lambda b: LINE.llvm(None))
 
 
 @intrinsic
@@ -114,14 +118,14 @@ def narrow_square(
             factor = emit_splat(b, b.fptrunc(scale, kind.element), FLOAT_LANES)
             lines = emit_lines(b, corner, kind, step, *(() if whole else (count, width)))
             scaled = (b.fmul(b.fsub(line, centre), factor) for line in lines)
-            return cgutils.pack_array(b, [b.fptrunc(line, _LINE.llvm) for line in scaled])
+            return cgutils.pack_array(b, [b.fptrunc(line, LINE.llvm) for line in scaled])
 
         def square(whole: bool) -> Any:
             corner = b.gep(b.bitcast(rows, ir.FloatType().as_pointer()), [at])
             return emit_either(
                 b,
                 exact,
-                lambda: centred(corner, whole, _LINE.llvm),
+                lambda: centred(corner, whole, LINE.llvm),
                 lambda: emit_by_size(b, rows, size, at, lambda start: centred(start, whole, wide)),
             )
 
@@ -130,7 +134,7 @@ def narrow_square(
         return emit_transposed(b, cgutils.unpack_tuple(b, lines))
 
     parameters = types.voidptr, *[types.int64] * 5, origin, types.float64, types.boolean
-    return typed(types.UniTuple(_LINE, FLOAT_LANES), parameters, emit)
+    return typed(types.UniTuple(LINE, FLOAT_LANES), parameters, emit)
 
 
 @shared
@@ -184,7 +188,7 @@ def pack_queries(
         )  # fmt: skip
         for lane in range(0, FLOAT_STRIP, DOUBLE_STRIP):
             norms = read(untyped(buffer), 4, lane)
-            store(floors + i + lane, (1 - (width + 8) * SLACK_PER_FEATURE) * norms - SCREEN_FLOOR)
+            store(floors + i + lane, (1 - screen_slack(width)) * norms - SCREEN_FLOOR)
     return fits
 
 
@@ -200,7 +204,7 @@ def pack_gallery(
         row = first + smaller(j, count - 1)
         prefetch_items(gallery, size, (row + ROWS_AHEAD) * width, width)
         norm = narrow_row(gallery, size, row, width, origin, scale, rows + j * stride)
-        halves[j] = (1 - (width + 8) * SLACK_PER_FEATURE) * norm / 2 if j < count else inf
+        halves[j] = (1 - screen_slack(width)) * norm / 2 if j < count else inf
         fits &= norm < SCREEN_CEILING
     return fits
 

@@ -121,14 +121,19 @@ def emit_lines(
     return [b.fpext(emit_load(b, start, stored, width), vector) for start in starts]
 
 
+def emit_exchanged(builder: Any, a: Any, b: Any, distance: int) -> tuple[Any, Any]:
+    """Swap each lane of a whose number has the bit ``distance`` set with b's lane that far below."""
+    count = a.type.count
+    low = [count + lane - distance if lane & distance else lane for lane in range(count)]
+    high = [lane + distance for lane in low]
+    return emit_shuffle(builder, a, b, low), emit_shuffle(builder, a, b, high)
+
+
 def emit_transposed(builder: Any, lines: list[Any]) -> Any:
-    lanes = range(len(lines))
     for distance in (d for d in (1, 2, 4, 8) if d < len(lines)):
-        low = [len(lines) + lane - distance if lane & distance else lane for lane in lanes]
-        for r in (r for r in lanes if r & distance):
+        for r in (r for r in range(len(lines)) if r & distance):
             pair = lines[r - distance], lines[r]
-            lines[r - distance] = emit_shuffle(builder, *pair, low)
-            lines[r] = emit_shuffle(builder, *pair, [lane + distance for lane in low])
+            lines[r - distance], lines[r] = emit_exchanged(builder, *pair, distance)
     return cgutils.pack_array(builder, lines)
 
 

@@ -51,16 +51,22 @@ def round_up(_: Any, count: Any, unit: Any) -> Any:
     return typed(_INDEX, (_INDEX, _INDEX), emit)
 
 
+def _emit_room(builder: Any, item: Any, count: Any) -> Any:
+    room = cgutils.alloca_once(builder, ir.ArrayType(item, count.literal_value))
+    room.align = 64
+    return builder.bitcast(room, item.as_pointer())
+
+
 @intrinsic(prefer_literal=True)
 def on_stack(_: Any, like: Any, count: Any) -> Any:
     """Room for a constant number of items of the kind that ``like`` points to."""
+    return typed(like, (like, count), lambda b, like, _: _emit_room(b, like.type.pointee, count))
 
-    def emit(builder: Any, pointer: Any, _count: Any) -> Any:
-        room = cgutils.alloca_once(builder, ir.ArrayType(pointer.type.pointee, count.literal_value))
-        room.align = 64
-        return builder.bitcast(room, pointer.type)
 
-    return typed(like, (like, count), emit)
+@intrinsic(prefer_literal=True)
+def floats_on_stack(_: Any, count: Any) -> Any:
+    floats = types.CPointer(types.float32)
+    return typed(floats, (count,), lambda b, _: _emit_room(b, ir.FloatType(), count))
 
 
 @intrinsic

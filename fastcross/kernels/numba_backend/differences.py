@@ -1,0 +1,188 @@
+"""Lower bounds of squared distances, by differences of rows where they lie.
+
+Features fill the lanes, so nothing is packed, and the rounding is relative to the distance, so
+nothing is centred.
+"""
+
+from math import inf
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from fastcross.kernels.numba_backend.compiling import Floats, Rows, Vector, inline, shared
+from fastcross.kernels.numba_backend.lowering import (
+    FLOAT_LANES,
+    INT64,
+    call,
+    emit_by_size,
+    emit_either,
+    emit_load,
+    emit_math,
+    emit_shuffle,
+    typed,
+)
+from fastcross.kernels.numba_backend.screen import LINE, screen_slack, zero_line
+from fastcross.kernels.numba_backend.tile import emit_exchanged, prefetch_items
+from fastcross.kernels.numba_backend.vector import bits, on_stack, smaller, store
+
+GROUP = 4 if FLOAT_LANES == 16 else 2  # queries in a tile
+QUAD = 4  # gallery rows in a tile
+LONGEST_RUN = 512  # features, so that a tile's rows stay in cache
+SHORT_ROW = 256  # the processor fetches longer rows ahead by itself
+_QUAD_FLOATS = QUAD * GROUP * FLOAT_LANES
+
+
+def emit_fold(builder: Any, a: Any, b: Any, distance: int) -> Any:
+    """Lanes whose number has the bit ``distance`` set get sums of b's lanes, the others of a's."""
+    return builder.fadd(*emit_exchanged(builder, a, b, distance))
+
+
+def emit_squares(b: Any, queries: Any, rows: Any, depth: Any, vector: Any) -> list[Any]:
+    """The lanes' sums of squared differences, by query, then by row.
+
+    ``queries(t, count)`` and ``rows(t, count)`` read ``count`` features of each from feature t.
+    """
+    sums = [cgutils.alloca_once_value(b, vector(None)) for _ in range(GROUP * QUAD)]
+
+    def add(t: Any, count: Any = None) -> None:
+        near, far = (cgutils.unpack_tuple(b, read(t, count)) for read in (queries, rows))
+        for total, gap in zip(sums, (b.fsub(q, r) for q in near for r in far), strict=True):
+            b.store(emit_math("fmuladd")(b, gap, gap, b.load(total)), total)
+
+    whole = b.and_(depth, INT64(-vector.count))
+    with cgutils.for_range_slice(b, INT64(0), whole, INT64(vector.count)) as (t, _):
+        add(t)
+    with b.if_then(b.icmp_signed("<", whole, depth)):
+        add(whole, b.and_(depth, INT64(vector.count - 1)))
+    return [b.load(total) for total in sums]
+
+
+@intrinsic
+def quad_sums(
+    _: Any, queries: Any, query_size: Any, query_at: Any, last_query: Any, gallery: Any,
+    gallery_size: Any, row_at: Any, last_row: Any, width: Any, depth: Any,
+) -> Any:  # fmt: skip
+    """For each of GROUP queries, lanes r, r + QUAD, ... add up to its squared distance from row r.
+
+    Each side starts at an item, and repeats the row at its last item once it gets there.
+    """
+    side = types.voidptr, types.int64, types.int64, types.int64
+
+    def emit(b: Any, *values: Any) -> Any:
+        width, depth = values[8:]
+
+        def reader(vector: Any, lines: int, rows: Any, size: Any, at: Any, last: Any) -> Any:
+            starts = [b.add(at, b.mul(INT64(line), width)) for line in range(lines)]
+            starts = [call(b, "llvm.smin.i64", INT64, start, last) for start in starts]
+
+            def read(items: Any, count: Any) -> Any:
+                stored = ir.VectorType(items.type.pointee, vector.count)
+                found = (emit_load(b, b.gep(items, [start]), stored, count) for start in starts)
+                return cgutils.pack_array(b, [b.fpext(line, vector) for line in found])
+
+            if vector == LINE.llvm:
+                items = b.bitcast(rows, vector.element.as_pointer())
+                return lambda t, count: read(b.gep(items, [t]), count)
+            return lambda t, count: emit_by_size(b, rows, size, t, lambda items: read(items, count))
+
+        def narrowed(sums: Any) -> Any:
+            half = ir.VectorType(ir.FloatType(), sums.type.count)
+            return emit_shuffle(b, b.fptrunc(sums, half), half(None), list(range(FLOAT_LANES)))
+
+        def sums_in(vector: Any) -> Any:
+            sides = reader(vector, GROUP, *values[:4]), reader(vector, QUAD, *values[4:8])
+            sums = emit_squares(b, *sides, depth, vector)
+            sums = sums if vector == LINE.llvm else list(map(narrowed, sums))
+            for distance in (1, 2):
+                sums = [emit_fold(b, *sums[at : at + 2], distance) for at in range(0, len(sums), 2)]
+            return cgutils.pack_array(b, sums)
+
+        single = b.icmp_signed("==", b.add(values[1], values[5]), INT64(8))
+        wide = ir.VectorType(ir.DoubleType(), FLOAT_LANES // 2)
+        return emit_either(b, single, lambda: sums_in(LINE.llvm), lambda: sums_in(wide))
+
+    return typed(types.UniTuple(LINE, GROUP), (*side, *side, types.int64, types.int64), emit)
+
+
+@intrinsic
+def load_line(_: Any, pointer: Any) -> Any:
+    return typed(LINE, (pointer,), lambda b, pointer: emit_load(b, pointer, LINE.llvm))
+
+
+@intrinsic
+def fold_quads(_: Any, quads: Any) -> Any:
+    """One lane for each row, from one query's `quad_sums`, which follow each other in memory."""
+
+    def emit(b: Any, quads: Any) -> Any:
+        starts = (b.gep(quads, [INT64(quad * FLOAT_LANES)]) for quad in range(FLOAT_LANES // QUAD))
+        sums, distance = [emit_load(b, start, LINE.llvm) for start in starts], QUAD
+        while len(sums) > 1:
+            sums = [emit_fold(b, *sums[at : at + 2], distance) for at in range(0, len(sums), 2)]
+            distance *= 2
+        return sums[0]
+
+    return typed(LINE, (quads,), emit)
+
+
+@inline
+def bound_lanes(
+    queries: Rows, query_size: int, query_at: int, last_query: int, group: int, gallery: Rows,
+    gallery_size: int, row_at: int, last_row: int, width: int, depth: int, fetch: bool,
+    share: float, later: int, bounds: Floats, chunk: int,
+) -> Vector:  # fmt: skip
+    """Write ``share`` of the squared distances from a group of queries to FLOAT_LANES rows.
+
+    After the first run of features, add to the bounds. Returns their sum over the queries.
+    """
+    quads, check = on_stack(bounds, _QUAD_FLOATS), zero_line()
+    for quad in range(FLOAT_LANES // QUAD):
+        at = row_at + quad * QUAD * width
+        if fetch:
+            prefetch_items(gallery, gallery_size, at + 16 * width, QUAD * width)
+        sums = quad_sums(
+            queries, query_size, query_at, last_query, gallery, gallery_size, at, last_row, width, depth
+        )  # fmt: skip
+        for q in range(GROUP):
+            if q < group:
+                store(quads + (q * QUAD + quad) * FLOAT_LANES, sums[q])
+    for q in range(group):
+        bound = fold_quads(quads + q * QUAD * FLOAT_LANES) * share
+        if later:
+            bound += load_line(bounds + q * chunk)
+        store(bounds + q * chunk, bound)
+        check += bound
+    return check
+
+
+@shared
+def bound_by_differences(
+    queries: Rows, query_size: int, first: int, count: int, gallery: Rows, gallery_size: int,
+    start: int, rows: int, width: int, bounds: Floats, chunk: int,
+) -> bool:  # fmt: skip
+    """Half a lower bound of each squared distance; false if one does not fit float32.
+
+    That of query first + i and gallery row start + j goes to bounds[i * chunk + j].
+    """
+    share = (1 - screen_slack(smaller(width, LONGEST_RUN) + width // LONGEST_RUN)) / 2
+    check = zero_line()
+    for t in range(0, width, LONGEST_RUN):
+        last_query, last_row = (first + count - 1) * width + t, (start + rows - 1) * width + t
+        for j in range(0, rows, FLOAT_LANES):
+            for i in range(0, count, GROUP):
+                near = queries, query_size, (first + i) * width + t, last_query
+                rest = (
+                    gallery, gallery_size, (start + j) * width + t, last_row, width,
+                    smaller(LONGEST_RUN, width - t), not i and width <= SHORT_ROW, share, t,
+                    bounds + i * chunk + j, chunk,
+                )  # fmt: skip
+                # Given a constant group, the compiler drops the sums of the other queries.
+                if count - i > GROUP // 2:
+                    check += bound_lanes(*near, GROUP, *rest)
+                elif GROUP > 2 and count - i == 2:
+                    check += bound_lanes(*near, 2, *rest)
+                else:
+                    check += bound_lanes(*near, 1, *rest)
+    return bits(check < inf) == (1 << FLOAT_LANES) - 1
