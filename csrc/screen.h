@@ -151,14 +151,19 @@ INLINE uint32_t lanes_below(const floats *strip, const float *limits)
     return lanes;
 }
 
-/* One bit for each row of the tile with a score below its lane's limit. If there is one, the tile
- * is saved in `scores`. */
-INLINE uint32_t rows_below(const float_tile *tile, const float *limits, floats *scores)
+INLINE int any_below(const float_tile *tile, const float *limits)
 {
     floats least[PARTS];
     EACH_PART(p) least[p] = tile->at[0][p];
     EACH_ROW(r) EACH_PART(p) if (r) least[p] = minimum_floats(least[p], tile->at[r][p]);
-    if (!lanes_below(least, limits)) return 0;
+    return lanes_below(least, limits) != 0;
+}
+
+/* One bit for each row of the tile with a score below its lane's limit. If there is one, the tile
+ * is saved in `scores`. */
+INLINE uint32_t rows_below(const float_tile *tile, const float *limits, floats *scores)
+{
+    if (!any_below(tile, limits)) return 0;
     uint32_t rows = 0;
     EACH_ROW(r) {
         rows |= (uint32_t)(lanes_below(tile->at[r], limits) != 0) << r;

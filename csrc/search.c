@@ -3,8 +3,10 @@
 
 #include "differences.h"
 #include "heap.h"
+#include "sieve.h"
 
 enum { DEPTH = 256, DIRECT_BOUNDS = 4096 };
+enum { SIEVE, SCREEN, DIFFERENCES }; /* ever sharper bounds, at ever more cost */
 
 /* Write the bounds of a tile's first `used` rows; after the first run of features, add to them. */
 INLINE void add_bounds(float_tile tile, int used, const float *norms, float share, int64_t later,
@@ -18,17 +20,33 @@ INLINE void add_bounds(float_tile tile, int used, const float *norms, float shar
     }
 }
 
+/* The bounds of `count` packed queries against one panel of gallery rows. */
+static APART void bound_panel(const float *panel, const float *norms, const float *rows, const float *halves,
+                              int64_t count, int64_t depth, int sieved, float share, int64_t later,
+                              float *bounds, int64_t chunk)
+{
+    for (int64_t i = 0; i < count; i += TILE_ROWS) {
+        float *to = bounds + i * chunk;
+        int whole = count - i > TILE_ROWS / 2; /* else the compiler drops the products of unused rows */
+        if (sieved && whole) add_bounds(sieve_tile(panel, rows, halves, i, depth), TILE_ROWS, norms, share, later, to, chunk);
+        else if (sieved) add_bounds(sieve_tile(panel, rows, halves, i, depth), TILE_ROWS / 2, norms, share, later, to, chunk);
+        else if (whole) add_bounds(score_tile(panel, rows, halves, i, depth), TILE_ROWS, norms, share, later, to, chunk);
+        else add_bounds(score_tile(panel, rows, halves, i, depth), TILE_ROWS / 2, norms, share, later, to, chunk);
+    }
+}
+
 /* bounds[i * chunk + j] = half a lower bound of the scaled squared distance from query first + i to
  * gallery row start + j, summed over runs of DEPTH features. Here gallery rows fill the lanes, so
  * that few queries waste little of a tile. Returns 0 if a row does not fit float32. */
-static int bound_chunk(const void *queries, int64_t query_size, int64_t first, int64_t count,
-                       const void *gallery, int64_t gallery_size, int64_t start, int64_t packed,
-                       int64_t width, const double *origin, double scale, int64_t chunk, float *work,
-                       float *bounds)
+static int bound_by_products(const void *queries, int64_t query_size, int64_t first, int64_t count,
+                             const void *gallery, int64_t gallery_size, int64_t start, int64_t packed,
+                             int64_t width, const double *origin, double scale, int sieved, float *work,
+                             float *bounds, int64_t chunk)
 {
-    int64_t longest = smaller(width, DEPTH), padded = round_up(count, TILE_ROWS);
-    float *panel = work, *rows = panel + FLOAT_STRIP * longest;
-    float *halves = rows + padded * round_up(longest, DOUBLE_STRIP), norms[FLOAT_STRIP];
+    int64_t longest = smaller(width, DEPTH), padded = round_up(count, ROW_PADDING), step = (longest + 1) / 2 + 1;
+    float *panel = work, *panel_pairs = panel + FLOAT_STRIP * longest, *rows = panel_pairs + FLOAT_STRIP * step;
+    float *halves = rows + padded * round_up(longest, DOUBLE_STRIP), *row_pairs = halves + padded;
+    float norms[FLOAT_STRIP];
     double share = (1 - screen_slack(longest + width / DEPTH)) / 2;
     int fits = 1;
     for (int64_t t = 0; t < width; t += DEPTH) {
@@ -39,17 +57,14 @@ static int bound_chunk(const void *queries, int64_t query_size, int64_t first, i
             halves[i] = share * norm;
             fits &= norm < SCREEN_CEILING;
         }
+        if (sieved) round_rows(rows, halves, count, depth, row_pairs);
         int exact = gallery_size == 4 && exact_in_float32(origin + t, scale, depth);
         for (int64_t j = 0; j < packed; j += FLOAT_STRIP) {
             fits &= narrow_panel(gallery, gallery_size, (start + j) * width + t, width, packed - j, depth,
                                  origin + t, scale, exact, panel, norms);
-            for (int64_t i = 0; i < count; i += TILE_ROWS) {
-                float *to = bounds + i * chunk + j;
-                if (count - i > TILE_ROWS / 2)
-                    add_bounds(score_tile(panel, rows, halves, i, depth), TILE_ROWS, norms, share, t, to, chunk);
-                else /* the compiler drops the products of the rows that go unused */
-                    add_bounds(score_tile(panel, rows, halves, i, depth), TILE_ROWS / 2, norms, share, t, to, chunk);
-            }
+            if (sieved) round_panel(panel, norms, depth, panel_pairs);
+            bound_panel(sieved ? panel_pairs : panel, norms, sieved ? row_pairs : rows, halves, count, depth,
+                        sieved, share, t, bounds + j, chunk);
         }
     }
     return fits;
@@ -82,11 +97,11 @@ static uint32_t promising_lanes(const float *bounds, int64_t count, int64_t want
     return lanes;
 }
 
-/* Offer one query's heap the rows of a chunk that their bounds do not rule out. About k of the most
- * promising go first, where the heap is empty or rows are costly to measure. */
-static void measure_chunk(const void *queries, int64_t query_size, int64_t i, const void *gallery,
-                          int64_t gallery_size, int64_t start, int64_t count, int64_t width, int64_t k,
-                          double scale, float *bounds, double *best, int64_t *found)
+/* Offer one query's heap the rows of a chunk that their bounds do not rule out. The k most promising
+ * go first, where the heap is empty or rows are costly to measure. Returns how many were measured. */
+static int64_t measure_chunk(const void *queries, int64_t query_size, int64_t i, const void *gallery,
+                             int64_t gallery_size, int64_t start, int64_t count, int64_t width, int64_t k,
+                             double scale, float *bounds, double *best, int64_t *found)
 {
     int64_t seen = start;
     for (int64_t j = count; j < round_up(count, FLOAT_STRIP); j++) bounds[j] = INFINITY;
@@ -106,7 +121,7 @@ static void measure_chunk(const void *queries, int64_t query_size, int64_t i, co
         uint32_t lanes = 0;
         EACH_PART(p) lanes |= below_floats(load_floats(bounds + j + p * FLOAT_LANES), limit) << (p * FLOAT_LANES);
         if (!lanes) continue;
-        if (best[0] == 0 && found[0] < start + j) return; /* later copies lose the tie */
+        if (best[0] == 0 && found[0] < start + j) break; /* later copies lose the tie */
         for (; lanes; lanes &= lanes - 1) {
             int64_t row = start + j + __builtin_ctz(lanes);
             double distance = squared_distance(queries, query_size, i, gallery, gallery_size, row, width);
@@ -114,28 +129,40 @@ static void measure_chunk(const void *queries, int64_t query_size, int64_t i, co
         }
         limit = splat_floats(bound_limit(best[0], scale));
     }
+    return seen - start;
 }
 
-/* Measure directly every row that the screen cannot rule out, and keep a heap per query.
- * Returns 0 if a row does not fit float32. */
+/* Measure directly every row that its bound cannot rule out, and keep a heap per query. The bounds
+ * start at `sharpness`, and take the next once the rows that they let through cost more than it.
+ * Returns 0, or -1 if a row does not fit float32. */
 KERNEL int64_t heap_search(const void *queries, int64_t query_size, int64_t n, const void *gallery,
                            int64_t gallery_size, int64_t m, int64_t width, int64_t k,
-                           const double *origin, double scale, int64_t batch, int64_t chunk,
-                           float *work, float *bounds, double *distances, int64_t *indices)
+                           const double *origin, double scale, int64_t sharpness, int64_t batch,
+                           int64_t chunk, float *work, float *bounds, double *distances, int64_t *indices)
 {
+    int64_t credit = smaller(chunk, m);
     clear_heaps(distances, indices, n * k);
     for (int64_t first = 0; first < n; first += batch)
         for (int64_t start = 0; start < m; start += chunk) {
-            int64_t count = smaller(batch, n - first), packed = smaller(chunk, m - start);
-            if (!bound_chunk(queries, query_size, first, count, gallery, gallery_size, start, packed,
-                             width, origin, scale, chunk, work, bounds))
-                return 0;
-            for (int64_t i = first; i < first + count; i++)
-                measure_chunk(queries, query_size, i, gallery, gallery_size, start, packed, width, k,
-                              scale, bounds + (i - first) * chunk, distances + i * k, indices + i * k);
+            int64_t stop = smaller(first + batch, n), rows = smaller(chunk, m - start);
+            for (int64_t i = first; i < stop;) {
+                if (credit < 0) sharpness++, credit = rows;
+                int sharpest = sharpness == DIFFERENCES;
+                if (!(sharpest ? bound_by_differences(queries, query_size, i, stop - i, gallery, gallery_size, start,
+                                                   rows, width, bounds, chunk)
+                            : bound_by_products(queries, query_size, i, stop - i, gallery, gallery_size, start, rows,
+                                                width, origin, scale, sharpness == SIEVE, work, bounds, chunk)))
+                    return -1;
+                int64_t allowed = 2 * k + (sharpness == SIEVE ? rows / 32 : rows * gallery_size / 48);
+                for (float *own = bounds; i < stop && credit >= 0; i++, own += chunk) {
+                    int64_t measured = measure_chunk(queries, query_size, i, gallery, gallery_size, start, rows, width,
+                                                     k, sharpest ? 1 : scale, own, distances + i * k, indices + i * k);
+                    if (!sharpest) credit += allowed - measured;
+                }
+            }
         }
     for (int64_t i = 0; i < n; i++) sort_heap(distances + i * k, indices + i * k, k);
-    return 1;
+    return 0;
 }
 
 /* Search with no scratch and no origin, behind bounds by differences. Returns 0 if a distance is not

@@ -4,6 +4,29 @@
 #include "heap.h"
 #include "sieve.h"
 
+#define MOST_PASSING 0.3 /* the sieve saves nothing if a larger share of the tiles passes */
+
+static void round_queries(const float *panels, const double *floors, int64_t count, int64_t width, float *pairs)
+{
+    float norms[FLOAT_STRIP];
+    for (int64_t i = 0; i < count; i += FLOAT_STRIP) {
+        for (int lane = 0; lane < FLOAT_STRIP; lane++) norms[lane] = floors[i + lane] + SCREEN_FLOOR;
+        round_panel(panels + i * width, norms, width, pairs + i * ((width + 1) / 2 + 1));
+    }
+}
+
+/* The first tile from row `j` on where a panel of queries may score below its limits, or `count`.
+ * Inlined, it would share its registers with the float32 tile. */
+static APART int64_t next_passing(const float *panel, const float *rows, const float *halves, int64_t j,
+                                  int64_t count, int64_t width, const float *limits)
+{
+    for (; j < count; j += TILE_ROWS) {
+        float_tile tile = sieve_tile(panel, rows, halves, j, width);
+        if (any_below(&tile, limits)) return j;
+    }
+    return count;
+}
+
 /* Merge gallery row `place + shift` into each lane's sorted list of its `slots` lowest scores. */
 INLINE void enlist(const floats *score, const floats *place, float shift, float *lows, float *places,
                    int64_t slots)
@@ -92,7 +115,7 @@ INLINE void insert_sorted(double *distances, int64_t *indices, int64_t count, in
 /* Shortlist `slots` > k rows per query by their scores, then measure them directly. A query whose
  * shortlist cannot be proved to hold its k nearest gets -1 as its first index.
  * Chunks from row `sieve_from` on are sieved, with a pause whenever too much passes.
- * Returns 0 if a row does not fit float32. */
+ * Returns how many are in doubt, or -1 if a row does not fit float32. */
 KERNEL int64_t shortlist_search(const void *queries, int64_t query_size, int64_t n,
                                 const void *gallery, int64_t gallery_size, int64_t m, int64_t width,
                                 int64_t k, const double *origin, double scale, int64_t slots,
@@ -102,19 +125,19 @@ KERNEL int64_t shortlist_search(const void *queries, int64_t query_size, int64_t
     float *panels = work, *rows = panels + batch * width;
     float *halves = rows + chunk * round_up(width, DOUBLE_STRIP);
     float *lows = halves + chunk, *places = lows + batch * slots;
-    int64_t step = (width + 1) / 2 + 1;
+    int64_t step = (width + 1) / 2 + 1, doubts = 0;
     float *panel_pairs = places + batch * slots, *row_pairs = panel_pairs + batch * step;
     for (int64_t first = 0; first < n; first += batch) {
         int64_t count = smaller(batch, n - first), resume = sieve_from;
         if (!pack_queries(queries, query_size, first, count, width, origin, scale, rows, panels, floors))
-            return 0;
+            return -1;
         if (resume < m) round_queries(panels, floors, count, width, panel_pairs);
         for (int64_t at = 0; at < round_up(count, FLOAT_STRIP) * slots; at++) lows[at] = INFINITY;
         for (int64_t start = 0; start < m; start += chunk) {
             int64_t packed = smaller(chunk, m - start);
             if (!pack_gallery(gallery, gallery_size, start, packed, width, origin, scale, rows, halves))
-                return 0;
-            if (start >= resume) round_gallery(rows, halves, packed, width, row_pairs);
+                return -1;
+            if (start >= resume) round_rows(rows, halves, packed, width, row_pairs);
             for (int64_t i = 0, scored = 0; i < count; i += FLOAT_STRIP) {
                 float *panel = panels + i * width, *low = lows + i * slots, *place = places + i * slots;
                 if (all_in_doubt(low + (slots - 1) * FLOAT_STRIP, floors + i)) continue;
@@ -134,6 +157,7 @@ KERNEL int64_t shortlist_search(const void *queries, int64_t query_size, int64_t
                 if (slot >= k && 2.0 * lows[at] + floors[i] > best[k - 1] * scale * scale) break;
                 if (slot == slots - 1) {
                     found[0] = -1;
+                    doubts++;
                     break;
                 }
                 int64_t j = places[at];
@@ -143,5 +167,5 @@ KERNEL int64_t shortlist_search(const void *queries, int64_t query_size, int64_t
             }
         }
     }
-    return 1;
+    return doubts;
 }

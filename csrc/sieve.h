@@ -1,12 +1,11 @@
 /* The 16-bit sieve in front of the float32 screen. Each row is scaled to a norm of SIEVE_NORM and
- * rounded, and features t and t + depth share a 32-bit lane, so a tile takes half the steps. A tile
- * that the sieve stops has no score below its limits. docs/kernels.md derives the bound. */
+ * rounded, and features t and t + depth share a 32-bit lane, so a tile takes half the steps.
+ * Its scores are lower bounds too, but less sharp. docs/kernels.md derives the bound. */
 #pragma once
 
 #include "screen.h"
 
 #define SIEVE_NORM 32000.0f /* under 2^15, so no item overflows 16 bits and no sum 32 */
-#define MOST_PASSING 0.3    /* the sieve saves nothing if a larger share of the tiles passes */
 
 /* Round `low` and `high`, times `factor`, into the two halves of each lane. */
 INLINE floats round_pairs(floats low, floats high, floats factor)
@@ -16,29 +15,25 @@ INLINE floats round_pairs(floats low, floats high, floats factor)
     return (floats)((first & 0xffff) | second << 16);
 }
 
-/* Round each panel of `count` queries into `depth` strips of pairs and one of the queries' units. */
-static void round_queries(const float *panels, const double *floors, int64_t count, int64_t width,
-                          float *pairs)
+/* Round a panel, whose lanes have these squared norms, into `depth` strips of pairs and one of units. */
+static void round_panel(const float *panel, const float *norms, int64_t width, float *pairs)
 {
     int64_t depth = (width + 1) / 2;
-    for (int64_t i = 0; i < count; i += FLOAT_STRIP) {
-        const float *panel = panels + i * width;
-        float *out = pairs + i * (depth + 1), *units = out + depth * FLOAT_STRIP;
-        for (int lane = 0; lane < FLOAT_STRIP; lane++)
-            units[lane] = sqrt(floors[i + lane] + 2 * SCREEN_FLOOR) / SIEVE_NORM;
-        for (int64_t at = 0; at < depth * FLOAT_STRIP; at += FLOAT_LANES) {
-            int64_t partner = at + depth * FLOAT_STRIP;
-            floats high = partner < width * FLOAT_STRIP ? load_floats(panel + partner) : splat_floats(0);
-            floats factor = 1 / load_floats(units + at % FLOAT_STRIP);
-            store_floats(out + at, round_pairs(load_floats(panel + at), high, factor));
-        }
+    float *units = pairs + depth * FLOAT_STRIP;
+    for (int lane = 0; lane < FLOAT_STRIP; lane++)
+        units[lane] = sqrtf(norms[lane] + (float)SCREEN_FLOOR) * (1 / SIEVE_NORM);
+    floats factor[PARTS];
+    EACH_PART(p) factor[p] = 1 / load_floats(units + p * FLOAT_LANES);
+    for (int64_t t = 0; t < depth; t++) EACH_PART(p) {
+        int64_t at = t * FLOAT_STRIP + p * FLOAT_LANES;
+        floats high = t + depth < width ? load_floats(panel + at + depth * FLOAT_STRIP) : splat_floats(0);
+        store_floats(pairs + at, round_pairs(load_floats(panel + at), high, factor[p]));
     }
 }
 
-/* Round `count` packed gallery rows into their unit and `depth` pairs each. A row spills up to a
+/* Round `count` packed rows into their unit and `depth` pairs each. A row spills up to a
  * strip into the next, which then overwrites it. */
-static void round_gallery(const float *rows, const float *halves, int64_t count, int64_t width,
-                          float *pairs)
+static void round_rows(const float *rows, const float *halves, int64_t count, int64_t width, float *pairs)
 {
     int64_t depth = (width + 1) / 2, stride = round_up(width, DOUBLE_STRIP);
     for (int64_t j = 0; j < round_up(count, ROW_PADDING); j++, rows += stride, pairs += depth + 1) {
@@ -50,30 +45,22 @@ static void round_gallery(const float *rows, const float *halves, int64_t count,
     }
 }
 
-/* The first tile from row `j` on where a panel of queries may score below its limits, or `count`.
- * Inlined, it would share its registers with the float32 tile. */
-static __attribute__((noinline)) int64_t next_passing(const float *panel, const float *rows, const float *halves,
-                                                      int64_t j, int64_t count, int64_t width, const float *limits)
+/* Lower bounds of what score_tile gives, from a rounded panel and rounded rows. */
+INLINE float_tile sieve_tile(const float *panel, const float *rows, const float *halves, int64_t j, int64_t width)
 {
     int64_t depth = (width + 1) / 2, step = depth + 1;
     int32_t margin = 0x1p15 * (sqrt(width) + 1); /* more than rounding can add to a sum */
-    const float *units = panel + depth * FLOAT_STRIP;
-    for (; j < count; j += TILE_ROWS) {
-        float_mask sums[TILE_ROWS][PARTS];
-        EACH_ROW(r) EACH_PART(p) sums[r][p] = (float_mask){0} - margin;
-        const float *strip = panel, *pair = rows + j * step + 1;
-        do {
-            EACH_ROW(r) EACH_PART(p)
-            sums[r][p] += multiply_pairs(load_floats(strip + p * FLOAT_LANES), pair + r * step);
-            pair++;
-        } while ((strip += FLOAT_STRIP) < units);
-        floats least[PARTS];
-        EACH_ROW(r) EACH_PART(p) {
-            floats products = __builtin_convertvector(sums[r][p], floats) * load_floats(units + p * FLOAT_LANES);
-            floats bound = fmadd_floats(products, splat_floats(rows[(j + r) * step]), splat_floats(halves[j + r]));
-            least[p] = r ? minimum_floats(least[p], bound) : bound;
-        }
-        if (lanes_below(least, limits)) return j;
+    const float *units = panel + depth * FLOAT_STRIP, *pair = rows + j * step + 1;
+    float_mask sums[TILE_ROWS][PARTS];
+    EACH_ROW(r) EACH_PART(p) sums[r][p] = (float_mask){0} - margin;
+    do {
+        EACH_ROW(r) EACH_PART(p) sums[r][p] += multiply_pairs(load_floats(panel + p * FLOAT_LANES), pair + r * step);
+        pair++;
+    } while ((panel += FLOAT_STRIP) < units);
+    float_tile tile;
+    EACH_ROW(r) EACH_PART(p) {
+        floats products = __builtin_convertvector(sums[r][p], floats) * load_floats(units + p * FLOAT_LANES);
+        tile.at[r][p] = fmadd_floats(products, splat_floats(rows[(j + r) * step]), splat_floats(halves[j + r]));
     }
-    return count;
+    return tile;
 }

@@ -35,6 +35,7 @@ enum {
 
 #define KERNEL /* marks an entry point for setup_build.py */
 #define INLINE static inline __attribute__((always_inline))
+#define APART __attribute__((noinline))
 #define UNROLLED _Pragma("GCC unroll 16")
 #define EACH_PART(part) UNROLLED for (int part = 0; part < PARTS; part++)
 #define EACH_ROW(row) UNROLLED for (int row = 0; row < TILE_ROWS; row++)

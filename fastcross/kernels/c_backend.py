@@ -4,6 +4,8 @@ from typing import Any
 
 from fastcross.kernels._compiled import ffi, lib
 
+__all__ = ["ffi", "instruction_sets", "load"]
+
 _RUNS_HERE = {"avx512": lib.has_avx512(), "avx2": lib.has_avx2(), "baseline": True}
 
 

@@ -91,9 +91,9 @@ def typical_row(rows: Rows) -> Array:
     return centre_and_spread(rows)[0]
 
 
-def centre_and_spread(rows: Rows) -> tuple[Array, float]:
-    """`typical_row`, and the widest range of a feature among the rows that it looks at."""
-    skip, width = max(rows.shape[0] // 15, 1), rows.shape[1]
+def centre_and_spread(rows: Rows, sample: int = 15) -> tuple[Array, float]:
+    """`typical_row`, and the widest range of a feature among the ``sample`` rows or so."""
+    skip, width = max(rows.shape[0] // sample, 1), rows.shape[1]
     if not is_native(rows):
         rows, skip = native(rows[::skip]), 1
     centre = np.empty(width)

@@ -16,16 +16,16 @@ from fastcross.kernels.layout import (
 )
 from fastcross.validation import Array
 
-FEW_QUERIES = 24  # up to here heaps beat shortlists; on a large gallery, up to ten times as many
-SETUP = 550_000  # the time to set a screen up, in differences of one feature
+SETUP = 900_000  # the time to set a screen up, in differences of one feature
 WIDEST_SCREEN = 2**26  # the rounding bound holds up to this many features
+FEW_QUERIES = 24  # up to here heaps beat shortlists; on a large gallery, up to ten times as many
 LONGEST_SHORTLIST = 48
 WIDEST_SHORTLIST = 512
-# The 16-bit sieve pays once lists change rarely, and where one instruction multiplies pairs.
-SIEVE_AFTER = 768 if platform.machine().lower() in ("x86_64", "amd64") else 2**40  # rows per slot
-NARROWEST_SIEVE = 16
-FEWEST_SIEVED = 64  # queries
-_DEPTH = 256  # as in the kernels
+SIEVE_PAYS = platform.machine().lower() in ("x86_64", "amd64")  # one instruction multiplies pairs
+SIEVE_AFTER = 768  # rows per slot of a shortlist, when it comes to change rarely
+SIEVED_SHORTLISTS = 64, 16  # the fewest queries and features that repay rounding the gallery
+SIEVED_HEAPS = 12, 32
+_DEPTH, _SIEVE, _SCREEN = 256, 0, 1  # as in the kernels
 
 
 def screen_pays(n: int, gallery: Array, k: int) -> bool:
@@ -39,7 +39,15 @@ def shortlist_length(n: int, m: int, width: int, k: int) -> int:
     """How many of m gallery rows each of n queries shortlists; 0 where heaps are faster."""
     slots = k + (1 if m * width < (2**20 if k == 1 else 50_000) else 2)
     few = n <= FEW_QUERIES * (10 if m * width > 2**19 * k else 1)
-    return 0 if few or width > WIDEST_SHORTLIST or slots > min(LONGEST_SHORTLIST, m) else slots
+    # Heaps sieve from the first row on, which tells on long rows.
+    wide = width > WIDEST_SHORTLIST or (
+        SIEVE_PAYS and width > 96 and 60_000 / width < m < 64 * width
+    )
+    return 0 if few or wide or slots > min(LONGEST_SHORTLIST, m) else slots
+
+
+def _sieved(n: int, width: int, fewest: tuple[int, int]) -> bool:
+    return SIEVE_PAYS and n >= fewest[0] and width >= fewest[1]
 
 
 class Screen:
@@ -47,22 +55,22 @@ class Screen:
 
     def __init__(self, gallery: Array) -> None:
         self.gallery = gallery
-        self.origin, spread = centre_and_spread(gallery)
+        self.origin, spread = centre_and_spread(gallery, 15 if len(gallery) > 1000 else 5)
         self.scale = 2.0 ** -min(max(math.frexp(spread)[1], -400), 400)
 
-    def search(self, queries: Array, k: int, slots: int, distances: Array, indices: Array) -> bool:
-        """Fill in the results, by shortlists or else by heaps; false if float32 cannot do it.
+    def search(self, queries: Array, k: int, slots: int, distances: Array, indices: Array) -> int:
+        """Fill in the results, by shortlists or else by heaps.
 
-        The kernels leave long results as heaps, for the caller to sort.
+        Returns how many queries are left in doubt, or -1 if float32 cannot do it. The kernels
+        leave long results as heaps, for the caller to sort.
         """
         n, gallery = len(queries), self.gallery
         name = "shortlists.shortlist_search" if slots else "search.heap_search"
-        fits = kernel(name)(
+        return kernel(name)(
             queries, queries.itemsize, n, gallery, gallery.itemsize, *gallery.shape, k, self.origin,
             self.scale, *(self._for_shortlists(n, slots) if slots else self._for_heaps(n)),
             distances, indices,
         )  # fmt: skip
-        return bool(fits)
 
     def _for_shortlists(self, n: int, slots: int) -> tuple[int, int, int, int, Array, Array]:
         """A chunk of the gallery is packed once per batch of queries; both stay in cache."""
@@ -70,23 +78,23 @@ class Screen:
         stride = round_up(width, DOUBLE_STRIP)
         chunk = round_up(min(m, 2**16 // stride), FLOAT_STRIP)
         batch = _even_batch(n, 1024, FLOAT_STRIP)
-        sieve_from = SIEVE_AFTER * slots if width >= NARROWEST_SIEVE and n >= FEWEST_SIEVED else m
+        sieve_from = SIEVE_AFTER * slots if _sieved(n, width, SIEVED_SHORTLISTS) else m
         pairs = (batch + chunk) * ((width + 1) // 2 + 1) + FLOAT_STRIP
         work = aligned(batch * (width + 2 * slots) + chunk * (stride + 1) + pairs, np.float32)
         return slots, batch, chunk, sieve_from, work, np.empty(batch)
 
-    def _for_heaps(self, n: int) -> tuple[int, int, Array, Array]:
+    def _for_heaps(self, n: int) -> tuple[int, int, int, Array, Array]:
         """The bounds of a batch of queries against a chunk of the gallery stay in cache."""
         m, width = self.gallery.shape
         batch = _even_batch(n, 256 if width > _DEPTH else 128, ROW_PADDING)
         rows = min(2**18 // batch, 2048) if width > _DEPTH else 2**16 // batch
-        chunk = (
-            round_up(min(m, rows), FLOAT_STRIP) | FLOAT_STRIP
-        )  # odd strips spread over cache sets
+        # An odd number of strips spreads over the cache's sets.
+        chunk = round_up(min(m, rows), FLOAT_STRIP) | FLOAT_STRIP
         stride = round_up(min(width, _DEPTH), DOUBLE_STRIP)
-        packed = round_up((FLOAT_STRIP + batch) * stride + batch, FLOAT_STRIP)
+        packed = round_up((FLOAT_STRIP + batch) * (stride * 3 // 2 + 3), FLOAT_STRIP)
         work = aligned(packed + batch * chunk, np.float32)
-        return batch, chunk, work, work[packed:]
+        sharpness = _SIEVE if _sieved(n, width, SIEVED_HEAPS) else _SCREEN
+        return sharpness, batch, chunk, work, work[packed:]
 
 
 def _even_batch(n: int, most: int, unit: int) -> int:

@@ -108,15 +108,18 @@ def _search_rows(queries: Rows, gallery: Array, k: int, prepare: Transform) -> F
     screen = None if direct else Screen(gallery)
     slots = 0 if direct else shortlist_length(n, m, width, k)
 
-    def search(rows: slice | Array, slots: int) -> None:
+    def search(rows: slice | Array, slots: int) -> bool:
+        """Whether any of these queries is left in doubt."""
         block = prepare(queries[rows])
         found = distances[rows], indices[rows]
-        if not (screen and screen.search(block, k, slots, *found)):
+        doubts = screen.search(block, k, slots, *found) if screen else -1
+        if doubts < 0:
             _search_directly(block, gallery, *found)
         elif k > _LONGEST_SORT:
             _sort_heaps(*found)
         if not isinstance(rows, slice):
             distances[rows], indices[rows] = found
+        return doubts > 0
 
     work = ((m + 30 * k) * (width + (50 if direct else 8)) + 2000 * k) * _SPEED
     most = most_rows(queries) if prepare is native else CONVERTED_SLAB_ITEMS // 4 // width + 1
@@ -124,8 +127,7 @@ def _search_rows(queries: Rows, gallery: Array, k: int, prepare: Transform) -> F
     blocks = row_blocks(
         n, work, unit=unit, most=most and max(most, 256), ample=1 if direct else 256
     )
-    run_tasks(lambda rows: search(rows, slots), blocks)
-    if slots and indices[:, 0].min() < 0:
+    if any(run_tasks(lambda rows: search(rows, slots), blocks)):
         doubtful = np.flatnonzero(indices[:, 0] < 0)
         blocks = row_blocks(len(doubtful), work, unit=ROW_PADDING, most=4096, ample=256)
         run_tasks(lambda rows: search(doubtful[rows], 0), blocks)

@@ -8,17 +8,22 @@ from fastcross import nearest, options
 from fastcross.kernels import search, threads
 from tests.naive import distances as naive
 
+SCREENED = {"search.SMALL_SEARCH": 0, "screen.SETUP": -np.inf}
+SHORTLISTS = {**SCREENED, "search.shortlist_length": lambda n, m, width, k: (k + 1) * (k < 48)}
+HEAPS = {**SCREENED, "search.shortlist_length": lambda *_: 0}
 ROUTES = {
-    "direct": {"screen.SETUP": np.inf},
-    "shortlists": {"screen.SETUP": -np.inf, "screen.FEW_QUERIES": 0, "screen.SIEVE_AFTER": 10**12},
+    "direct, in one call": {"search.SMALL_SEARCH": np.inf, "screen.SETUP": np.inf},
+    "direct": {"search.SMALL_SEARCH": 0, "screen.SETUP": np.inf},
+    "shortlists": {**SHORTLISTS, "screen.SIEVE_PAYS": False},
     "sieved shortlists": {
-        "screen.SETUP": -np.inf,
-        "screen.FEW_QUERIES": 0,
+        **SHORTLISTS,
+        "search.shortlist_length": lambda n, m, width, k: min(k + 1 + n % 2, m) * (k < 48),
+        "screen.SIEVE_PAYS": True,
         "screen.SIEVE_AFTER": 0,
-        "screen.NARROWEST_SIEVE": 0,
-        "screen.FEWEST_SIEVED": 0,
+        "screen.SIEVED_SHORTLISTS": (0, 0),
     },
-    "heaps": {"screen.SETUP": -np.inf, "screen.FEW_QUERIES": 10**12},
+    "heaps": {**HEAPS, "screen.SIEVE_PAYS": False},
+    "sieved heaps": {**HEAPS, "screen.SIEVE_PAYS": True, "screen.SIEVED_HEAPS": (0, 0)},
 }
 
 
@@ -43,11 +48,11 @@ def check(monkeypatch):
 
 
 def test_edge_tiles(every_kernel, check, rng):
-    for width in (1, 2, 3, 7, 8, 9, 15, 16, 17, 33, 255, 256, 257, 513):
-        n, m = rng.choice([1, 2, 7, 9, 31, 32, 33, 65]), rng.choice([2, 7, 9, 31, 33, 64, 150])
-        queries = rng.normal(size=(n, width)).astype(rng.choice(["f4", "f8"]))
-        gallery = rng.normal(size=(m, width)).astype(rng.choice(["f4", "f8"]))
-        check(queries, gallery, 1, 2, m // 2, m)
+    for width in (1, 2, 3, 7, 8, 9, 15, 16, 17, 33, 255, 256, 257, 513, 1030):
+        n, m = rng.choice([1, 2, 3, 6, 9, 31, 32, 33, 65]), rng.choice([2, 7, 9, 31, 33, 64, 150])
+        for kinds in [("f4", "f4"), rng.choice(["f4", "f8"], 2)]:
+            queries, gallery = rng.normal(size=(n, width)), rng.normal(size=(m, width))
+            check(queries.astype(kinds[0]), gallery.astype(kinds[1]), 1, 2, m // 2, m)
 
 
 @pytest.mark.parametrize(("n", "m", "width"), [(1100, 70, 5), (40, 4500, 3), (9, 2200, 260)])
@@ -118,6 +123,23 @@ def test_tight_clusters_a_million_widths_apart(every_kernel, check, rng):
 def test_lists_in_doubt_long_before_the_gallery_ends(every_kernel, check, rng):
     gallery = rng.normal(size=(2500, 64)) + 1e5 * rng.normal(size=(5, 64))[np.arange(2500) % 5]
     check(np.r_[gallery[-40:], rng.normal(size=(5, 64))], gallery, 1, 3)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("apart", [100, 1e4])
+def test_bounds_that_sharpen_midway(every_kernel, check, rng, dtype, apart):
+    """The sieve is blind inside these clusters, and inside the farther ones so is the screen."""
+    rows = rng.normal(size=(1400, 300)) + apart * rng.normal(size=(3, 300))[np.arange(1400) % 3]
+    check(rows[:20].astype(dtype), rows[20:].astype(dtype), 1, 40)
+
+
+@pytest.mark.parametrize("width", [16, 500, 3000])
+def test_float32_sums_that_round_up_at_every_step(every_kernel, check, rng, width):
+    """Rows at all but the same distance, whose sums float32 puts in the wrong order."""
+    gallery = rng.permuted(np.tile(rng.random(width, "f4"), (70, 1)), axis=1)
+    gallery[:, 0] *= 1 + 1e-6 * rng.random(70)
+    gallery = np.c_[gallery, 1e-3 * rng.permutation(70)].astype("f4")
+    check(np.zeros((3, width + 1), "f4"), gallery, 1, 5)
 
 
 def test_a_gallery_in_which_each_row_is_nearer_than_the_last(every_kernel, check, rng):

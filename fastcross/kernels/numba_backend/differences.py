@@ -35,9 +35,10 @@ SHORT_ROW = 256  # the processor fetches longer rows ahead by itself
 _QUAD_FLOATS = QUAD * GROUP * FLOAT_LANES
 
 
-def emit_fold(builder: Any, a: Any, b: Any, distance: int) -> Any:
-    """Lanes whose number has the bit ``distance`` set get sums of b's lanes, the others of a's."""
-    return builder.fadd(*emit_exchanged(builder, a, b, distance))
+def emit_folds(builder: Any, lines: list[Any], distance: int) -> list[Any]:
+    """Of each two lines, one: lanes with the bit ``distance`` set get sums of the second's lanes."""
+    pairs = zip(lines[::2], lines[1::2], strict=True)
+    return [builder.fadd(*emit_exchanged(builder, a, b, distance)) for a, b in pairs]
 
 
 def emit_squares(b: Any, queries: Any, rows: Any, depth: Any, vector: Any) -> list[Any]:
@@ -96,9 +97,7 @@ def quad_sums(
             sides = reader(vector, GROUP, *values[:4]), reader(vector, QUAD, *values[4:8])
             sums = emit_squares(b, *sides, depth, vector)
             sums = sums if vector == LINE.llvm else list(map(narrowed, sums))
-            for distance in (1, 2):
-                sums = [emit_fold(b, *sums[at : at + 2], distance) for at in range(0, len(sums), 2)]
-            return cgutils.pack_array(b, sums)
+            return cgutils.pack_array(b, emit_folds(b, emit_folds(b, sums, 1), 2))
 
         single = b.icmp_signed("==", b.add(values[1], values[5]), INT64(8))
         wide = ir.VectorType(ir.DoubleType(), FLOAT_LANES // 2)
@@ -120,8 +119,7 @@ def fold_quads(_: Any, quads: Any) -> Any:
         starts = (b.gep(quads, [INT64(quad * FLOAT_LANES)]) for quad in range(FLOAT_LANES // QUAD))
         sums, distance = [emit_load(b, start, LINE.llvm) for start in starts], QUAD
         while len(sums) > 1:
-            sums = [emit_fold(b, *sums[at : at + 2], distance) for at in range(0, len(sums), 2)]
-            distance *= 2
+            sums, distance = emit_folds(b, sums, distance), 2 * distance
         return sums[0]
 
     return typed(LINE, (quads,), emit)

@@ -217,16 +217,21 @@ def score_tile(panel: Floats, rows: Floats, halves: Floats, j: int, width: int) 
 
 
 @inline
+def any_below(tile: Tile, limits: Floats) -> bool:
+    least = tile[0]
+    for r in range(1, TILE_ROWS):
+        least = minimum(least, tile[r])
+    return bits(least < load(limits)) != 0
+
+
+@inline
 def rows_below(tile: Tile, limits: Floats, scores: Floats) -> int:
     """One bit for each row of the tile with a score below its lane's limit.
 
     If there is one, the tile is saved in ``scores``.
     """
-    least, limit = tile[0], load(limits)
-    for r in range(1, TILE_ROWS):
-        least = minimum(least, tile[r])
-    rows = 0
-    if bits(least < limit):
+    rows, limit = 0, load(limits)
+    if any_below(tile, limits):
         for r in range(TILE_ROWS):
             rows |= (bits(tile[r] < limit) != 0) << r
             store(scores + r * FLOAT_STRIP, tile[r])

@@ -25,10 +25,12 @@ from fastcross.kernels.numba_backend.screen import (
     score_tile,
     screen_slack,
 )
+from fastcross.kernels.numba_backend.sieve import round_panel, round_rows, sieve_tile
 from fastcross.kernels.numba_backend.tile import Tile, squared_distance
 from fastcross.kernels.numba_backend.vector import (
     DOUBLE_STRIP,
     FLOAT_STRIP,
+    ROW_PADDING,
     bits,
     choose,
     floats_on_stack,
@@ -45,6 +47,7 @@ from fastcross.kernels.numba_backend.vector import (
 
 DEPTH = 256
 DIRECT_BOUNDS = 4096
+SIEVE, SCREEN, DIFFERENCES = range(3)  # ever sharper bounds, at ever more cost
 
 
 @inline
@@ -59,10 +62,32 @@ def add_bounds(
 
 
 @shared
-def bound_chunk(
+def bound_panel(
+    panel: Floats, norms: Floats, rows: Floats, halves: Floats, count: int, depth: int, sieved: bool,
+    share: float, later: int, bounds: Floats, chunk: int,
+) -> None:  # fmt: skip
+    """The bounds of ``count`` packed queries against one panel of gallery rows."""
+    for i in range(0, count, TILE_ROWS):
+        given, to = (
+            (panel, rows, halves, i, depth),
+            (norms, share, later, bounds + i * chunk, chunk),
+        )
+        whole = count - i > TILE_ROWS // 2  # else the compiler drops the products of unused rows
+        if sieved and whole:
+            add_bounds(sieve_tile(*given), TILE_ROWS, *to)
+        elif sieved:
+            add_bounds(sieve_tile(*given), TILE_ROWS // 2, *to)
+        elif whole:
+            add_bounds(score_tile(*given), TILE_ROWS, *to)
+        else:
+            add_bounds(score_tile(*given), TILE_ROWS // 2, *to)
+
+
+@shared
+def bound_by_products(
     queries: Rows, query_size: int, first: int, count: int, gallery: Rows, gallery_size: int,
-    start: int, packed: int, width: int, origin: Doubles, scale: float, chunk: int, work: Floats,
-    bounds: Floats,
+    start: int, packed: int, width: int, origin: Doubles, scale: float, sieved: bool, work: Floats,
+    bounds: Floats, chunk: int,
 ) -> bool:  # fmt: skip
     """Half a lower bound of each scaled squared distance, summed over runs of DEPTH features.
 
@@ -70,10 +95,11 @@ def bound_chunk(
     rows fill the lanes, so that few queries waste little of a tile. False if a row does not fit
     float32.
     """
-    longest, padded = smaller(width, DEPTH), round_up(count, TILE_ROWS)
-    panel, rows = work, work + FLOAT_STRIP * longest
+    longest, padded = smaller(width, DEPTH), round_up(count, ROW_PADDING)
+    panel, panel_pairs = work, work + FLOAT_STRIP * longest
+    rows = panel_pairs + FLOAT_STRIP * ((longest + 1) // 2 + 1)
     halves = rows + padded * round_up(longest, DOUBLE_STRIP)
-    norms = on_stack(work, FLOAT_STRIP)
+    row_pairs, norms = halves + padded, on_stack(work, FLOAT_STRIP)
     share = (1 - screen_slack(longest + width // DEPTH)) / 2
     fits = True
     for t in range(0, width, DEPTH):
@@ -84,20 +110,20 @@ def bound_chunk(
             norm = narrow_items(queries, query_size, at, depth, origin + t, -scale, row)
             halves[i] = share * norm
             fits &= norm < SCREEN_CEILING
+        if sieved:
+            round_rows(rows, halves, count, depth, row_pairs)
         exact = gallery_size == 4 and exact_in_float32(origin + t, scale, depth)
         for j in range(0, packed, FLOAT_STRIP):
             fits &= narrow_panel(
                 gallery, gallery_size, (start + j) * width + t, width, packed - j, depth,
                 origin + t, scale, exact, panel, norms,
             )  # fmt: skip
-            for i in range(0, count, TILE_ROWS):
-                to = bounds + i * chunk + j
-                if count - i > TILE_ROWS // 2:
-                    tile = score_tile(panel, rows, halves, i, depth)
-                    add_bounds(tile, TILE_ROWS, norms, share, t, to, chunk)
-                else:  # the compiler drops the products of the rows that go unused
-                    tile = score_tile(panel, rows, halves, i, depth)
-                    add_bounds(tile, TILE_ROWS // 2, norms, share, t, to, chunk)
+            if sieved:
+                round_panel(panel, norms, depth, panel_pairs)
+            bound_panel(
+                panel_pairs if sieved else panel, norms, row_pairs if sieved else rows, halves,
+                count, depth, sieved, share, t, bounds + j, chunk,
+            )  # fmt: skip
     return fits
 
 
@@ -128,10 +154,11 @@ def promising_lanes(bounds: Floats, count: int, wanted: int, limit: float, place
 def measure_chunk(
     queries: Rows, query_size: int, i: int, gallery: Rows, gallery_size: int, start: int,
     count: int, width: int, k: int, scale: float, bounds: Floats, best: Doubles, found: Integers,
-) -> None:  # fmt: skip
+) -> int:  # fmt: skip
     """Offer one query's heap the rows of a chunk that their bounds do not rule out.
 
     The k most promising go first, where the heap is empty or rows are costly to measure.
+    Returns how many were measured.
     """
     seen, places = start, on_stack(bounds, FLOAT_STRIP)
     for j in range(count, round_up(count, FLOAT_STRIP)):
@@ -155,7 +182,7 @@ def measure_chunk(
         if not lanes:
             continue
         if best[0] == 0 and found[0] < start + j:
-            return  # later copies lose the tie
+            break  # later copies lose the tie
         while lanes:
             row = start + j + lowest_bit(lanes)
             lanes &= lanes - 1
@@ -163,34 +190,48 @@ def measure_chunk(
             offer(best, found, k, seen, distance, row)
             seen += 1
         limit = splat_floats(bound_limit(best[0], scale))
+    return seen - start
 
 
 def heap_search(
     queries: Rows, query_size: int, n: int, gallery: Rows, gallery_size: int, m: int, width: int,
-    k: int, origin: Doubles, scale: float, batch: int, chunk: int, work: Floats, bounds: Floats,
-    distances: Doubles, indices: Integers,
+    k: int, origin: Doubles, scale: float, sharpness: int, batch: int, chunk: int, work: Floats,
+    bounds: Floats, distances: Doubles, indices: Integers,
 ) -> int:  # fmt: skip
-    """Measure directly every row that the screen cannot rule out, and keep a heap per query.
+    """Measure directly every row that its bound cannot rule out, and keep a heap per query.
 
-    Returns 0 if a row does not fit float32.
+    The bounds start at ``sharpness``, and take the next once the rows that they let through cost
+    more than it. Returns 0, or -1 if a row does not fit float32.
     """
+    credit = smaller(chunk, m)
     clear_heaps(distances, indices, n * k)
     for first in range(0, n, batch):
         for start in range(0, m, chunk):
-            count, packed = smaller(batch, n - first), smaller(chunk, m - start)
-            if not bound_chunk(
-                queries, query_size, first, count, gallery, gallery_size, start, packed, width,
-                origin, scale, chunk, work, bounds,
-            ):  # fmt: skip
-                return 0
-            for i in range(first, first + count):
-                measure_chunk(
-                    queries, query_size, i, gallery, gallery_size, start, packed, width, k, scale,
-                    bounds + (i - first) * chunk, distances + i * k, indices + i * k,
-                )  # fmt: skip
+            i, stop, rows = first, smaller(first + batch, n), smaller(chunk, m - start)
+            while i < stop:
+                if credit < 0:
+                    sharpness, credit = sharpness + 1, rows
+                sharpest, own = sharpness == DIFFERENCES, bounds
+                pairs = queries, query_size, i, stop - i, gallery, gallery_size, start, rows, width
+                if not (
+                    bound_by_differences(*pairs, bounds, chunk)
+                    if sharpest
+                    else bound_by_products(
+                        *pairs, origin, scale, sharpness == SIEVE, work, bounds, chunk
+                    )
+                ):
+                    return -1
+                allowed = 2 * k + (rows // 32 if sharpness == SIEVE else rows * gallery_size // 48)
+                while i < stop and credit >= 0:
+                    measured = measure_chunk(
+                        queries, query_size, i, gallery, gallery_size, start, rows, width, k,
+                        1.0 if sharpest else scale, own, distances + i * k, indices + i * k,
+                    )  # fmt: skip
+                    credit += 0 if sharpest else allowed - measured
+                    i, own = i + 1, own + chunk
     for i in range(n):
         sort_heap(distances + i * k, indices + i * k, k)
-    return 1
+    return 0
 
 
 def direct_search(

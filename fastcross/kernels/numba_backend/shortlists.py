@@ -17,17 +17,14 @@ from fastcross.kernels.numba_backend.compiling import (
 from fastcross.kernels.numba_backend.heap import farther
 from fastcross.kernels.numba_backend.lowering import TILE_ROWS
 from fastcross.kernels.numba_backend.screen import (
+    SCREEN_FLOOR,
+    any_below,
     pack_gallery,
     pack_queries,
     rows_below,
     score_tile,
 )
-from fastcross.kernels.numba_backend.sieve import (
-    MOST_PASSING,
-    next_passing,
-    round_gallery,
-    round_queries,
-)
+from fastcross.kernels.numba_backend.sieve import round_panel, round_rows, sieve_tile
 from fastcross.kernels.numba_backend.tile import squared_distance
 from fastcross.kernels.numba_backend.vector import (
     DOUBLE_STRIP,
@@ -45,6 +42,27 @@ from fastcross.kernels.numba_backend.vector import (
 )
 
 TILE_FLOATS = TILE_ROWS * FLOAT_STRIP
+MOST_PASSING = 0.3  # the sieve saves nothing if a larger share of the tiles passes
+
+
+@shared
+def round_queries(panels: Floats, floors: Doubles, count: int, width: int, pairs: Floats) -> None:
+    norms = on_stack(pairs, FLOAT_STRIP)
+    for i in range(0, count, FLOAT_STRIP):
+        for lane in range(FLOAT_STRIP):
+            norms[lane] = floors[i + lane] + SCREEN_FLOOR
+        round_panel(panels + i * width, norms, width, pairs + i * ((width + 1) // 2 + 1))
+
+
+@shared
+def next_passing(
+    panel: Floats, rows: Floats, halves: Floats, start: int, count: int, width: int, limits: Floats
+) -> int:
+    """The first tile from row ``start`` on where a panel may score below its limits, or ``count``."""
+    for j in range(start, count, TILE_ROWS):
+        if any_below(sieve_tile(panel, rows, halves, j, width), limits):
+            return j
+    return count
 
 
 @inline
@@ -152,19 +170,19 @@ def shortlist_search(
 
     A query whose shortlist cannot be proved to hold its k nearest gets -1 as its first index.
     Chunks from row ``sieve_from`` on are sieved, with a pause whenever too much passes.
-    Returns 0 if a row does not fit float32.
+    Returns how many are in doubt, or -1 if a row does not fit float32.
     """
     panels, rows = work, work + batch * width
     halves = rows + chunk * round_up(width, DOUBLE_STRIP)
     lows, places = halves + chunk, halves + chunk + batch * slots
-    step = (width + 1) // 2 + 1
+    step, doubts = (width + 1) // 2 + 1, 0
     panel_pairs, row_pairs = places + batch * slots, places + batch * (slots + step)
     for first in range(0, n, batch):
         count, resume = smaller(batch, n - first), sieve_from
         if not pack_queries(
             queries, query_size, first, count, width, origin, scale, rows, panels, floors
         ):
-            return 0
+            return -1
         if resume < m:
             round_queries(panels, floors, count, width, panel_pairs)
         for at in range(0, round_up(count, FLOAT_STRIP) * slots, FLOAT_STRIP):
@@ -174,9 +192,9 @@ def shortlist_search(
             if not pack_gallery(
                 gallery, gallery_size, start, packed, width, origin, scale, rows, halves
             ):
-                return 0
+                return -1
             if start >= resume:
-                round_gallery(rows, halves, packed, width, row_pairs)
+                round_rows(rows, halves, packed, width, row_pairs)
             scored = 0
             for i in range(0, count, FLOAT_STRIP):
                 sieved = start >= resume
@@ -200,11 +218,11 @@ def shortlist_search(
                 if slot >= k and 2.0 * lows[at] + floors[i] > best[k - 1] * scale * scale:
                     break
                 if slot == slots - 1:
-                    found[0] = -1
+                    found[0], doubts = -1, doubts + 1
                     break
                 j = int(places[at])
                 distance = squared_distance(
                     queries, query_size, first + i, gallery, gallery_size, j, width
                 )
                 insert_sorted(best, found, smaller(slot, k), k, distance, j)
-    return 1
+    return doubts

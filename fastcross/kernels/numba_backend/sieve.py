@@ -1,11 +1,11 @@
 """The 16-bit sieve in front of the float32 screen.
 
 Each row is scaled to a norm of SIEVE_NORM and rounded, and features t and t + depth share a 32-bit
-lane, so a tile takes half the steps. A tile that the sieve stops has no score below its limits.
+lane, so a tile takes half the steps. Its scores are lower bounds too, but less sharp.
 docs/kernels.md derives the bound.
 """
 
-from math import inf, sqrt
+from math import sqrt
 from typing import Any
 
 from llvmlite import ir
@@ -13,12 +13,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from fastcross.kernels.numba_backend.compiling import Doubles, Floats, shared
+from fastcross.kernels.numba_backend.compiling import Floats, shared
 from fastcross.kernels.numba_backend.lowering import (
     INT32,
     INT64,
     TILE_ROWS,
     VectorType,
+    call,
     emit_load,
     emit_math,
     emit_shuffle,
@@ -31,18 +32,15 @@ from fastcross.kernels.numba_backend.vector import (
     DOUBLE_STRIP,
     FLOAT_STRIP,
     ROW_PADDING,
-    bits,
-    fmadd,
     load,
-    minimum,
     round_up,
     smaller,
     splat_floats,
+    square_root,
     store,
 )
 
 SIEVE_NORM = 32000.0  # under 2^15, so no item overflows 16 bits and no sum 32
-MOST_PASSING = 0.3  # the sieve saves nothing if a larger share of the tiles passes
 _WORDS = ir.VectorType(INT32, FLOAT_STRIP)
 _ITEMS = 2 * FLOAT_STRIP
 
@@ -69,42 +67,56 @@ def _emit_pair_products(b: Any, *factors: Any) -> Any:
 
 
 @intrinsic
-def multiply_pairs(_: Any, start: Any, panel: Any, rows: Any, step: Any, depth: Any) -> Any:
-    """The tile of ``start`` plus the products of a panel and rows, summed as integers."""
+def sieve_tile(_: Any, panel: Any, rows: Any, halves: Any, j: Any, width: Any) -> Any:
+    """Lower bounds of what `score_tile` gives, from a rounded panel and rounded rows."""
     vector, index = VectorType(types.float32), types.int64
 
-    def emit(b: Any, start: Any, panel: Any, rows: Any, step: Any, depth: Any) -> Any:
-        rows, start = b.bitcast(rows, INT32.as_pointer()), emit_splat(b, start, FLOAT_STRIP)
-        sums = [cgutils.alloca_once_value(b, start) for _ in range(TILE_ROWS)]
+    def emit(b: Any, panel: Any, rows: Any, halves: Any, j: Any, width: Any) -> Any:
+        def strip(t: Any, kind: Any) -> Any:
+            return emit_load(b, b.gep(panel, [b.mul(t, INT64(FLOAT_STRIP))]), kind)
+
+        def splat_at(items: Any, at: Any) -> Any:
+            return emit_splat(b, b.load(b.gep(items, [at])), FLOAT_STRIP)
+
+        depth, double = b.lshr(b.add(width, INT64(1)), INT64(1)), ir.DoubleType()
+        numbers = [b.add(j, INT64(r)) for r in range(TILE_ROWS)]
+        starts = [b.gep(rows, [b.mul(number, b.add(depth, INT64(1)))]) for number in numbers]
+        root = call(b, "llvm.sqrt.f64", double, b.sitofp(width, double))
+        margin = b.fmul(
+            b.fadd(root, double(1)), double(2**15)
+        )  # more than rounding can add to a sum
+        start = emit_splat(b, b.neg(b.fptosi(margin, INT32)), FLOAT_STRIP)
+        sums = [cgutils.alloca_once_value(b, start) for _ in numbers]
         with cgutils.for_range(b, depth) as loop:
-            strip = emit_load(b, b.gep(panel, [b.mul(loop.index, INT64(FLOAT_STRIP))]), _WORDS)
-            for r, row in enumerate(sums):
-                pair = b.load(b.gep(rows, [b.add(b.mul(INT64(r), step), loop.index)]))
-                products = _emit_pair_products(b, strip, emit_splat(b, pair, FLOAT_STRIP))
-                b.store(b.add(b.load(row), products), row)
-        return cgutils.pack_array(b, [b.sitofp(b.load(row), vector.llvm) for row in sums])
+            lanes, at = strip(loop.index, _WORDS), b.add(loop.index, INT64(1))
+            for row, total in zip(starts, sums, strict=True):
+                pair = splat_at(b.bitcast(row, INT32.as_pointer()), at)
+                b.store(b.add(b.load(total), _emit_pair_products(b, lanes, pair)), total)
+        units, tile = strip(depth, vector.llvm), []
+        for row, total, number in zip(starts, sums, numbers, strict=True):
+            products = b.fmul(b.sitofp(b.load(total), vector.llvm), units)
+            tile.append(
+                emit_math("fmuladd")(b, products, splat_at(row, INT64(0)), splat_at(halves, number))
+            )
+        return cgutils.pack_array(b, tile)
 
-    return typed(types.UniTuple(vector, TILE_ROWS), (types.int32, panel, rows, index, index), emit)
+    return typed(types.UniTuple(vector, TILE_ROWS), (panel, rows, halves, index, index), emit)
 
 
 @shared
-def round_queries(panels: Floats, floors: Doubles, count: int, width: int, pairs: Floats) -> None:
-    """Round each panel of queries into ``depth`` strips of pairs and one of the queries' units."""
+def round_panel(panel: Floats, norms: Floats, width: int, pairs: Floats) -> None:
+    """Round a panel, whose lanes have these squared norms, into strips of pairs and one of units."""
     depth = (width + 1) >> 1
-    for i in range(0, count, FLOAT_STRIP):
-        panel, out = panels + i * width, pairs + i * (depth + 1)
-        units = out + depth * FLOAT_STRIP
-        for lane in range(FLOAT_STRIP):
-            units[lane] = sqrt(floors[i + lane] + 2 * SCREEN_FLOOR) / SIEVE_NORM
-        factor = 1 / load(units)
-        for t in range(depth):
-            high = load(panel + (t + depth) * FLOAT_STRIP) if t + depth < width else splat_floats(0)
-            store(out + t * FLOAT_STRIP, round_pairs(load(panel + t * FLOAT_STRIP), high, factor))
+    units = square_root(load(norms) + SCREEN_FLOOR) * (1 / SIEVE_NORM)
+    store(pairs + depth * FLOAT_STRIP, units)
+    for t in range(depth):
+        high = load(panel + (t + depth) * FLOAT_STRIP) if t + depth < width else splat_floats(0)
+        store(pairs + t * FLOAT_STRIP, round_pairs(load(panel + t * FLOAT_STRIP), high, 1 / units))
 
 
 @shared
-def round_gallery(rows: Floats, halves: Floats, count: int, width: int, pairs: Floats) -> None:
-    """Round ``count`` packed gallery rows into their unit and ``depth`` pairs each.
+def round_rows(rows: Floats, halves: Floats, count: int, width: int, pairs: Floats) -> None:
+    """Round ``count`` packed rows into their unit and ``depth`` pairs each.
 
     A row spills up to a strip into the next, which then overwrites it.
     """
@@ -116,21 +128,3 @@ def round_gallery(rows: Floats, halves: Floats, count: int, width: int, pairs: F
         factor = types.float32(1) / out[0]
         for t in range(0, depth, FLOAT_STRIP):
             store(out + 1 + t, round_pairs(load(row + t), load(row + depth + t), factor))
-
-
-@shared
-def next_passing(
-    panel: Floats, rows: Floats, halves: Floats, start: int, count: int, width: int, limits: Floats
-) -> int:
-    """The first tile from row ``start`` on where a panel may score below its limits, or ``count``."""
-    depth = (width + 1) >> 1
-    step = depth + 1
-    margin = int(2.0**15 * (sqrt(width) + 1))  # more than rounding can add to a sum
-    for j in range(start, count, TILE_ROWS):
-        sums = multiply_pairs(-margin, panel, rows + j * step + 1, step, depth)
-        units, least = load(panel + depth * FLOAT_STRIP), splat_floats(inf)
-        for r in range(TILE_ROWS):
-            least = minimum(least, fmadd(sums[r] * units, rows[(j + r) * step], halves[j + r]))
-        if bits(least < load(limits)):
-            return j
-    return count
