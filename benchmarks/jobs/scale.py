@@ -4,22 +4,21 @@
 """
 
 import atexit
-import os
 import tracemalloc
 from contextlib import ExitStack
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from timeit import timeit
-from unittest.mock import patch
 
 import cloudpickle
 import dask
 import dask.array as da
 import numpy as np
-from distributed import Client, LocalCluster
+from distributed import Client
 
 import fastcross as fc
+from benchmarks.cluster import two_local_workers
 from benchmarks.data import pairs
 from benchmarks.job import Contest, Job
 
@@ -64,16 +63,8 @@ def lazy(rows):
 
 @cache
 def client():
-    with patch.dict(os.environ):  # Dask sets OMP_NUM_THREADS here, which would slow other jobs
-        cluster = LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            protocol="tcp",
-            scheduler_port=0,
-            dashboard_address="127.0.0.1:0",
-        )
-    return at_exit.enter_context(Client(at_exit.enter_context(cluster), set_as_default=False))
+    cluster = at_exit.enter_context(two_local_workers())
+    return at_exit.enter_context(Client(cluster, set_as_default=False))
 
 
 def held_out(model, measured, y, reference):

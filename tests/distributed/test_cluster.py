@@ -7,24 +7,18 @@ from unittest.mock import patch
 import dask.array as da
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastcross as fc
+from benchmarks.cluster import two_local_workers
 
 
 @pytest.fixture(scope="module")
 def client():
     with (
-        patch.dict(os.environ),  # Dask sets OMP_NUM_THREADS here, for its workers to inherit
-        LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            protocol="tcp",
-            scheduler_port=0,
-            dashboard_address="127.0.0.1:0",
-        ) as cluster,
+        patch.dict(os.environ),  # Dask sets it again as it restarts a worker
+        two_local_workers() as cluster,
         Client(cluster) as client,
     ):
         yield client
