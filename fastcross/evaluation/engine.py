@@ -1,4 +1,4 @@
-"""Running folds: rank-one blocks on the threads, then the folds that those leave, one at a time."""
+"""Running a scorer over blocks of left-out rows, on the threads."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +11,7 @@ from fastcross.kernels.threads import cut, run_tasks, serial_blas
 from fastcross.validation import Array
 
 _BLOCK_ITEMS = 2**20
-_MOST_FOLDS = 4096
+_MOST_FOLDS = 2**14
 # glibc keeps as much freed heap as twice the largest block that it has seen freed. A process that
 # has only mapped its data has seen none, and would fault in the pages of every temporary anew.
 _HEAP_BYTES = 30 * 2**20
@@ -24,11 +24,8 @@ def run_rank_one(
 
     The folds are those of ``count`` rows, from the row ``first``.
     """
-    size = min(max(_BLOCK_ITEMS // scorer.items, 1), _MOST_FOLDS)
-    blocks = -(-count // size)
-    if count * scorer.items > _BLOCK_ITEMS // 16:
-        blocks += blocks % 2
-    if blocks > 2:
+    blocks = _blocks(count, scorer.items)
+    if len(blocks) > 2:
         np.empty(_HEAP_BYTES, np.uint8)
 
     def run(block: slice) -> Array:
@@ -40,4 +37,13 @@ def run_rank_one(
         return rows.start + np.flatnonzero(~held.certain)
 
     with serial_blas(), options(threads=scorer.threads):
-        return np.concatenate(run_tasks(run, cut(count, -(-count // blocks))))
+        return np.concatenate(run_tasks(run, blocks))
+
+
+def _blocks(count: int, items_per_fold: int) -> list[slice]:
+    """Equal blocks, an even number unless the job is small. The threads have no say in their edges."""
+    size = min(max(_BLOCK_ITEMS // items_per_fold, 1), _MOST_FOLDS)
+    blocks = -(-count // size)
+    if count * items_per_fold > _BLOCK_ITEMS // 16:
+        blocks += blocks % 2
+    return cut(count, -(-count // blocks))

@@ -9,9 +9,10 @@ from itertools import pairwise
 import numpy as np
 
 from fastcross.evaluation.rank_one import NoShortcutError
+from fastcross.kernels.cholesky import inverse_factors, log_determinants
 from fastcross.kernels.distances import distance_matrix
 from fastcross.kernels.products import ClassWhiteners, Products
-from fastcross.statistics.whitening import inverse_factor
+from fastcross.statistics.whitening import SINGULAR_INFLATION
 from fastcross.validation import Array
 
 Vectors = dict[str, Array]  # each has a row per fold; the first is "point"
@@ -63,11 +64,10 @@ class Gaussians:
     """
 
     def __init__(self, means: Array, covariances: Array, couplings: Array | None) -> None:
-        found = [inverse_factor(covariance) for covariance in covariances]
-        if any(factor is None for factor in found):
+        self.factors, inflations = inverse_factors(covariances)
+        if not inflations.max() < SINGULAR_INFLATION:
             raise NoShortcutError
-        self.factors = np.array(found)
-        self.log_determinants = -2 * np.log(self.factors.diagonal(0, 1, 2)).sum(axis=1)
+        self.log_determinants = log_determinants(self.factors)
         self.couplings = None if couplings is None else self.factors @ couplings
         self.pooled, self.origin = len(covariances) < len(means), means.mean(axis=0)
         if self.pooled:

@@ -8,17 +8,23 @@ from fastcross.estimators.cross import CrossClassifier
 from fastcross.evaluation.problem import Problem
 from fastcross.evaluation.rank_one import LEAST_KEPT, NoShortcutError
 from fastcross.evaluation.rank_one.bridges import Base, RegressionFolds, along, canonical_folds
-from fastcross.evaluation.rank_one.classes import GainChange, GaussianFolds, SphericalFolds
+from fastcross.evaluation.rank_one.classes import Counts, GainChange, GaussianFolds, SphericalFolds
 from fastcross.evaluation.rank_one.held import Held, Scorer, bridge_items, counts_of
 from fastcross.evaluation.rank_one.projected import ProjectedFolds
 from fastcross.kernels.projection import Chain
 from fastcross.statistics.moments import Moments
 from fastcross.statistics.sample import Sample
+from fastcross.validation import Array
 
 
 def base_moments(sample: Sample, base: Base, pooled: bool) -> Moments:
     chain = Chain(base.view.encoder(base.weights))
     return sample.mapped(chain, "pooled" if pooled else "full").as_moments()
+
+
+def _items(gain: Array, counts: Counts) -> int:
+    """A change of gain keeps about ten inner products for each fold and class."""
+    return sum(gain.shape) + 10 * len(counts.counts)
 
 
 def through_channel(problem: Problem, fitted: CrossClassifier) -> Scorer:
@@ -47,7 +53,7 @@ def through_channel(problem: Problem, fitted: CrossClassifier) -> Scorer:
         scores, kept = folds.scores(points, x, problem.codes(rows), change)
         return Held.of(scores, certain & kept)
 
-    return Scorer(score, max(gain.shape) + 4 * len(means))
+    return Scorer(score, _items(gain, counts))
 
 
 def refitted(problem: Problem, fitted: CrossClassifier) -> Scorer:
@@ -83,7 +89,7 @@ def refitted(problem: Problem, fitted: CrossClassifier) -> Scorer:
         scores -= model.empty_scores(len(gain), counts.fold_divisors(codes))
         return Held.of(scores, certain & kept)
 
-    return Scorer(score, max(gain.shape) + 4 * len(classes.means))
+    return Scorer(score, _items(gain, counts))
 
 
 def in_fold_space(problem: Problem, fitted: CrossClassifier, sizes: Sequence[int] | None) -> Scorer:
