@@ -1,38 +1,30 @@
 """Cross classification: a classifier of the reference view, used on measured rows."""
 
-from functools import reduce
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from fastcross.estimators.base import Classifier, check_declared
 from fastcross.estimators.bridges import LMMSE, Bridge
-from fastcross.estimators.cross_plan import Labelled, Plan, ReferenceView
+from fastcross.estimators.cross_parts import channel_of, checked_frozen, framed, trained
+from fastcross.estimators.cross_plan import Labelled, Plan
 from fastcross.estimators.gaussian import QuadraticClassifier
 from fastcross.kernels.projection import Chain
 from fastcross.kernels.threads import blas_for
-from fastcross.statistics.bridges import Canonical, fit_channel
+from fastcross.statistics.bridges import Canonical
 from fastcross.statistics.discriminants import Discriminant, probabilities
 from fastcross.statistics.labelled_pairs import LabelledPairs
-from fastcross.statistics.moments import Moments, join_labels
-from fastcross.statistics.ridge import as_ridge, per_view
+from fastcross.statistics.moments import Moments
 from fastcross.statistics.sample import Sample
 from fastcross.statistics.whitening import UnsolvableError
 from fastcross.validation import (
     Array,
     Inputs,
     Rows,
-    as_rows,
-    check_result,
-    check_same_columns,
     check_same_length,
-    column_names,
 )
 
 
@@ -73,14 +65,9 @@ class CrossClassifier(Classifier):
     __metadata_request__predict_proba: ClassVar = {"measured": UNUSED}
 
     def __init__(
-        self,
-        bridge: Any = None,
-        classifier: Any = None,
-        rule: str = "auto",
-        space: str = "auto",
-        *,
-        channel_ridge: Any = "auto",
-    ) -> None:
+        self, bridge: Any = None, classifier: Any = None, rule: str = "auto", space: str = "auto",
+        *, channel_ridge: Any = "auto",
+    ) -> None:  # fmt: skip
         self.bridge = bridge
         self.classifier = classifier
         self.rule = rule
@@ -115,14 +102,9 @@ class CrossClassifier(Classifier):
 
     @available_if(lambda self: self._plan().gaussian or self._plan().frozen_classifier)
     def partial_fit(
-        self,
-        measured: Any,
-        y: Any = None,
-        classes: Any = None,
-        *,
-        reference: Any = None,
+        self, measured: Any, y: Any = None, classes: Any = None, *, reference: Any = None,
         labelled: Any = None,
-    ) -> Self:
+    ) -> Self:  # fmt: skip
         """Add a batch, with or without labels. Any split into batches gives the result of one `fit`.
 
         The classifier must be a Gaussian one of ours, or frozen.
@@ -141,14 +123,10 @@ class CrossClassifier(Classifier):
         more, plan = partial and hasattr(self, "_view"), self._plan()
         with self._fitting():
             rows = self._training_rows(measured, more)
-            if not more:
+            if more:
+                self._check_continues(plan, reference)
+            else:
                 self._start(plan, measured, reference)
-            if plan.reading != self._reading:
-                raise ValueError(
-                    "the rule, space or kind of a part changed between batches: call fit"
-                )
-            if (reference is None) != self._one_view:
-                raise ValueError("reference must be given with every batch, or with none")
             target = rows if reference is None else self._view.read(reference, "reference")
             check_same_length(measured=rows, reference=target)
             sources = plan.labelled_rows(rows, target, y, labelled, self._view)
@@ -167,6 +145,7 @@ class CrossClassifier(Classifier):
     def _absorb(
         self, plan: Plan, rows: Rows, target: Rows, sources: Labelled, pairs_labelled: bool
     ) -> None:
+        """Add a batch to the samples of the pairs and of the classes."""
         paired = None
         if pairs_labelled and not (plan.frozen_bridge or plan.frozen_classifier):
             paired = LabelledPairs.of(rows, target, sources[0][1], plan.class_form)
@@ -181,38 +160,38 @@ class CrossClassifier(Classifier):
     def _start(self, plan: Plan, measured: Any, reference: Any) -> None:
         self._pairs = self._classes = self._pair_means = None
         self._one_view, self._reading = reference is None, plan.reading
-        if plan.frozen_bridge:
-            plan.bridge._rows(measured)
-            self._view = ReferenceView(
-                plan.bridge.n_reference_features_, plan.bridge._reference_names
-            )
-        else:
-            given = measured if reference is None else reference
-            self._view = ReferenceView(as_rows(given, "reference").shape[1], column_names(given))
+        self._view = plan.reference_view(measured, reference)
+
+    def _check_continues(self, plan: Plan, reference: Any) -> None:
+        if plan.reading != self._reading:
+            raise ValueError("the rule, space or kind of a part changed between batches: call fit")
+        if (reference is None) != self._one_view:
+            raise ValueError("reference must be given with every batch, or with none")
 
     def _solve(self, plan: Plan, pairs: Sample | None, classes: Sample | Labelled) -> Self:
+        """The model of these samples. There are no ``pairs`` if the bridge is frozen."""
         if not (classes or plan.frozen_classifier):
             raise UnsolvableError(
                 "no row has a label: the classifier requires y to be passed, but the target y is "
-                "None. Give y or labelled, or a frozen classifier"
+                "None. Give y or labelled, or wrap a fitted classifier in sklearn's FrozenEstimator"
             )
         bridge: Any = plan.bridge if pairs is None else self._fit_bridge(plan.bridge, pairs)
         self.bridge_, self.rule_, self.space_ = bridge, plan.rule, plan.space
-        solution = bridge._solution
         self._front = Chain()  # to the classifier's space, which the channel rule never enters
         if plan.rule != "channel":
-            self._front = Chain(solution.to_estimated_u()) if plan.canonical else bridge._estimate
-        self.classifier_ = (
-            self._checked_frozen(plan) if plan.frozen_classifier else self._train(plan, classes)
-        )
+            self._front = (
+                Chain(bridge._solution.to_estimated_u()) if plan.canonical else bridge._estimate
+            )
+        if plan.frozen_classifier:
+            self.classifier_ = checked_frozen(plan, bridge, self._view)
+        else:
+            self.classifier_ = trained(plan, bridge, self._front, classes, self._view)
         self.classes_ = np.asarray(self.classifier_.classes_)
         self.channel_ridge_: tuple[Any, Any] | None = None
         self._channel: Canonical | None = None
         self._discriminant: Discriminant | None = None
         if plan.rule == "channel":
-            self._channel = (
-                solution if isinstance(solution, Canonical) else self._fit_channel(bridge)
-            )
+            self._channel, self.channel_ridge_ = channel_of(bridge, self.channel_ridge)
             model = self.classifier_._model
             self._discriminant = self._channel.channel_discriminant(model, plan.canonical)
         return self
@@ -224,44 +203,6 @@ class CrossClassifier(Classifier):
             bridge.feature_names_in_ = self.feature_names_in_
         return bridge
 
-    def _train(self, plan: Plan, classes: Sample | Labelled) -> Any:
-        classifier = clone(plan.classifier)
-        to_space = Chain(self.bridge_._solution.to_u) if plan.canonical else Chain()
-        to_space = self._front if plan.rule == "refit" else to_space
-        if isinstance(classes, Sample):
-            mapped = classes.mapped(to_space, classifier._form) if to_space.steps else classes
-            rank = self.bridge_._solution.rank if plan.rule == "refit" else None
-            return classifier._solve(mapped, plan.canonical, rank)
-        rows = np.concatenate([check_result(np.asarray(to_space(part))) for part, _ in classes])
-        labels = reduce(join_labels, (labels for _, labels in classes))
-        by_name = not (plan.canonical or isinstance(classifier, Classifier))
-        return classifier.fit(framed(rows, self._view.names if by_name else None), labels)
-
-    def _checked_frozen(self, plan: Plan) -> Any:
-        classifier, source = plan.classifier, "the frozen classifier"
-        check_is_fitted(classifier)
-        width = self.bridge_.n_components_ if plan.canonical else self.bridge_.n_reference_features_
-        if getattr(classifier, "n_features_in_", width) != width:
-            raise ValueError(
-                f"the {plan.space} space has {width} features, but {source} has {classifier.n_features_in_}"
-            )
-        if hasattr(classifier, "feature_names_in_") and not plan.canonical:
-            check_same_columns(
-                self._view.names, "reference", list(classifier.feature_names_in_), source
-            )
-        return classifier
-
-    def _fit_channel(self, bridge: LMMSE) -> Canonical:
-        given = per_view(self.channel_ridge, "channel_ridge")
-        widths = bridge._pairs.widths
-        noise, gain = (as_ridge(r, w, "channel_ridge") for r, w in zip(given, widths, strict=True))
-        if not isinstance(bridge.ridge, str):
-            noise = bridge.ridge_ if isinstance(noise, str) else noise
-            gain = bridge.ridge_ if isinstance(gain, str) and np.ndim(bridge.ridge_) == 0 else gain
-        channel = fit_channel(bridge._solution, bridge._pairs, (noise, gain), bridge._pca())
-        self.channel_ridge_ = channel.measured.ridge, channel.reference.ridge
-        return channel
-
     def _choices(self) -> dict[str, Any]:
         plan = self._plan()
         choices: dict[str, Any] = {"rule": self.rule_, "space": self.space_}
@@ -272,9 +213,8 @@ class CrossClassifier(Classifier):
         return choices | ({"channel_ridge": self.channel_ridge_} if self.channel_ridge_ else {})
 
     def _working_width(self) -> int:
-        return max(
-            len(self.classes_), 0 if self._discriminant else self._front.steps[-1].matrix.shape[1]
-        )
+        space = 0 if self._discriminant else self._front.steps[-1].matrix.shape[1]
+        return max(len(self.classes_), space)
 
     def _for_other_library(self, rows: Rows) -> Any:
         names = getattr(self.classifier_, "feature_names_in_", None)
@@ -288,9 +228,8 @@ class CrossClassifier(Classifier):
     def _labels(self, rows: Rows) -> Array:
         if is_native(self.classifier_):
             return self.classes_[self._best(rows)]
-        return np.asarray(
-            self.classifier_.predict(self._for_other_library(rows)), self.classes_.dtype
-        )
+        predictions = self.classifier_.predict(self._for_other_library(rows))
+        return np.asarray(predictions, self.classes_.dtype)
 
     def _probabilities(self, rows: Rows) -> Array:
         if self._discriminant:
@@ -314,12 +253,3 @@ def is_native(classifier: Any) -> bool:
     if isinstance(classifier, CrossClassifier):
         return is_native(classifier.classifier_)
     return isinstance(classifier, Classifier)
-
-
-def framed(rows: Array, names: Any) -> Any:
-    """Rows for another library's classifier, which may pick its columns by name."""
-    if names is None:
-        return rows
-    if find_spec("pandas"):
-        return import_module("pandas").DataFrame(rows, columns=list(names))
-    return import_module("polars").DataFrame(rows, schema=list(names), orient="row")

@@ -1,5 +1,6 @@
 """What a `CrossClassifier`'s parameters mean, and what each meaning needs of the training data."""
 
+import math
 from copy import copy
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -58,8 +59,9 @@ class Plan:
         bridge, frozen_bridge = thawed(LMMSE() if bridge is None else bridge)
         classifier, frozen = thawed(QuadraticClassifier() if classifier is None else classifier)
         if not isinstance(bridge, Bridge):
-            raise ValueError(f"bridge must be an LMMSE or a CCA, not {bridge!r}")
-        if not (frozen or (hasattr(classifier, "__sklearn_tags__") and is_classifier(classifier))):
+            hint = ": pass a classifier as classifier=" if _is_classifier(bridge) else ""
+            raise ValueError(f"bridge must be an LMMSE or a CCA, not {bridge!r}{hint}")
+        if not (frozen or _is_classifier(classifier)):
             raise ValueError(f"classifier must be a scikit-learn classifier, not {classifier!r}")
         gaussian = isinstance(classifier, GaussianClassifier)
         if check_choice(rule, "rule", RULES) == "auto":
@@ -78,9 +80,8 @@ class Plan:
             raise ValueError("space='canonical' needs a CCA as the bridge")
         # A later fit of the caller's own parts replaces their attributes, and must not reach ours.
         bridge = copy(bridge) if frozen_bridge else bridge
-        classifier = (
-            copy(classifier) if frozen and isinstance(classifier, Estimator) else classifier
-        )
+        if frozen and isinstance(classifier, Estimator):
+            classifier = copy(classifier)
         return cls(bridge, classifier, rule, space, frozen_bridge, frozen)
 
     @property
@@ -97,6 +98,13 @@ class Plan:
         frozen = self.frozen_bridge, self.frozen_classifier
         return self.rule == "refit", self.space, type(self.classifier), frozen
 
+    def reference_view(self, measured: Any, reference: Any) -> ReferenceView:
+        if self.frozen_bridge:
+            self.bridge._rows(measured)  # refuses rows that it was not fitted for
+            return ReferenceView(self.bridge.n_reference_features_, self.bridge._reference_names)
+        given = measured if reference is None else reference
+        return ReferenceView(as_rows(given, "reference").shape[1], column_names(given))
+
     def labelled_rows(
         self, measured: Rows, reference: Rows, y: Any, labelled: Any, view: ReferenceView
     ) -> Labelled:
@@ -105,19 +113,18 @@ class Plan:
         if self.frozen_classifier:
             return sources
         if y is not None:
+            if reference is measured and math.prod(getattr(y, "shape", ())[1:]) > 1:
+                raise ValueError(
+                    f"y should be a 1d array of labels, but has shape {y.shape}: "
+                    "pass the other view as reference="
+                )
             if self.rule != "refit" and self.frozen_bridge and reference is measured:
                 raise ValueError(
                     "the classifier learns from reference rows, and there are none: with a frozen "
                     "bridge give reference or labelled, or use rule='refit'"
                 )
-            if self.rule != "refit":
-                check_width(reference, "reference", view.width, "the bridge's reference view")
-            sources.append(
-                (
-                    measured if self.rule == "refit" else reference,
-                    class_labels(y, measured=measured),
-                )
-            )
+            source = measured if self.rule == "refit" else reference
+            sources.append((source, class_labels(y, measured=measured)))
         if labelled is not None:
             if self.rule == "refit":
                 raise ValueError("rule='refit' needs labelled pairs alone: give y, not labelled")
@@ -135,12 +142,9 @@ class Plan:
         return form
 
     def class_sample(
-        self,
-        sources: Labelled,
-        view: ReferenceView,
-        earlier: Sample | None,
+        self, sources: Labelled, view: ReferenceView, earlier: Sample | None,
         paired: LabelledPairs | None,
-    ) -> Sample | None:
+    ) -> Sample | None:  # fmt: skip
         """What a Gaussian classifier needs of those rows, before any bridge is known.
 
         ``paired`` stands for the first source.
@@ -153,3 +157,7 @@ class Plan:
         for rows, labels in sources:
             earlier = Sample.of([rows], labels, form, widest).after(earlier)
         return earlier
+
+
+def _is_classifier(part: Any) -> bool:
+    return hasattr(part, "__sklearn_tags__") and is_classifier(part)

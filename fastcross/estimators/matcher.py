@@ -1,7 +1,7 @@
 """Identification across views: a gallery of reference rows, searched with measured rows."""
 
-import numbers
 from collections.abc import Callable, Set
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,25 +10,23 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from fastcross.estimators.base import Estimator, thawed
 from fastcross.estimators.bridges import CCA, Bridge
-from fastcross.estimators.grid_bridge import GridBridge, check_one_grid
-from fastcross.estimators.matching import AnyBridge, choose, default_scores, fit_bridge, space_of
+from fastcross.estimators.matching import Matching, fit_bridge, space_of
+from fastcross.estimators.matching_choice import choose
 from fastcross.estimators.stacks import (
     check_images,
     check_not_one_image,
     image_shape,
-    same_images,
     streamed_rows,
 )
 from fastcross.kernels.threads import blas_for
 from fastcross.statistics.matching.gallery import Gallery, probe_points, search_rows
-from fastcross.statistics.matching.scores import SCORES, as_scores
+from fastcross.statistics.matching.ids import as_ids, or_nobody
+from fastcross.statistics.matching.scores import as_scores
 from fastcross.validation import (
     Array,
     Inputs,
     NotFiniteError,
     Rows,
-    as_labels,
-    check_choice,
     check_count,
     check_same_columns,
     check_same_length,
@@ -37,16 +35,6 @@ from fastcross.validation import (
     column_names,
     encode_labels,
 )
-
-
-def as_ids(ids: Any, name: str, **rows: Rows) -> Array:
-    """One identity or class for each of ``rows``."""
-    labels = as_labels(ids, name)
-    check_same_length(**rows, **{name: labels})
-    if labels.dtype.kind == "f" and isinstance(ids, list | tuple):
-        exact = np.array(ids, object).ravel()  # NumPy rounds whole numbers of 64 bits
-        return exact if all(isinstance(one, numbers.Integral) for one in exact) else labels
-    return labels
 
 
 class _ScoreName(str):
@@ -120,19 +108,6 @@ class CrossMatcher(Estimator):
             params["bridge"] = CCA()
         return super().set_params(**params)
 
-    def _plan(
-        self, measured: Any, reference: Any, rows: Rows, target: Rows
-    ) -> tuple[Any, bool, str, bool]:
-        """The bridge, whether it is frozen, the score, and whether the views may share a grid."""
-        bridge, frozen = thawed(self.bridge)
-        if not (bridge is None or isinstance(bridge, AnyBridge)):
-            raise ValueError(f"bridge must be a CCA, a GridBridge or an LMMSE, not {bridge!r}")
-        if isinstance(bridge, GridBridge):
-            check_one_grid(measured, reference, rows, target)
-        score = check_choice(self.score, "score", ("auto", *SCORES))
-        alike = same_images(image_shape(measured), image_shape(reference))
-        return bridge, frozen, score, alike and rows.shape[1] == target.shape[1]
-
     def fit(self, measured: Any, y: Any = None, *, reference: Any = None, ids: Any = None) -> Self:
         """Learn from pairs, ``fit(measured, reference)``, and start with an empty gallery.
 
@@ -143,25 +118,26 @@ class CrossMatcher(Estimator):
             rows, target = self._training_rows(measured), Bridge._target(given)[0]
             check_same_length(measured=rows, reference=target)
             codes = None if ids is None else encode_labels(as_ids(ids, "ids", measured=rows))[1]
-            bridge, frozen, score, one_grid = self._plan(measured, given, rows, target)
+            plan = Matching.of(self.bridge, self.score, measured, given, rows, target)
             size = min(rows.shape[0], max(rows.shape[1], target.shape[1]))
             with Inputs(measured=rows, reference=target), blas_for(size):
-                if frozen:
-                    _check_frozen(bridge, measured, given, target)
-                    score = default_scores(bridge)[0] if score == "auto" else score
+                if plan.frozen:
+                    _check_frozen(plan.bridge, measured, given, target)
+                    self.bridge_, self.score_ = plan.bridge, plan.scores(plan.bridge)[0]
                 else:
-                    bridge, score = choose(bridge, score, rows, target, codes, one_grid)
-                    bridge = fit_bridge(bridge, rows, target, (0, 0))
-                    if hasattr(self, "feature_names_in_"):
-                        bridge.feature_names_in_ = self.feature_names_in_
-                    bridge._reference_names, bridge._images = (
-                        column_names(given),
-                        image_shape(measured),
-                    )
-                self.bridge_, self.score_, self._space = bridge, score, space_of(bridge, score)
+                    bridge, self.score_ = choose(plan, rows, target, codes)
+                    self.bridge_ = fit_bridge(bridge, rows, target)
+                    self._tell_bridge_its_inputs(measured, given)
+                self._space = space_of(self.bridge_, self.score_)
             self._reference_names = column_names(given)
             self._images = image_shape(measured), image_shape(given)
             return self.forget()
+
+    def _tell_bridge_its_inputs(self, measured: Any, reference: Any) -> None:
+        if hasattr(self, "feature_names_in_"):
+            self.bridge_.feature_names_in_ = self.feature_names_in_
+        self.bridge_._reference_names = column_names(reference)
+        self.bridge_._images = image_shape(measured)
 
     def _choices(self) -> dict[str, Any]:
         bridge = self.bridge if thawed(self.bridge)[1] else self.bridge_.resolved()
@@ -169,25 +145,18 @@ class CrossMatcher(Estimator):
 
     def _probe_rows(self, probes: Any) -> Rows:
         self._check_fitted()
-        rows, source = streamed_rows(probes, "probes"), "the fitted measured view"
-        if rows is not probes or rows.shape[1] != self.n_features_in_:
-            check_images(probes, "probes", self._images[0], source)
-            check_not_one_image(rows, "probes", self._images[0])
-            check_width(rows, "probes", self.n_features_in_, source)
-            names = getattr(self, "feature_names_in_", None)
-            expected = None if names is None else list(names)
-            check_same_columns(column_names(probes), "probes", expected, source)
+        rows = streamed_rows(probes, "probes")
+        if rows is not probes or rows.shape[1] != self.n_features_in_:  # else nothing can differ
+            names = list(getattr(self, "feature_names_in_", ())) or None
+            _check_like(probes, rows, "probes", self.n_features_in_, self._images[0], names)
         return rows
 
     def _gallery_rows(self, gallery: Any) -> Rows:
         self._check_fitted()
         if self.bridge_.n_reference_features_ == 1 and np.ndim(gallery) == 1:
             gallery = np.asarray(gallery)[:, None]  # as `fit` takes it
-        rows, source = streamed_rows(gallery, "gallery"), "the fitted reference view"
-        check_images(gallery, "gallery", self._images[1], source)
-        check_not_one_image(rows, "gallery", self._images[1])
-        check_width(rows, "gallery", self.bridge_.n_reference_features_, source)
-        check_same_columns(column_names(gallery), "gallery", self._reference_names, source)
+        rows, width = streamed_rows(gallery, "gallery"), self.bridge_.n_reference_features_
+        _check_like(gallery, rows, "gallery", width, self._images[1], self._reference_names)
         return rows
 
     def enroll(self, gallery: Any, ids: Any = None) -> Self:
@@ -200,9 +169,7 @@ class CrossMatcher(Estimator):
         if ids is not None:
             ids, following = as_ids(ids, "ids", gallery=rows), None
         elif first is None:
-            raise ValueError(
-                "ids is missing, but the gallery's entries have ids: give them here too"
-            )
+            raise ValueError("ids is missing, but the gallery's entries have ids: give them too")
         else:
             following = first + rows.shape[0]
             ids = np.arange(first, following)
@@ -222,9 +189,8 @@ class CrossMatcher(Estimator):
         if len(ids):
             places = gallery.places(ids)
             if places.min() < 0:
-                raise ValueError(
-                    f"ids has {ids.tolist()[places.argmin()]!r}, who is not in the gallery"
-                )
+                stranger = ids.tolist()[places.argmin()]
+                raise ValueError(f"ids has {stranger!r}, who is not in the gallery")
             kept = ~np.isin(gallery.identities[1], places)
             self._gallery = Gallery(gallery.points[kept], gallery.ids[kept]) if kept.any() else None
         return self
@@ -260,9 +226,7 @@ class CrossMatcher(Estimator):
         if type(k) is not int or k != 1:
             most, of = (gallery.size, "identities") if distinct else (len(gallery.ids), "entries")
             k = check_count(k, "k", most, f"the number of {of} in the gallery")
-        if not (
-            threshold is None or (isinstance(threshold, numbers.Real) and threshold == threshold)
-        ):
+        if threshold is not None and not (isinstance(threshold, Real) and threshold == threshold):
             raise ValueError(f"threshold must be a score or None, not {threshold!r}")
         find = gallery.nearest_identities if distinct else gallery.nearest_entries
 
@@ -273,7 +237,7 @@ class CrossMatcher(Estimator):
                 with Inputs(first_row, probes=rows):
                     raise
             scores, ids = as_scores(distances, space.score), gallery.ids[entries]
-            return scores, ids if threshold is None else _or_nobody(ids, scores > threshold, nobody)
+            return scores, ids if threshold is None else or_nobody(ids, scores > threshold, nobody)
 
         if (cluster := cluster_for(rows)) and not cluster_for(gallery.points):
             return cluster.mapped(matches, rows)
@@ -285,17 +249,17 @@ class CrossMatcher(Estimator):
         return tags
 
 
+def _check_like(data: Any, rows: Rows, name: str, width: int, images: Any, columns: Any) -> None:
+    """Refuse probes or a gallery, as given and as rows, that are unlike their view in the fit."""
+    source = f"the fitted {'measured' if name == 'probes' else 'reference'} view"
+    check_images(data, name, images, source)
+    check_not_one_image(rows, name, images)
+    check_width(rows, name, width, source)
+    check_same_columns(column_names(data), name, columns, source)
+
+
 def _check_frozen(bridge: Any, measured: Any, reference: Any, target: Rows) -> None:
     bridge._rows(measured)
     check_width(target, "reference", bridge.n_reference_features_, "the frozen bridge")
     names = getattr(bridge, "_reference_names", None)
     check_same_columns(column_names(reference), "reference", names, "the frozen bridge")
-
-
-def _or_nobody(ids: Array, rejected: Array, nobody: Any) -> Array:
-    """The ids keep their type if ``nobody`` is of its kind; otherwise they become objects."""
-    stand_in = np.asarray(nobody)
-    if stand_in.ndim or stand_in.dtype.kind != ids.dtype.kind:
-        ids, stand_in = ids.astype(object), np.empty((), object)
-        stand_in[()] = nobody
-    return np.where(rejected, stand_in, ids)

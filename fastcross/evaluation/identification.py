@@ -2,19 +2,22 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fastcross.estimators.bridges import CCA, Bridge
-from fastcross.estimators.matcher import CrossMatcher, as_ids
-from fastcross.estimators.matching import in_coordinates, same_rows
+from fastcross.estimators.matcher import CrossMatcher
+from fastcross.estimators.matching import Matching
+from fastcross.estimators.matching_choice import same_rows
 from fastcross.evaluation.folds import split
 from fastcross.evaluation.identification_results import Identification
 from fastcross.evaluation.protocols import Study, fold_trials, leave_pair_out, training_gallery
 from fastcross.evaluation.trials import Trial
 from fastcross.kernels.threads import serial_blas
 from fastcross.statistics.matching.gallery import Gallery, probe_points
+from fastcross.statistics.matching.ids import as_ids
 from fastcross.statistics.moments import join_labels
 from fastcross.statistics.ridge import per_view
 from fastcross.statistics.whitening import UnsolvableError
@@ -59,8 +62,8 @@ def evaluate_identification(
     check_choice(protocol, "protocol", PROTOCOLS)
     rows, target = as_rows(measured, "measured"), Bridge._target(reference)[0]
     check_same_length(measured=rows, reference=target)
-    bridge, frozen, score, one_grid = _checked(matcher)._plan(measured, reference, rows, target)
-    if frozen:
+    plan = Matching.of(_checked(matcher).bridge, matcher.score, measured, reference, rows, target)
+    if plan.frozen:
         raise ValueError(
             "a frozen bridge cannot be refitted without each fold: use evaluate_gallery"
         )
@@ -71,27 +74,22 @@ def evaluate_identification(
     if protocol != "folds":
         cv = check_count(cv, "cv")
     with Inputs(measured=rows, reference=target), serial_blas():
-        y, x, hidden = in_coordinates(bridge, rows, target, one_grid)
+        plan, y, x = plan.in_coordinates(rows, target)
         y, x = (np.asarray(view, None if protocol == "folds" else np.float64) for view in (y, x))
         check_finite(y, "measured")
         check_finite(x, "reference")
-        study = Study(bridge, score, y, x, codes, ids is not None, one_grid, hidden)
+        study = Study(plan, y, x, codes, named=ids is not None)
         groups = codes if ids is not None else _copies(x)
         if protocol == "folds":
             splits = _splits(cv, measured, codes, groups, classes)
             tested = np.concatenate([test for _, test in splits])
             return _collected(protocol, fold_trials(study, splits, classes), tested)
+        whole = partial(Identification, protocol, rows=np.arange(n), gallery_sizes=np.full(n, size))
         if protocol == "leave-pair-out":
-            return Identification(
-                protocol, leave_pair_out(study, cv), np.arange(n), np.full(n, size)
-            )
+            return whole(leave_pair_out(study, cv))
         study = _allowing_trivial(study)
         shuffled = replace(study, measured=y[np.random.default_rng(random_state).permutation(n)])
-        real, control = (
-            Identification(protocol, training_gallery(pairs, cv), np.arange(n), np.full(n, size))
-            for pairs in (study, shuffled)
-        )
-        return replace(real, shuffled=control)
+        return whole(training_gallery(study, cv), shuffled=whole(training_gallery(shuffled, cv)))
 
 
 def evaluate_gallery(
@@ -124,9 +122,8 @@ def evaluate_gallery(
     ids, gallery_ids = _for_both(ids, gallery_ids, "ids", rows, entries)
     classes = None
     if labels is not None or gallery_labels is not None:
-        codes = encode_labels(
-            join_labels(*_for_both(labels, gallery_labels, "labels", rows, entries))
-        )[1]
+        both = _for_both(labels, gallery_labels, "labels", rows, entries)
+        codes = encode_labels(join_labels(*both))[1]
         classes = codes[: len(ids)], codes[len(ids) :]
     with Inputs(probes=rows, gallery=entries):
         if gallery is not None:
@@ -235,7 +232,7 @@ def _allowing_trivial(study: Study) -> Study:
     It goes only where it is needed: in a tall view it would blow up a feature that is constant in
     a fold.
     """
-    bridge = study.bridge
+    bridge = study.plan.bridge
     if not isinstance(bridge, CCA) or any(np.any(r != 0) for r in per_view(bridge.ridge, "ridge")):
         return study
     try:
@@ -243,5 +240,6 @@ def _allowing_trivial(study: Study) -> Study:
     except UnsolvableError:
         widths = np.array([study.measured.shape[1], study.reference.shape[1]])
         ridges = np.where(widths == widths.max(), np.finfo(np.float64).tiny, 0.0)
-        return replace(study, bridge=CCA(bridge.n_components, tuple(ridges), bridge.pca))
+        bridge = CCA(bridge.n_components, tuple(ridges), bridge.pca)
+        return replace(study, plan=replace(study.plan, bridge=bridge))
     return study

@@ -31,16 +31,14 @@ class Tradeoff:
         thresholds = np.array([np.nextafter(scores, -np.inf), scores])
         thresholds, false, true = (rows.T.ravel() for rows in (thresholds, false_rates, true_rates))
         false = np.minimum.accumulate(false[::-1])[::-1]  # scores a rounding apart overlap
-        return cls(
-            task, np.r_[-np.inf, thresholds, np.inf], np.r_[0, false, 1], np.r_[0, true, true[-1]]
-        )
+        thresholds = np.r_[-np.inf, thresholds, np.inf]
+        return cls(task, thresholds, np.r_[0, false, 1], np.r_[0, true, true[-1]])
 
     @property
     def equal_error_rate(self) -> float:
         """The rate at which false accepts are as common as misses, by interpolation."""
-        return float(
-            np.interp(1, self.false_accept_rate + self.true_accept_rate, self.false_accept_rate)
-        )
+        false, true = self.false_accept_rate, self.true_accept_rate
+        return float(np.interp(1, false + true, false))
 
     @property
     def area(self) -> float:
@@ -184,6 +182,5 @@ def _distinct(*parts: Array) -> Array:
 def _rates(scores: Array, thresholds: Array) -> Array:
     """The shares of the scores that are below, and at most, each threshold."""
     scores = np.sort(scores)
-    return np.array(
-        [scores.searchsorted(thresholds), scores.searchsorted(thresholds, "right")]
-    ) / len(scores)
+    counts = [scores.searchsorted(thresholds, side) for side in ("left", "right")]
+    return np.array(counts) / len(scores)

@@ -1,6 +1,8 @@
 """Is a held-out error better than chance?"""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -67,28 +69,33 @@ def permutation_test(
         ).error
 
     observed, null_errors = error(X, labels), np.empty(n_permutations)
-    codes = (
-        np.zeros(len(labels), int)
-        if groups is None
-        else encode_labels(as_labels(groups, "groups"))[1]
-    )
-    grouped, leaders = np.argsort(codes, kind="stable"), np.unique(codes, return_index=True)[1]
-    by_group, sizes = (labels[leaders][codes] == labels).all(), np.bincount(codes)[codes]
+    codes = np.zeros(len(labels), int)
+    if groups is not None:
+        codes = encode_labels(as_labels(groups, "groups"))[1]
+    orders = _orders(codes, labels, shuffle, rng)
     with progress(n_permutations, "Permutations", "run") as bar:
-        for run in range(n_permutations):
-            order = np.empty_like(grouped)
-            if by_group and shuffle == "labels":
-                order = rng.permutation(leaders)[codes]
-            elif by_group:
-                order[np.lexsort((codes, sizes))] = np.lexsort(
-                    (rng.permutation(len(leaders))[codes], sizes)
-                )
+        for run, order in enumerate(islice(orders, n_permutations)):
+            if shuffle == "labels":
+                null_errors[run] = error(X, labels[order])
             else:
-                order[grouped] = np.lexsort((rng.random(len(codes)), codes))
-            null_errors[run] = (
-                error(X, labels[order])
-                if shuffle == "labels"
-                else error(_safe_indexing(X, order), labels)
-            )
+                null_errors[run] = error(_safe_indexing(X, order), labels)
             bar.update()
     return PermutationResult(observed, null_errors)
+
+
+def _orders(
+    groups: Array, labels: Array, shuffle: str, rng: np.random.Generator
+) -> Iterator[Array]:
+    """Endless shuffles: for each row, the row whose label, or whose measured row, it takes."""
+    leaders, sizes = np.unique(groups, return_index=True)[1], np.bincount(groups)[groups]
+    one_label_each = (labels[leaders][groups] == labels).all()
+    by_group, by_size = np.argsort(groups, kind="stable"), np.lexsort((groups, sizes))
+    while True:
+        order = np.empty_like(by_group)
+        if not one_label_each:  # within each group
+            order[by_group] = np.lexsort((rng.random(len(groups)), groups))
+        elif shuffle == "labels":  # between whole groups
+            order = rng.permutation(leaders)[groups]
+        else:  # between whole groups of one size
+            order[by_size] = np.lexsort((rng.permutation(len(leaders))[groups], sizes))
+        yield order

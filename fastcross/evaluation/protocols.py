@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -10,7 +9,8 @@ import numpy as np
 
 from fastcross.estimators.bridges import CCA
 from fastcross.estimators.grid_bridge import GridBridge
-from fastcross.estimators.matching import choose, fit_bridge, has_auto_ridge, space_of
+from fastcross.estimators.matching import Matching, fit_bridge, space_of
+from fastcross.estimators.matching_choice import choose
 from fastcross.evaluation.trials import Trial
 from fastcross.kernels.threads import cut, run_tasks
 from fastcross.progress import progress
@@ -30,40 +30,30 @@ _ALL_APART = 16  # so few identities are each a group of their own
 class Study:
     """A matcher's parameters, and the pairs to try them on."""
 
-    bridge: Any
-    score: str
+    plan: Matching
     measured: Array
     reference: Array
     codes: Array  # identities, numbered from 0 in the order of their first rows
     named: bool  # whether the user gave identities
-    one_grid: bool
-    hidden: tuple[int, int]
 
     @property
     def size(self) -> int:
         return int(self.codes.max()) + 1
 
     @property
-    def is_settled(self) -> bool:
-        return not (self.bridge is None or self.score == "auto" or has_auto_ridge(self.bridge))
+    def one_pair_each(self) -> bool:
+        return self.size == len(self.codes)
 
     def fit(self, train: Array) -> tuple[Any, str]:
         """The bridge and the score of a literal fit on some rows."""
         pairs, codes = (self.measured[train], self.reference[train]), self.codes[train]
-        bridge, score = choose(
-            self.bridge,
-            self.score,
-            *pairs,
-            codes if self.named else None,
-            self.one_grid,
-            self.hidden,
-        )
-        return fit_bridge(bridge, *pairs, self.hidden), score
+        bridge, score = choose(self.plan, *pairs, codes if self.named else None)
+        return fit_bridge(bridge, *pairs, self.plan.hidden), score
 
     def settled_on(self, train: Array) -> "Study":
         """The study with each "auto" as these rows choose it."""
         bridge, score = self.fit(train)
-        return replace(self, bridge=bridge.resolved(), score=score)
+        return replace(self, plan=replace(self.plan, bridge=bridge.resolved(), score=score))
 
     def trial(
         self, train: Array, probes: Array, entries: Array, labels: Array | None = None
@@ -102,43 +92,45 @@ def _settled(study: Study, cv: int, together: int) -> list[tuple[Study, list[Arr
     identities vote.
     """
     people = np.arange(study.size)
-    if study.is_settled:
+    if study.plan.is_settled:
         return [(study, [people] * together)]
     count = study.size if study.size <= _ALL_APART else min(cv, study.size)
     if count <= together:
         raise ValueError(
             f"cv is {cv}, but must be at least {together + 1} to choose what is 'auto'"
         )
-    choices = [
+    choices = [  # a group goes with itself only if it has two identities
         groups
         for groups in combinations_with_replacement(range(count), together)
         if len(set(groups)) == together or groups[0] + count < study.size
     ]
-    studies = run_tasks(
-        lambda groups: study.settled_on(~np.isin(study.codes % count, groups)), choices
-    )
-    return [
-        (s, [people[g::count] for g in groups]) for s, groups in zip(studies, choices, strict=True)
-    ]
+
+    def settle(groups: tuple[int, ...]) -> tuple[Study, list[Array]]:
+        settled = study.settled_on(~np.isin(study.codes % count, groups))
+        return settled, [people[group::count] for group in groups]
+
+    return run_tasks(settle, choices)
 
 
 def _canonical_folds(study: Study, count: int) -> Callable[[Array], CanonicalFolds] | None:
     """What makes the downdates of a base set, if they suit folds of ``count`` rows."""
-    bridge, views = study.bridge, (study.measured, study.reference)
-    if type(bridge) is not CCA or study.size < len(study.codes):
+    bridge, views = study.plan.bridge, (study.measured, study.reference)
+    if type(bridge) is not CCA or not study.one_pair_each:
         return None
     given = per_view(bridge.ridge, "ridge")
     ridges = as_ridge(given[0], views[0].shape[1]), as_ridge(given[1], views[1].shape[1])
     if not CanonicalFolds.suit(views, count, ridges, bridge._pca()):
         return None
-    return partial(
-        CanonicalFolds,
-        views,
-        ridges=ridges,
-        pca=bridge._pca(),
-        components=bridge.n_components,
-        score=study.score,
-    )
+    settings = ridges, bridge._pca(), bridge.n_components, study.plan.score
+    return lambda base: CanonicalFolds(views, base, *settings)
+
+
+def _grid_folds(study: Study) -> GridFolds | None:
+    bridge, views = study.plan.bridge, (study.measured, study.reference)
+    if type(bridge) is not GridBridge or not study.one_pair_each:
+        return None
+    ridges = per_view(bridge.ridge, "ridge")
+    return GridFolds(views, ridges, study.plan.score) if GridFolds.suit(views, ridges) else None
 
 
 def _batches(count: int, items_per_fold: int) -> list[slice]:
@@ -156,14 +148,12 @@ class _PairFolds:
     """The folds that leave out two identities, under settled parameters."""
 
     def __init__(self, study: Study, first: int, second: int) -> None:
-        self.study, views = study, (study.measured, study.reference)
+        self.study = study
         self.refit(first, second)  # refuses what a literal fit refuses
-        self.canonical, self.grid = _canonical_folds(study, len(study.codes) - 2), None
-        if type(study.bridge) is GridBridge and study.size == len(study.codes):
-            ridges = per_view(study.bridge.ridge, "ridge")
-            self.grid = (
-                GridFolds(views, ridges, study.score) if GridFolds.suit(views, ridges) else None
-            )
+        self.canonical, self.grid = (
+            _canonical_folds(study, len(study.codes) - 2),
+            _grid_folds(study),
+        )
 
     def refit(self, first: int, second: int) -> tuple[Array, Array]:
         """The rows of the two identities, and whether each loses to the other identity."""
@@ -176,9 +166,8 @@ class _PairFolds:
         pairs = np.column_stack([np.full(len(others), first), others])
         losses, doubtful = np.zeros(pairs.shape, np.int64), np.ones(len(pairs), bool)
         for batch, (distances, unsure) in self._downdated(pairs):
-            losses[batch], doubtful[batch] = _counted(
-                distances, distances.diagonal(0, 1, 2), unsure
-            )
+            own = distances.diagonal(0, 1, 2)
+            losses[batch], doubtful[batch] = _counted(distances, own, unsure)
         parts = [(pairs[~doubtful].ravel(), losses[~doubtful].ravel())]
         parts += [self.refit(*pair) for pair in pairs[doubtful]]
         rows, lost = map(np.concatenate, zip(*parts, strict=True))
@@ -229,9 +218,8 @@ def training_gallery(study: Study, cv: int) -> Array:
         if folds:
             entries = np.broadcast_to(everyone, (len(people), n))
             distances, unsure = folds.distances(people, people[:, None], entries)
-            losses, doubtful = _counted(
-                distances, distances[np.arange(len(people)), :, people], unsure
-            )
+            own = distances[np.arange(len(people)), :, people]
+            losses, doubtful = _counted(distances, own, unsure)
             ranks[people], people = 1 + losses[:, 0], people[doubtful]
         for person in people:
             refit(settled, person)
@@ -241,9 +229,7 @@ def training_gallery(study: Study, cv: int) -> Array:
         refit(settled, people[0])  # refuses what a literal fit refuses
         make = _canonical_folds(settled, n - 1)
         folds = make(everyone) if make and len(people) > 1 else None
-        batches = _batches(
-            len(people) - 1, folds.items + n * len(folds.cross) if folds else _BATCH_ITEMS
-        )
-        tasks += [(settled, folds, people[1:][batch]) for batch in batches]
+        items = folds.items + n * len(folds.cross) if folds else _BATCH_ITEMS
+        tasks += [(settled, folds, people[1:][batch]) for batch in _batches(len(people) - 1, items)]
     _with_progress(rank, tasks, [len(task[2]) for task in tasks])
     return ranks

@@ -17,6 +17,8 @@ from fastcross.statistics.matching.gallery import Gallery
 from fastcross.statistics.matching.scores import as_scores
 from fastcross.validation import Array
 
+Classes = tuple[Array, Array]  # of the probes and of the entries, as numbers
+
 _BLOCK_ITEMS = 2**18
 _FEWEST_ROWS = 8
 _TIE = 1e-11  # above the rounding of a distance matrix
@@ -28,18 +30,13 @@ class Trial:
     gallery: Gallery
     places: Array  # of each probe's identity among the gallery's, or -1 for a stranger
     score: str
-    classes: tuple[Array, Array] | None  # of the probes and of the entries, as numbers
+    classes: Classes | None
     ranks: Array  # of the probes that are not strangers
     genuine: Array  # their scores against their own identities
 
     @classmethod
     def of(
-        cls,
-        probes: Array,
-        gallery: Gallery,
-        ids: Array,
-        score: str,
-        classes: tuple[Array, Array] | None,
+        cls, probes: Array, gallery: Gallery, ids: Array, score: str, classes: Classes | None
     ) -> "Trial":
         places = gallery.places(ids)
         known = places >= 0
@@ -73,9 +70,8 @@ class Trial:
             keys <<= np.uint64(1)
             keys |= wanted[rows, None] == offered
             keys.sort(axis=1)
-            probe, place = np.divmod(
-                np.flatnonzero((keys.astype(np.uint8) & 1).view(bool)), len(offered)
-            )
+            relevant = (keys.astype(np.uint8) & 1).view(bool)
+            probe, place = np.divmod(np.flatnonzero(relevant), len(offered))
             counts = np.bincount(probe)
             found = np.arange(1, len(probe) + 1) - (counts.cumsum() - counts)[probe]
             return np.bincount(probe, found / (place + 1))[counts > 0] / counts[counts > 0]
@@ -90,15 +86,14 @@ class Trial:
         points, codes = self.gallery.points, self.gallery.identities[1]
         order = np.argsort(codes)
         starts = np.flatnonzero(np.diff(codes[order], prepend=-1))
-        if len(starts) < len(codes):
+        columns = order  # of each identity's score
+        if several := len(starts) < len(codes):
             points, columns = points[order], np.arange(len(starts))
-        else:
-            columns = order
         low, high = thresholds * (1 - _TIE), thresholds * (1 + _TIE)
         counts, lock = np.zeros((2, len(thresholds)), np.int64), Lock()
 
         def tally(rows: slice, distances: Array) -> None:
-            if len(starts) < len(codes):
+            if several:
                 distances = np.minimum.reduceat(distances, starts, axis=1)
             scores, places = as_scores(distances, self.score), self.places[rows]
             scores[np.flatnonzero(places >= 0), columns[places[places >= 0]]] = np.inf

@@ -175,11 +175,17 @@ def test_bad_parameters(parameters, message):
         fc.CrossClassifier(**parameters).fit(measured, y, reference=reference)
 
 
+def test_a_classifier_in_the_place_of_the_bridge_is_pointed_to_its_own():
+    with pytest.raises(ValueError, match="pass a classifier as classifier="):
+        fc.CrossClassifier(LogisticRegression()).fit(*two_views(30, 4, 5)[:2])
+
+
 def test_bad_training_data():
     measured, y, reference = two_views(30, 4, 5)
     for arguments, message in [
         ({"y": y, "reference": reference[1:]}, "measured has 30, reference has 29"),
-        ({"reference": reference}, "no row has a label"),
+        ({"reference": reference}, "no row has a label.*FrozenEstimator"),
+        ({"y": reference}, "pass the other view as reference="),
         ({"reference": reference, "labelled": (measured, y)}, "labelled has 4 features"),
         ({"reference": reference, "labelled": (reference + np.nan, y)}, "labelled contains NaN"),
         (

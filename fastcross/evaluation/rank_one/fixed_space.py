@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastcross.estimators.cross import CrossClassifier, framed, is_native
+from fastcross.estimators.cross import CrossClassifier, is_native
+from fastcross.estimators.cross_parts import framed
 from fastcross.estimators.neighbors import NeighborsClassifier, vote
 from fastcross.evaluation.literal import predicted
 from fastcross.evaluation.problem import Problem

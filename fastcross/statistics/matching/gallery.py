@@ -10,8 +10,8 @@ from fastcross.kernels.backends import kernel
 from fastcross.kernels.ranks import own_ranks
 from fastcross.kernels.search import Found, top_k
 from fastcross.kernels.threads import SMALL_JOB, cut, run_tasks
+from fastcross.statistics.matching.ids import in_one_type
 from fastcross.statistics.matching.scores import Space
-from fastcross.statistics.moments import join_labels
 from fastcross.validation import (
     Array,
     NotFiniteError,
@@ -62,16 +62,6 @@ def search_rows(find: Callable[[Array, int], Found], space: Space, rows: Rows, k
     return distances, entries
 
 
-def _in_one_type(first: Array, second: Array) -> tuple[Array, Array]:
-    """Two sets of ids in types that NumPy can join and compare without changing any."""
-    kinds = {first.dtype.kind, second.dtype.kind}
-    if len(kinds) > 1 and kinds & set("SMm"):
-        raise ValueError(f"the ids are of different kinds: {first[0]!r} and {second[0]!r}")
-    if join_labels(first[:1], second[:1]).dtype.kind == "f" and len(kinds) > 1:
-        return first.astype(object), second.astype(object)
-    return first, second
-
-
 class Gallery:
     """Entries that never change. A longer gallery takes over the spare room after them."""
 
@@ -91,7 +81,7 @@ class Gallery:
         """The entries of ``before``, then those of these reference rows."""
         start = len(before.ids) if before else 0
         stop, room = start + len(ids), before._room if before else None
-        ids = np.concatenate(_in_one_type(before.ids, ids)) if before else ids.copy()
+        ids = np.concatenate(in_one_type(before.ids, ids)) if before else ids.copy()
         earlier = [before.points] if before else []
         if cluster := cluster_for(rows, *earlier):
             added = cluster.kept(
@@ -153,7 +143,7 @@ class Gallery:
 
     def places(self, ids: Array) -> Array:
         """Each identity's place among the gallery's, or -1 for a stranger."""
-        names, ids = _in_one_type(self.identities[0], ids)
+        names, ids = in_one_type(self.identities[0], ids)
         places = np.minimum(np.searchsorted(names, ids), len(names) - 1)
         return np.where(names[places] == ids, places, -1)
 

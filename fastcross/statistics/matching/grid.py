@@ -110,9 +110,8 @@ def _from_moments(measured: Rows, reference: Rows, given: tuple[Any, Any]) -> Gr
             raise _singular()
         values = np.maximum(values, noise) + ridges[1]
         whiten = Projection(np.zeros(width), vectors * np.sqrt((n - 1) / values))
-    return Grid(
-        gain, ridges, origin, Projection(measured_mean, with_ridge(regression, gain)), whiten
-    )
+    estimate = Projection(measured_mean, with_ridge(regression, gain))
+    return Grid(gain, ridges, origin, estimate, whiten)
 
 
 def _from_rows(measured: Rows, reference: Rows, given: tuple[Any, Any]) -> Grid:
@@ -127,9 +126,8 @@ def _from_rows(measured: Rows, reference: Rows, given: tuple[Any, Any]) -> Grid:
     estimate, whiten = Stretch(measured_mean, gain), Stretch(np.zeros(width), 1.0)
     if ridges[0] < np.inf:
         values, vectors = spectrum(y @ y.T)
-        estimate = Stretch(
-            measured_mean, gain, y.T, (vectors / (values + ridges[0])) @ vectors.T @ d
-        )
+        coefficients = (vectors / (values + ridges[0])) @ vectors.T @ d
+        estimate = Stretch(measured_mean, gain, y.T, coefficients)
     if not ridges[1]:
         raise _singular()
     if ridges[1] < np.inf:

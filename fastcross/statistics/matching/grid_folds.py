@@ -5,8 +5,6 @@ fold's own α; on axes that make its constant and linear terms diagonal, a short
 and Woodbury's identity takes the two rows out.
 """
 
-from typing import Any
-
 import numpy as np
 from scipy.linalg import eigh
 
@@ -46,12 +44,15 @@ class GridFolds:
     def distances(self, pairs: Array) -> tuple[Array, Array]:
         """Squared distances, (folds, 2, 2), between the two pairs of each fold; and the doubtful."""
         n, spread = self.count, np.eye(2) + 1 / (self.count - 2)
+
+        # α, from the sums of products of y and x less those of the two pairs.
         rows = self.rows[pairs]
         flat = rows.swapaxes(1, 2).reshape(len(pairs), 2, -1)
         sums = self.sums - flat @ (spread @ rows.swapaxes(1, 2)).reshape(flat.shape).mT
         doubtful = (sums.diagonal(0, 1, 2) <= _CANCELLED * self.sums.diagonal()).any(axis=1)
         gain = np.where(doubtful, self.gain, sums[:, 0, 1] / np.where(doubtful, 1, sums[:, 0, 0]))
 
+        # Two estimates, two entries and the two rows of d that the fold loses.
         hat = self.hat_factor[pairs]
         release, singular = _inverse(np.eye(2) - 1 / n - hat @ hat.mT)
         y, x, y_residual, x_residual = np.moveaxis(self.points[pairs], 2, 0)
@@ -59,22 +60,20 @@ class GridFolds:
         estimates = entries - release @ (x_residual - alpha * y_residual)
         vectors = np.concatenate([estimates, entries, x - alpha * y], axis=1)
 
+        # Their products under the whole scatter of d, then without those two rows.
         products, slow = self._products(vectors, gain - self.gain)
         lost, cancelled = _inverse(np.linalg.inv(spread) - self.weight * products[:, 4:, 4:])
         across = products[:, :4, 4:]
         products = products[:, :4, :4] + self.weight * across @ lost @ across.mT
         squares = products.diagonal(0, 1, 2)
-        doubtful |= (
-            singular | slow | cancelled | (squares.min(axis=1) <= 1e-12 * squares.max(axis=1))
-        )
-        lengths: Any = squares[:, :2, None] + squares[:, None, 2:]
-        out = lengths - 2 * products[:, :2, 2:]
+        doubtful |= singular | slow | cancelled
+        doubtful |= squares.min(axis=1) <= 1e-12 * squares.max(axis=1)
+        across = products[:, :2, 2:]
         if self.score == "cosine":
             scales = 1 / np.sqrt(np.where(doubtful[:, None], 1, squares))
-            lengths, out = (
-                2,
-                2 - 2 * products[:, :2, 2:] * scales[:, :2, None] * scales[:, None, 2:],
-            )
+            across, squares = across * scales[:, :2, None] * scales[:, None, 2:], np.ones((1, 4))
+        lengths = squares[:, :2, None] + squares[:, None, 2:]
+        out = lengths - 2 * across
         # A small distance is rough, which matters only if its rival is small too.
         return out, doubtful | (out < _CANCELLED * lengths).all(axis=2).any(axis=1)
 

@@ -100,6 +100,5 @@ def grid_space(grid: Grid, score: str) -> Space:
     if after and isinstance(grid.estimate, Projection) and isinstance(grid.whiten, Projection):
         entry = Projection(grid.origin, grid.whiten.matrix)
         return Space(score, (grid.estimate.then(grid.whiten),), (entry,), len(grid.origin))
-    return Space(
-        score, (grid.estimate, *after), (Stretch(grid.origin, 1.0), *after), len(grid.origin)
-    )
+    centre = Stretch(grid.origin, 1.0)
+    return Space(score, (grid.estimate, *after), (centre, *after), len(grid.origin))
