@@ -4,8 +4,10 @@
  * if `by_column`, else rows. Per-column arrays are padded to whole strips. */
 
 #include "exp_log.h"
+#include "tile.h"
 
 enum { BATCH = 8 }; /* lines that are read side by side */
+enum { AHEAD = 512 }; /* items that are fetched while the logarithms keep the processor busy */
 
 /* r ln r - (r - 1), which is never negative and keeps its digits near r = 1. */
 INLINE doubles deficit(doubles r) { return fmadd(r, log_lanes(maximum(r, splat(1e-300))), 1 - r); }
@@ -63,6 +65,7 @@ KERNEL void column_extents(const void *tile, int64_t size, int64_t stride, int64
             doubles least[PARTS], most[PARTS], centre[PARTS], x[PARTS], sum[PARTS] = {{0}};
             load_strip(low + j, least), load_strip(high + j, most), load_strip(origin + j, centre);
             for (int64_t i = first; i < smaller(first + BATCH, count); i++) {
+                prefetch_items(tile, size, (i + BATCH) * stride + j, DOUBLE_STRIP);
                 read_strip(tile, size, i * stride + j, width - j, x);
                 EACH_PART(p) {
                     least[p] = minimum(x[p], least[p]), most[p] = maximum(x[p], most[p]);
@@ -83,6 +86,7 @@ KERNEL void column_deficits(const void *tile, int64_t size, int64_t stride, int6
             doubles x[PARTS], sum[PARTS] = {{0}};
             int64_t i = 0;
             for (; i + DOUBLE_STRIP <= count; i += DOUBLE_STRIP) {
+                prefetch_items(tile, size, j * stride + i + AHEAD, DOUBLE_STRIP);
                 read_strip(tile, size, j * stride + i, DOUBLE_STRIP, x);
                 EACH_PART(p) sum[p] += deficit((x[p] + shift[j]) * scale[j]);
             }
@@ -100,6 +104,7 @@ KERNEL void column_deficits(const void *tile, int64_t size, int64_t stride, int6
             doubles by[PARTS], times[PARTS], x[PARTS], sum[PARTS] = {{0}};
             load_strip(shift + j, by), load_strip(scale + j, times);
             for (int64_t i = first; i < smaller(first + BATCH, count); i++) {
+                prefetch_items(tile, size, (i + BATCH) * stride + j, DOUBLE_STRIP);
                 read_strip(tile, size, i * stride + j, width - j, x);
                 EACH_PART(p) sum[p] += deficit((x[p] + by[p]) * times[p]);
             }

@@ -7,12 +7,14 @@ from typing import Any, Self
 import numpy as np
 
 from fastcross.estimators.base import Classifier, class_labels
+from fastcross.estimators.seeds import as_generator
 from fastcross.kernels.distances import distance_matrix
 from fastcross.kernels.lvq import train_prototypes
 from fastcross.kernels.search import top_k
 from fastcross.progress import progress
 from fastcross.statistics.discriminants import probabilities
 from fastcross.statistics.features.feature_scores import Extent
+from fastcross.statistics.groups import members
 from fastcross.statistics.whitening import unit_scales
 from fastcross.validation import (
     Array,
@@ -118,13 +120,11 @@ class LVQClassifier(Classifier):
         return scaled, np.sqrt(squared_units)
 
     def _start(self, rows: Array, codes: Array, rng: np.random.Generator) -> None:
-        shuffled = rng.permutation(
-            len(rows)
-        )  # one draw for all classes, so their names do not matter
-        by_class = shuffled[np.argsort(codes[shuffled], kind="stable")]
-        starts = []
-        for members in np.split(by_class, np.bincount(codes).cumsum()[:-1]):
-            mean, seeds = rows[members].mean(axis=0), rows[members[: self.prototypes_per_class]]
+        # One draw for all classes, so that their names do not matter.
+        shuffled, starts = rng.permutation(len(rows)), []
+        for places in members(codes[shuffled]):
+            own = rows[shuffled[places]]
+            mean, seeds = own.mean(axis=0), own[: self.prototypes_per_class]
             starts.append(mean[None] if len(seeds) == 1 else (mean + seeds) / 2)
         self._prototypes = np.concatenate(starts)
         self._owners = np.repeat(np.arange(len(starts)), [len(start) for start in starts])
@@ -160,15 +160,3 @@ class LVQClassifier(Classifier):
             np.minimum(nearest[owner], column, out=nearest[owner])
         nearest /= -2 * self._variance
         return probabilities(nearest.T)
-
-
-def as_generator(random_state: Any) -> np.random.Generator:
-    """A generator from what scikit-learn users pass as ``random_state``."""
-    if isinstance(random_state, np.random.RandomState):
-        random_state = random_state.randint(2**31)
-    try:
-        return np.random.default_rng(random_state)
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"random_state must be a whole number from 0, a generator or None, not {random_state!r}"
-        ) from error

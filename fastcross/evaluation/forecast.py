@@ -8,7 +8,6 @@ from itertools import cycle
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from fastcross.estimators.base import class_labels
 from fastcross.estimators.cross import CrossClassifier
@@ -26,6 +25,7 @@ from fastcross.statistics.separation.quasi_random import (
     REPLICATES,
     check_sampling,
     standard_error,
+    standard_normal,
     uniform_replicates,
 )
 from fastcross.validation import Array, Inputs, Rows
@@ -112,19 +112,18 @@ def forecast(
     bridge: Regression = model.bridge_._solution
     with blas_for(max(bridge.cross.shape)):
         new_rows = NewRows(model._channel or bridge)
+        canonical, seen = new_rows.canonical, None
         if labelled is None:
-            known = known_classes(model, new_rows.canonical.reference_weights)
+            known = known_classes(model, canonical.reference_weights)
         else:
             read = partial(model.bridge_._reference_rows, name="labelled")
             known = KnownClasses.of_reference(_sample(labelled, "labelled", read, model), bridge)
-        seen = None
         if labelled_measured is not None:
             sample = _sample(labelled_measured, "labelled_measured", model._rows, model)
-            to_s, weights = (
-                new_rows.canonical.to_estimated_u(),
-                new_rows.canonical.reference_weights,
+            to_s = canonical.to_estimated_u()
+            seen = KnownClasses.of(
+                sample, bridge, to_s, canonical.reference_weights, estimated=True
             )
-            seen = KnownClasses.of(sample, bridge, to_s, weights, estimated=True)
         known = known or seen
         if known is None:
             raise ValueError(
@@ -201,27 +200,27 @@ def _confusions(
 ) -> Array:
     """One confusion matrix for each replicate of the points, for Gaussian classes in s."""
     classes, width = means.shape
-    points = ndtri(np.concatenate(list(uniform_replicates(samples, width, seed))))
+    points = standard_normal(uniform_replicates(samples, width, seed))
     each = len(points) // REPLICATES
     replicates = np.repeat(np.arange(REPLICATES) * classes, each)
     # The symmetric root does not hang on the signs or the order of eigenvectors.
     values, vectors = np.linalg.eigh(covariances)
     roots = vectors * np.sqrt(values.clip(0))[:, None] @ vectors.mT
-    rule, labels = _taking(model, to_measured), np.sort(model.classes_)
+    # The maps are merged, so that wide measured rows are never formed.
+    first, *others = (model._discriminant.front if model._discriminant else model._front).steps
+    front, labels = (to_measured.then(first), *others), np.sort(model.classes_)
     confusions = np.empty((REPLICATES, classes, classes))
     for c, (mean, root) in enumerate(zip(means, cycle(roots))):  # one root may serve all
-        rows = Projection(np.zeros(width), root, mean)(points)
-        chosen = np.searchsorted(labels, rule._apply(rule._labels, rows, rule._working_width()))
+        rule = _with_front(model, Chain(Projection(np.zeros(width), root, mean), *front))
+        chosen = np.searchsorted(labels, rule._apply(rule._labels, points, rule._working_width()))
         counts = np.bincount(replicates + chosen, minlength=REPLICATES * classes)
         confusions[:, c] = counts.reshape(REPLICATES, classes) / each
     return confusions
 
 
-def _taking(model: CrossClassifier, to_measured: Projection) -> CrossClassifier:
-    """The model with a map in front, merged so that wide measured rows are never formed."""
+def _with_front(model: CrossClassifier, front: Chain) -> CrossClassifier:
+    """A copy of the model that maps rows by ``front`` before it classifies them."""
     rule = copy(model)
-    first, *others = (model._discriminant.front if model._discriminant else model._front).steps
-    front = Chain(to_measured.then(first), *others)
     if model._discriminant:
         rule._discriminant = replace(model._discriminant, front=front)
     else:

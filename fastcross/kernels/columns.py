@@ -10,6 +10,7 @@ from fastcross.kernels.tiles import Tile, scan_columns
 from fastcross.validation import Array, Rows, check_memory, check_result
 
 Blocks = Iterator[tuple[slice, Array]]
+_SMALL_CHECK = 2**20  # fewer numbers are checked before a second thread has woken
 
 
 def _state(count: int, band: slice) -> tuple[Array, Array]:
@@ -73,3 +74,20 @@ def partial_group_moments(rows: Rows, codes: Array, groups: int) -> list[tuple[A
         (np.bincount(codes[part], minlength=groups), *moments)
         for part, moments in scan_columns(rows, summarise, least_rows=128 * groups)
     ]
+
+
+def finite_columns(columns: Array, rows: Rows) -> Array:
+    """``rows[:, columns]`` for rising columns, or a `NotFiniteError` about any column at all."""
+    n, width = rows.shape
+    if n * width < _SMALL_CHECK:
+        return check_result(np.asarray(rows))[:, columns]
+    chosen = np.empty((n, len(columns)), rows.dtype, order="F")
+
+    def copy(blocks: Blocks, band: slice) -> Array:
+        inside = slice(*np.searchsorted(columns, [band.start, band.stop]))
+        for some, block in blocks:
+            chosen[some, inside] = check_result(block)[:, columns[inside] - band.start]
+        return np.empty(0)
+
+    scan_columns(rows, copy)
+    return chosen

@@ -76,7 +76,11 @@ def scan_columns(
     ``summarise(blocks, band)`` reduces the blocks of one part in one band of columns, each of which
     comes with its slice of the rows. No edge depends on the thread count.
     """
-    (n, width), (height, breadth) = rows.shape, _tile_shape(rows)
+    n, width = rows.shape
+    if isinstance(rows, np.ndarray) and rows.size <= _PART_ITEMS and width <= _LINE:
+        whole = slice(0, n)
+        return [(whole, summarise(iter([(whole, np.asarray(rows))]), slice(0, width)))]
+    height, breadth = _tile_shape(rows)
     bands = cut(width, breadth)
     wanted = min(n * width // _PART_ITEMS, n // least_rows, _MOST_PARTS // len(bands))
     part_rows = -(-n // (1 << max(wanted, 1).bit_length() - 1))

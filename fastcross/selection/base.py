@@ -1,12 +1,18 @@
 """What all the selectors share."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.feature_selection import SelectorMixin
 
 from fastcross.estimators.base import Estimator
+from fastcross.kernels.columns import finite_columns
 from fastcross.validation import Array, Rows, check_count, check_result
+
+
+def check_feature_count(count: Any, name: str, width: int) -> int:
+    return check_count(count, name, width, f"as there are {width} feature(s)")
 
 
 class Selector(SelectorMixin, Estimator):
@@ -20,11 +26,12 @@ class Selector(SelectorMixin, Estimator):
 
     n_features: Any
     support_: Array
+    scores_: Array
+    _score_name: str
     _needs_labels = True
 
-    def _wanted(self, width: int) -> int:
-        """``n_features``, checked against the number of features that there are."""
-        return check_count(self.n_features, "n_features", width, f"as there are {width} feature(s)")
+    def _wanted(self) -> int:
+        return check_feature_count(self.n_features, "n_features", self.n_features_in_)
 
     def _keep(self, columns: Any) -> None:
         """Set ``support_`` from the indices of the chosen features."""
@@ -42,14 +49,16 @@ class Selector(SelectorMixin, Estimator):
             return list(self.feature_names_in_)
         return [f"x{column}" for column in range(self.n_features_in_)]
 
+    def _plot_scores(self, ax: Any) -> Any:
+        from fastcross.plots.feature_scores import plot_scores
+
+        names = self._feature_names()
+        return plot_scores(self.scores_, self.support_, names, self._score_name, ax)
+
     def transform(self, X: Any) -> Array:
         """The chosen columns of X, in the order and the dtype that they have there."""
-        rows, columns = self._rows(X), np.flatnonzero(self.support_)
-
-        def chosen(slab: Rows) -> Array:
-            return check_result(np.asarray(slab))[:, columns]
-
-        return self._apply(chosen, rows)
+        rows = self._rows(X)
+        return self._apply(partial(finite_columns, self.support_.nonzero()[0]), rows, 0)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -76,7 +76,7 @@ class BranchAndBoundSelector(Selector):
             labels, width = class_labels(y, X=rows), rows.shape[1]
             saturate = check_choice(self.criterion, "criterion", DISTANCES) == "jeffries-matusita"
             budget = 2**62 if self.max_nodes is None else check_count(self.max_nodes, "max_nodes")
-            wanted = self._wanted(width)
+            wanted = self._wanted()
             fixed = Features(self).subset(self.fixed, "fixed")
             check_room(wanted, len(fixed))
             if width > MOST_FEATURES:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastcross.selection.criteria import Subset
-from fastcross.validation import as_labels, encode_labels
+from fastcross.statistics.groups import members
+from fastcross.validation import Array, as_labels, encode_labels
 
 
 def _is_list(value: Any) -> bool:
@@ -28,10 +29,21 @@ class Features:
 
     def subset(self, given: Any, name: str) -> Subset:
         """Columns by number, by name or by mask; one alone need not be in a list."""
-        listed = [] if given is None else list(given) if _is_list(given) else [given]
+        listed = [] if given is None else self._listed(given) if _is_list(given) else [given]
         if len(listed) == self.width and all(isinstance(x, bool | np.bool_) for x in listed):
             return tuple(np.flatnonzero(listed).tolist())
         return tuple(sorted({self._place(feature, name) for feature in listed}))
+
+    def _listed(self, given: Any) -> list[Any]:
+        """The values; in the order of the columns, if those are the keys of a mapping or a Series."""
+        if not hasattr(given, "keys"):
+            return list(given)
+        keys, is_mapping = set(given.keys()), isinstance(given, Mapping)
+        if self.places and keys == set(self.places):
+            return [given[name] for name in self.places]
+        if is_mapping and keys == set(range(self.width)):
+            return [given[place] for place in range(self.width)]
+        return list(given.values() if is_mapping else given)
 
     def _place(self, feature: Any, name: str) -> int:
         if isinstance(feature, str) and feature in self.places:
@@ -44,25 +56,27 @@ class Features:
             f"{self.width - 1}{', or names' * bool(self.places)}"
         )
 
+    def by_label(self, given: Any, name: str) -> list[Array]:
+        """The columns of each group, from a group's label for every feature."""
+        labels = as_labels(self._listed(given) if hasattr(given, "keys") else given, name)
+        if len(labels) != self.width:
+            raise ValueError(
+                f"{name} has {len(labels)} labels, but X has {self.width} features: give one label "
+                "per feature"
+            )
+        return members(encode_labels(labels)[1])
+
     def groups(self, given: Any) -> list[Subset]:
         """Lists of features, the rest standing alone; or a group's label for every feature."""
         if given is not None and not _is_list(given):
             raise ValueError(f"feature_groups must be a list, not {given!r}")
-        listed = list(
-            given.values() if isinstance(given, Mapping) else () if given is None else given
-        )
+        listed = [] if given is None else self._listed(given)
         if not listed:
             return [(feature,) for feature in range(self.width)]
         if any(map(_is_list, listed)):
             groups = [self.subset(group, "feature_groups") for group in listed]
-        elif len(listed) == self.width:
-            labels, codes = encode_labels(as_labels(listed, "feature_groups"))
-            groups = [tuple(np.flatnonzero(codes == code).tolist()) for code in range(len(labels))]
         else:
-            raise ValueError(
-                f"feature_groups has {len(listed)} labels, but X has {self.width} features: give "
-                "one label per feature, or lists of features"
-            )
+            groups = [tuple(group.tolist()) for group in self.by_label(listed, "feature_groups")]
         if not all(groups):
             raise ValueError("feature_groups holds an empty group")
         uses = np.bincount(np.concatenate(groups), minlength=self.width)

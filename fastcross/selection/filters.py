@@ -18,13 +18,10 @@ from fastcross.validation import Array, Inputs, check_choice
 
 
 class _Filter(Selector):
-    _score_name: str
-    scores_: Array
-
     def _rank(self, scores: Array, merits: Array, varies: Array) -> Self:
         """Keep the features of the highest merit; constant ones come last."""
         order = best_first(np.where(varies, merits, -np.inf))
-        self._keep(order[: self._wanted(len(order))])
+        self._keep(order[: self._wanted()])
         self.scores_ = np.where(varies, scores, 0.0)
         self.ranking_ = np.empty_like(order)
         self.ranking_[order] = np.arange(1, len(order) + 1)
@@ -32,10 +29,7 @@ class _Filter(Selector):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each feature's score, with the chosen ones marked. Returns the axes."""
-        from fastcross.plots.feature_scores import plot_scores
-
-        names = self._feature_names()
-        return plot_scores(self.scores_, self.support_, names, self._score_name, ax)
+        return self._plot_scores(ax)
 
 
 class EntropySelector(_Filter):
@@ -68,7 +62,7 @@ class EntropySelector(_Filter):
         """Score the columns of X, in two passes over it."""
         with self._fitting():
             rows = self._training_rows(X)
-            self._wanted(rows.shape[1])
+            self._wanted()
             check_choice(self.shift, "shift", SHIFTS)
             with Inputs(X=rows):
                 extent = Extent.of(rows)
@@ -102,20 +96,11 @@ class FisherSelector(_Filter):
         with self._fitting():
             rows = self._training_rows(X)
             labels = class_labels(y, X=rows)
-            self._wanted(rows.shape[1])
+            self._wanted()
             with Inputs(X=rows):
                 return self._solve(class_moments(rows, labels))
 
     def _solve(self, moments: Moments) -> Self:
         self.n_features_in_ = moments.width
-        ratios, varies = checked_fisher_ratios(moments)
+        ratios, varies = fisher_ratios(moments)
         return self._rank(ratios, ratios, varies)
-
-
-def checked_fisher_ratios(moments: Moments) -> tuple[Array, Array]:
-    """`fisher_ratios`, unless the labels leave no scatter between classes or none within them."""
-    if len(moments.counts) < 2:
-        raise ValueError("y has only one class, and Fisher's ratio needs at least two")
-    if moments.counts.max() < 2:
-        raise ValueError("y gives every row a class of its own, so no class has any scatter")
-    return fisher_ratios(moments)

@@ -6,15 +6,9 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
-from fastcross.selection.base import Selector
-from fastcross.validation import (
-    Array,
-    Rows,
-    as_labels,
-    check_count,
-    check_finite,
-    encode_labels,
-)
+from fastcross.selection.base import Selector, check_feature_count
+from fastcross.selection.feature_sets import Features
+from fastcross.validation import Array, Rows, check_count, check_finite
 
 _COUNT_NAMES = ("n_features", "k", "n_features_to_select")
 
@@ -44,6 +38,8 @@ class HierarchicalSelector(Selector):
     support_ : (features,) bool
     """
 
+    _score_name = "rounds won"
+
     def __init__(
         self,
         selector: Any,
@@ -62,9 +58,7 @@ class HierarchicalSelector(Selector):
         with self._fitting():
             rows, name = self._training_rows(X), self._count_name()
             width = rows.shape[1]
-            wanted = check_count(
-                getattr(self.selector, name), name, width, f"as there are {width} feature(s)"
-            )
+            wanted = check_feature_count(getattr(self.selector, name), name, width)
             quota = wanted if self.per_group is None else check_count(self.per_group, "per_group")
 
             def fitted(columns: Array, count: int) -> Any:
@@ -82,7 +76,9 @@ class HierarchicalSelector(Selector):
 
             pool, self.scores_ = np.arange(width), np.zeros(width, int)
             size = self._group_size(wanted, quota)
-            groups = self._given_groups(width) if self.groups is not None else _runs(pool, size)
+            groups = _runs(pool, size)
+            if self.groups is not None:
+                groups = Features(self).by_label(self.groups, "groups")
             while groups:
                 pool = np.sort(np.concatenate([winners(columns) for columns in groups]))
                 self.scores_[pool] += 1
@@ -101,7 +97,7 @@ class HierarchicalSelector(Selector):
         """The selector's parameter that says how many features it keeps."""
         usable = hasattr(self.selector, "get_support") and hasattr(self.selector, "get_params")
         parameters = self.selector.get_params(deep=False) if usable else {}
-        for name in ("fixed", "groups"):
+        for name in ("fixed", "groups", "feature_groups"):
             if parameters.get(name) is not None and np.size(np.array(parameters[name], object)):
                 raise ValueError(f"selector must not set {name}, as each round sees other columns")
         for name in _COUNT_NAMES:
@@ -121,19 +117,9 @@ class HierarchicalSelector(Selector):
             )
         return self.group_size
 
-    def _given_groups(self, width: int) -> list[Array]:
-        labels = as_labels(self.groups, "groups")
-        if len(labels) != width:
-            raise ValueError(f"groups has {len(labels)} labels, but X has {width} features")
-        codes = encode_labels(labels)[1]
-        return np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
-
     def plot(self, ax: Any = None) -> Any:
         """Draw how many rounds each feature won. Returns the axes."""
-        from fastcross.plots.feature_scores import plot_scores
-
-        names = self._feature_names()
-        return plot_scores(self.scores_, self.support_, names, "rounds won", ax)
+        return self._plot_scores(ax)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -9,15 +9,9 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from fastcross.estimators.base import Estimator
 from fastcross.kernels.projection import Projection
 from fastcross.kernels.threads import blas_for
+from fastcross.selection.base import check_feature_count
 from fastcross.statistics.features.principal_axes import principal_axes
-from fastcross.validation import (
-    Array,
-    Inputs,
-    Rows,
-    as_rows,
-    check_count,
-    check_width,
-)
+from fastcross.validation import Array, Inputs, as_rows, check_width
 
 
 class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -61,7 +55,7 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
     def _check_components(self, width: int) -> None:
         wanted = self.n_components
         if isinstance(wanted, numbers.Integral):
-            check_count(wanted, "n_components", width, f"as there are {width} feature(s)")
+            check_feature_count(wanted, "n_components", width)
         elif not isinstance(wanted, numbers.Real) or not 0 < float(wanted) <= 1:
             raise ValueError(
                 f"n_components must be a count, or a share of the variance in (0, 1], not {wanted!r}"
@@ -69,12 +63,13 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
 
     def transform(self, X: Any) -> Array:
         """The components of each row, in float64."""
-        return self._apply(self._encoder.finite, self._rows(X), 0)
+        rows = self._rows(X)
+        return self._apply(self._encoder.finite, rows, 0)
 
     def inverse_transform(self, X: Any) -> Array:
         """The rows, in the span of the axes, that have the components X."""
         self._check_fitted()
-        rows: Rows = as_rows(X, "X")
+        rows = as_rows(X, "X")
         check_width(rows, "X", self.n_components_, "the output of transform")
         matrix = self.components_ * self._units[:, None]
         decoder = Projection(np.zeros(len(matrix)), matrix, self.mean_)

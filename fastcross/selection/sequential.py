@@ -179,7 +179,7 @@ class SequentialSelector(Selector):
             return max(min(free + fixed, LARGEST_SUBSET) if forward else 1, fixed)
         if free + fixed < width:
             check_count(self.n_features, "n_features", free + fixed, "the number of feature groups")
-        wanted = self._wanted(width)
+        wanted = self._wanted()
         check_count(wanted, "n_features", LARGEST_SUBSET, "the largest subset that is searched for")
         check_room(wanted, fixed)
         return wanted

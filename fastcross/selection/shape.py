@@ -7,9 +7,15 @@ import numpy as np
 from fastcross.estimators.base import class_labels
 from fastcross.kernels.shapes import LINKAGES
 from fastcross.selection.base import Selector
-from fastcross.selection.filters import checked_fisher_ratios
-from fastcross.statistics.features.feature_scores import SHIFTS, Extent, best_first, class_moments
-from fastcross.statistics.features.shapes import Shapes, cut_tree, order_by_class
+from fastcross.statistics.features.feature_scores import (
+    SHIFTS,
+    Extent,
+    best_first,
+    class_moments,
+    fisher_ratios,
+)
+from fastcross.statistics.features.shapes import Shapes, order_by_class
+from fastcross.statistics.groups import members
 from fastcross.validation import (
     Array,
     Inputs,
@@ -68,7 +74,7 @@ class ShapeSelector(Selector):
         with self._fitting():
             rows = self._training_rows(X)
             labels = None if y is None else class_labels(y, X=rows)
-            wanted, window = self._wanted(rows.shape[1]), self._checked_window(rows.shape[0])
+            wanted, window = self._wanted(), self._checked_window(rows.shape[0])
             check_choice(self.linkage, "linkage", LINKAGES)
             check_choice(self.shift, "shift", SHIFTS)
             _check_size(rows)
@@ -84,24 +90,24 @@ class ShapeSelector(Selector):
     def _cluster(self, rows: Array, labels: Array | None, wanted: int, window: int) -> None:
         extent, order, scores = Extent.of(rows), np.arange(len(rows)), np.zeros(rows.shape[1])
         if labels is not None:
-            scores = checked_fisher_ratios(class_moments(rows, labels))[0]
-            order = order_by_class(rows, extent, encode_labels(labels)[1])
-        shapes, varying = (
-            Shapes(rows, extent, order, self.shift, window),
-            np.flatnonzero(extent.varies),
-        )
-        self.linkage_, self.clusters_ = shapes.tree(varying, self.linkage), np.full(len(scores), -1)
-        chosen = np.flatnonzero(~extent.varies)[: max(wanted - len(varying), 0)].tolist()
-        if len(varying):
-            self.clusters_[varying] = clusters = cut_tree(self.linkage_, wanted - len(chosen))
-            edges = np.bincount(clusters).cumsum()[:-1]
-            for members in np.split(varying[np.argsort(clusters, kind="stable")], edges):
-                if labels is None:
-                    scores[members] -= shapes.mean_distances(members)
-                chosen.append(members[best_first(scores[members])[0] if len(members) > 1 else 0])
+            codes = encode_labels(labels)[1]
+            scores = fisher_ratios(class_moments(rows, codes))[0]
+            order = order_by_class(rows, extent, codes)
+        shapes = Shapes(rows, extent, order, self.shift, window)
+        (varying,), (constant,) = extent.varies.nonzero(), (~extent.varies).nonzero()
+        merges = shapes.merges(varying, self.linkage)
+        self.linkage_, self.clusters_ = merges.linkage_matrix(), np.full(len(scores), -1)
+        self.clusters_[varying] = clusters = merges.clusters(min(wanted, len(varying)))[
+            : len(varying)
+        ]
+        if labels is None:
+            for places in members(clusters):
+                scores[varying[places]] -= shapes.mean_distances(varying[places])
+        ranked = varying[best_first(scores[varying])]
+        leaders = ranked[np.unique(self.clusters_[ranked], return_index=True)[1]]
         self.scores_ = scores
         self._score_name = "minus the mean distance" if labels is None else "Fisher's ratio"
-        self._keep(chosen)
+        self._keep(np.concatenate([leaders, constant])[:wanted])
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the dendrogram, with the cut and the chosen features. Returns the axes."""
@@ -112,10 +118,7 @@ class ShapeSelector(Selector):
 
     def plot_scores(self, ax: Any = None) -> Any:
         """Draw each feature's score, with the chosen ones marked. Returns the axes."""
-        from fastcross.plots.feature_scores import plot_scores
-
-        names = self._feature_names()
-        return plot_scores(self.scores_, self.support_, names, self._score_name, ax)
+        return self._plot_scores(ax)
 
 
 def _check_size(rows: Rows) -> None:

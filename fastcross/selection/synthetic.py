@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.datasets import load_iris
 
-from fastcross.estimators.lvq import as_generator
+from fastcross.estimators.seeds import as_generator
 from fastcross.validation import Array, check_count
 
 

@@ -13,6 +13,7 @@ from fastcross.kernels.numba_backend.compiling import (
     shared,
 )
 from fastcross.kernels.numba_backend.exp_log import log_lanes
+from fastcross.kernels.numba_backend.tile import prefetch_items
 from fastcross.kernels.numba_backend.vector import (
     DOUBLE_STRIP,
     fmadd,
@@ -30,6 +31,7 @@ from fastcross.kernels.numba_backend.vector import (
 )
 
 BATCH = 8  # lines that are read side by side
+AHEAD = 512  # items that are fetched while the logarithms keep the processor busy
 
 
 @inline
@@ -70,6 +72,7 @@ def column_extents(
             least, most, centre = load(low + j), load(high + j), load(origin + j)
             summed = splat(0.0)
             for i in range(first, smaller(first + BATCH, count)):
+                prefetch_items(tile, size, (i + BATCH) * stride + j, DOUBLE_STRIP)
                 x = read_first(tile, size, i * stride + j, width - j)
                 least, most, summed = minimum(x, least), maximum(x, most), summed + (x - centre)
             store(low + j, least)
@@ -87,6 +90,7 @@ def column_deficits(
         for j in range(width):
             summed = splat(0.0)
             for i in range(0, whole, DOUBLE_STRIP):
+                prefetch_items(tile, size, j * stride + i + AHEAD, DOUBLE_STRIP)
                 summed += deficit((read(tile, size, j * stride + i) + shift[j]) * scale[j])
             x = read_first(tile, size, j * stride + whole, count - whole)
             store(last, deficit((x + shift[j]) * scale[j]))
@@ -99,6 +103,7 @@ def column_deficits(
         for j in range(0, width, DOUBLE_STRIP):
             by, times, summed = load(shift + j), load(scale + j), splat(0.0)
             for i in range(first, smaller(first + BATCH, count)):
+                prefetch_items(tile, size, (i + BATCH) * stride + j, DOUBLE_STRIP)
                 summed += deficit((read_first(tile, size, i * stride + j, width - j) + by) * times)
             store(sums + j, load(sums + j) + summed)
 

@@ -5,7 +5,7 @@ two: ``extent = sum of Extent.of(block)``, then ``sum of extent.entropy_deficits
 """
 
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 
 import numpy as np
@@ -41,7 +41,7 @@ class Extent:
             excess = check_result(a + b)
         return Extent(self.count + other.count, low, np.maximum(self.high, other.high), excess)
 
-    @property
+    @cached_property
     def varies(self) -> Array:
         """Which features differ between rows by more than their last bits."""
         return self.high - self.low > np.maximum(_ROUNDING * np.abs(self.high), 1e-290)
@@ -80,6 +80,10 @@ def fisher_ratios(moments: Moments) -> tuple[Array, Array]:
 
     The ratio is 0 for a constant feature, and infinite for one that varies only between classes.
     """
+    if len(moments.counts) < 2:
+        raise ValueError("y has only one class, and Fisher's ratio needs at least two")
+    if moments.counts.max() < 2:
+        raise ValueError("y gives every row a class of its own, so no class has any scatter")
     with np.errstate(over="ignore", invalid="ignore"):
         offsets = moments.means - moments.means[0]
         offsets -= np.einsum("g,gj->j", moments.counts / moments.count, offsets)
@@ -93,12 +97,17 @@ def fisher_ratios(moments: Moments) -> tuple[Array, Array]:
         return np.divide(between, within, out=np.zeros_like(within), where=varies), varies
 
 
-def best_first(merits: Array) -> Array:
-    """Indices by falling merit. Merits that differ by mere rounding go in the order of their indices."""
-    order = np.argsort(-merits)
+def best_first(merits: Array, places: Array | None = None) -> Array:
+    """Indices by falling merit. Merits that differ by mere rounding go by rising ``places``, which
+    are the indices themselves by default.
+    """
+    order = (-merits).argsort()
     falling = merits[order]
     drops = falling[1:] < falling[:-1] * (1 - _TIE * np.sign(falling[:-1]))
     if drops.all():
         return order
-    levels = np.concatenate([[0], drops.cumsum()])
-    return np.sort(levels * len(order) + order) % len(order)
+    starts_level = np.concatenate([[True], drops, [True]])
+    tied = np.flatnonzero(~(starts_level[:-1] & starts_level[1:]))
+    among, levels = order[tied], starts_level[tied].cumsum()
+    order[tied] = among[np.lexsort((among if places is None else places[among], levels))]
+    return order

@@ -4,7 +4,7 @@ import numbers
 from typing import Any
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas, eigh, lapack
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from fastcross.statistics.features.feature_scores import Extent
@@ -15,6 +15,8 @@ from fastcross.statistics.whitening import UnsolvableError, leading_signs, spect
 from fastcross.validation import Array, Rows
 
 Axes = tuple[Array, Array, Array, float]
+_LANCZOS_SIZE = 600  # smaller matrices are quicker made tridiagonal
+_LEAST_SHARE = 1e-8  # of the largest eigenvalue; below it the whole spectrum must settle the rank
 
 
 def principal_axes(rows: Rows, wanted: Any) -> Axes:
@@ -61,11 +63,24 @@ def _few_from_gram(rows: Array, wanted: Any) -> Axes | None:
 
 
 def _is_few(wanted: Any, size: int) -> bool:
-    return isinstance(wanted, numbers.Integral) and size >= max(200, 16 * int(wanted))
+    return isinstance(wanted, numbers.Integral) and size >= 8 * int(wanted)
 
 
 def _few_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array] | None:
-    """The largest eigenpairs of a lower triangle by Lanczos iteration, if they prove to be right.
+    """The largest eigenpairs of a lower triangle, falling; or None if they are in doubt."""
+    size = len(matrix)
+    if size >= max(_LANCZOS_SIZE, 16 * count) and (found := _by_lanczos(matrix, count)):
+        values, vectors = found
+    else:
+        values, vectors = eigh(matrix, subset_by_index=(size - count, size - 1), check_finite=False)
+    # Where the cut falls among equal eigenvalues, LAPACK can return too few.
+    if len(values) < count or not values[0] > _LEAST_SHARE * values[-1]:
+        return None
+    return values[::-1], vectors[:, ::-1]
+
+
+def _by_lanczos(matrix: Array, count: int) -> tuple[Array, Array] | None:
+    """The largest eigenpairs, rising, if they prove to be right.
 
     Lanczos can miss a repeated eigenvalue. If it has missed none, what remains of the matrix without
     the pairs lies below the least of them, which a Cholesky factorisation tests.
@@ -78,10 +93,10 @@ def _few_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array] | None:
         values, vectors = eigsh(product, count, which="LA", v0=start, maxiter=50)
     except ArpackError:
         return None
-    if not values[0] > 1e-8 * values[-1]:
+    if not values[0] > _LEAST_SHARE * values[-1]:
         return None
     rest = blas.dsyrk(1.0, vectors * np.sqrt(values), -1.0, scaled, overwrite_c=True)
     rest[np.diag_indices(size)] += values[0] * (1 - 1e-6)
     if lapack.dpotrf(rest, overwrite_a=True, clean=False)[1]:
         return None
-    return values[::-1] * matrix.trace(), vectors[:, ::-1]
+    return values * matrix.trace(), vectors

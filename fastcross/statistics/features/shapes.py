@@ -1,5 +1,7 @@
 """The shapes of features, and their clusters."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fastcross.kernels.projection import Projection
@@ -8,7 +10,33 @@ from fastcross.kernels.tiles import Tile
 from fastcross.statistics.features.feature_scores import Extent, best_first
 from fastcross.validation import Array
 
-_CLEAR_GAP = 1e-10  # more than `best_first` takes for a tie
+
+class Merges(NamedTuple):
+    """By rising height, the pairs of clusters that join. Each is named by its first leaf."""
+
+    heights: list[float]
+    pairs: list[list[int]]
+
+    def linkage_matrix(self) -> Array:
+        """In SciPy's format, where the cluster that row i makes is named leaves + i."""
+        leaves = len(self.pairs) + 1
+        names, sizes = list(range(leaves)), [1] * leaves
+        rows: list[float] = []
+        for name, (height, (a, b)) in enumerate(zip(*self, strict=True), leaves):
+            sizes[a] += sizes[b]
+            rows += names[a], names[b], height, sizes[a]
+            names[a] = name
+        matrix = np.array(rows, np.float64).reshape(-1, 4)
+        matrix[:, :2].sort(axis=1)
+        return matrix
+
+    def clusters(self, count: int) -> Array:
+        """Each leaf's cluster once ``count`` are left, numbered in the order of their first leaves."""
+        leaves = len(self.pairs) + 1
+        firsts = list(range(leaves))
+        for a, b in reversed(self.pairs[: leaves - count]):
+            firsts[b] = firsts[a]
+        return np.searchsorted(sorted(set(firsts)), firsts)
 
 
 class Shapes:
@@ -27,19 +55,13 @@ class Shapes:
         """The condensed Euclidean distances between the shapes of these columns."""
         return shape_distances(self._tile, self._order, columns, self._scaling, self._window)
 
-    def tree(self, columns: Array, linkage: str) -> Array:
-        """Their hierarchical clustering, as SciPy's linkage matrix."""
-        count = len(columns)
-        if count < 2:
-            return np.empty((0, 4))
-        heights, pairs = agglomerate(self.distances(columns), count, linkage)
+    def merges(self, columns: Array, linkage: str) -> Merges:
+        """Their hierarchical clustering."""
+        if len(columns) < 2:
+            return Merges([], [])
+        heights, pairs = agglomerate(self.distances(columns), len(columns), linkage)
         order = np.argsort(heights, kind="stable")
-        nodes, sizes, tree = list(range(count)), [1] * count, []
-        for height, (a, b) in zip(heights[order].tolist(), pairs[order].tolist(), strict=True):
-            sizes[a] += sizes[b]
-            tree.append((*sorted((nodes[a], nodes[b])), height, sizes[a]))
-            nodes[a] = count + len(tree) - 1
-        return np.array(tree)
+        return Merges(heights[order].tolist(), pairs[order].tolist())
 
     def mean_distances(self, columns: Array) -> Array:
         """Each of these columns' mean distance from the others."""
@@ -54,17 +76,6 @@ class Shapes:
         return sums / max(count - 1, 1)
 
 
-def cut_tree(tree: Array, clusters: int) -> Array:
-    """The cluster of each leaf once that many are left, numbered in the order of their first leaves."""
-    count = len(tree) + 1
-    roots, children = list(range(2 * count - clusters)), tree[:, :2].astype(np.intp).tolist()
-    for merge in reversed(range(count - clusters)):
-        a, b = children[merge]
-        roots[a] = roots[b] = roots[count + merge]
-    _, firsts, places = np.unique(roots[:count], return_index=True, return_inverse=True)
-    return firsts.argsort().argsort()[places]
-
-
 def order_by_class(rows: Array, extent: Extent, codes: Array) -> Array:
     """An order of the rows that depends neither on the order they came in nor on the classes' names.
 
@@ -73,19 +84,9 @@ def order_by_class(rows: Array, extent: Extent, codes: Array) -> Array:
     """
     weights = 1 / np.where(extent.varies, extent.high - extent.low, np.inf)
     irregular = np.sin(extent.varies.cumsum())  # no whole multiples of these cancel
-    keys = Projection(extent.low, np.column_stack([weights, weights * irregular]))(rows)
-    order = _by_two_keys(*keys.T)
-    counts = np.bincount(codes)
-    means = (np.bincount(codes[order], key[order]) / counts for key in keys.T)
-    places = _by_two_keys(*means).argsort().astype(np.min_scalar_type(len(counts)))
-    return order[np.argsort(places[codes[order]], kind="stable")]
-
-
-def _by_two_keys(first: Array, second: Array) -> Array:
-    """Rising by the first key, and by the second where the first differs by mere rounding."""
-    order = np.argsort(first)
-    rising = first[order]
-    if (np.diff(rising) > _CLEAR_GAP * np.abs(rising[1:])).all():
-        return order
-    order = np.argsort(second)
-    return order[best_first(-first[order])]
+    keys = Projection(extent.low, np.array([weights, weights * irregular]).T)(rows).T
+    order = best_first(-keys[0], keys[1])
+    counts, codes = np.bincount(codes), codes[order]
+    levels, tiebreaks = (np.bincount(codes, key[order]) / counts for key in keys)
+    places = best_first(-levels, tiebreaks).argsort().astype(np.min_scalar_type(len(counts)))
+    return order[places[codes].argsort(kind="stable")]

@@ -180,20 +180,20 @@ class SubsetFactor:
         places[self.basis] = np.arange(len(self.basis))
         places, inverses = places[groups], self._inverses
         weights = inverses.take(places, axis=1)[..., :-1]
-        logs, flat = _whiten(weights, inverses[:, places[:, :, None], places[:, None]], 0.0)
+        blocks = inverses[:, places[:, :, None], places[:, None]]
+        logs, flat = _whiten(weights, blocks, np.zeros(groups.shape[1]))
         return Steps(
             groups[:, :0], weights, -1, self.log_determinants[:, None] + logs,
             flat[-1].all(axis=1), np.zeros(logs.shape, bool),
         )  # fmt: skip
 
 
-def _whiten(weights: Array, covariances: Array, floors: Array | float) -> tuple[Array, Array]:
+def _whiten(weights: Array, covariances: Array, floors: Array) -> tuple[Array, Array]:
     """Make rows of weights, which have these covariances, white; both are changed in place.
 
     Returns the log-determinants, and which rows had no more than ``floors`` left. Those become 0.
     """
-    floors = np.broadcast_to(floors, covariances.shape[:-1])
-    logs, flat = np.zeros(weights.shape[:2]), np.empty(floors.shape, bool)
+    logs, flat = np.zeros(weights.shape[:2]), np.empty(weights.shape[:3], bool)
     for row in range(weights.shape[2]):
         pivots, later = covariances[..., row, row], slice(row + 1, None)
         flat[..., row] = pivots <= floors[..., row]

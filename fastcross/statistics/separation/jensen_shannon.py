@@ -7,7 +7,7 @@ of both, of ln 2 less the entropy of that posterior. Each term lies in [0, ln 2]
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtri, ndtri
+from scipy.special import chdtri
 
 from fastcross.kernels.threads import blas_for
 from fastcross.statistics.separation.gaussian import (
@@ -20,6 +20,7 @@ from fastcross.statistics.separation.quasi_random import (
     REPLICATES,
     check_sampling,
     standard_error,
+    standard_normal,
     uniform_replicates,
 )
 from fastcross.validation import Array
@@ -43,8 +44,8 @@ class Integrator:
 
     def __init__(self, width: int, samples: int, seed: int, outside: int = 0) -> None:
         # Each point is used with its mirror image.
-        cube = np.concatenate(list(uniform_replicates(-(-samples // 2), width + 1, seed)))
-        self._points = ndtri(cube[:, :width])
+        cube = uniform_replicates(-(-samples // 2), width + 1, seed)
+        self._points = standard_normal(cube[:, :width])
         self._squares, self._outside = self._points**2, outside
         self._outside_squares = chdtri(outside, cube[:, width]) if outside else np.zeros(1)
 

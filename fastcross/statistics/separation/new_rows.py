@@ -43,22 +43,22 @@ class Variables:
         return cls(left @ (directions.T @ weights), np.zeros_like(weights))
 
     def class_means(self, pairs: Moments, bridge: Regression) -> Array:
-        measured, reference = np.hsplit(pairs.means, [len(bridge.measured.origin)])
-        from_measured = bridge.measured.encoder(self.on_measured)(measured)
-        return from_measured + bridge.reference.encoder(self.on_reference)(reference)
+        edge = len(bridge.measured.origin)
+        measured = bridge.measured.encoder(self.on_measured)(pairs.means[:, :edge])
+        return measured + bridge.reference.encoder(self.on_reference)(pairs.means[:, edge:])
 
-    def scatter_with(
-        self, other: "Variables", bridge: Regression, within: Moments | None = None
-    ) -> Array:
-        """Over the pairs: about their mean, or about the class means ``within``."""
+    def beside(self, other: "Variables") -> "Variables":
+        return Variables(
+            np.hstack([self.on_measured, other.on_measured]),
+            np.hstack([self.on_reference, other.on_reference]),
+        )
+
+    def scatter_with(self, other: "Variables", bridge: Regression) -> Array:
+        """Over the pairs, about their mean."""
         y, x = other.on_measured, other.on_reference
         with_measured = bridge.measured.scatter @ y + bridge.cross @ x
         with_reference = bridge.cross.T @ y + bridge.reference.scatter @ x
-        total = self.on_measured.T @ with_measured + self.on_reference.T @ with_reference
-        if within is None:
-            return total
-        own, others = self.class_means(within, bridge), other.class_means(within, bridge)
-        return total - (1 - _LEAST_WITHIN) * (own.T * within.counts) @ others
+        return self.on_measured.T @ with_measured + self.on_reference.T @ with_reference
 
 
 def _leverage(view: View) -> float:
@@ -110,23 +110,21 @@ class NewRows:
             bridge.measured_weights * bridge.correlations / (1 - h),
             bridge.reference_weights * -h / (1 - h),
         )
-        gain, noise = self._regression(known, s, pairs)
-        means, covariances = means @ gain, gain.T @ covariances @ gain
-        if pairs is None:
-            return expected_classes(counts, means, covariances, noise)
-        means += s.class_means(pairs, bridge) - known.class_means(pairs, bridge) @ gain
-        return expected_classes(counts, means, covariances, noise, counts.sum() / pairs.count)
+        both, edge = known.beside(s), means.shape[1]
+        scatter, count = both.scatter_with(both, bridge), bridge.measured.count
+        centres, noise_in_means = np.zeros((1, len(scatter))), 0.0
+        if pairs is not None:
+            centres, noise_in_means = both.class_means(pairs, bridge), counts.sum() / pairs.count
+            scatter -= (1 - _LEAST_WITHIN) * (centres.T * pairs.counts) @ centres
+            count -= len(centres) - 1
+        gain, noise = self._regression(scatter, edge, count)
+        means = (means - centres[:, :edge]) @ gain + centres[:, edge:]
+        return expected_classes(counts, means, gain.T @ covariances @ gain, noise, noise_in_means)
 
-    def _regression(
-        self, known: Variables, s: Variables, pairs: Moments | None
-    ) -> tuple[Array, Array]:
-        """The gain and the noise covariance with which s follows the ``known`` variables."""
-        bridge = self.canonical
-        count = bridge.measured.count - (len(pairs.counts) - 1 if pairs else 0)
-        scatter, cross, total = (
-            a.scatter_with(b, bridge, pairs) for a, b in [(known, known), (known, s), (s, s)]
-        )
-        shared = bridge.reference.span is not None, True
+    def _regression(self, joint: Array, edge: int, count: int) -> tuple[Array, Array]:
+        """The gain and noise covariance with which the variables from ``edge`` follow those before."""
+        scatter, cross, total = joint[:edge, :edge], joint[:edge, edge:], joint[edge:, edge:]
+        shared = self.canonical.reference.span is not None, True
         ridge = regression_ridge(scatter, cross, total.diagonal(), count, shared)
         units = scatter.diagonal().mean() if shared[0] else scatter.diagonal()
         whiten = whitener(with_ridge(scatter, _RIDGE_SHARE * np.minimum(ridge, units)))

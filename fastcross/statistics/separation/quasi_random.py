@@ -1,14 +1,16 @@
 """Seeded quasi-Monte Carlo points, in independent replicates whose spread gives the error."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
+from fastcross.kernels.threads import row_blocks, run_tasks
 from fastcross.validation import Array, check_count, check_memory
 
 REPLICATES = 8
 _BITS = 30
+_QUANTILE_WORK = 150  # in multiply-adds
 
 
 def check_sampling(samples: Any, seed: Any) -> None:
@@ -17,10 +19,10 @@ def check_sampling(samples: Any, seed: Any) -> None:
         raise ValueError(f"seed must be a whole number of at least 0, not {seed!r}")
 
 
-def uniform_replicates(samples: int, width: int, seed: int) -> Iterator[Array]:
-    """Sobol points in the open unit cube, under a fresh random digital shift each time.
+def uniform_replicates(samples: int, width: int, seed: int) -> Array:
+    """Sobol points in the open unit cube, each replicate under a random digital shift of its own.
 
-    Together they are ``samples`` points, rounded up to a power of two.
+    There are ``samples`` points, rounded up to a power of two, replicate after replicate.
     """
     from scipy.stats import qmc  # slow to import
 
@@ -28,8 +30,18 @@ def uniform_replicates(samples: int, width: int, seed: int) -> Iterator[Array]:
     check_memory(4 * REPLICATES * width << exponent, "the points", "ask for fewer samples")
     points = qmc.Sobol(width, scramble=False, bits=_BITS).random_base2(exponent)
     digits = (points * 2**_BITS).astype(np.int32)
-    for shift in np.random.default_rng(seed).integers(2**_BITS, size=(REPLICATES, width)):
-        yield ((digits ^ shift.astype(np.int32)) + 0.5) / 2**_BITS
+    shifts = np.random.default_rng(seed).integers(2**_BITS, size=(REPLICATES, 1, width))
+    cube = (digits ^ shifts.astype(np.int32)) + 0.5
+    cube *= 2.0**-_BITS
+    return cube.reshape(-1, width)
+
+
+def standard_normal(cube: Array) -> Array:
+    """The points that have these quantiles."""
+    points = np.empty(cube.shape)
+    blocks = row_blocks(len(cube), _QUANTILE_WORK * cube.shape[1])
+    run_tasks(lambda block: ndtri(cube[block], out=points[block]), blocks)
+    return points
 
 
 def standard_error(estimates: Array) -> float:
