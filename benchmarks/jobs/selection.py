@@ -157,7 +157,7 @@ def jobs(call, peer, setup, *cases, **settings):
 
 
 LARGE = (20_000, 2_000, "float64"), (20_000, 2_000, "Fortran")
-OTHERS = (150, 4, "float64"), (100, 20_000, "float32"), (100_000, 20, "frame")
+OTHERS = (150, 4, "float64"), (100, 20_000, "float32"), (100_000, 20, "frame"), (61, 900, "frame")
 
 JOBS = [
     *jobs("EntropySelector.fit", "scipy.stats.entropy", entropy_fit, *LARGE, target=6),
@@ -165,15 +165,17 @@ JOBS = [
     *jobs("EntropySelector.fit", "scipy.stats.entropy", entropy_fit, *OTHERS),
     *jobs("FisherSelector.fit", "f_classif", fisher_fit, *OTHERS),
     *jobs("FisherSelector.transform", "SelectKBest", selector_transform,
-          (10_000, 500, "float64"), (10_000, 500, "frame")),
+          (10_000, 500, "float64"), (10_000, 500, "frame"), (2_700, 190, "Fortran")),
     *jobs("ShapeSelector.fit", "NumPy and SciPy's linkage", partial(shape_fit, numpy_shapes),
           (5_000, 2_000, "float64"), target=10),
     *jobs("ShapeSelector.fit", "NumPy, SciPy's linkage and Fisher's ratio",
-          partial(shape_fit, numpy_shape_selection), (100, 3_000, "float32"), (2_000, 27, "frame")),
+          partial(shape_fit, numpy_shape_selection), (100, 3_000, "float32"), (2_000, 27, "frame"),
+          (300, 60, "float32")),
     *jobs("HierarchicalSelector.fit", "SelectKBest in a loop", hierarchical_fit, (2_000, 2_000, "float64")),
     *jobs("PrincipalComponents.fit", "scikit-learn's PCA", pca_fit,
           (150, 4, "float64"), (100_000, 50, "float64"), (100_000, 50, "float32"),
-          (3_000, 1_000, "float64"), (100, 6_000, "frame"), (1_000, 3_000, "float64")),
+          (3_000, 1_000, "float64"), (100, 6_000, "frame"), (1_000, 3_000, "float64"),
+          (1_500, 150, "float32"), (2_700, 190, "Fortran")),
     *jobs("PrincipalComponents.transform", "scikit-learn's PCA", pca_transform,
           (100_000, 50, "float64"), (100_000, 50, "Fortran")),
     *jobs("LVQClassifier.fit", "a NumPy loop", lvq_fit, (5_000, 20, "float64"), in_mean=False),

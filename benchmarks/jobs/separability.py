@@ -154,7 +154,9 @@ JOBS = [
             partial(all_pairs, classes, width, layout),
         )
         for classes, width, layout in [
+            (3, 4, "frame"),
             (10, 12, "frame"),
+            (5, 60, "float64"),
             (500, 7, "float32"),
             (30, 90, "Fortran"),
             (6, 300, "float64"),
@@ -166,11 +168,14 @@ JOBS = [
         "batched NumPy inv and slogdet",
         partial(all_pairs, 200, 32, measure="kullback-leibler"),
     ),
-    Job(
-        "separability",
-        "60 classes × 20, best Chernoff",
-        "SciPy's minimize_scalar",
-        partial(all_best_chernoff, 60, 20),
+    *(
+        Job(
+            "separability",
+            f"{classes} classes × {width}, best Chernoff",
+            "SciPy's minimize_scalar",
+            partial(all_best_chernoff, classes, width),
+        )
+        for classes, width in [(60, 20), (5, 70)]
     ),
     *(
         Job(call, f"{width} features{note}", name, partial(one_pair, ours, peer, width))
@@ -227,6 +232,6 @@ JOBS = [
             "simulation through scikit-learn",
             partial(forecast, width, classes),
         )
-        for width, classes in [(4, 2), (32, 10)]
+        for width, classes in [(4, 2), (32, 10), (70, 2)]
     ),
 ]

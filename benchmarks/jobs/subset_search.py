@@ -104,6 +104,8 @@ JOBS = [
                by_distance, partial(labelled, 200, 2000, 2), 10, "bhattacharyya"),
     sequential("Jeffries–Matusita, 10 of 100, 8 classes, frame", "batched NumPy",
                by_distance, partial(labelled, 5000, 100, 8, "frame"), 10, "jeffries-matusita"),
+    sequential("Jeffries–Matusita, 6 of 30, 25 classes", "batched NumPy",
+               by_distance, partial(labelled, 2000, 30, 25), 6, "jeffries-matusita"),
     bound(f"10 of 30, the first columns of {SONAR}", partial(sonar, 30), 10, target=100),
     bound("10 of 30, breast cancer", partial(load_breast_cancer, return_X_y=True), 10, target=100),
     bound("10 of 30, correlated Gaussians", partial(labelled, 500, 30, 2), 10, target=100),
@@ -112,4 +114,5 @@ JOBS = [
           partial(labelled, 1000, 24, 4, "float32"), 8, "jeffries-matusita"),
     bound("3 of 150, Fortran", partial(labelled, 1000, 150, 2, "Fortran"), 3),
     bound("5 of 15, frame", partial(labelled, 200, 15, 2, "frame"), 5),
+    bound("9 of 12, 5 classes, float32", partial(labelled, 500, 12, 5, "float32"), 9),
 ]  # fmt: skip
