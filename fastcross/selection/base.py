@@ -8,7 +8,7 @@ from sklearn.feature_selection import SelectorMixin
 
 from fastcross.estimators.base import Estimator
 from fastcross.kernels.columns import finite_columns
-from fastcross.validation import Array, Rows, check_count, check_result
+from fastcross.validation import Array, check_count
 
 
 def check_feature_count(count: Any, name: str, width: int) -> int:
@@ -26,8 +26,6 @@ class Selector(SelectorMixin, Estimator):
 
     n_features: Any
     support_: Array
-    scores_: Array
-    _score_name: str
     _needs_labels = True
 
     def _wanted(self) -> int:
@@ -42,19 +40,6 @@ class Selector(SelectorMixin, Estimator):
         self._check_fitted()
         return self.support_.copy()
 
-    def _feature_names(self) -> list[str]:
-        """The name of every input feature: a frame's own, or x0, x1 and so on."""
-        self._check_fitted()
-        if hasattr(self, "feature_names_in_"):
-            return list(self.feature_names_in_)
-        return [f"x{column}" for column in range(self.n_features_in_)]
-
-    def _plot_scores(self, ax: Any) -> Any:
-        from fastcross.plots.feature_scores import plot_scores
-
-        names = self._feature_names()
-        return plot_scores(self.scores_, self.support_, names, self._score_name, ax)
-
     def transform(self, X: Any) -> Array:
         """The chosen columns of X, in the order and the dtype that they have there."""
         rows = self._rows(X)
@@ -65,3 +50,24 @@ class Selector(SelectorMixin, Estimator):
         tags.target_tags.required = self._needs_labels
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+class ScoringSelector(Selector):
+    """A selector that gives every feature a score."""
+
+    scores_: Array
+    _score_name: str
+
+    def _feature_names(self) -> list[str]:
+        """The name of every input feature: a frame's own, or x0, x1 and so on."""
+        self._check_fitted()
+        if hasattr(self, "feature_names_in_"):
+            return list(self.feature_names_in_)
+        return [f"x{column}" for column in range(self.n_features_in_)]
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each feature's score, with the chosen ones marked. Returns the axes."""
+        from fastcross.plots.feature_scores import plot_scores
+
+        names = self._feature_names()
+        return plot_scores(self.scores_, self.support_, names, self._score_name, ax)

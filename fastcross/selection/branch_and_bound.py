@@ -105,7 +105,7 @@ def _search(
     criterion: Separation, wanted: int, fixed: Subset, budget: int
 ) -> tuple[Subset, bool, int]:
     """The best subset that was met, whether it is proved the best, and the nodes that took."""
-    width, models = criterion.data.width, len(criterion.models.ridge_mix)
+    width, models = criterion.data.width, len(criterion.models.mix)
     if wanted in (width, len(fixed)):
         return tuple(range(width)) if wanted == width else fixed, True, 0
     check_memory(12 * models * width**2, "the search's matrices", "use fewer classes or features")
@@ -131,10 +131,10 @@ def _sides(criterion: Separation) -> tuple[Side, Side]:
     """The models on all the features, and on none."""
     data, pairs = criterion.data, slice(len(criterion.data.classes), None)
     matrices = criterion.models.blocks(np.arange(data.width)[None])[:, 0]
+    variances = np.where(data.varies, data.total.squares[0] / data.count, 1.0)
     # A feature that depends on others gets the same slight noise in every class.
-    noise = np.where(data.varies, _SPARE_NOISE * data.total.squares[0] / data.count, 1.0)
-    noise[independent(matrices[-1], _SPARE_NOISE / 10)] = 0
-    scales = 1 / np.sqrt(matrices[-1].diagonal() / data.count + noise)
+    noise = _SPARE_NOISE * variances * ~independent(matrices[-1], _SPARE_NOISE / 10)
+    scales = 1 / np.sqrt(matrices[:-1].diagonal(0, 1, 2).max(axis=0) + noise)
     covariances, gaps = with_ridge(matrices[:-1], noise), criterion.gaps * scales
     covariances *= scales * scales[:, None]
     factors, inflations = inverse_factors(covariances)

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastcross.estimators.base import class_labels
-from fastcross.selection.base import Selector
+from fastcross.selection.base import ScoringSelector
 from fastcross.statistics.features.feature_scores import (
     SHIFTS,
     Extent,
@@ -17,7 +17,7 @@ from fastcross.statistics.moments import Moments
 from fastcross.validation import Array, Inputs, check_choice
 
 
-class _Filter(Selector):
+class _Filter(ScoringSelector):
     def _rank(self, scores: Array, merits: Array, varies: Array) -> Self:
         """Keep the features of the highest merit; constant ones come last."""
         order = best_first(np.where(varies, merits, -np.inf))
@@ -26,10 +26,6 @@ class _Filter(Selector):
         self.ranking_ = np.empty_like(order)
         self.ranking_[order] = np.arange(1, len(order) + 1)
         return self
-
-    def plot(self, ax: Any = None) -> Any:
-        """Draw each feature's score, with the chosen ones marked. Returns the axes."""
-        return self._plot_scores(ax)
 
 
 class EntropySelector(_Filter):

@@ -6,14 +6,14 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
-from fastcross.selection.base import Selector, check_feature_count
+from fastcross.selection.base import ScoringSelector, check_feature_count
 from fastcross.selection.feature_sets import Features
 from fastcross.validation import Array, Rows, check_count, check_finite
 
 _COUNT_NAMES = ("n_features", "k", "n_features_to_select")
 
 
-class HierarchicalSelector(Selector):
+class HierarchicalSelector(ScoringSelector):
     """Select within groups of features, pool the winners, and select again.
 
     Parameters
@@ -116,10 +116,6 @@ class HierarchicalSelector(Selector):
                 f"group_size is {self.group_size}, but must be at least twice the {quota} that each group keeps"
             )
         return self.group_size
-
-    def plot(self, ax: Any = None) -> Any:
-        """Draw how many rounds each feature won. Returns the axes."""
-        return self._plot_scores(ax)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

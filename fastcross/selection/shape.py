@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcross.estimators.base import class_labels
 from fastcross.kernels.shapes import LINKAGES
-from fastcross.selection.base import Selector
+from fastcross.selection.base import ScoringSelector
 from fastcross.statistics.features.feature_scores import (
     SHIFTS,
     Extent,
@@ -29,7 +29,7 @@ from fastcross.validation import (
 MOST_FEATURES = 30_000
 
 
-class ShapeSelector(Selector):
+class ShapeSelector(ScoringSelector):
     """Cluster the features by their shapes, and keep one of each cluster.
 
     A feature's shape is its shares of its sum over the rows, smoothed. With labels, the rows are put
@@ -118,7 +118,7 @@ class ShapeSelector(Selector):
 
     def plot_scores(self, ax: Any = None) -> Any:
         """Draw each feature's score, with the chosen ones marked. Returns the axes."""
-        return self._plot_scores(ax)
+        return super().plot(ax)
 
 
 def _check_size(rows: Rows) -> None:

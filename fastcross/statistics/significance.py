@@ -46,6 +46,8 @@ class Significance:
 
     def n_significant(self, level: float = 0.05) -> int:
         """How many tests in a row, from the first, reject at this level."""
+        if not 0 < level < 1:
+            raise ValueError(f"level must be a probability such as 0.05, not {level!r}")
         return int((self.p_values < level).cumprod().sum())
 
     def plot(self, ax: Any = None) -> Any:

@@ -101,3 +101,15 @@ def test_feature_names(estimator, data):
     pd.testing.assert_frame_equal(fitted.transform(frame), frame.loc[:, fitted.support_])
     with pytest.raises(ValueError, match="order"):
         fitted.transform(frame.iloc[:, ::-1])
+
+
+@pytest.mark.parametrize("shape", [(30_000, 40), (130, 9_000)])
+@pytest.mark.parametrize("order", "CF")
+def test_a_large_transform_takes_its_columns_and_checks_all(rng, shape, order):
+    X = np.asarray(rng.random(shape, np.float32), order=order)
+    selector = fastcross.EntropySelector(9).fit(X)
+    assert_array_equal(selector.transform(X), X[:, selector.support_], strict=True)
+    dropped = np.flatnonzero(~selector.support_)[-1]
+    X[-1, dropped] = np.nan
+    with pytest.raises(ValueError, match=f"NaN at row {len(X) - 1}, column {dropped}"):
+        selector.transform(X)

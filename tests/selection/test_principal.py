@@ -1,12 +1,15 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.exceptions import NotFittedError
 
 from fastcross import PrincipalComponents
 from tests.naive import selection as naive
 
 
-@pytest.mark.parametrize("shape", [(60, 8), (20, 20), (15, 300), (500, 260), (260, 500)])
+@pytest.mark.parametrize(
+    "shape", [(60, 8), (20, 20), (15, 300), (90, 40), (500, 260), (260, 500), (700, 610)]
+)
 def test_equals_the_svd(backend, rng, shape):
     X = rng.normal(size=shape) * rng.uniform(1, 3, shape[1])
     variances, axes = naive.principal_components(X, 4)
@@ -20,12 +23,13 @@ def test_equals_the_svd(backend, rng, shape):
         assert_allclose(pca.transform(rows), (rows - pca.mean_) @ axes.T, atol=10 * tolerance)
 
 
-def test_repeated_variances_are_all_found(rng):
-    noise = rng.normal(size=(400, 250))
-    spreads = np.concatenate([[3] * 6, np.linspace(2.9, 1, 244)])
+@pytest.mark.parametrize("width", [250, 610])
+def test_repeated_variances_are_all_found(rng, width):
+    noise = rng.normal(size=(700, width))
+    spreads = np.concatenate([[3] * 6, np.linspace(2.9, 1, width - 6)])
     X = np.linalg.qr(noise - noise.mean(axis=0))[0] * spreads
     for count in 4, 8:
-        assert_allclose(PrincipalComponents(count).fit(X).scores_ * 399, spreads[:count] ** 2)
+        assert_allclose(PrincipalComponents(count).fit(X).scores_ * 699, spreads[:count] ** 2)
 
 
 @pytest.mark.parametrize("shape", [(50, 9), (9, 50), (300, 250), (250, 300)])
@@ -52,3 +56,16 @@ def test_bad_counts_are_refused(rng, wanted):
 def test_constant_rows_are_refused(shape):
     with pytest.raises(ValueError, match="no feature varies"):
         PrincipalComponents(1).fit(np.full(shape, 0.1))
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_no_component_is_lost_among_equal_variances(copies):
+    for width in range(24, 80):
+        pca = PrincipalComponents(3).fit(np.tile(np.eye(width), (copies, 1)))
+        assert_allclose(pca.components_ @ pca.components_.T, np.eye(3), atol=1e-10)
+        assert_allclose(pca.explained_variance_ratio_, 1 / (width - 1))
+
+
+def test_transform_before_fit_says_so():
+    with pytest.raises(NotFittedError, match="call fit first"):
+        PrincipalComponents(1).transform(np.eye(3))

@@ -6,7 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from sklearn.base import clone
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import LeaveOneOut, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -160,6 +160,22 @@ def test_a_huge_row_is_left_out_exactly(backend, criterion, view, columns, ridge
     # not that class's likelihood.
     rounded = (criterion, columns) == ("loo", slice(None))
     assert_equals_refits(selector, *data, rel=0.1 if rounded else 1e-5)
+
+
+@pytest.mark.parametrize("direction", ["forward", "backward"])
+@pytest.mark.parametrize("far", ["row", "class"])
+def test_what_lies_far_away_does_not_make_the_features_look_alike(backend, direction, far):
+    X, y, _ = views()
+
+    def search(distance):
+        moved = X.copy()
+        moved[7 if far == "row" else y == 0] += distance
+        return SequentialSelector(3, direction=direction, ridge=0.5).fit(moved, y), moved
+
+    selector, moved = search(1e10)
+    refits = cross_val_score(selector.classifier_, selector.transform(moved), y, cv=LeaveOneOut())
+    assert selector.score_ == pytest.approx(1 - refits.mean())
+    assert selector.score_ <= search(1e4)[0].score_ + 1 / len(y)
 
 
 def test_removing_the_feature_of_a_huge_value_is_exact(backend):

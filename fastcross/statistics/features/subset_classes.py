@@ -20,6 +20,7 @@ from fastcross.statistics.features.subset_factors import (
 from fastcross.statistics.moments import Moments
 from fastcross.statistics.ridge import as_ridge, pooled_variances
 from fastcross.statistics.sample import Sample
+from fastcross.statistics.whitening import LEAST_RIDGE, SINGULAR_INFLATION
 from fastcross.validation import Array, Rows, check_memory, encode_labels
 
 _MOST_LEADERS = 64
@@ -126,11 +127,19 @@ class Shrinkage:
 
 
 def class_models(data: Candidates, shrinkage: Shrinkage, mix: Array) -> Models:
-    """The models ``mix @ ridged class scatters``."""
+    """The models ``mix @ ridged class scatters``, and their support."""
+    ridge, squares = shrinkage.ridge, data.moments.squares
     whole = np.zeros((len(mix) + 1, mix.shape[1] + 1))
-    whole[:-1, :-1], whole[-1] = mix, 1
-    ridge_mix = np.append(mix.sum(axis=1), 1)
-    return Models(data.scatters(), whole, ridge_mix, shrinkage.ridge, data.classes)
+    whole[:-1, :-1] = mix
+    if not ridge[data.varies].all():  # the support is that of all the rows
+        whole[-1] = 1
+        ridges = np.outer(np.append(mix.sum(axis=1), 1), ridge)
+        return Models(data.scatters(), whole, ridges, data.classes)
+    # As in the classifier, a class in which a giant row would round the ridge away gets a larger one.
+    # Two features that the row fills have a variance inflation of squares / (2 ridge).
+    swamped = (squares / (2 * SINGULAR_INFLATION) > ridge).any(axis=1, keepdims=True)
+    ridges = np.concatenate([mix @ (ridge + swamped * LEAST_RIDGE * squares), [ridge > 0]])
+    return Models(data.scatters(), whole, ridges, data.classes, ridged=True)
 
 
 class FoldCounts:
@@ -195,7 +204,7 @@ class Channel:
         mix[:-1, count:] = np.array([1, -1]) / (data.count - 2)  # R
         models = Models(
             RootScatters([*roots, self.measured, self.gain]),
-            mix, mix[:, count], noise_ridge, data.classes,
+            mix, np.outer(mix[:, count], noise_ridge), data.classes,
         )  # fmt: skip
         vectors = self._vectors(means, scatters, folds.divisors)
         unmoved = np.zeros((count, data.width))

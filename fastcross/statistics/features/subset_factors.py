@@ -70,29 +70,29 @@ class RootScatters:
 
 @dataclass(frozen=True, eq=False)
 class Models:
-    """Covariances that are mixtures of scatters: ``mix[m] @ scatters + ridge_mix[m] * diag(ridge)``.
+    """Covariances that are mixtures of scatters: ``mix[m] @ scatters + diag(ridges[m])``.
 
-    The last is that of all the rows. A feature that adds nothing to it is left out of every model,
-    as the classifiers leave it out. The first ones belong to the classes in ``labels``.
+    The last is the support. A feature that adds nothing to it is left out of every model, as the
+    classifiers leave it out. The first ones belong to the classes in ``labels``.
     """
 
     scatters: Scatters
     mix: Array  # (models, scatters)
-    ridge_mix: Array  # (models,)
-    ridge: Array  # (features,)
+    ridges: Array  # (models, features)
     labels: Array
+    ridged: bool = False  # on all that varies, so that only rounding makes a model singular
 
     def mixed(self, parts: Array) -> Array:
         return (self.mix @ parts.reshape(len(parts), -1)).reshape(len(self.mix), *parts.shape[1:])
 
     def blocks(self, groups: Array) -> Array:
         blocks = self.mixed(self.scatters.blocks(groups))
-        np.einsum("...ii->...i", blocks)[...] += self.ridge_mix[:, None, None] * self.ridge[groups]
+        np.einsum("...ii->...i", blocks)[...] += self.ridges[:, groups]
         return blocks
 
     def check_regular(self, inflations: Array, size: int) -> None:
         """Refuse the first model that is singular, going by its largest variance inflation."""
-        regular = inflations < SINGULAR_INFLATION
+        regular = inflations < (np.inf if self.ridged else SINGULAR_INFLATION)
         if not regular.all():
             raise self.singular(int(regular.argmin()), size)
 
@@ -131,7 +131,7 @@ class SubsetFactor:
         self.models, self.basis = models, np.array(subset, np.int64)
         self._rows = models.scatters.rows(self.basis)
         matrices = models.mixed(self._rows[:, :, self.basis])
-        np.einsum("mii->mi", matrices)[...] += models.ridge_mix[:, None] * models.ridge[self.basis]
+        np.einsum("mii->mi", matrices)[...] += models.ridges[:, self.basis]
         self.factors, inflations = inverse_factors(matrices)
         self.has_spares = False
         if not inflations[-1] < 1 / _DEPENDENT:
@@ -161,7 +161,8 @@ class SubsetFactor:
         loadings = loadings.reshape(count, size, steps, extra)
         blocks = self.models.blocks(groups)
         left = blocks - np.einsum("mlsi,mlsj->msij", loadings, loadings)
-        logs, flat = _whiten(weights, left, _DEPENDENT * blocks.diagonal(0, 2, 3))
+        least = 0.0 if self.models.ridged else _DEPENDENT
+        logs, flat = _whiten(weights, left, least * blocks.diagonal(0, 2, 3))
         return Steps(
             groups, weights, 1, self.log_determinants[:, None] + logs,
             flat[-1].all(axis=1), (flat & ~flat[-1]).any(axis=2),
@@ -176,7 +177,7 @@ class SubsetFactor:
 
     def removing(self, groups: Array) -> Steps:
         """The steps that each remove one row of ``groups``. The subset must have no spares."""
-        places = np.full(len(self.models.ridge), -1)
+        places = np.full(self.models.ridges.shape[1], -1)
         places[self.basis] = np.arange(len(self.basis))
         places, inverses = places[groups], self._inverses
         weights = inverses.take(places, axis=1)[..., :-1]

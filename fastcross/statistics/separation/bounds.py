@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcross.validation import Array
+from fastcross.validation import Array, column_names
 
 
 class ErrorBounds(NamedTuple):
@@ -31,7 +31,7 @@ def error_bounds(bhattacharyya_distance: Any, priors: Any = None) -> ErrorBounds
     lower, upper
     """
     distances = _as_distances(bhattacharyya_distance)
-    priors = _in_class_order(priors, getattr(bhattacharyya_distance, "columns", None))
+    priors = _in_class_order(priors, bhattacharyya_distance)
     shares = _as_priors(priors, len(distances) if distances.ndim == 2 else 2)
     if distances.ndim < 2:
         lower, upper = _pair_bounds(distances, shares[0], shares[1])
@@ -82,12 +82,17 @@ def _as_distances(given: Any) -> Array:
     return distances.astype(np.float64, copy=False)
 
 
-def _in_class_order(priors: Any, columns: Any) -> Any:
+def _in_class_order(priors: Any, distances: Any) -> Any:
     if not hasattr(priors, "keys"):
         return priors
-    by_label = dict(priors)
-    named = columns is not None and set(columns) == set(by_label)
-    return [by_label[label] for label in (columns if named else sorted(by_label))]
+    by_label, columns = dict(priors), list(getattr(distances, "columns", ()))
+    if set(columns) == set(by_label):
+        return [by_label[label] for label in columns]
+    if column_names(distances) and not by_label.keys().isdisjoint(columns):
+        raise ValueError(
+            f"priors has the labels {list(by_label)}, but the distances have {columns}"
+        )
+    return [by_label[label] for label in sorted(by_label)]
 
 
 def _as_priors(priors: Any, classes: int) -> Array:

@@ -11,7 +11,7 @@ from fastcross.statistics.sample import Sample
 from fastcross.statistics.separation.divergences import Measure, as_measure
 from fastcross.statistics.separation.gaussian_pairs import AllPairs
 from fastcross.statistics.separation.jensen_shannon import SAMPLES
-from fastcross.statistics.whitening import SINGULAR_INFLATION, UnsolvableError
+from fastcross.statistics.whitening import LEAST_RIDGE, SINGULAR_INFLATION, UnsolvableError
 from fastcross.validation import (
     Array,
     Inputs,
@@ -68,6 +68,10 @@ def divergence_table(pairs: AllPairs, measure: Measure) -> Array:
 def _class_pairs(model: ClassModel) -> AllPairs:
     _, means, covariances, remainder = model.in_support()
     factors, inflations = inverse_factors(covariances)
+    if model.ridged and (swamped := ~(inflations < SINGULAR_INFLATION)).any():
+        # As in the classifier: a giant row has rounded the ridge away.
+        np.einsum("cii->ci", covariances)[swamped] *= 1 + LEAST_RIDGE
+        factors, inflations = inverse_factors(covariances)
     regular = inflations < SINGULAR_INFLATION
     if not regular.all():
         raise UnsolvableError(

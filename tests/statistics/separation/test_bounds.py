@@ -60,3 +60,9 @@ def test_priors_with_labels_go_by_them():
     assert error_bounds(distances, pd.Series(priors)) == expected
     frame = pd.DataFrame(distances[::-1, ::-1], list("cba"), list("cba"))
     assert_allclose(error_bounds(frame, pd.Series(priors)), expected)
+
+
+def test_a_misspelt_label_among_the_priors_is_refused():
+    distances = pd.DataFrame(1 - np.eye(3), columns=["oak", "ash", "elm"])
+    with pytest.raises(ValueError, match="priors has the labels"):
+        error_bounds(distances, {"oak": 0.7, "Ash": 0.2, "elm": 0.1})

@@ -134,3 +134,17 @@ def test_bad_input(rng):
     X[4, 1] = np.nan
     with pytest.raises(ValueError, match="X contains NaN at row 4, column 1"):
         separability(X, y)
+
+
+def test_a_giant_row_spoils_only_its_own_class(backend, rng):
+    X, y = classes_of(rng, 3, 6, 100)
+    spoilt = X.copy()
+    spoilt[np.argmax(y == 0)] *= 1e10
+    assert np.isfinite(separability(spoilt, y)).all()
+    assert_allclose(separability(spoilt, y, ridge=1)[1, 2], separability(X, y, ridge=1)[1, 2])
+
+
+def test_few_and_many_pairs_find_the_same_chernoff_exponent(backend, rng):
+    X, y = classes_of(rng, 8, 5, 30)
+    many = separability(X, y, "chernoff", ridge=0)
+    assert_allclose(separability(X[y < 3], y[y < 3], "chernoff", ridge=0), many[:3, :3])
