@@ -124,18 +124,10 @@ def fitted(entries, width, score="euclidean", layout="float32"):
             transform(rows) * weights for rows in (np.zeros((1, width)), np.eye(width))
         )
         maps.append(
-            partial(
-                project,
-                (images - offset).astype(np.float32),
-                offset.astype(np.float32),
-            )
+            partial(project, (images - offset).astype(np.float32), offset.astype(np.float32))
         )
-    return (
-        matcher,
-        LAYOUTS[layout](y),
-        LAYOUTS[layout](gallery) if layout != "float32" else gallery,
-        maps,
-    )
+    gallery = gallery if layout == "float32" else LAYOUTS[layout](gallery)
+    return matcher, LAYOUTS[layout](y), gallery, maps
 
 
 def project(matrix, offset, rows):
@@ -148,10 +140,7 @@ def search(entries, probes, width, score, layout, enrolling):
     matcher, y, gallery, (to_v, to_u) = fitted(entries, width, score, layout)
     if layout == "frame":
         y, gallery = (frame.set_axis(range(width), axis=1) for frame in (y, gallery))
-    y, index = (
-        y[:probes],
-        faiss.IndexFlatIP(width) if score == "cosine" else faiss.IndexFlatL2(width),
-    )
+    y, index = y[:probes], (faiss.IndexFlatIP if score == "cosine" else faiss.IndexFlatL2)(width)
 
     def add():
         index.reset()
@@ -185,17 +174,14 @@ def gallery_scores(count, what):
 
     def precision(v, u):
         relevant = labels[np.argsort(euclidean_distances(v, u, squared=True))] == labels[:, None]
-        return (
-            (relevant.cumsum(axis=1) / np.arange(1, count + 1) * relevant).sum(axis=1)
-            / relevant.sum(axis=1)
-        ).mean()
+        precisions = relevant.cumsum(axis=1) / np.arange(1, count + 1)
+        return ((precisions * relevant).sum(axis=1) / relevant.sum(axis=1)).mean()
 
     def verification(v, u):
         return roc_curve(np.eye(count, dtype=bool).ravel(), -euclidean_distances(v, u).ravel())
 
-    peer = {"ranks": full_ranks, "mean_average_precision": precision, "verification": verification}[
-        what
-    ]
+    peers = {"ranks": full_ranks, "mean_average_precision": precision, "verification": verification}
+    peer = peers[what]
     given = {"labels": labels} if peer is precision else {}
     return Contest(
         lambda: getattr(fastcross.evaluate_gallery(matcher, y, gallery, **given), what),

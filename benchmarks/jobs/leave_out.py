@@ -30,11 +30,8 @@ MODELS = {
 
 def held_out(model, n=N):
     measured, y, reference = pairs(n, WIDTH, WIDTH, CLASSES)
-    return partial(fc.leave_one_out, model, measured, y, reference=reference), (
-        measured,
-        y,
-        reference,
-    )
+    call = partial(fc.leave_one_out, model, measured, y, reference=reference)
+    return call, (measured, y, reference)
 
 
 def against_expert(name):
@@ -122,55 +119,32 @@ GRIDS = {
     "20 ridges, quadratic": (fc.QuadraticClassifier(), {"ridge": list(np.logspace(-1, 3, 20))}),
     "8 ridges, LMMSE": (fc.CrossClassifier(), {"bridge__ridge": list(np.logspace(-1, 3, 8))}),
 }
+NEAREST_MEAN, QUADRATIC, DEFAULTS, ESTIMATE, CHANNEL = MODELS
 JOBS = [
     *(
-        job(
-            f"leave_one_out, {SHAPE}",
-            name,
-            "the expert loop",
-            partial(against_expert, name),
-            target,
-        )
-        for name, target in zip(MODELS, (40, 10, 10), strict=False)
+        job(f"leave_one_out, {SHAPE}", name, "the expert loop", partial(against_expert, name), target)
+        for name, target in [(NEAREST_MEAN, 40), (QUADRATIC, 10), (DEFAULTS, 10)]
     ),
     *(
-        job(
-            "leave_one_out against one fit",
-            name,
-            "our fit and predict_proba",
-            partial(against_one_fit, name),
-            1 / most,
-        )
-        for name, most in zip(list(MODELS)[3:], (5, 15), strict=True)
+        job("leave_one_out against one fit", name, "our fit and predict_proba",
+            partial(against_one_fit, name), 1 / most)
+        for name, most in [(ESTIMATE, 5), (CHANNEL, 15)]
     ),
     *(
-        job(
-            "leave_one_out against refits",
-            name,
-            "cross_val_predict of our estimator",
-            partial(against_cross_val_predict, name),
-        )
+        job("leave_one_out against refits", name, "cross_val_predict of our estimator",
+            partial(against_cross_val_predict, name))
         for name in MODELS
     ),
     *(
-        job(
-            "leave_one_out, 200,000 rows",
-            name,
-            "ten times our 20,000 rows",
-            partial(tenfold, name),
-            10 / 12,
-        )
-        for name in ("CCA 16, nearest mean", "LMMSE, quadratic, channel")
+        job("leave_one_out, 200,000 rows", name, "ten times our 20,000 rows",
+            partial(tenfold, name), 10 / 12)
+        for name in (NEAREST_MEAN, CHANNEL)
     ),
     *(
-        job(
-            "leave_out",
-            f"{type(ours).__name__}, {n:,} × {width}, cv={cv}",
-            "cross_val_predict",
-            partial(one_view, ours, peer, n, width, 5, cv),
-        )
+        job("leave_out", f"{type(ours).__name__}, {n:,} × {width}, cv={cv}", "cross_val_predict",
+            partial(one_view, ours, peer, n, width, 5, cv))
         for ours, peer in ONE_VIEW
-        for n, width, cv in [(150, 7, "loo"), (150, 7, 5), (20_000, 41, 10)]
+        for n, width, cv in [(150, 7, "loo"), (150, 7, 5), (20_000, 41, 10), (50_000, 2, 3)]
     ),
     *(
         job("LeaveOneOutSearch", name, "our leave_one_out of each", partial(grid, *arguments))
@@ -178,4 +152,4 @@ JOBS = [
     ),
     job("error_curves", "1,000 × (20 + 30)", "our leave_one_out of each point", curves),
     job("permutation_test", "500 × 12, 5 folds", "permutation_test_score", permutations),
-]
+]  # fmt: skip

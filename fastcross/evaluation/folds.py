@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import LeaveOneOut, LeavePOut, StratifiedGroupKFold, check_cv
 
-from fastcross.validation import Array, encode_labels
+from fastcross.validation import Array, as_rows, cluster_for, encode_labels
 
 _MOST_FOLDS = 10_000_000
 
@@ -40,11 +40,16 @@ def split(cv: Any, X: Any, labels: Array, groups: Any) -> list[Fold]:
     if isinstance(cv, LeavePOut) and (count := cv.get_n_splits(labels)) > _MOST_FOLDS:
         raise ValueError(f"cv has {count:,} folds, and the limit is {_MOST_FOLDS:,}")
     if not hasattr(cv, "split") or labels.dtype.kind in "SMm":
-        labels = encode_labels(labels)[1]  # scikit-learn refuses bytes and dates, and sorts text
-    if groups is not None and isinstance(cv, int | np.integer):
-        cv = StratifiedGroupKFold(cv)
+        labels = encode_labels(labels)[1]  # scikit-learn is slow on text, and refuses bytes
+    if groups is not None and isinstance(cv, int | np.integer | None):
+        cv = StratifiedGroupKFold(5 if cv is None else cv)
+    X = as_rows(X, "X") if cluster_for(X) else X  # a splitter needs its length
     splits = check_cv(cv, labels, classifier=True).split(X, labels, groups)
-    folds = [_checked_fold(rows, train, test) for train, test in splits]
+    try:
+        folds = [_checked_fold(rows, train, test) for train, test in splits]
+    except (IndexError, TypeError) as error:
+        message = f"cv must give (train, test) rows among the {len(rows)} rows: {error}"
+        raise ValueError(message) from error
     if not folds:
         raise ValueError("cv has no folds")
     return folds

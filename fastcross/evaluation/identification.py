@@ -205,12 +205,7 @@ def _splits(
     # scikit-learn's splitters warn of groups that they do not use.
     takes_groups = routing is None or routing().consumes("split", ["groups"])
     labels = codes if classes is None else classes
-    try:
-        folds = split(cv, measured, labels, groups if takes_groups else None)
-    except (IndexError, TypeError) as error:
-        raise ValueError(
-            f"cv must give (train, test) rows among the {len(codes)} pairs: {error}"
-        ) from error
+    folds = split(cv, measured, labels, groups if takes_groups else None)
     splits = [(fold.training_rows(len(codes)), fold.test) for fold in folds]
     for fold, (train, test) in enumerate(splits):
         shared = test[np.isin(codes[test], codes[train])]

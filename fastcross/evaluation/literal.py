@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing
+from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from fastcross.evaluation.folds import Fold
@@ -25,6 +25,7 @@ def literal_outcomes(
     n_jobs: int | None,
 ) -> Iterator[Outcome]:
     """Clone, fit and predict for each fold, through joblib."""
+    (X,) = indexable(X)  # some sparse formats cannot give rows
     run = Parallel(n_jobs, return_as="generator")
     return run(delayed(_outcome)(estimator, X, y, arguments, fold) for fold in folds)
 

@@ -292,3 +292,10 @@ def test_messages_give_the_row_in_the_whole_array(data):
         with pytest.raises(ValueError, match=message):
             call()
     assert_array_equal(model.means_, fc.LinearClassifier().fit(measured, y).means_)
+
+
+def test_a_splitter_takes_chunks_of_unknown_size(rng):
+    X, y = rng.normal(size=(60, 3)), np.arange(60) % 2
+    unsized = da.from_array(X, 20)[da.ones(60, dtype=bool, chunks=20)]
+    lazy, local = (fc.leave_out(fc.LinearClassifier(), rows, y, cv=3) for rows in (unsized, X))
+    assert_allclose(lazy.probabilities, local.probabilities)

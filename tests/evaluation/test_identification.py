@@ -217,7 +217,7 @@ def test_threads_and_layout_do_not_matter(rng, protocol):
         ({"cv": 1}, "at least 2"),
         ({"cv": "five"}, "whole number"),
         ({"cv": [([0, 1, 2], [3])]}, "two identities"),
-        ({"cv": [([0, 1, 2], [3, 99])]}, "among the 20 pairs"),
+        ({"cv": [([0, 1, 2], [3, 99])]}, "among the 20 rows"),
         ({"cv": 2, "protocol": "leave-pair-out"}, "at least 3"),
         ({"ids": [1, 2]}, "ids has 2"),
         ({"ids": [1, 2] * 10}, "at least 4 identities"),

@@ -6,6 +6,7 @@ import threading
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from scipy.sparse import coo_matrix
 from scipy.stats import binomtest
 from sklearn import model_selection as ms
 from sklearn.base import clone
@@ -77,10 +78,11 @@ def test_a_fold_that_takes_away_a_giant_row_or_a_whole_class():
     assert not result.probabilities[:, 3].any()
 
 
-def test_a_number_of_folds_keeps_groups_whole(rng):
-    groups = np.arange(120) // 4
+@pytest.mark.parametrize("cv", [5, None])
+def test_a_number_of_folds_keeps_groups_whole(rng, cv):
+    groups = np.arange(120) % 30
     X, y = rng.standard_normal((30, 5))[groups], rng.integers(0, 2, 30)[groups]
-    assert fc.leave_out(fc.NeighborsClassifier(1), X, y, cv=5, groups=groups).error > 0.25
+    assert fc.leave_out(fc.NeighborsClassifier(1), X, y, cv=cv, groups=groups).error > 0.25
 
 
 @pytest.mark.parametrize("model", [fc.LinearClassifier(), LogisticRegression()], ids=str)
@@ -105,6 +107,12 @@ def test_labels_that_are_bytes_can_be_stratified():
     assert len(errors) == 1
 
 
+def test_another_library_gets_sparse_rows_of_any_format():
+    X, y, _ = two_views(60, 3, 3)
+    sparse, dense = (fc.leave_out(LogisticRegression(), x, y, cv=3) for x in (coo_matrix(X), X))
+    assert_close(sparse.probabilities, dense.probabilities, 1e-6)
+
+
 def test_pipelines_are_refitted_through_joblib_and_get_the_reference():
     measured, y, reference = two_views(48, 4, 5)
     pipeline = make_pipeline(
@@ -123,6 +131,7 @@ def test_pipelines_are_refitted_through_joblib_and_get_the_reference():
     [
         ({"cv": "all"}, "cv must be"),
         ({"cv": [([0, 1, 2], [2, 3])]}, "none in both"),
+        ({"cv": [([0, 1, 2], [48])]}, "among the 48 rows"),
         ({"cv": []}, "no folds"),
         ({"cv": "loo", "groups": np.arange(48)}, "LeaveOneGroupOut"),
         ({"cv": ms.LeavePOut(9)}, "the limit is"),
