@@ -28,10 +28,8 @@ def shape_distances(tile: Tile, order: Array, columns: Array, scaling: Array, wi
     padded = columns[np.minimum(np.arange(round_up(count, DOUBLE_STRIP)), count - 1)]
     down, across = (1, tile.stride) if tile.by_column else (tile.stride, 1)
     row_offsets, column_offsets = order.astype(np.int64) * down, padded.astype(np.int64) * across
-    scaling, step = (
-        scaling.take(padded, axis=1),
-        (n | 1) * DOUBLE_STRIP,
-    )  # odd: no shared cache sets
+    scaling = scaling.take(padded, axis=1)
+    step = (n | 1) * DOUBLE_STRIP  # an odd number of strips, so that panels share no cache sets
     panels, norms = aligned(len(padded) // DOUBLE_STRIP * step), np.empty(len(padded))
 
     def smooth(some: slice) -> None:

@@ -88,13 +88,8 @@ class SelectorComparison:
         ]
         tables = [("Accuracy (%)", pairs, self.accuracies.reshape(len(self.selectors), -1).T)]
         for kind, scores in ("independent", self.independent.T), ("dependent", self.dependent.T):
-            tables.append(
-                (
-                    f"Classifier-{kind}",
-                    [*self.datasets, "Score"],
-                    np.vstack([scores, scores.mean(axis=0)]),
-                )
-            )
+            with_mean = np.vstack([scores, scores.mean(axis=0)])
+            tables.append((f"Classifier-{kind}", [*self.datasets, "Score"], with_mean))
         margin = max(len(name) for title, names, _ in tables for name in (title, *names))
 
         def line(name: str, cells: Sequence[str]) -> str:
@@ -140,9 +135,8 @@ def compare_selectors(
     for name, data in _named(datasets, "datasets").items():
         if isinstance(cv, Mapping) and name not in cv:
             raise ValueError(f"cv has no entry for the data set {name!r}")
-        prepared[name] = _prepare(
-            name, data, cv[name] if isinstance(cv, Mapping) else cv, random_state
-        )
+        own_cv = cv[name] if isinstance(cv, Mapping) else cv
+        prepared[name] = _prepare(name, data, own_cv, random_state)
     accuracies = np.zeros((len(selectors), len(prepared), len(classifiers)))
     with progress(sum(len(splits) for *_, splits in prepared.values()), "selectors") as bar:
         for place, (name, (X, y, splits)) in enumerate(prepared.items()):
@@ -151,8 +145,11 @@ def compare_selectors(
                 bar.update()
             accuracies[:, place] *= 100
             accuracies[:, place] /= sum(len(test) for _, test in splits)
-    names = (tuple(map(str, named)) for named in (selectors, prepared, classifiers))
-    return SelectorComparison(next(names), next(names), next(names), accuracies)
+    return SelectorComparison(_names(selectors), _names(prepared), _names(classifiers), accuracies)
+
+
+def _names(named: dict[Any, Any]) -> tuple[str, ...]:
+    return tuple(map(str, named))
 
 
 def _hits(

@@ -33,7 +33,8 @@ class Separation(Criterion):
 
     def bhattacharyya(self, squares: Array, log_determinants: Array) -> Array:
         """B, from each pair's squared Mahalanobis distance and each model's log-determinant."""
-        blends = log_determinants[len(self.data.classes) :][: len(squares)]
+        classes = len(self.data.classes)
+        blends = log_determinants[classes : classes + len(squares)]
         own = log_determinants[self.first] + log_determinants[self.second]
         return np.maximum(squares / 8 + blends / 2 - own / 4, 0)
 

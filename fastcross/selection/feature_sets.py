@@ -29,7 +29,9 @@ class Features:
 
     def subset(self, given: Any, name: str) -> Subset:
         """Columns by number, by name or by mask; one alone need not be in a list."""
-        listed = [] if given is None else self._listed(given) if _is_list(given) else [given]
+        if given is None:
+            return ()
+        listed = self._listed(given) if _is_list(given) else [given]
         if len(listed) == self.width and all(isinstance(x, bool | np.bool_) for x in listed):
             return tuple(np.flatnonzero(listed).tolist())
         return tuple(sorted({self._place(feature, name) for feature in listed}))

@@ -97,9 +97,8 @@ class ShapeSelector(ScoringSelector):
         (varying,), (constant,) = extent.varies.nonzero(), (~extent.varies).nonzero()
         merges = shapes.merges(varying, self.linkage)
         self.linkage_, self.clusters_ = merges.linkage_matrix(), np.full(len(scores), -1)
-        self.clusters_[varying] = clusters = merges.clusters(min(wanted, len(varying)))[
-            : len(varying)
-        ]
+        clusters = merges.clusters(min(wanted, len(varying))) if len(varying) else varying
+        self.clusters_[varying] = clusters
         if labels is None:
             for places in members(clusters):
                 scores[varying[places]] -= shapes.mean_distances(varying[places])

@@ -74,20 +74,10 @@ def shape_panels(
 ) -> None:  # fmt: skip
     """The shapes of ``count`` features, a whole number of panels, which are ``step`` apart."""
     for j in range(0, count, DOUBLE_STRIP):
-        panel = shape_at(panels, step, j)
         shape_panel(
-            items,
-            size,
-            down,
-            n,
-            across + j,
-            low + j,
-            above + j,
-            scale + j,
-            window,
-            panel,
-            norms + j,
-        )
+            items, size, down, n, across + j, low + j, above + j, scale + j, window,
+            shape_at(panels, step, j), norms + j,
+        )  # fmt: skip
 
 
 @shared
@@ -121,22 +111,16 @@ def shape_distances(
                     tile = multiply(
                         zero_tile(), strips, DOUBLE_STRIP, scalars, 1, DOUBLE_STRIP, depth
                     )
-                    add_tile(
-                        tile,
-                        work + ((i - first) * block + j - start),
-                        block,
-                        TILE_ROWS,
-                        DOUBLE_STRIP,
-                    )
+                    corner = work + ((i - first) * block + j - start)
+                    add_tile(tile, corner, block, TILE_ROWS, DOUBLE_STRIP)
         for i in range(first, last):
             row, begin = work + ((i - first) * block - start), max(i + 1, start)
             for j in range(begin - begin % DOUBLE_STRIP, stop, DOUBLE_STRIP):
                 both = load(norms + j) + norms[i]
                 value = fmadd(load(row + j), -2.0, both)
                 store(row + j, value)
-                doubtful = bits(value < both * CANCELLED) & (
-                    (1 << smaller(stop - j, DOUBLE_STRIP)) - 1
-                )
+                used = (1 << smaller(stop - j, DOUBLE_STRIP)) - 1
+                doubtful = bits(value < both * CANCELLED) & used
                 if doubtful >> max(begin - j, 0):
                     measure_directly(
                         shape_at(panels, step, i), shape_at(panels, step, j), length, row + j

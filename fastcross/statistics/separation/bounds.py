@@ -33,15 +33,12 @@ def error_bounds(bhattacharyya_distance: Any, priors: Any = None) -> ErrorBounds
     distances = _as_distances(bhattacharyya_distance)
     priors = _in_class_order(priors, bhattacharyya_distance)
     shares = _as_priors(priors, len(distances) if distances.ndim == 2 else 2)
-    if distances.ndim < 2:
-        lower, upper = _pair_bounds(distances, shares[0], shares[1])
-        return (
-            ErrorBounds(lower, upper) if distances.ndim else ErrorBounds(lower.item(), upper.item())
-        )
-    lower, upper = _pair_bounds(distances, shares[:, None], shares)
-    return ErrorBounds(
-        _heaviest_tree(lower), min(float(np.triu(upper, 1).sum()), 1 - 1 / len(shares))
-    )
+    if distances.ndim == 2:
+        lower, upper = _pair_bounds(distances, shares[:, None], shares)
+        guessing = 1 - 1 / len(shares)
+        return ErrorBounds(_heaviest_tree(lower), min(float(np.triu(upper, 1).sum()), guessing))
+    lower, upper = _pair_bounds(distances, shares[0], shares[1])
+    return ErrorBounds(lower, upper) if distances.ndim else ErrorBounds(lower.item(), upper.item())
 
 
 def _pair_bounds(distances: Array, first: Any, second: Any) -> tuple[Array, Array]:
