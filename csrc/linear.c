@@ -5,14 +5,14 @@
 /* Writes each row's best class, the first on a tie, and if `stride` is not 0 the scores, as
  * scores[c * stride + i]. The weights have zero rows up to a multiple of ROW_PADDING. `panel` holds
  * one strip per feature. Returns 0 if a row has no finite score. */
-KERNEL int64_t linear_scores(const void *rows, int64_t size, int64_t n, int64_t width,
+KERNEL int64_t linear_scores(const void *rows, int64_t size, int64_t step, int64_t n, int64_t width,
                              const double *origin, const double *weights, const double *offsets,
                              int64_t classes, double *panel, double *scores, int64_t stride,
                              int64_t *best)
 {
     int64_t finite = 1;
     for (int64_t first = 0; first < n; first += DOUBLE_STRIP) {
-        pack_panel(rows, size, first, n - first, width, panel);
+        pack_either_order(rows, size, step, first, n - first, width, panel);
         for (int64_t j = 0; j < width; j++) EACH_PART(p) {
             double *at = panel + j * DOUBLE_STRIP + p * DOUBLE_LANES;
             store(at, load(at) - origin[j]);

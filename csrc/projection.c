@@ -4,32 +4,49 @@
 
 enum { BATCH = 64, DEPTH = 256, SMALL_MATRIX = 2048 };
 
+/* out = base + rows @ panel, for the `count` rows by `lanes` columns that remain of a tile. The rows
+ * of `base` lie `base_step` apart. Given few lanes as a constant, the compiler drops the others. */
+INLINE void project_tile(const double *rows, int64_t stride, int64_t depth, const double *panel, int lanes,
+                         const double *base, int64_t base_step, int64_t count, int64_t left, double *out,
+                         int64_t columns)
+{
+    double_tile tile = zero_tile();
+    multiply(&tile, panel, DOUBLE_STRIP, rows, stride, 1, depth);
+    EACH_ROW(r) if (r < count) EACH_PART(p) if (p * DOUBLE_LANES < lanes) {
+        int64_t at = p * DOUBLE_LANES;
+        store_first(out + r * columns + at, load_first(base + r * base_step + at, left - at) + tile.at[r][p], left - at);
+    }
+}
+
 /* out = (rows - origin) @ matrix + offset, with the matrix in panels of one strip of columns.
- * `work` holds BATCH * DEPTH numbers. */
+ * `work` holds BATCH rows of up to DEPTH numbers, in whole strips. */
 KERNEL void project_rows(const void *rows, int64_t size, int64_t n, int64_t width,
                          const double *origin, const double *panels, const double *offset,
                          int64_t columns, double *work, double *out)
 {
     /* Under a small matrix, short batches let the next rows arrive while these are multiplied. */
-    int64_t batch = width * columns <= SMALL_MATRIX ? ROW_PADDING : BATCH;
+    int64_t batch = width * columns <= SMALL_MATRIX ? 2 * ROW_PADDING : BATCH;
     for (int64_t first = 0; first < n; first += batch) {
         int64_t count = smaller(batch, n - first);
-        for (int64_t i = first; i < first + count; i++)
-            for (int64_t j = 0; j < columns; j += DOUBLE_LANES)
-                store_first(out + i * columns + j, load_first(offset + j, columns - j), columns - j);
         for (int64_t start = 0; start < width; start += DEPTH) {
-            int64_t depth = smaller(DEPTH, width - start);
+            int64_t depth = smaller(DEPTH, width - start), stride = round_up(depth, DOUBLE_STRIP);
             for (int64_t i = 0; i < round_up(count, TILE_ROWS); i++) {
                 int64_t at = (first + smaller(i, count - 1)) * width + start;
-                prefetch_items(rows, size, at + ROW_PADDING * width, depth);
-                centre_row(rows, size, at, origin + start, depth, work + i * depth);
+                prefetch_items(rows, size, at + 2 * ROW_PADDING * width, depth);
+                for (int64_t t = 0; t < depth; t += DOUBLE_LANES)
+                    store(work + i * stride + t,
+                          read_first(rows, size, at + t, depth - t) - load_first(origin + start + t, depth - t));
             }
             for (int64_t j = 0; j < columns; j += DOUBLE_STRIP)
                 for (int64_t i = 0; i < count; i += TILE_ROWS) {
-                    double_tile tile = zero_tile();
-                    multiply(&tile, panels + j * width + start * DOUBLE_STRIP, DOUBLE_STRIP,
-                             work + i * depth, depth, 1, depth);
-                    add_tile(&tile, out + (first + i) * columns + j, columns, count - i, columns - j);
+                    const double *panel = panels + j * width + start * DOUBLE_STRIP;
+                    double *to = out + (first + i) * columns + j;
+                    const double *base = start ? to : offset + j;
+                    int64_t step = start ? columns : 0, left = columns - j;
+                    if (left > DOUBLE_STRIP / 2)
+                        project_tile(work + i * stride, stride, depth, panel, DOUBLE_STRIP, base, step, count - i, left, to, columns);
+                    else
+                        project_tile(work + i * stride, stride, depth, panel, DOUBLE_STRIP / 2, base, step, count - i, left, to, columns);
                 }
         }
     }

@@ -20,7 +20,7 @@ INLINE void whitened_norms(const double *panel, const double *factor, int64_t wi
 /* Writes each row's best class, the first on a tie, and if `stride` is not 0 the scores, as
  * scores[c * stride + i]. `work` holds (BATCH + DOUBLE_STRIP) * width numbers.
  * Returns 0 if a row has no finite score. */
-KERNEL int64_t quadratic_scores(const void *rows, int64_t size, int64_t n, int64_t width,
+KERNEL int64_t quadratic_scores(const void *rows, int64_t size, int64_t step, int64_t n, int64_t width,
                                 const double *means, const double *factors, const double *offsets,
                                 int64_t classes, double *work, double *scores, int64_t stride,
                                 int64_t *best)
@@ -30,7 +30,7 @@ KERNEL int64_t quadratic_scores(const void *rows, int64_t size, int64_t n, int64
     for (int64_t first = 0; first < n; first += BATCH) {
         int64_t count = smaller(BATCH, n - first);
         for (int64_t i = 0; i < count; i += DOUBLE_STRIP)
-            pack_panel(rows, size, first + i, count - i, width, panels + i * width);
+            pack_either_order(rows, size, step, first + i, count - i, width, panels + i * width);
         for (int64_t i = 0; i < BATCH; i++) tops[i] = -INFINITY, winners[i] = 0;
         for (int64_t c = 0; c < classes; c++)
             for (int64_t i = 0; i < count; i += DOUBLE_STRIP) {

@@ -98,6 +98,18 @@ INLINE void pack_panel(const void *rows, int64_t size, int64_t first, int64_t co
     }
 }
 
+/* As pack_panel, but if `step` is not 0 the input is in columns, which lie that far apart. */
+INLINE void pack_either_order(const void *rows, int64_t size, int64_t step, int64_t first, int64_t count,
+                              int64_t width, double *panel)
+{
+    if (!step) pack_panel(rows, size, first, count, width, panel);
+    else for (int64_t j = 0, at = first; j < width; j++, at += step, panel += DOUBLE_STRIP) {
+        prefetch_items(rows, size, at + 4 * DOUBLE_STRIP, DOUBLE_STRIP);
+        if (count >= DOUBLE_STRIP) EACH_PART(p) store(panel + p * DOUBLE_LANES, read(rows, size, at + p * DOUBLE_LANES));
+        else for (int lane = 0; lane < DOUBLE_STRIP; lane++) panel[lane] = read_one(rows, size, at + smaller(lane, count - 1));
+    }
+}
+
 /* The squared distance by direct differences. Eight running sums, then the tail, and nothing
  * fused: every backend rounds alike. */
 INLINE double squared_distance(const void *a, int64_t a_size, int64_t i, const void *b,

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Rows = Any  # a 2-D array of any real dtype and layout, or a chunked array that slices like one
 
+_SMALL_LABEL = 2**12  # whole numbers below this are counted in a table
+
 
 class NotFiniteError(ValueError):
     """A kernel met NaN, infinity or overflow. `Inputs` finds where."""
@@ -98,12 +100,17 @@ def _as_numbers(data: Any, name: str) -> Any:
 
 def _frame_values(frame: Any) -> Any:
     """A pandas frame of nullable columns, or of numbers beside booleans, would become objects."""
-    kinds = set(getattr(frame, "dtypes", ()))
-    numeric = kinds and all(getattr(kind, "kind", "O") in "fiub" for kind in kinds)
+    kinds = set(_listed(getattr(frame, "dtypes", ())))
+    if not (kinds and all(getattr(kind, "kind", "O") in "fiub" for kind in kinds)):
+        return frame
     plain = all(isinstance(kind, np.dtype) for kind in kinds)
-    if numeric and not (plain and (len(kinds) == 1 or np.dtype(bool) not in kinds)):
-        return frame.to_numpy(np.float64, na_value=np.nan)
-    return frame
+    if plain and (len(kinds) == 1 or np.dtype(bool) not in kinds):
+        return frame.to_numpy()
+    return frame.to_numpy(np.float64, na_value=np.nan)
+
+
+def _listed(items: Any) -> list[Any]:
+    return items.tolist() if hasattr(items, "tolist") else list(items)  # pandas iterates slowly
 
 
 def _objects_as_numbers(array: Array, name: str) -> Array:
@@ -167,8 +174,8 @@ class Inputs:
 
 def column_names(data: Any) -> list[Any] | None:
     """A data frame's column names, if they are all text."""
-    names = list(getattr(data, "columns", ()))
-    return names if names and all(isinstance(name, str) for name in names) else None
+    names = _listed(data.columns) if hasattr(data, "columns") else []
+    return names if names and all(issubclass(kind, str) for kind in set(map(type, names))) else None
 
 
 def check_same_columns(
@@ -239,25 +246,38 @@ def _check_one_kind(labels: Array, name: str, first: int = 0) -> None:
 def encode_labels(labels: Array) -> tuple[Array, Array]:
     """The sorted classes, and each row's place among them in a small integer type."""
     labels = np.asarray(labels)
-    if labels.dtype.kind == "O":  # sorting every row's object is slow
-        places = {label: place for place, label in enumerate(sorted(set(labels)))}
-        codes = np.fromiter(map(places.__getitem__, labels), np.int32, len(labels))
-        return np.array(list(places), object), codes
-    if labels.dtype.kind in "iu" and len(labels) and labels.min() >= 0 and labels.max() < 2**12:
-        present = np.bincount(labels.astype(np.intp, copy=False)) > 0
-        return np.flatnonzero(present).astype(labels.dtype), (present.cumsum(dtype=np.int32) - 1)[
-            labels
-        ]
-    classes = np.unique(labels)
+    classes = distinct_labels(labels)
+    if labels.dtype.kind == "O":
+        places = {label: place for place, label in enumerate(classes)}
+        return classes, np.fromiter(map(places.__getitem__, labels), np.int32, len(labels))
+    if (
+        len(classes)
+        and labels.dtype.kind in "iu"
+        and classes[0] >= 0
+        and classes[-1] < _SMALL_LABEL
+    ):
+        table = np.zeros(int(classes[-1]) + 1, np.int32)
+        table[classes] = np.arange(len(classes))
+        return classes, table[labels]
     return classes, np.searchsorted(classes, labels).astype(np.int32)
 
 
 def distinct_labels(labels: Array) -> Array:
+    """The sorted classes. Sorting every row is the slow way to them."""
     if cluster := cluster_for(labels):
         return cluster.reduced(
             distinct_labels, lambda a, b: distinct_labels(np.concatenate([a, b])), labels
         )
-    return encode_labels(labels)[0]
+    labels = np.asarray(labels)
+    if labels.dtype.kind == "O":
+        return np.array(sorted(set(labels)), object)
+    if (
+        labels.dtype.kind in "iu"
+        and len(labels)
+        and 0 <= labels.min() <= labels.max() < _SMALL_LABEL
+    ):
+        return np.flatnonzero(np.bincount(labels.astype(np.intp, copy=False))).astype(labels.dtype)
+    return np.unique(labels)
 
 
 def check_choice(value: Any, name: str, choices: Collection[str]) -> str:

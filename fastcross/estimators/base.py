@@ -21,6 +21,7 @@ from fastcross.validation import (
     as_rows,
     check_same_length,
     cluster_for,
+    column_names,
     distinct_labels,
     labels_beside,
 )
@@ -47,8 +48,11 @@ class Estimator(BaseEstimator):
         ``more`` of what came before.
         """
         rows = as_rows(data, self._input)
-        checked = _header(data) if hasattr(data, "columns") else rows
-        validate_data(self, checked, reset=not more, skip_check_array=True)
+        names = None if more else column_names(data)
+        if names and len(set(names)) == len(names):  # scikit-learn is slow to read plain names
+            self.n_features_in_, self.feature_names_in_ = len(names), np.array(names, object)
+        else:
+            validate_data(self, _header(data, rows), reset=not more, skip_check_array=True)
         self._unsolved = ""
         return rows
 
@@ -79,11 +83,13 @@ class Estimator(BaseEstimator):
     def _rows(self, data: Any) -> Rows:
         """Rows like those that the estimator was fitted on."""
         self._check_fitted()
-        rows, is_frame = as_rows(data, self._input), hasattr(data, "columns")
-        if is_frame or rows.shape[1] != self.n_features_in_ or "feature_names_in_" in self.__dict__:
-            validate_data(
-                self, _header(data) if is_frame else rows, reset=False, skip_check_array=True
-            )
+        rows, known = as_rows(data, self._input), vars(self).get("feature_names_in_")
+        if known is None:
+            same = rows.shape[1] == self.n_features_in_ and not hasattr(data, "columns")
+        else:
+            same = column_names(data) == known.tolist()
+        if not same:  # scikit-learn has the warnings and the messages
+            validate_data(self, _header(data, rows), reset=False, skip_check_array=True)
         return rows
 
     def _apply(
@@ -108,9 +114,11 @@ class Estimator(BaseEstimator):
         return {}
 
 
-def _header(frame: Any) -> Any:
-    """A frame from which scikit-learn can read the column names: for Dask's, its empty model."""
-    return frame._meta if cluster_for(frame) else frame
+def _header(data: Any, rows: Rows) -> Any:
+    """What scikit-learn can read the width and the names from: for Dask's frame, its empty model."""
+    if not hasattr(data, "columns"):
+        return rows
+    return data._meta if cluster_for(data) else data
 
 
 def _in_slabs(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastcross.kernels.backends import kernel
-from fastcross.kernels.layout import DOUBLE_STRIP, aligned, most_rows, native
+from fastcross.kernels.layout import DOUBLE_STRIP, aligned, column_step, either_order, most_rows
 from fastcross.kernels.threads import row_blocks, run_tasks
 from fastcross.validation import Array, NotFiniteError, Rows
 
@@ -39,13 +39,14 @@ class Forms:
         best = np.empty(n, np.int64)
 
         def fill(part: slice) -> None:
-            block = native(rows[part])
+            block, step = either_order(rows[part])
             if not kernel(self.kernel_name)(
-                block, block.itemsize, len(block), width, *self._parts, self._classes,
+                block, block.itemsize, step, part.stop - part.start, width, *self._parts, self._classes,
                 aligned(self.scratch_rows * width), scores[part.start :], stride, best[part],
             ):  # fmt: skip
                 raise NotFiniteError
 
         work = self._parts[1].size + 16 * (width + 8 * self._classes)
-        run_tasks(fill, row_blocks(n, work, unit=DOUBLE_STRIP, most=most_rows(rows)))
+        most = None if column_step(rows) else most_rows(rows)
+        run_tasks(fill, row_blocks(n, work, unit=DOUBLE_STRIP, most=most))
         return best

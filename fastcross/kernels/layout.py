@@ -37,22 +37,34 @@ def native(rows: Rows) -> Array:
     if is_native(rows):
         return rows
     rows = np.asarray(rows)
-    if rows.ndim == 2 and rows.size > 2**13 and rows.dtype in _KERNEL_DTYPES and rows.flags.aligned:
-        down, across = rows.strides
-        if down == rows.itemsize < across and across % down == 0 and rows.shape[1] > 1:
-            return _from_columns(rows, across // down)
+    if step := column_step(rows):
+        out = aligned(rows.size, rows.dtype).reshape(rows.shape)
+        kernel("layout.rows_from_columns")(
+            _columns(rows, step), rows.itemsize, step, *rows.shape, out
+        )
+        return out
     return np.array(
         rows, np.float32 if np.can_cast(rows.dtype, np.float32) else np.float64, order="C"
     )
 
 
-def _from_columns(rows: Array, step: int) -> Array:
-    """Rows of a frame or of an array in Fortran order, whose columns lie ``step`` items apart."""
-    (n, width), size = rows.shape, rows.itemsize
-    memory = as_strided(rows, ((width - 1) * step + n,), (size,))
-    out = aligned(n * width, rows.dtype).reshape(n, width)
-    kernel("layout.rows_from_columns")(memory, size, step, n, width, out)
-    return out
+def either_order(rows: Rows) -> tuple[Array, int]:
+    """The memory of many rows that lie in columns, and its `column_step`; else `native` and 0."""
+    step = column_step(rows)
+    return _columns(rows, step) if step else native(rows), step
+
+
+def column_step(rows: Rows) -> int:
+    """How many items apart the columns of a large frame or Fortran array lie, if kernels can read it."""
+    if not (isinstance(rows, np.ndarray) and rows.size > 2**13 and rows.ndim == 2):
+        return 0
+    (down, across), readable = rows.strides, rows.dtype in _KERNEL_DTYPES and rows.flags.aligned
+    in_columns = down == rows.itemsize < across and across % down == 0 and rows.shape[1] > 1
+    return across // down if readable and in_columns else 0
+
+
+def _columns(rows: Array, step: int) -> Array:
+    return as_strided(rows, ((rows.shape[1] - 1) * step + len(rows),), (rows.itemsize,))
 
 
 def most_rows(*views: Rows) -> int | None:

@@ -64,7 +64,7 @@ class Projection(_Map):
             block = native(rows[part])
             kernel("projection.project_rows")(
                 block, block.itemsize, len(block), width, self.origin, panels, self.offset,
-                columns, aligned(_BATCH * min(width, _DEPTH)), out[part],
+                columns, aligned(_BATCH * min(width + DOUBLE_STRIP, _DEPTH)), out[part],
             )  # fmt: skip
 
         work = 2 * (width + 16) * (columns + 16)

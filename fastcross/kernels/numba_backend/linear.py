@@ -4,7 +4,7 @@ from math import inf
 
 from fastcross.kernels.numba_backend.compiling import Doubles, Integers, Rows
 from fastcross.kernels.numba_backend.lowering import TILE_ROWS
-from fastcross.kernels.numba_backend.tile import multiply, pack_panel, zero_tile
+from fastcross.kernels.numba_backend.tile import multiply, pack_either_order, zero_tile
 from fastcross.kernels.numba_backend.vector import (
     DOUBLE_STRIP,
     absolute,
@@ -19,8 +19,8 @@ from fastcross.kernels.numba_backend.vector import (
 
 
 def linear_scores(
-    rows: Rows, size: int, n: int, width: int, origin: Doubles, weights: Doubles, offsets: Doubles,
-    classes: int, panel: Doubles, scores: Doubles, stride: int, best: Integers,
+    rows: Rows, size: int, step: int, n: int, width: int, origin: Doubles, weights: Doubles,
+    offsets: Doubles, classes: int, panel: Doubles, scores: Doubles, stride: int, best: Integers,
 ) -> int:  # fmt: skip
     """Write each row's best class, the first on a tie, and if ``stride`` is not 0 the scores.
 
@@ -29,7 +29,7 @@ def linear_scores(
     """
     finite = True
     for first in range(0, n, DOUBLE_STRIP):
-        pack_panel(rows, size, first, n - first, width, panel)
+        pack_either_order(rows, size, step, first, n - first, width, panel)
         for j in range(width):
             store(panel + j * DOUBLE_STRIP, load(panel + j * DOUBLE_STRIP) - origin[j])
         tops, winners = splat(-inf), splat(0.0)

@@ -4,7 +4,7 @@ from math import inf
 
 from fastcross.kernels.numba_backend.compiling import Doubles, Integers, Rows, Vector, inline
 from fastcross.kernels.numba_backend.lowering import TILE_ROWS
-from fastcross.kernels.numba_backend.tile import multiply, pack_panel, zero_tile
+from fastcross.kernels.numba_backend.tile import multiply, pack_either_order, zero_tile
 from fastcross.kernels.numba_backend.vector import (
     DOUBLE_STRIP,
     ROW_PADDING,
@@ -40,8 +40,8 @@ def whitened_norms(panel: Doubles, factor: Doubles, width: int) -> Vector:
 
 
 def quadratic_scores(
-    rows: Rows, size: int, n: int, width: int, means: Doubles, factors: Doubles, offsets: Doubles,
-    classes: int, work: Doubles, scores: Doubles, stride: int, best: Integers,
+    rows: Rows, size: int, step: int, n: int, width: int, means: Doubles, factors: Doubles,
+    offsets: Doubles, classes: int, work: Doubles, scores: Doubles, stride: int, best: Integers,
 ) -> int:  # fmt: skip
     """Write each row's best class, the first on a tie, and if ``stride`` is not 0 the scores.
 
@@ -54,7 +54,7 @@ def quadratic_scores(
     for first in range(0, n, BATCH):
         count = smaller(BATCH, n - first)
         for i in range(0, count, DOUBLE_STRIP):
-            pack_panel(rows, size, first + i, count - i, width, panels + i * width)
+            pack_either_order(rows, size, step, first + i, count - i, width, panels + i * width)
             store(tops + i, splat(-inf))
             store(winners + i, splat(0.0))
         for c in range(classes):

@@ -42,20 +42,25 @@ Tile = Any  # a tuple of TILE_ROWS vectors
 _ROWS = range(TILE_ROWS)
 
 
-def _tile_type(dtype: Any) -> Any:
-    return types.UniTuple(VectorType(dtype), TILE_ROWS)
+def _zeros(vector: VectorType) -> Any:
+    rows = [vector.llvm(None)] * TILE_ROWS
+    return typed(types.UniTuple(vector, TILE_ROWS), (), lambda b: cgutils.pack_array(b, rows))
 
 
 @intrinsic
 def zero_tile(_: Any) -> Any:
-    tile = _tile_type(types.float64)
-    return typed(tile, (), lambda b: cgutils.pack_array(b, [tile.dtype.llvm(None)] * TILE_ROWS))
+    return _zeros(VectorType(types.float64))
+
+
+@intrinsic
+def zero_half_tile(_: Any) -> Any:
+    return _zeros(VectorType(types.float64, HALF_STRIP))
 
 
 @intrinsic
 def splat_tile(_: Any, values: Any) -> Any:
     """The tile whose row r is all values[r]."""
-    tile = _tile_type(values.dtype)
+    tile = types.UniTuple(VectorType(values.dtype), TILE_ROWS)
 
     def emit(b: Any, values: Any) -> Any:
         scalars = (b.load(b.gep(values, [INT64(r)])) for r in _ROWS)
@@ -192,6 +197,24 @@ def pack_panel(rows: Rows, size: int, first: int, count: int, width: int, panel:
             for c in range(HALF_STRIP):
                 if j + c < width:
                     store(panel + (j + c) * DOUBLE_STRIP + lane, columns[c])
+
+
+@inline
+def pack_either_order(
+    rows: Rows, size: int, step: int, first: int, count: int, width: int, panel: Doubles
+) -> None:
+    """As `pack_panel`, but if ``step`` is not 0 the input is in columns, which lie that far apart."""
+    if not step:
+        pack_panel(rows, size, first, count, width, panel)
+        return
+    for j in range(width):
+        at, strip = j * step + first, panel + j * DOUBLE_STRIP
+        prefetch_items(rows, size, at + 4 * DOUBLE_STRIP, DOUBLE_STRIP)
+        if count >= DOUBLE_STRIP:
+            store(strip, read(rows, size, at))
+        else:
+            for lane in range(DOUBLE_STRIP):
+                strip[lane] = read_one(rows, size, at + smaller(lane, count - 1))
 
 
 @inline

@@ -103,6 +103,12 @@ def load_first(_: Any, pointer: Any, count: Any) -> Any:
 
 
 @intrinsic
+def load_like(_: Any, like: Any, pointer: Any, count: Any) -> Any:
+    """As `load_first`, but with as many lanes as the vector ``like``."""
+    return typed(like, (like, pointer, _INDEX), lambda b, _, p, n: emit_load(b, p, like.llvm, n))
+
+
+@intrinsic
 def store(_: Any, pointer: Any, value: Any) -> Any:
     """Doubles stored through a pointer to floats are narrowed."""
     return typed(types.void, (pointer, value), lambda *xs: _nothing(emit_store(*xs)))
