@@ -8,7 +8,8 @@ lost the digits 1 and 2, which were restored from the sums of its tables 4.1 to 
 
 Its steel textures (table 4.4), on which Fisher and shape are the best two, are not to be had. The UCI
 steel plate faults stand in, with seven classes where it had two, and are reduced by hierarchical
-selection, except for PCA. It has no experiment on genes. Those last two tables use five folds.
+selection, except for PCA; rounding alone moves LVQ's figure for PCA by about half a point. The paper has
+no experiment on genes. Those last two tables use five folds.
 """
 
 import numpy as np
