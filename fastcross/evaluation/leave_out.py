@@ -61,15 +61,15 @@ def one_at_a_time(problem: Problem) -> HeldOutResult:
     if cluster := cluster_for(problem.measured, problem.reference):
         return cluster.held_out_blocks(problem)
     n, resolved = problem.count, problem.fitted.resolved()
-    table = Table.of(problem, n)
+    table, rows = Table.of(problem, n), np.arange(n)
+    labels = np.array(problem.labels)  # a copy, as the caller may change its own
     with progress(n, "Leave-one-out") as bar:
         left = downdate(problem, table, bar)
         refitter = Refitter(problem, resolved)
         for fold in single_folds(left):
             table.write(fold.test, refitter.outcome(fold))
             bar.update()
-    labels = np.array(problem.labels)  # the caller may change its own
-    return table.result(labels, np.arange(n), resolved, *path_taken(len(left), n))
+    return table.result(labels, rows, resolved, *path_taken(len(left), n))
 
 
 def downdate(problem: Problem, table: Table, bar: Any, first: int = 0) -> Array:
