@@ -56,9 +56,8 @@ class Matching:
         """Those to try. The likelihood is best if the model is right; the cosine forgives its scale."""
         if self.score != "auto":
             return (self.score,)
-        return (
-            ("cosine", "likelihood") if isinstance(bridge, GridBridge) else ("likelihood", "cosine")
-        )
+        on_grid = isinstance(bridge, GridBridge)
+        return ("cosine", "likelihood") if on_grid else ("likelihood", "cosine")
 
     def in_coordinates(self, measured: Rows, reference: Rows) -> tuple["Matching", Rows, Rows]:
         """The views, with wide ones reduced where the bridge cannot tell, and the plan for those."""

@@ -11,6 +11,7 @@ from fastcross.estimators.bridges import CCA, Bridge
 from fastcross.estimators.matcher import CrossMatcher
 from fastcross.estimators.matching import Matching
 from fastcross.estimators.matching_choice import same_rows
+from fastcross.estimators.seeds import as_generator
 from fastcross.evaluation.folds import split
 from fastcross.evaluation.identification_results import Identification
 from fastcross.evaluation.protocols import Study, fold_trials, leave_pair_out, training_gallery
@@ -88,7 +89,7 @@ def evaluate_identification(
         if protocol == "leave-pair-out":
             return whole(leave_pair_out(study, cv))
         study = _allowing_trivial(study)
-        shuffled = replace(study, measured=y[np.random.default_rng(random_state).permutation(n)])
+        shuffled = replace(study, measured=y[as_generator(random_state).permutation(n)])
         return whole(training_gallery(study, cv), shuffled=whole(training_gallery(shuffled, cv)))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 
 from fastcross.estimators.base import class_labels
+from fastcross.estimators.seeds import as_generator
 from fastcross.evaluation.leave_out import leave_out
 from fastcross.progress import progress
 from fastcross.validation import Array, as_labels, check_choice, check_count, encode_labels
@@ -59,7 +60,7 @@ def permutation_test(
     n_permutations = check_count(n_permutations, "n_permutations")
     if shuffle == "pairs" and reference is None:
         raise ValueError("shuffle='pairs' needs the reference view")
-    labels, rng = class_labels(y), np.random.default_rng(random_state)
+    labels, rng = class_labels(y), as_generator(random_state)
     if not (isinstance(cv, str | int | np.integer) or hasattr(cv, "split")):
         cv = list(cv)  # a generator of folds would serve only once
 

@@ -150,10 +150,8 @@ class _PairFolds:
     def __init__(self, study: Study, first: int, second: int) -> None:
         self.study = study
         self.refit(first, second)  # refuses what a literal fit refuses
-        self.canonical, self.grid = (
-            _canonical_folds(study, len(study.codes) - 2),
-            _grid_folds(study),
-        )
+        self.canonical = _canonical_folds(study, len(study.codes) - 2)
+        self.grid = _grid_folds(study)
 
     def refit(self, first: int, second: int) -> tuple[Array, Array]:
         """The rows of the two identities, and whether each loses to the other identity."""

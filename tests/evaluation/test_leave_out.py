@@ -365,3 +365,8 @@ def test_whole_groups_trade_when_each_has_one_label(rng, shuffle):
     )
     assert result.error == 0
     assert result.null_errors.mean() > 0.3
+
+
+def test_the_permutation_test_names_a_bad_seed():
+    with pytest.raises(ValueError, match="random_state must be"):
+        fc.permutation_test(fc.LinearClassifier(), *two_views(30, 3, 3)[:2], random_state="a")

@@ -171,10 +171,8 @@ class SphericalFolds:
         distances = distance_matrix(points, self.centres, squared=True)
         if change and self.gain is not None:
             error, source, _ = change
-            pulls, size = (
-                source @ self.means.T,
-                np.vecdot(error, error),
-            )  # a mean moves by -pull × e
+            pulls = source @ self.means.T  # each mean moves by -pull × error
+            size = np.vecdot(error, error)
             along = np.vecdot(points, error)[:, None] - error @ self.centres.T
             distances += pulls * (2 * along + pulls * size[:, None])
             gaps += error * pulls[each, codes, None]

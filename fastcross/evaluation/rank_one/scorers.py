@@ -26,12 +26,11 @@ def scorer_for(problem: Problem, sizes: Sequence[int] | None = None) -> Scorer:
     if not isinstance(fitted, CrossClassifier):
         return on_own_rows(problem, fitted, lambda rows: problem.measured[rows])
     plan = fitted._plan()
-    scorer = (
-        with_frozen_bridge(problem, fitted)
-        if plan.frozen_bridge
-        else _with_refitted_bridge(problem, fitted, sizes)
-    )
-    classes_stay = plan.frozen_bridge or not plan.canonical
+    if plan.frozen_bridge:
+        scorer = with_frozen_bridge(problem, fitted)
+    else:
+        scorer = _with_refitted_bridge(problem, fitted, sizes)
+    classes_stay = plan.frozen_bridge or not plan.canonical  # else `ProjectedFolds` minds them
     if plan.rule == "channel" and classes_stay and not plan.frozen_classifier:
         return _minding_singular_classes(problem, fitted, scorer)
     return scorer
