@@ -23,8 +23,8 @@ def base_moments(sample: Sample, base: Base, pooled: bool) -> Moments:
 
 
 def _items(gain: Array, counts: Counts) -> int:
-    """A change of gain keeps about ten inner products for each fold and class."""
-    return sum(gain.shape) + 10 * len(counts.counts)
+    """Classes count for little, as each has a fixed cost in every block of folds."""
+    return 2 * sum(gain.shape) + 4 * len(counts.counts)
 
 
 def through_channel(problem: Problem, fitted: CrossClassifier) -> Scorer:
