@@ -2,6 +2,22 @@
 
 #include "tile.h"
 
+/* Score a panel against `used` classes from c on. Given a constant, the compiler drops the other rows. */
+INLINE void score_classes(const double *panel, int64_t width, const double *weights, const double *offsets,
+                          int64_t c, int64_t classes, int used, double *scores, int64_t stride, int64_t count,
+                          doubles *tops, doubles *winners)
+{
+    double_tile tile = zero_tile();
+    multiply(&tile, panel, DOUBLE_STRIP, weights + c * width, width, 1, width);
+    EACH_ROW(r) if (r < used && c + r < classes) EACH_PART(p) {
+        doubles score = tile.at[r][p] + offsets[c + r];
+        double_mask better = (double_mask)(score > tops[p]);
+        tops[p] = choose(better, score, tops[p]);
+        winners[p] = choose(better, splat(c + r), winners[p]);
+        if (stride) store_first(scores + (c + r) * stride + p * DOUBLE_LANES, score, count - p * DOUBLE_LANES);
+    }
+}
+
 /* Writes each row's best class, the first on a tie, and if `stride` is not 0 the scores, as
  * scores[c * stride + i]. The weights have zero rows up to a multiple of ROW_PADDING. `panel` holds
  * one strip per feature. Returns 0 if a row has no finite score. */
@@ -19,18 +35,12 @@ KERNEL int64_t linear_scores(const void *rows, int64_t size, int64_t step, int64
         }
         doubles tops[PARTS], winners[PARTS];
         EACH_PART(p) tops[p] = splat(-INFINITY), winners[p] = splat(0);
-        for (int64_t c = 0; c < classes; c += TILE_ROWS) {
-            double_tile tile = zero_tile();
-            multiply(&tile, panel, DOUBLE_STRIP, weights + c * width, width, 1, width);
-            EACH_ROW(r) if (c + r < classes) EACH_PART(p) {
-                int64_t at = first + p * DOUBLE_LANES;
-                doubles score = tile.at[r][p] + offsets[c + r];
-                double_mask better = (double_mask)(score > tops[p]);
-                tops[p] = choose(better, score, tops[p]);
-                winners[p] = choose(better, splat(c + r), winners[p]);
-                if (stride) store_first(scores + (c + r) * stride + at, score, n - at);
-            }
-        }
+        double *to = stride ? scores + first : scores;
+        for (int64_t c = 0; c < classes; c += TILE_ROWS)
+            if (classes - c > TILE_ROWS / 2)
+                score_classes(panel, width, weights, offsets, c, classes, TILE_ROWS, to, stride, n - first, tops, winners);
+            else
+                score_classes(panel, width, weights, offsets, c, classes, TILE_ROWS / 2, to, stride, n - first, tops, winners);
         EACH_PART(p) {
             finite &= below(absolute(tops[p]), splat(INFINITY)) == (1u << DOUBLE_LANES) - 1;
             store(panel + p * DOUBLE_LANES, winners[p]);

@@ -48,11 +48,15 @@ class Estimator(BaseEstimator):
         ``more`` of what came before.
         """
         rows = as_rows(data, self._input)
-        names = None if more else column_names(data)
-        if names and len(set(names)) == len(names):  # scikit-learn is slow to read plain names
-            self.n_features_in_, self.feature_names_in_ = len(names), np.array(names, object)
-        else:
+        names = column_names(data)
+        plain = len(set(names)) == len(names) if names else not hasattr(data, "columns")
+        if more or not plain:
             validate_data(self, _header(data, rows), reset=not more, skip_check_array=True)
+        else:  # the same, in a tenth of the time
+            vars(self).pop("feature_names_in_", None)
+            self.n_features_in_ = rows.shape[1]
+            if names:
+                self.feature_names_in_ = np.array(names, object)
         self._unsolved = ""
         return rows
 
@@ -154,7 +158,7 @@ class Classifier(ClassifierMixin, Estimator):
         """The most probable class of each row."""
         rows = self._rows(X)
         return self._apply(
-            lambda slab: self.classes_[self._best(slab)], rows, self._working_width()
+            lambda slab: self.classes_.take(self._best(slab)), rows, self._working_width()
         )
 
     def predict_proba(self, X: Any) -> Array:

@@ -13,9 +13,10 @@ from fastcross.estimators.cross_parts import channel_of, checked_frozen, framed,
 from fastcross.estimators.cross_plan import Labelled, Plan
 from fastcross.estimators.gaussian import QuadraticClassifier
 from fastcross.kernels.projection import Chain
+from fastcross.kernels.softmax import probabilities
 from fastcross.kernels.threads import blas_for
 from fastcross.statistics.bridges import Canonical
-from fastcross.statistics.discriminants import Discriminant, probabilities
+from fastcross.statistics.discriminants import Discriminant
 from fastcross.statistics.labelled_pairs import LabelledPairs
 from fastcross.statistics.moments import Moments
 from fastcross.statistics.sample import Sample

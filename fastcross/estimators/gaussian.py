@@ -7,9 +7,9 @@ from scipy.special import log_softmax
 
 from fastcross.estimators.base import Classifier, check_declared, class_labels
 from fastcross.kernels.moments import Form
+from fastcross.kernels.softmax import probabilities
 from fastcross.kernels.threads import blas_for
 from fastcross.statistics.class_models import ClassModel
-from fastcross.statistics.discriminants import probabilities
 from fastcross.statistics.sample import Sample
 from fastcross.validation import Array, Inputs, Rows
 

@@ -11,8 +11,8 @@ from fastcross.estimators.seeds import as_generator
 from fastcross.kernels.distances import distance_matrix
 from fastcross.kernels.lvq import train_prototypes
 from fastcross.kernels.search import top_k
+from fastcross.kernels.softmax import probabilities
 from fastcross.progress import progress
-from fastcross.statistics.discriminants import probabilities
 from fastcross.statistics.features.feature_scores import Extent
 from fastcross.statistics.groups import members
 from fastcross.statistics.whitening import unit_scales

@@ -5,13 +5,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.linalg import svd
 
 from fastcross.kernels.projection import Chain, Projection
 from fastcross.statistics.class_models import ClassModel
 from fastcross.statistics.discriminants import Discriminant, gaussian_discriminant
 from fastcross.statistics.moments import Moments
-from fastcross.statistics.ridge import Requested, Ridge, class_ridge
+from fastcross.statistics.ridge import Requested, Ridge, bulk_share, class_ridge
 from fastcross.statistics.sample import Sample
 from fastcross.statistics.views import View, split_views, with_view_ridge
 from fastcross.validation import Array, check_memory
@@ -77,11 +76,8 @@ class Canonical(Regression):
     def solve(
         cls, measured: View, reference: View, cross: Array, components: int | None
     ) -> "Canonical":
-        left, correlations, right = svd(
-            measured.whitener.T @ cross @ reference.whitener,
-            full_matrices=False,
-            check_finite=False,
-        )
+        whitened = measured.whitener.T @ cross @ reference.whitener
+        left, correlations, right = np.linalg.svd(whitened, full_matrices=False)
         if correlations[:components][-1] < _SLIGHT_CORRELATION:  # a ridge can hide a low rank
             components = min(components or len(correlations), measured.rank(), reference.rank())
         correlations, unit = np.minimum(correlations[:components], 1), np.sqrt(measured.count - 1)
@@ -157,4 +153,4 @@ def _noise_ridge(measured: View, reference: View, cross: Array) -> Ridge:
     features = len(measured.origin) if wide else len(residual)
     ridge, rows = class_ridge(moments, features, measured.shared_units)
     # R keeps its divisor, so the ridge inflates it: by no more than a row per feature, or twofold.
-    return ridge * min(1, features / rows, measured.count / rows)
+    return ridge * min(1, features / rows, measured.count / rows) * bulk_share(moments, ridge)

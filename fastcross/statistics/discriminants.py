@@ -119,11 +119,3 @@ def gaussian_discriminant(
         matrix = matrix @ np.linalg.qr(centres.T)[0]
     whiten = Projection(origin, matrix)
     return Discriminant(Chain(*front.steps, whiten), spherical_forms(whiten(means), 1.0, offsets))
-
-
-def probabilities(scores: Array) -> Array:
-    """The softmax of each row, in place."""
-    scores -= scores.max(axis=-1, keepdims=True)
-    np.exp(scores, out=scores)
-    scores /= scores.sum(axis=-1, keepdims=True)
-    return scores

@@ -7,7 +7,6 @@ features share a unit, as in a wide view or after PCA, it is one number for all.
 from typing import Any, Literal
 
 import numpy as np
-from scipy.linalg import eigvalsh
 
 from fastcross.statistics.moments import Moments
 from fastcross.statistics.whitening import spectrum, unit_scales
@@ -136,7 +135,7 @@ def bulk_share(moments: Moments, ridge: Ridge) -> float:
         return 1.0
     variances = np.sort(sizes[sizes > 0] / moments.freedom[sizes > 0])
     typical = variances[(len(variances) - 1) // 2] * moments.freedom.sum() / sizes.sum()
-    values = eigvalsh(moments.scatter.sum(axis=0) * scales * scales[:, None], check_finite=False)
+    values = np.linalg.eigvalsh(moments.scatter.sum(axis=0) * scales * scales[:, None])
     values = values[values > _LEAST_BULK * values[-1]]
     return min(1.0, _REACH * min(typical, values[(len(values) - 1) // 2] / values.mean()))
 

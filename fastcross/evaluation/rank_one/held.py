@@ -7,7 +7,7 @@ import numpy as np
 
 from fastcross.estimators.cross import CrossClassifier
 from fastcross.evaluation.rank_one.classes import Counts
-from fastcross.statistics.discriminants import probabilities
+from fastcross.kernels.softmax import probabilities
 from fastcross.validation import Array
 
 

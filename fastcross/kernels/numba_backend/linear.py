@@ -2,7 +2,7 @@
 
 from math import inf
 
-from fastcross.kernels.numba_backend.compiling import Doubles, Integers, Rows
+from fastcross.kernels.numba_backend.compiling import Doubles, Integers, Rows, Vector, inline
 from fastcross.kernels.numba_backend.lowering import TILE_ROWS
 from fastcross.kernels.numba_backend.tile import multiply, pack_either_order, zero_tile
 from fastcross.kernels.numba_backend.vector import (
@@ -16,6 +16,23 @@ from fastcross.kernels.numba_backend.vector import (
     store,
     store_first,
 )
+
+
+@inline
+def score_classes(
+    used: int, panel: Doubles, width: int, weights: Doubles, offsets: Doubles, c: int, classes: int,
+    scores: Doubles, stride: int, count: int, tops: Vector, winners: Vector,
+) -> tuple[Vector, Vector]:  # fmt: skip
+    """Score a panel against ``used`` classes from c on. Given a constant, the compiler drops the rest."""
+    tile = multiply(zero_tile(), panel, DOUBLE_STRIP, weights + c * width, width, 1, width)
+    for r in range(TILE_ROWS):
+        if r < used and c + r < classes:
+            score = tile[r] + offsets[c + r]
+            better = score > tops
+            tops, winners = choose(better, score, tops), choose(better, c + r, winners)
+            if stride:
+                store_first(scores + (c + r) * stride, score, count)
+    return tops, winners
 
 
 def linear_scores(
@@ -34,14 +51,23 @@ def linear_scores(
             store(panel + j * DOUBLE_STRIP, load(panel + j * DOUBLE_STRIP) - origin[j])
         tops, winners = splat(-inf), splat(0.0)
         for c in range(0, classes, TILE_ROWS):
-            tile = multiply(zero_tile(), panel, DOUBLE_STRIP, weights + c * width, width, 1, width)
-            for r in range(TILE_ROWS):
-                if c + r < classes:
-                    score = tile[r] + offsets[c + r]
-                    better = score > tops
-                    tops, winners = choose(better, score, tops), choose(better, c + r, winners)
-                    if stride:
-                        store_first(scores + (c + r) * stride + first, score, n - first)
+            given = (
+                panel,
+                width,
+                weights,
+                offsets,
+                c,
+                classes,
+                scores + first,
+                stride,
+                n - first,
+                tops,
+                winners,
+            )
+            if classes - c > TILE_ROWS // 2:
+                tops, winners = score_classes(TILE_ROWS, *given)
+            else:
+                tops, winners = score_classes(TILE_ROWS // 2, *given)
         finite &= not bits(~(absolute(tops) < inf))
         store(panel, winners)
         for i in range(smaller(DOUBLE_STRIP, n - first)):
