@@ -77,3 +77,19 @@ KERNEL int64_t pairwise_distances(const void *a, int64_t a_size, int64_t n, cons
     }
     return finite;
 }
+
+/* The same by direct differences alone. Returns 0 if a distance is not finite. */
+KERNEL int64_t direct_distances(const void *a, int64_t a_size, int64_t n, const void *b, int64_t b_size,
+                                int64_t m, int64_t width, int64_t squared, void *out, int64_t out_size,
+                                int64_t stride)
+{
+    int64_t finite = 1;
+    for (int64_t start = 0; start < m; start += DOUBLE_STRIP)
+        for (int64_t i = 0; i < n; i++)
+            for (int64_t j = start; j < smaller(start + DOUBLE_STRIP, m); j++) {
+                double value = squared_distance(a, a_size, i, b, b_size, j, width);
+                finite &= value < INFINITY;
+                write_first(out, out_size, i * stride + j, splat(squared ? value : sqrt(value)), 1);
+            }
+    return finite;
+}

@@ -42,3 +42,5 @@ from .statistics.separation.divergences import divergence as divergence
 from .statistics.separation.gaussian import Gaussian as Gaussian
 from .statistics.separation.jensen_shannon import jensen_shannon as jensen_shannon
 from .statistics.separation.separability import separability as separability
+
+__version__: str

@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import column_or_1d, validate_data
 
+from fastcross.estimators.stacks import Shape, check_images, check_not_one_image, image_shape
 from fastcross.kernels.threads import cut
 from fastcross.statistics.whitening import UnsolvableError
 from fastcross.validation import (
@@ -32,6 +33,7 @@ _SLAB_ITEMS = 2**21
 class Estimator(BaseEstimator):
     _input = "X"  # what messages call the first argument
     _unsolved = ""  # why the batches so far give no model
+    _image_shape: Shape = None  # of the first argument, if that was a stack
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:
@@ -44,16 +46,20 @@ class Estimator(BaseEstimator):
             raise
 
     def _training_rows(self, data: Any, more: bool = False) -> Rows:
-        """The first argument of ``fit``. Its width and column names are remembered, unless it is
-        ``more`` of what came before.
+        """The first argument of ``fit``. Its width, column names and image shape are remembered,
+        unless it is ``more`` of what came before.
         """
         rows = as_rows(data, self._input)
+        if more:
+            check_images(data, self._input, self._image_shape, "the fitted view")
+        else:
+            self._image_shape = image_shape(data)
         names = column_names(data)
         plain = len(set(names)) == len(names) if names else not hasattr(data, "columns")
         if more or not plain:
             validate_data(self, _header(data, rows), reset=not more, skip_check_array=True)
         else:  # the same, in a tenth of the time
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
             self.n_features_in_ = rows.shape[1]
             if names:
                 self.feature_names_in_ = np.array(names, object)
@@ -88,6 +94,9 @@ class Estimator(BaseEstimator):
         """Rows like those that the estimator was fitted on."""
         self._check_fitted()
         rows, known = as_rows(data, self._input), vars(self).get("feature_names_in_")
+        if self._image_shape:
+            check_images(data, self._input, self._image_shape, "the fitted view")
+            check_not_one_image(rows, self._input, self._image_shape)
         if known is None:
             same = rows.shape[1] == self.n_features_in_ and not hasattr(data, "columns")
         else:

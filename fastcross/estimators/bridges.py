@@ -8,6 +8,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
 from fastcross.estimators.base import Estimator
+from fastcross.estimators.stacks import Shape, check_images, image_shape
 from fastcross.kernels.projection import Chain
 from fastcross.kernels.threads import blas_for
 from fastcross.statistics.bridges import Canonical, Regression
@@ -38,6 +39,7 @@ class Bridge(RegressorMixin, Estimator):
 
     pca: Any
     _solution: Regression
+    _reference_images: Shape = None
 
     def fit(self, measured: Any, y: Any = None, *, reference: Any = None) -> Self:
         """Learn from pairs: ``fit(measured, reference)``.
@@ -62,6 +64,7 @@ class Bridge(RegressorMixin, Estimator):
                 self._reference_rows(reference)
             else:
                 self._flat, self._reference_names = flat, column_names(reference)
+                self._reference_images = image_shape(reference)
             check_same_length(measured=rows, reference=target)
             with (
                 Inputs(measured=rows, reference=target),
@@ -101,6 +104,7 @@ class Bridge(RegressorMixin, Estimator):
     def _reference_rows(self, data: Any, name: str = "reference") -> Rows:
         """Rows like the reference rows that the bridge was fitted on."""
         rows, source = self._target(data)[0], "the bridge's reference view"
+        check_images(data, name, self._reference_images, source)
         check_width(rows, name, self._pairs.widths[1], source)
         check_same_columns(column_names(data), name, self._reference_names, source)
         return rows
@@ -206,7 +210,10 @@ class CCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bridge):
         return Significance.of(self._solution)
 
     def transform(self, measured: Any, y: Any = None) -> Array:
-        """The measured view's variates v. Their variance is 1 at ``ridge=0``."""
+        """The measured view's variates v. Their variance is 1 at ``ridge=0``.
+
+        ``y`` is ignored, as in a pipeline: `transform_reference` gives the other view's variates.
+        """
         rows = self._rows(measured)
         return self._apply(self._solution.to_v.finite, rows, 0)
 

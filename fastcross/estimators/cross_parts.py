@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastcross.estimators.base import Classifier
 from fastcross.estimators.cross_plan import Labelled, Plan, ReferenceView
+from fastcross.estimators.stacks import check_same_images
 from fastcross.kernels.projection import Chain
 from fastcross.statistics.bridges import Canonical, fit_channel
 from fastcross.statistics.moments import join_labels
@@ -43,6 +44,8 @@ def checked_frozen(plan: Plan, bridge: Any, view: ReferenceView) -> Any:
         raise ValueError(f"the {plan.space} space has {width} features, but {source} has {found}")
     if hasattr(classifier, "feature_names_in_") and not plan.canonical:
         check_same_columns(view.names, "reference", list(classifier.feature_names_in_), source)
+    if isinstance(classifier, Classifier) and not plan.canonical:
+        check_same_images(view.images, "reference", classifier._image_shape, source)
     return classifier
 
 

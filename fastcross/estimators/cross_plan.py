@@ -14,6 +14,7 @@ from fastcross.estimators.gaussian import (
     NearestMeanClassifier,
     QuadraticClassifier,
 )
+from fastcross.estimators.stacks import Shape, check_images, image_shape
 from fastcross.kernels.moments import Form
 from fastcross.statistics.labelled_pairs import LabelledPairs
 from fastcross.statistics.sample import Sample
@@ -35,9 +36,11 @@ Labelled = list[tuple[Rows, Array]]
 class ReferenceView(NamedTuple):
     width: int
     names: list[Any] | None
+    images: Shape = None
 
     def read(self, data: Any, name: str) -> Rows:
         rows = as_rows(data, name)
+        check_images(data, name, self.images, "the reference view")
         check_width(rows, name, self.width, "the reference view")
         check_same_columns(column_names(data), name, self.names, "the reference view")
         return rows
@@ -101,9 +104,11 @@ class Plan:
     def reference_view(self, measured: Any, reference: Any) -> ReferenceView:
         if self.frozen_bridge:
             self.bridge._rows(measured)  # refuses rows that it was not fitted for
-            return ReferenceView(self.bridge.n_reference_features_, self.bridge._reference_names)
+            known = self.bridge._reference_names, self.bridge._reference_images
+            return ReferenceView(self.bridge.n_reference_features_, *known)
         given = measured if reference is None else reference
-        return ReferenceView(as_rows(given, "reference").shape[1], column_names(given))
+        width = as_rows(given, "reference").shape[1]
+        return ReferenceView(width, column_names(given), image_shape(given))
 
     def labelled_rows(
         self, measured: Rows, reference: Rows, y: Any, labelled: Any, view: ReferenceView

@@ -69,7 +69,7 @@ class GridBridge(RegressorMixin, Estimator):
             check_one_grid(measured, given, rows, target)
             with Inputs(measured=rows, reference=target), blas_for(min(rows.shape)):
                 self._solve(rows, target)
-            self._flat, self._images = flat, image_shape(measured)
+            self._flat = flat
         return self
 
     def _solve(self, measured: Rows, reference: Rows) -> Self:
@@ -81,7 +81,7 @@ class GridBridge(RegressorMixin, Estimator):
         self._solution = Grid.solve(measured, reference, ridges)
         self.gain_, self.ridge_ = self._solution.gain, self._solution.ridges
         self.n_features_in_ = self.n_reference_features_ = measured.shape[1]
-        self._flat, self._images = False, None
+        self._flat = False
         return self
 
     def _choices(self) -> dict[str, Any]:
@@ -90,7 +90,6 @@ class GridBridge(RegressorMixin, Estimator):
     def predict(self, measured: Any) -> Array:
         """The estimated reference rows."""
         rows, grid = self._rows(measured), self._solution
-        check_images(measured, "measured", self._images, "the fitted view")
         estimates = self._apply(lambda slab: check_result(grid.predict(slab)), rows)
         return estimates[:, 0] if self._flat else estimates
 

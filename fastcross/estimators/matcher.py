@@ -137,7 +137,8 @@ class CrossMatcher(Estimator):
         if hasattr(self, "feature_names_in_"):
             self.bridge_.feature_names_in_ = self.feature_names_in_
         self.bridge_._reference_names = column_names(reference)
-        self.bridge_._images = image_shape(measured)
+        self.bridge_._image_shape = image_shape(measured)
+        self.bridge_._reference_images = image_shape(reference)
 
     def _choices(self) -> dict[str, Any]:
         bridge = self.bridge if thawed(self.bridge)[1] else self.bridge_.resolved()

@@ -34,9 +34,14 @@ def same_images(first: Shape, second: Shape) -> bool:
 
 
 def check_images(data: Any, name: str, expected: Shape, source: str) -> None:
-    if expected is not None and not same_images(image_shape(data), expected):
+    if expected is not None:
+        check_same_images(image_shape(data), name, expected, source)
+
+
+def check_same_images(shape: Shape, name: str, expected: Shape, source: str) -> None:
+    if not same_images(shape, expected):
         raise ValueError(
-            f"{name} has images of shape {image_shape(data)}, but {source} has {expected}: "
+            f"{name} has images of shape {shape}, but {source} has {expected}: "
             "resize or transpose them"
         )
 

@@ -39,6 +39,6 @@ def blend_all_pairs(
             )  # fmt: skip
 
     strips = cut(count, DOUBLE_STRIP)[::-1]  # the later ones have more pairs
-    small = pairs * (width + 4) ** 3 < 3 * SMALL_JOB
+    small = pairs * (width + 4) ** 3 < SMALL_JOB
     run_tasks(fill, [strips] if small else [[strip] for strip in strips])
     return squared, log_determinants

@@ -1,5 +1,6 @@
 """The matrix of Euclidean distances between two sets of rows."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,32 +18,64 @@ from fastcross.kernels.layout import (
 from fastcross.kernels.threads import row_blocks, run_tasks
 from fastcross.validation import Array, NotFiniteError, Rows
 
+FEW_ROWS = 3  # on one side; or so little work in all, and differences beat the expansion
+SMALL_MATRIX = 40_000
+
 
 def distance_matrix(
     a: Rows, b: Rows, *, squared: bool, dtype: Any = np.float64, origin: Array | None = None
 ) -> Array:
     """Distances by the expansion about ``origin``, and by direct differences where that cancels."""
-    n, (m, width) = a.shape[0], b.shape
-    origin = typical_row(b) if origin is None else origin
-    out = np.empty((n, m), dtype)
+    width, origin = b.shape[1], typical_row(b) if origin is None else origin
 
-    def fill(rows: slice, columns: slice) -> None:
-        left, right = native(a[rows]), native(b[columns])
+    def fill(left: Array, right: Array, out: Array, stride: int) -> int:
         chunk = round_up(min(len(right), max(2**16 // width, 64)), DOUBLE_STRIP)
-        if not kernel("distances.pairwise_distances")(
+        return kernel("distances.pairwise_distances")(
             left, left.itemsize, len(left), right, right.itemsize, len(right), width, origin,
             squared, chunk, aligned(chunk * (width + 1) + ROW_PADDING * width),
-            out.reshape(-1)[rows.start * m + columns.start :], out.itemsize, m,
-        ):  # fmt: skip
+            out, out.itemsize, stride,
+        )  # fmt: skip
+
+    return _in_blocks(fill, a, b, dtype)
+
+
+def quickest_matrix(a: Rows, b: Rows, *, squared: bool, dtype: Any) -> Array:
+    """`distance_matrix`, or direct differences where they are quicker. The last bits may differ."""
+    (n, width), m = a.shape, b.shape[0]
+    small = n * m * (width + 24) < SMALL_MATRIX
+    if not small and min(n, m) > FEW_ROWS:
+        return distance_matrix(a, b, squared=squared, dtype=dtype)
+
+    def fill(left: Array, right: Array, out: Array, stride: int) -> int:
+        return kernel("distances.direct_distances")(
+            left, left.itemsize, len(left), right, right.itemsize, len(right), width, squared,
+            out, out.itemsize, stride,
+        )  # fmt: skip
+
+    if small and fill(native(a), native(b), out := np.empty((n, m), dtype), m):
+        return out
+    return _in_blocks(fill, a, b, dtype)
+
+
+def _in_blocks(
+    fill: Callable[[Array, Array, Array, int], int], a: Rows, b: Rows, dtype: Any
+) -> Array:
+    """``fill(left, right, out, stride)`` writes one block, and says whether all was finite."""
+    n, (m, width) = a.shape[0], b.shape
+    out = np.empty((n, m), dtype)
+
+    def task(rows: slice, columns: slice) -> None:
+        corner = out.reshape(-1)[rows.start * m + columns.start :]
+        if not fill(native(a[rows]), native(b[columns]), corner, m):
             raise NotFiniteError
 
     # Each task packs the rows of b that it meets, so with few rows in a it is b that is shared out.
     if n <= 512 and n < m:
         a = native(a)
         blocks = row_blocks(m, (n + 16) * (width + 32), unit=DOUBLE_STRIP, most=most_rows(b))
-        run_tasks(lambda columns: fill(slice(0, n), columns), blocks)
+        run_tasks(lambda columns: task(slice(0, n), columns), blocks)
     else:
         b = native(b)
         blocks = row_blocks(n, (m + 16) * (width + 32), unit=ROW_PADDING, most=most_rows(a))
-        run_tasks(lambda rows: fill(rows, slice(0, m)), blocks)
+        run_tasks(lambda rows: task(rows, slice(0, m)), blocks)
     return out

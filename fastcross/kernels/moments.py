@@ -71,8 +71,8 @@ def partial_moments(views: list[Rows], codes: Array | None, groups: int, form: F
 
 def _count_parts(numbers: int, work: int, items: int, wide: bool) -> int:
     """A power of two, small enough that adding up the parts costs little beside making them."""
-    wanted = min(work // (4 * SMALL_JOB), numbers // (8 * items), _PART_ITEMS // items, _MOST_PARTS)
-    least = 2 if work > 2 * SMALL_JOB + 300 * items and not wide else 1
+    wanted = min(work // SMALL_JOB, numbers // (8 * items), _PART_ITEMS // items, _MOST_PARTS)
+    least = 2 if work > 1.5 * SMALL_JOB + 300 * items and not wide else 1
     return max(1 << max(wanted, 1).bit_length() - 1, least)
 
 

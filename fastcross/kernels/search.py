@@ -31,7 +31,7 @@ SMALL_SEARCH = 6_000_000  # differences that are taken before threads could shar
 SLAB_ROWS = 2**24  # shortlists count rows in float32
 SLAB_ITEMS = 2**26
 CONVERTED_SLAB_ITEMS = 2**22
-_SPEED = 0.2  # the work of a multiply-add in the screen, beside one in the other kernels
+_SPEED = 0.8  # the work of a multiply-add in the screen, beside one in the other kernels
 _LONGEST_SORT = 64  # as in the kernels
 
 

@@ -38,7 +38,7 @@ def shape_distances(tile: Tile, order: Array, columns: Array, scaling: Array, wi
             *scaling[:, some], window, panels[some.start // DOUBLE_STRIP * step :], step, norms[some],
         )  # fmt: skip
 
-    run_tasks(smooth, row_blocks(len(padded), 16 * n, unit=DOUBLE_STRIP))
+    run_tasks(smooth, row_blocks(len(padded), 64 * n, unit=DOUBLE_STRIP))
     check_result(norms)
     length, out = n - window + 1 if window else n, np.empty(count * (count - 1) // 2)
 

@@ -17,7 +17,7 @@ def probabilities(scores: Array) -> Array:
         table, rows = task
         kernel("softmax.softmax_rows")(table[rows.start :], classes, rows.stop - rows.start, n)
 
-    blocks = row_blocks(n, 40 * classes, unit=DOUBLE_STRIP)
+    blocks = row_blocks(n, 80 * classes, unit=DOUBLE_STRIP)
     tables = by_class.reshape(-1, classes * n) if n else ()
     run_tasks(normalise, [(table, rows) for table in tables for rows in blocks])
     return by_class.swapaxes(-1, -2)

@@ -91,7 +91,7 @@ class HeldOutRows:
         # The edges depend on the shape alone, so threads cannot change the sums.
         work = len(marks) * DOUBLE_STRIP * classes * min(count, 3)
         work *= steps * (terms * slots + 64) + slots**2
-        parts = 1 << max(work // (4 * SMALL_JOB), 1).bit_length() if work > 2 * SMALL_JOB else 1
+        parts = 1 << max(work // SMALL_JOB, 1).bit_length() if 2 * work > SMALL_JOB else 1
         sums = run_tasks(run, cut(len(marks), -(-len(marks) // parts)))
         errors, likelihoods = (reduce(add, field) for field in zip(*sums, strict=True))
         marked = np.flatnonzero(marks.any(axis=0)).tolist()

@@ -14,10 +14,10 @@ from fastcross.kernels.settings import serial_context, thread_count
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Work is counted in multiply-adds. Less than this is done before a second thread has woken.
-SMALL_JOB = 4_000_000
-HEAD_START = 1_000_000  # what the caller does while the other threads wake and report back
-LONGEST_TASK = 4_000_000_000  # about a tenth of a second, so that Ctrl-C is prompt
+# Work is counted in multiply-adds. Less than this is done sooner than threads can share it.
+SMALL_JOB = 16_000_000
+HEAD_START = 4_500_000  # what the caller does while the other threads wake and report back
+LONGEST_TASK = 10_000_000_000  # about a tenth of a second, so that Ctrl-C is prompt
 
 
 class _Process:
@@ -101,7 +101,7 @@ def row_blocks(
     if work < SMALL_JOB:
         return cut(count, -(-min(count, most or count) // unit) * unit or 1)
     threads = thread_count()
-    balanced = min(4, work / (20 * SMALL_JOB * threads), count / (ample * threads))
+    balanced = min(4, work / (8 * SMALL_JOB * threads), count / (ample * threads))
     tasks = threads * int(max(balanced, 1, min(work / LONGEST_TASK, count / (ample * threads))))
     lead = int(min(HEAD_START / work_per_row, count / 2)) // unit * unit
     if most and (count - lead) / tasks + lead > most:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastcross.estimators.cross import framed
+from fastcross.estimators.cross_parts import framed
 from fastcross.plots.common import axes_or_new, plain
 from fastcross.validation import (
     Array,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcross.kernels.distances import distance_matrix
+from fastcross.kernels.distances import quickest_matrix
 from fastcross.kernels.layout import typical_row
 from fastcross.kernels.projection import Projection
 from fastcross.kernels.search import quick_top_k, top_k
@@ -47,7 +47,7 @@ def pairwise_mahalanobis(
         if whiten:
             a = whiten(a)
             b = a if B is None else whiten(b)
-        return distance_matrix(a, b, squared=bool(squared), dtype=dtype)
+        return quickest_matrix(a, b, squared=bool(squared), dtype=dtype)
 
 
 def nearest(

@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
 import fastcross as fc
@@ -169,6 +170,32 @@ def test_batches_that_give_no_model_yet_are_kept():
         copy(model).set_params(rule="refit").partial_fit(measured, y, reference=reference)
     with pytest.raises(ValueError, match="not among classes"):
         model.partial_fit(measured, y, [0, 1], reference=reference)
+
+
+@every_estimator
+def test_images_of_another_shape_are_refused(rng, estimator):
+    stack, y, reference = rng.normal(size=(40, 3, 2)), np.arange(40) % 2, rng.normal(size=(40, 4))
+    model = learn(clone(estimator), stack, y, reference)
+    assert_close(output(model, stack.reshape(40, 6)), output(model, stack[..., None]))
+    with pytest.raises(ValueError, match=r"images of shape \(2, 3\), but .* \(3, 2\)"):
+        model.predict(stack.transpose(0, 2, 1))
+    with pytest.raises(ValueError, match="one image"):
+        model.predict(stack[0])
+
+
+def test_reference_images_of_another_shape_are_refused(rng):
+    measured, y, stack = rng.normal(size=(40, 4)), np.arange(40) % 2, rng.normal(size=(40, 3, 2))
+    turned, bridge = stack.transpose(0, 2, 1), fc.CCA().fit(measured, stack)
+    frozen = FrozenEstimator(fc.LinearClassifier().fit(turned, y))
+    for call in (
+        lambda: bridge.transform_reference(turned),
+        lambda: bridge.partial_fit(measured, turned),
+        lambda: fc.CrossClassifier().fit(measured, reference=stack, labelled=(turned, y)),
+        lambda: fc.CrossClassifier(FrozenEstimator(bridge)).fit(measured, labelled=(turned, y)),
+        lambda: fc.CrossClassifier(classifier=frozen).fit(measured, reference=stack),
+    ):
+        with pytest.raises(ValueError, match="images of shape"):
+            call()
 
 
 def test_cca_names_its_outputs():

@@ -196,3 +196,17 @@ def test_bad_training_data():
     ]:
         with pytest.raises(ValueError, match=message):
             fc.CrossClassifier().fit(measured, **arguments)
+
+
+@pytest.mark.parametrize("shape", [(200, 12, 8), (60, 200, 100)])
+def test_one_wild_measured_row_does_not_drown_the_channel(rng, shape):
+    n, q, p = shape
+    y = np.arange(n + 600) % 3
+    reference = rng.normal(size=(len(y), p)) + rng.normal(size=(3, p))[y]
+    measured = reference @ rng.normal(size=(p, q)) / p**0.5 + 0.3 * rng.normal(size=(len(y), q))
+    scores = []
+    for shift in (0, 1e5):
+        measured[3] += shift
+        model = fc.CrossClassifier().fit(measured[:n], y[:n], reference=reference[:n])
+        scores.append(model.score(measured[n:], y[n:]))
+    assert scores[1] > scores[0] - 0.1 > 0.6

@@ -89,6 +89,14 @@ def test_identities_with_several_entries_enrolled_in_parts(backend, rng):
     np.testing.assert_array_equal(matcher.ids_, ids[ids != "p7"])
 
 
+@pytest.mark.parametrize("k", [64, 65, 300])
+def test_a_long_list_for_one_probe(backend, rng, k):
+    y, x = naive.pairs(rng, 340, 6, 5)
+    matcher = CrossMatcher(CCA(ridge=2.0), "euclidean").fit(y[:40], x[:40])
+    expected = naive.cca_scores(y[:40], x[:40], y[40:50], x[40:], "euclidean", 2.0)
+    assert_finds(matcher, y[40:50], x[40:], expected, k)
+
+
 def test_copies_keep_their_own_galleries(rng):
     y, x = naive.pairs(rng, 40, 4, 4, noise=0)
     first = CrossMatcher().fit(y, x).enroll(x[:20]).enroll(x[20:21])

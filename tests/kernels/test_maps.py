@@ -12,7 +12,16 @@ from fastcross.kernels.quadratic import QuadraticForms
 from fastcross.validation import NotFiniteError
 from tests.naive import distances as naive
 
-SHAPES = [(1, 1, 1), (7, 3, 2), (9, 8, 16), (65, 17, 17), (130, 31, 5), (67, 257, 33), (3, 520, 1)]
+SHAPES = [
+    (1, 1, 1),
+    (7, 3, 2),
+    (9, 8, 16),
+    (65, 17, 17),
+    (130, 31, 5),
+    (67, 257, 33),
+    (3, 520, 1),
+    (20, 300, 9),
+]
 
 
 def random_map(rng, width, columns):

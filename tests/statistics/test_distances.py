@@ -14,13 +14,19 @@ BOTH = pytest.mark.parametrize(
 )
 
 
+@pytest.fixture(params=[0, np.inf], ids=["expansion", "differences"])
+def each_route(request, monkeypatch):
+    for name in ("FEW_ROWS", "SMALL_MATRIX"):
+        monkeypatch.setattr(f"fastcross.kernels.distances.{name}", request.param)
+
+
 def covariance_of(rng, width):
     return np.cov(rng.normal(size=(width, 3 * width + 5))).reshape(width, width)
 
 
 @pytest.mark.parametrize("squared", [False, True])
 @pytest.mark.parametrize("dtypes", [("f8", "f8"), ("f4", "f8"), ("f4", "f4")])
-def test_pairwise_edge_tiles(every_kernel, rng, squared, dtypes):
+def test_pairwise_edge_tiles(every_kernel, each_route, rng, squared, dtypes):
     for n, m, width in [
         (1, 1, 1),
         (7, 15, 2),
@@ -44,7 +50,9 @@ def test_with_a_covariance(every_kernel, rng, n, m, width):
 
 
 @pytest.mark.parametrize("whitened", [False, True])
-def test_identical_rows_are_at_zero_and_the_matrix_is_symmetric(every_kernel, rng, whitened):
+def test_identical_rows_are_at_zero_and_the_matrix_is_symmetric(
+    every_kernel, each_route, rng, whitened
+):
     rows = (rng.normal(size=(40, 11)) + 1e6 * rng.integers(2, size=(40, 1)))[np.arange(90) % 40]
     C = covariance_of(rng, 11) if whitened else None
     found = pairwise_mahalanobis(rows, covariance=C)
@@ -60,7 +68,7 @@ def test_identical_rows_are_at_zero_and_the_matrix_is_symmetric(every_kernel, rn
     ("scale", "offset", "dtype"),
     [(1, 1e9, "f8"), (1, 1e4, "f4"), (1e150, 0, "f8"), (1e-150, 0, "f8")],
 )
-def test_pairwise_at_any_origin_and_scale(every_kernel, rng, scale, offset, dtype):
+def test_pairwise_at_any_origin_and_scale(every_kernel, each_route, rng, scale, offset, dtype):
     A, B = ((offset + scale * rng.normal(size=(n, 9))).astype(dtype) for n in (20, 35))
     expected = np.sqrt(naive.squared_distances(A, B))
     assert_allclose(pairwise_mahalanobis(A, B), expected, rtol=1e-7 if dtype == "f4" else 1e-12)
@@ -110,7 +118,7 @@ def test_data_as_users_hold_it(backend, rng, tmp_path, holder):
 
 @BOTH
 @pytest.mark.parametrize("covariance", [None, np.eye(3)])
-def test_bad_rows_are_named(backend, call, first, second, covariance):
+def test_bad_rows_are_named(backend, each_route, call, first, second, covariance):
     good, bad = np.ones((40, 3)), np.ones((40, 3))
     for value, word in [(np.nan, "NaN"), (-np.inf, "infinity")]:
         bad[38, 1] = value

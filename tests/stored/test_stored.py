@@ -5,7 +5,6 @@ Run ``python -m tests.stored.test_stored`` once at each release to add its file.
 
 import gzip
 import pickle
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -54,5 +53,5 @@ if __name__ == "__main__":
     models = [
         (m, data[0][:3], answer(m, data[0][:3])) for data in tall_and_wide for m in fitted(*data)
     ]
-    with open(FOLDER / f"{version('fastcross')}.pickle.gz", "xb") as file:
+    with open(FOLDER / f"{fc.__version__}.pickle.gz", "xb") as file:
         file.write(gzip.compress(pickle.dumps(models), mtime=0))

@@ -1,6 +1,6 @@
 """All distances between two sets of rows."""
 
-from math import sqrt
+from math import inf, sqrt
 
 from fastcross.kernels.numba_backend.compiling import Doubles, Rows, shared
 from fastcross.kernels.numba_backend.lowering import TILE_ROWS
@@ -105,4 +105,21 @@ def pairwise_distances(
                             a, a_size, i + r, b, b_size, start + j, width, doubtful, squared,
                             out, out_size, at,
                         )  # fmt: skip
+    return finite
+
+
+def direct_distances(
+    a: Rows, a_size: int, n: int, b: Rows, b_size: int, m: int, width: int, squared: int, out: Rows,
+    out_size: int, stride: int,
+) -> int:  # fmt: skip
+    """The same by direct differences alone. Returns 0 if a distance is not finite."""
+    finite = True
+    for start in range(0, m, DOUBLE_STRIP):
+        for i in range(n):
+            for j in range(start, smaller(start + DOUBLE_STRIP, m)):
+                value = squared_distance(a, a_size, i, b, b_size, j, width)
+                finite &= value < inf
+                write_first(
+                    out, out_size, i * stride + j, splat(value if squared else sqrt(value)), 1
+                )
     return finite

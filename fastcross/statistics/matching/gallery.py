@@ -6,15 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fastcross.kernels.backends import kernel
 from fastcross.kernels.ranks import own_ranks
-from fastcross.kernels.search import Found, top_k
-from fastcross.kernels.threads import SMALL_JOB, cut, run_tasks
+from fastcross.kernels.search import Found, quick_top_k, top_k
+from fastcross.kernels.threads import cut, run_tasks
 from fastcross.statistics.matching.ids import in_one_type
 from fastcross.statistics.matching.scores import Space
 from fastcross.validation import (
     Array,
-    NotFiniteError,
     Rows,
     check_memory,
     check_result,
@@ -112,13 +110,7 @@ class Gallery:
         return len(self.identities[0])
 
     def nearest_entries(self, probes: Array, k: int) -> Found:
-        n, (m, width) = len(probes), self.points.shape
-        if n > 1 or 8 * m * width > SMALL_JOB or cluster_for(self.points):
-            return top_k(probes, self.points, k)
-        found = np.empty((1, k)), np.empty((1, k), np.int64)  # planning would cost more than this
-        if not kernel("search.direct_search")(probes, 8, 1, self.points, 8, m, width, k, *found):
-            raise NotFiniteError
-        return found
+        return quick_top_k(probes, self.points, k) or top_k(probes, self.points, k)
 
     def nearest_identities(self, probes: Array, k: int) -> Found:
         """The best entry of each of the k nearest identities."""

@@ -10,7 +10,7 @@ from fastcross.validation import Array, check_count, check_memory
 
 REPLICATES = 8
 _BITS = 30
-_QUANTILE_WORK = 150  # in multiply-adds
+_QUANTILE_WORK = 600  # in multiply-adds
 
 
 def check_sampling(samples: Any, seed: Any) -> None:
