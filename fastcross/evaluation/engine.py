@@ -11,7 +11,7 @@ from fastcross.kernels.threads import cut, run_tasks, serial_blas
 from fastcross.validation import Array
 
 _BLOCK_ITEMS = 2**20
-_MOST_FOLDS = 2**14
+_MOST_FOLDS = 2**13
 # glibc keeps as much freed heap as twice the largest block that it has seen freed. A process that
 # has only mapped its data has seen none, and would fault in the pages of every temporary anew.
 _HEAP_BYTES = 30 * 2**20
