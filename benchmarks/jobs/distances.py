@@ -4,6 +4,7 @@ from timeit import repeat
 import faiss
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
+from scipy.spatial.distance import cdist
 from sklearn.metrics import euclidean_distances, pairwise_distances_argmin
 
 import fastcross
@@ -36,6 +37,8 @@ EXTREMES = [
     (50, 200, 50_000, 1),
     (10, 10_000, 64, 1),
 ]
+LONG_ROWS = [(700, 3_100, 768, 10), (60, 9_000, 1_536, 5), (330, 2_100, 384, 1)]
+SMALL = [(1, 40, 48, 1), (1, 2_500, 128, 1), (4, 150, 300, 3), (6, 900, 40, 5), (120, 25, 50, 1)]
 
 
 def against_faiss(n, m, width, k, layout="float32"):
@@ -67,6 +70,11 @@ def pairwise(n, m, width, layout="float64"):
         )
 
     return Contest(partial(fastcross.pairwise_mahalanobis, A, B, covariance=covariance), peer)
+
+
+def against_cdist(n, m, width):
+    A, B = noise(n, width), noise(m, width, seed=1)
+    return Contest(partial(fastcross.pairwise_mahalanobis, A, B), partial(cdist, A, B))
 
 
 def with_ties(n, m, width, k):
@@ -150,13 +158,13 @@ JOBS = [
         for k in (1, 10)
     ),
     *(
-        Job("nearest, float32, odd shapes", f"{shape(*s)}, k={k}", "faiss.knn",
-            partial(against_faiss, *s, k), 1.2)
-        for *s, k in ODD_SHAPES
-    ),
-    *(
-        Job("nearest, float32, extremes", f"{shape(*s)}, k={k}", "faiss.knn", partial(against_faiss, *s, k))
-        for *s, k in EXTREMES
+        Job(f"nearest, float32, {kind}", f"{shape(*s)}, k={k}", "faiss.knn",
+            partial(against_faiss, *s, k), target)
+        for kind, shapes, target in [
+            ("odd shapes", ODD_SHAPES, 1.2), ("long rows", LONG_ROWS, 1.2), ("extremes", EXTREMES, 1),
+            ("small", SMALL, 1),
+        ]
+        for *s, k in shapes
     ),
     *(
         Job("nearest, converted input", f"{shape(*s)}, {layout}", "faiss.knn",
@@ -185,11 +193,16 @@ JOBS = [
         for *s, layout in [(20, 20, 4, "float64"), (2000, 2000, 32, "float32"), (10, 100_000, 64, "frame")]
     ),
     *(
+        Job("pairwise_mahalanobis, Euclidean", shape(*s), "SciPy's cdist", partial(against_cdist, *s))
+        for s in [(8, 12, 6), (1, 6000, 90), (170, 230, 14)]
+    ),
+    *(
         Job("Moments.of", f"{shape(n, width)}, {classes} class(es), {layout}", "NumPy, centred X.T @ X",
             partial(moments, n, width, classes, layout))
         for n, width, classes, layout in [
             (500_000, 4, 3, "float64"), (100_000, 32, 1, "float32"), (100_000, 32, 10, "frame"),
             (20_000, 256, 1, "Fortran"), (300, 2000, 1, "float64"), (1000, 8, 3, "float64"),
+            (120, 4, 3, "float64"),
         ]
     ),
     *(

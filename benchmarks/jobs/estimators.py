@@ -22,6 +22,8 @@ FORTRAN, FRAME, WIDE = (
     (170, 9_000, 5, "float64"),
 )
 TALL = [TINY, USUAL, LARGE, FORTRAN, FRAME]
+TWO_CLASSES = [(150_000, 4, 2, "float32"), (25_000, 90, 2, "float64")]
+BROAD = (3_000, 300, 3, "float32")
 
 QDA = QuadraticDiscriminantAnalysis(solver="eigen")  # the quicker of its solvers, as is lsqr below
 LDA = LinearDiscriminantAnalysis(solver="lsqr")
@@ -29,7 +31,7 @@ LDA = LinearDiscriminantAnalysis(solver="lsqr")
 CLASSIFIERS = [
     (fc.QuadraticClassifier(0), "ridge=0", QDA, "scikit-learn's QDA", [TINY, USUAL]),
     (fc.QuadraticClassifier(), "defaults", QDA, "scikit-learn's QDA", TALL),
-    (fc.LinearClassifier(), "defaults", LDA, "scikit-learn's LDA", TALL),
+    (fc.LinearClassifier(), "defaults", LDA, "scikit-learn's LDA", TALL + TWO_CLASSES),
     (fc.LinearClassifier(), "defaults", LinearDiscriminantAnalysis(), "scikit-learn's LDA", [WIDE]),
     (fc.NearestMeanClassifier(), "defaults", NearestCentroid(), "NearestCentroid", [*TALL, WIDE]),
 ]
@@ -175,7 +177,8 @@ JOBS = [
         for ours, case, peer, name, shapes in CLASSIFIERS
         for method in ("fit", "predict", "predict_proba")
         for shape in shapes
-        if method == "fit" or (case == "defaults" and (method == "predict" or shape is USUAL))
+        if method == "fit"
+        or (case == "defaults" and (method == "predict" or shape in [USUAL, *TWO_CLASSES]))
     ),
     Job(
         "QuadraticClassifier.partial_fit",
@@ -201,8 +204,8 @@ JOBS = [
         )
         for ridge, method, shapes in [
             ("auto", "fit", [TINY, USUAL, FRAME, WIDE]),
-            (1, "fit", [*TALL, WIDE]),
-            (1, "predict", [*TALL, WIDE]),
+            (1, "fit", [*TALL, WIDE, BROAD]),
+            (1, "predict", [*TALL, WIDE, BROAD]),
         ]
         for shape in shapes
     ),
