@@ -46,9 +46,19 @@ def against_faiss(n, m, width, k, layout="float32"):
 
 
 def searches(queries, gallery, k):
-    return Contest(
-        partial(fastcross.nearest, queries, gallery, k), partial(faiss.knn, queries, gallery, k)
-    )
+    """On few queries faiss leaves BLAS aside, sometimes to its cost. The quicker way is the peer."""
+    ways = [partial(knn, queries, gallery, k) for knn in (faiss.knn, knn_through_blas)]
+    if queries.size < faiss.cvar.distance_compute_blas_threshold:
+        tries = 20 if queries.size * len(gallery) < 1e7 else 2
+        ways.sort(key=lambda way: min(repeat(way, number=1, repeat=tries)))
+    return Contest(partial(fastcross.nearest, queries, gallery, k), ways[0])
+
+
+def knn_through_blas(queries, gallery, k):
+    default = faiss.cvar.distance_compute_blas_threshold
+    faiss.cvar.distance_compute_blas_threshold = 0
+    faiss.knn(queries, gallery, k)
+    faiss.cvar.distance_compute_blas_threshold = default
 
 
 def against_argmin(n, m, width, layout="float64"):
