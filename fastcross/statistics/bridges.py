@@ -10,8 +10,9 @@ from fastcross.kernels.projection import Chain, Projection
 from fastcross.statistics.class_models import ClassModel
 from fastcross.statistics.discriminants import Discriminant, gaussian_discriminant
 from fastcross.statistics.moments import Moments
-from fastcross.statistics.ridge import Requested, Ridge, bulk_share, class_ridge
+from fastcross.statistics.ridge import Requested, Ridge
 from fastcross.statistics.sample import Sample
+from fastcross.statistics.shrinkage import bulk_share, class_ridge
 from fastcross.statistics.views import View, split_views, with_view_ridge
 from fastcross.validation import Array, check_memory
 

@@ -15,15 +15,9 @@ from fastcross.statistics.discriminants import (
     spherical_forms,
 )
 from fastcross.statistics.moments import Moments
-from fastcross.statistics.ridge import (
-    Ridge,
-    as_ridge,
-    bulk_share,
-    class_ridge,
-    mixed_units,
-    with_ridge,
-)
+from fastcross.statistics.ridge import Ridge, as_ridge, with_ridge
 from fastcross.statistics.sample import Sample
+from fastcross.statistics.shrinkage import bulk_share, class_ridge, mixed_units, tamed
 from fastcross.statistics.span import Span
 from fastcross.statistics.whitening import UnsolvableError, whitener
 from fastcross.validation import Array, check_memory
@@ -67,7 +61,11 @@ class ClassModel:
         )
         if isinstance(ridge, str):
             ridge, rows = class_ridge(moments, features, shared_units or wide)
-            ridge = ridge * bulk_share(moments, ridge) * (1 if units is None else units**2)
+            ridge = ridge * bulk_share(moments, ridge)
+            if isinstance(ridge, np.ndarray):
+                ridge = tamed(ridge, rows, moments)
+            elif units is not None:
+                ridge = ridge * units**2
         if not (isinstance(ridge_rows, str) and ridge_rows == "auto"):
             if not isinstance(ridge_rows, numbers.Real) or not 0 <= float(ridge_rows) < np.inf:
                 raise ValueError(f"ridge_rows must be 'auto' or at least 0, not {ridge_rows!r}")

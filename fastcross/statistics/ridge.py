@@ -1,4 +1,4 @@
-"""Ridges: reading them, and choosing them from moments alone.
+"""Ridges: reading them, and choosing that of a regression from moments alone.
 
 An automatic ridge is a multiple of each feature's own scatter, so that units do not matter. Where
 features share a unit, as in a wide view or after PCA, it is one number for all.
@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fastcross.statistics.moments import Moments
 from fastcross.statistics.whitening import spectrum, unit_scales
 from fastcross.validation import Array
 
@@ -20,11 +19,6 @@ Requested = Ridge | Literal["auto"]
 _MULTIPLES = np.logspace(-12, 0, 97)[:, None]
 # Generalised cross-validation undersmooths near interpolation; Kim and Gu (2004) advise this weight.
 _FREEDOM_WEIGHT = 1.4
-_MOST_SHRINKAGE = 0.99
-_LEAST_SHRINKAGE = 1e-6
-_REACH = 10  # how far above the typical class and direction a ridge's target may be
-_LEAST_BULK = 1e-10  # of the largest eigenvalue; smaller ones may be the rounding of collinear data
-_MIXED = 1e-2  # a median variance below this share of the largest suggests mixed units
 
 
 def as_ridge(ridge: Any, width: int, name: str = "ridge") -> Requested:
@@ -84,69 +78,3 @@ def regression_ridge(
 
 def _units(squares: Array, shared: bool) -> Ridge:
     return float(squares.mean()) if shared else squares.copy()
-
-
-def pooled_variances(moments: Moments, averaged_over: int | None = None) -> Array:
-    """Each feature's variance within the classes, or their mean over so many features."""
-    within = moments.squares.sum(axis=0) / max(moments.freedom.sum(), 1)
-    overall = moments.total().squares[0] / max(moments.count - 1, 1)
-    if averaged_over:
-        within, overall = within.sum() / averaged_over, overall.sum() / averaged_over
-    # A feature that is constant within every class still needs a width.
-    return np.where(within > 1e-26 * overall, within, 1e-6 * overall)
-
-
-def class_ridge(moments: Moments, features: int, shared: bool) -> tuple[Ridge, float]:
-    """A ridge for class scatters, and the number of rows that it stands for.
-
-    Covariances shrink toward the pooled within-class variances, as far as minimises their expected
-    squared error for Gaussian rows. ``features`` includes those that the moments leave out.
-    """
-    target = pooled_variances(moments, features if shared else None)
-    if not shared:
-        features = int(np.count_nonzero(target))
-    weights = np.broadcast_to(unit_scales(target) ** 2, moments.width)
-    rows = _shrinkage_rows(moments, np.sqrt(weights), features) if moments.freedom.any() else 1.0
-    return (rows * float(target) if shared else rows * target), rows
-
-
-def _shrinkage_rows(moments: Moments, scales: Array, features: int) -> float:
-    used = moments.freedom > 0
-    freedom = moments.freedom[used]
-    outer = np.outer(scales, scales)
-    squares = np.array([np.vdot(*[s * outer] * 2) for s in moments.scatter])[used] / freedom**2
-    traces = (moments.squares @ scales**2)[used] / freedom
-    sampling_error = freedom @ ((squares + traces**2) / (freedom + 1))
-    distance = freedom @ (squares - 2 * traces + features)
-    share = sampling_error / distance if distance > sampling_error else 1.0
-    share = min(max(share, _LEAST_SHRINKAGE), _MOST_SHRINKAGE)
-    return float(share / (1 - share) * freedom.mean())
-
-
-def bulk_share(moments: Moments, ridge: Ridge) -> float:
-    """The factor that brings a class ridge within reach of the typical class and direction.
-
-    A wild row, or one dominant component, inflates the pooled variances, and a ridge in proportion
-    to them would drown everything else.
-    """
-    scales = np.broadcast_to(unit_scales(np.asarray(ridge)), moments.width)
-    sizes = moments.squares @ scales**2
-    if not sizes.any():
-        return 1.0
-    variances = np.sort(sizes[sizes > 0] / moments.freedom[sizes > 0])
-    typical = variances[(len(variances) - 1) // 2] * moments.freedom.sum() / sizes.sum()
-    values = np.linalg.eigvalsh(moments.scatter.sum(axis=0) * scales * scales[:, None])
-    values = values[values > _LEAST_BULK * values[-1]]
-    return min(1.0, _REACH * min(typical, values[(len(values) - 1) // 2] / values.mean()))
-
-
-def mixed_units(rows: Array) -> Array | None:
-    """Each feature's standard deviation, if a few features have so much of the variance that they
-    cannot share a unit with the rest.
-    """
-    variances = np.var(rows, axis=0, dtype=np.float64)
-    varying = variances[variances > 1e-26 * np.square(rows[0], dtype=np.float64)]
-    if len(varying) < 2 or np.median(varying) > _MIXED * varying.max():
-        return None
-    shares = varying / varying.sum()
-    return np.sqrt(variances.clip(varying.min())) if shares @ shares > 1 / 4 else None

@@ -113,6 +113,19 @@ def test_one_wild_row_does_not_ruin_the_default_ridge(make):
     )
 
 
+@pytest.mark.parametrize("factor", [1e2, 1e4])
+def test_a_row_in_the_wrong_unit_does_not_drown_the_features_in_which_it_is_large(rng, factor):
+    y = np.arange(750) % 3
+    X = rng.normal(size=(750, 10)) + 3.5 * np.eye(3, 10)[y]
+    X[3] = factor * np.r_[4, 4, rng.normal(size=8)]
+    default, textbook = (fc.QuadraticClassifier(r).fit(X[:150], y[:150]) for r in ("auto", 0))
+    assert (default.ridge_ < 2 * default.ridge_rows_).all()  # the true variances are 1
+    assert default.score(X[150:], y[150:]) > textbook.score(X[150:], y[150:]) - 0.02
+    search = fc.SequentialSelector(3).fit(X[:150], y[:150])
+    assert search.get_support(indices=True).tolist() == [0, 1, 2]
+    assert_close(search.classifier_.ridge, default.ridge_[:3])
+
+
 @pytest.mark.parametrize("make", RIDGED)
 def test_a_wide_table_of_mixed_units_gets_a_ridge_per_feature(make):
     X, y = load_wine(return_X_y=True)

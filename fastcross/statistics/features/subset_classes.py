@@ -18,8 +18,9 @@ from fastcross.statistics.features.subset_factors import (
     WholeScatters,
 )
 from fastcross.statistics.moments import Moments
-from fastcross.statistics.ridge import as_ridge, pooled_variances
+from fastcross.statistics.ridge import as_ridge
 from fastcross.statistics.sample import Sample
+from fastcross.statistics.shrinkage import pooled_variances
 from fastcross.statistics.whitening import LEAST_RIDGE, SINGULAR_INFLATION
 from fastcross.validation import Array, Rows, check_memory, encode_labels
 
@@ -93,9 +94,12 @@ class Candidates:
         return Sample((len(features),), "full", moments)
 
     def spread(self, ridge: Array | float, variances: Array) -> Array:
-        """The leaders' ridge, which is a multiple of their variances, for every feature."""
-        largest = variances[self.leaders].max()
-        return variances * (np.max(ridge) / largest if largest else 0.0)
+        """The leaders' ridge, and for every other feature the median multiple of its variance."""
+        own = variances[self.leaders]
+        multiples = np.broadcast_to(ridge, len(own))[own > 0] / own[own > 0]
+        spread = variances * (np.sort(multiples)[len(multiples) // 2] if len(multiples) else 0.0)
+        spread[self.leaders] = ridge
+        return spread
 
     def scatters(self) -> Scatters:
         """Each class's scatter, and then that between the classes."""
