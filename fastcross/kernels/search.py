@@ -62,6 +62,8 @@ def quick_top_k(queries: Any, gallery: Any, k: int) -> Found | None:
 
     It takes any input, so that such jobs can skip checks that would take longer than they do.
     """
+    if not (type(queries) is type(gallery) is np.ndarray):  # a subclass may mask some of its values
+        return None
     if not (is_native(queries) and is_native(gallery) and queries.ndim == gallery.ndim == 2):
         return None
     (n, width), (m, same) = queries.shape, gallery.shape

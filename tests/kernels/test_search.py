@@ -174,6 +174,15 @@ def test_every_route_notices_what_is_not_finite(
             nearest(**inputs)
 
 
+@pytest.mark.parametrize("name", ["queries", "gallery"])
+def test_a_small_search_refuses_masked_values(backend, rng, name):
+    inputs = {"queries": rng.random((3, 4)), "gallery": rng.random((9, 4))}
+    inputs[name] = np.ma.array(inputs[name])
+    inputs[name][2, 1] = np.ma.masked
+    with pytest.raises(ValueError, match=f"{name} contains NaN at row 2, column 1"):
+        nearest(**inputs)
+
+
 def test_every_kernel_set_gives_the_same_bits(every_kernel, rng):
     queries, gallery = rng.normal(size=(150, 29)), rng.normal(size=(300, 29))
     with options(backend="c-baseline", threads=1):
