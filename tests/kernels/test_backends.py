@@ -3,6 +3,8 @@
 import ast
 import os
 import re
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
@@ -58,6 +60,14 @@ def test_backend_info_reports_what_was_asked_for(every_kernel):
     assert info.vector_bits == {"avx512": 512, "avx2": 256, "baseline": 128}[info.instruction_set]
     assert info.threads == 3
     assert every_kernel in info.reason
+
+
+def test_the_numba_kernels_follow_numba_when_it_leaves_avx_out():
+    code = "import fastcross; print(fastcross.backend_info().instruction_set)"
+    settings = {name: value for name, value in os.environ.items() if "NUMBA_CPU" not in name}
+    settings |= {"NUMBA_ENABLE_AVX": "0", "FASTCROSS_BACKEND": "numba"}
+    printed = subprocess.check_output([sys.executable, "-c", code], env=settings, text=True)
+    assert printed.strip() == "baseline"
 
 
 def test_numba_is_the_default():

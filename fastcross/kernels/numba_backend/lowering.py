@@ -7,11 +7,10 @@ from typing import Any
 from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-CPU_FEATURES = config.CPU_FEATURES
-if CPU_FEATURES is None:
-    CPU_FEATURES = binding.get_host_cpu_features().flatten()
+CPU_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 INSTRUCTION_SET = next((s for s in ("avx512", "avx2") if f"+{s}" in CPU_FEATURES), "baseline")
 _NEON = binding.get_process_triple().startswith(("aarch64", "arm64"))
 TILE_ROWS = {"avx512": 8, "avx2": 2, "baseline": 2 if _NEON else 1}[INSTRUCTION_SET]
