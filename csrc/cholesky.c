@@ -35,8 +35,9 @@ static void eliminate(double *rows, int64_t width, int64_t half, int64_t stride)
         int64_t last = smaller(first + TILE_ROWS, width), left = first - first % DOUBLE_STRIP;
         for (int64_t c = left; c < half + first; c += DOUBLE_STRIP) {
             int64_t top = c > half ? c - half : 0; /* above it, this strip of L^-1 is 0 */
+            const double *above = rows + top * stride;
             double_tile tile = zero_tile();
-            multiply(&tile, rows + top * stride + c, stride, rows + top * stride + first, 1, stride, first - top);
+            multiply(&tile, above + c, stride, above + first, 1, stride, first - top);
             add_tile(&tile, rows + first * stride + c, stride, last - first, DOUBLE_STRIP);
         }
         for (int64_t j = first; j < last; j++) {

@@ -52,11 +52,13 @@ INLINE void quad_sums(side near, int group, side far, int64_t depth, floats *out
     floats sums[GROUP][QUAD] = {{{0}}};
     int64_t t = 0;
     if (near.size + far.size == 8) {
-        for (; t + FLOAT_LANES <= depth; t += FLOAT_LANES) add_float_squares(near, group, far, t, FLOAT_LANES, sums);
+        for (; t + FLOAT_LANES <= depth; t += FLOAT_LANES)
+            add_float_squares(near, group, far, t, FLOAT_LANES, sums);
         if (t < depth) add_float_squares(near, group, far, t, depth % FLOAT_LANES, sums);
     } else {
         doubles wide[GROUP][QUAD] = {{{0}}};
-        for (; t + DOUBLE_LANES <= depth; t += DOUBLE_LANES) add_squares(near, group, far, t, DOUBLE_LANES, wide);
+        for (; t + DOUBLE_LANES <= depth; t += DOUBLE_LANES)
+            add_squares(near, group, far, t, DOUBLE_LANES, wide);
         if (t < depth) add_squares(near, group, far, t, depth % DOUBLE_LANES, wide);
         EACH_QUERY(q) EACH_OF_QUAD(r) sums[q][r] = narrow_pair(wide[q][r], splat(0));
     }
@@ -71,7 +73,7 @@ INLINE floats bound_lanes(side near, int group, side far, int64_t depth, int fet
     floats quads[QUAD][GROUP], check = splat_floats(0);
     _Pragma("GCC unroll 1")
     for (int quad = 0; quad < FLOAT_LANES / QUAD; quad++, far.at += QUAD * far.width) {
-        if (fetch) prefetch_items(far.rows, far.size, far.at + 16 * far.width, QUAD * far.width);
+        if (fetch) prefetch_items(far.rows, far.size, far.at + 2 * ROWS_AHEAD * far.width, QUAD * far.width);
         quad_sums(near, group, far, depth, quads[quad]);
     }
     EACH_QUERY(q) {
@@ -94,11 +96,12 @@ static int bound_by_differences(const void *queries, int64_t query_size, int64_t
 {
     float share = (1 - screen_slack(smaller(width, LONGEST_RUN) + width / LONGEST_RUN)) / 2;
     floats check = splat_floats(0);
-    for (int64_t t = 0; t < width; t += LONGEST_RUN)
+    for (int64_t t = 0; t < width; t += LONGEST_RUN) {
+        int64_t last_query = (first + count - 1) * width + t, last_row = (start + rows - 1) * width + t;
         for (int64_t j = 0; j < rows; j += FLOAT_LANES)
             for (int64_t i = 0; i < count; i += GROUP) {
-                side near = {queries, query_size, (first + i) * width + t, (first + count - 1) * width + t, width};
-                side far = {gallery, gallery_size, (start + j) * width + t, (start + rows - 1) * width + t, width};
+                side near = {queries, query_size, (first + i) * width + t, last_query, width};
+                side far = {gallery, gallery_size, (start + j) * width + t, last_row, width};
                 /* Given a constant group, the compiler drops the sums of the other queries. */
                 UNROLLED for (int group = GROUP; group; group /= 2)
                     if (count - i > group / 2) {
@@ -107,5 +110,6 @@ static int bound_by_differences(const void *queries, int64_t query_size, int64_t
                         break;
                     }
             }
+    }
     return below_floats(check, splat_floats(INFINITY)) == (1u << FLOAT_LANES) - 1;
 }

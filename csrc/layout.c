@@ -14,7 +14,8 @@ KERNEL void rows_from_columns(const void *columns, int64_t size, int64_t step, i
                 doubles rows[DOUBLE_LANES];
                 EACH_SQUARE_LINE(c) prefetch_byte(columns, ((j + c) * step + i + RUN) * size);
                 read_square(columns, size, j * step + i, step, width - j, n - i, rows);
-                EACH_SQUARE_LINE(r) if (i + r < n) write_first(out, size, (i + r) * width + j, rows[r], width - j);
+                EACH_SQUARE_LINE(r) if (i + r < n)
+                    write_first(out, size, (i + r) * width + j, rows[r], width - j);
             }
 }
 

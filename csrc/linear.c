@@ -2,10 +2,10 @@
 
 #include "tile.h"
 
-/* Score a panel against `used` classes from c on. Given a constant, the compiler drops the other rows. */
-INLINE void score_classes(const double *panel, int64_t width, const double *weights, const double *offsets,
-                          int64_t c, int64_t classes, int used, double *scores, int64_t stride, int64_t count,
-                          doubles *tops, doubles *winners)
+/* Score a panel against `used` classes from c on. Given a constant, the compiler drops the rest. */
+INLINE void score_classes(int used, const double *panel, int64_t width, const double *weights,
+                          const double *offsets, int64_t c, int64_t classes, double *scores, int64_t stride,
+                          int64_t count, doubles *tops, doubles *winners)
 {
     double_tile tile = zero_tile();
     multiply(&tile, panel, DOUBLE_STRIP, weights + c * width, width, 1, width);
@@ -20,7 +20,7 @@ INLINE void score_classes(const double *panel, int64_t width, const double *weig
 
 /* Writes each row's best class, the first on a tie, and if `stride` is not 0 the scores, as
  * scores[c * stride + i]. The weights have zero rows up to a multiple of ROW_PADDING. `panel` holds
- * one strip per feature. Returns 0 if a row has no finite score. */
+ * one strip per feature. `step` is as in pack_either_order. Returns 0 if a row has no finite score. */
 KERNEL int64_t linear_scores(const void *rows, int64_t size, int64_t step, int64_t n, int64_t width,
                              const double *origin, const double *weights, const double *offsets,
                              int64_t classes, double *panel, double *scores, int64_t stride,
@@ -37,10 +37,12 @@ KERNEL int64_t linear_scores(const void *rows, int64_t size, int64_t step, int64
         EACH_PART(p) tops[p] = splat(-INFINITY), winners[p] = splat(0);
         double *to = stride ? scores + first : scores;
         for (int64_t c = 0; c < classes; c += TILE_ROWS)
-            if (classes - c > TILE_ROWS / 2)
-                score_classes(panel, width, weights, offsets, c, classes, TILE_ROWS, to, stride, n - first, tops, winners);
+            if (classes - c > HALF_TILE)
+                score_classes(TILE_ROWS, panel, width, weights, offsets, c, classes, to, stride, n - first,
+                              tops, winners);
             else
-                score_classes(panel, width, weights, offsets, c, classes, TILE_ROWS / 2, to, stride, n - first, tops, winners);
+                score_classes(HALF_TILE, panel, width, weights, offsets, c, classes, to, stride, n - first,
+                              tops, winners);
         EACH_PART(p) {
             finite &= below(absolute(tops[p]), splat(INFINITY)) == (1u << DOUBLE_LANES) - 1;
             store(panel + p * DOUBLE_LANES, winners[p]);

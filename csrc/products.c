@@ -8,8 +8,9 @@ static void map_panel(const double *matrix, int64_t height, int64_t width, int64
                       const double *panel, double *out)
 {
     for (int64_t r = padding - padding % TILE_ROWS; r < height; r += TILE_ROWS) {
+        int64_t depth = lower ? r + TILE_ROWS - padding : width;
         double_tile tile = zero_tile();
-        multiply(&tile, panel, DOUBLE_STRIP, matrix + r * width, width, 1, lower ? r + TILE_ROWS - padding : width);
+        multiply(&tile, panel, DOUBLE_STRIP, matrix + r * width, width, 1, depth);
         EACH_ROW(row) EACH_PART(p) store(out + (r + row) * DOUBLE_STRIP + p * DOUBLE_LANES, tile.at[row][p]);
     }
 }

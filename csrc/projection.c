@@ -4,17 +4,15 @@
 
 enum { BATCH = 64, DEPTH = 256, SMALL_MATRIX = 2048 };
 
-/* out = base + rows @ panel, for the `count` rows by `lanes` columns that remain of a tile. The rows
- * of `base` lie `base_step` apart. Given few lanes as a constant, the compiler drops the others. */
-INLINE void project_tile(const double *rows, int64_t stride, int64_t depth, const double *panel, int lanes,
-                         const double *base, int64_t base_step, int64_t count, int64_t left, double *out,
-                         int64_t columns)
+/* out = base + tile, for the `count` rows by `left` columns that remain. The rows of `base` lie
+ * `base_step` apart. Given few `lanes` as a constant, the compiler drops the products of the others. */
+INLINE void store_tile(const double_tile *tile, int lanes, const double *base, int64_t base_step, int64_t count,
+                       int64_t left, double *out, int64_t columns)
 {
-    double_tile tile = zero_tile();
-    multiply(&tile, panel, DOUBLE_STRIP, rows, stride, 1, depth);
     EACH_ROW(r) if (r < count) EACH_PART(p) if (p * DOUBLE_LANES < lanes) {
         int64_t at = p * DOUBLE_LANES;
-        store_first(out + r * columns + at, load_first(base + r * base_step + at, left - at) + tile.at[r][p], left - at);
+        doubles sum = load_first(base + r * base_step + at, left - at) + tile->at[r][p];
+        store_first(out + r * columns + at, sum, left - at);
     }
 }
 
@@ -33,9 +31,10 @@ KERNEL void project_rows(const void *rows, int64_t size, int64_t n, int64_t widt
             for (int64_t i = 0; i < round_up(count, TILE_ROWS); i++) {
                 int64_t at = (first + smaller(i, count - 1)) * width + start;
                 prefetch_items(rows, size, at + 2 * ROW_PADDING * width, depth);
-                for (int64_t t = 0; t < depth; t += DOUBLE_LANES)
-                    store(work + i * stride + t,
-                          read_first(rows, size, at + t, depth - t) - load_first(origin + start + t, depth - t));
+                for (int64_t t = 0; t < depth; t += DOUBLE_LANES) {
+                    doubles centre = load_first(origin + start + t, depth - t);
+                    store(work + i * stride + t, read_first(rows, size, at + t, depth - t) - centre);
+                }
             }
             for (int64_t j = 0; j < columns; j += DOUBLE_STRIP)
                 for (int64_t i = 0; i < count; i += TILE_ROWS) {
@@ -43,10 +42,14 @@ KERNEL void project_rows(const void *rows, int64_t size, int64_t n, int64_t widt
                     double *to = out + (first + i) * columns + j;
                     const double *base = start ? to : offset + j;
                     int64_t step = start ? columns : 0, left = columns - j;
-                    if (left > DOUBLE_STRIP / 2)
-                        project_tile(work + i * stride, stride, depth, panel, DOUBLE_STRIP, base, step, count - i, left, to, columns);
-                    else
-                        project_tile(work + i * stride, stride, depth, panel, DOUBLE_STRIP / 2, base, step, count - i, left, to, columns);
+                    double_tile tile = zero_tile();
+                    if (left > DOUBLE_STRIP / 2) {
+                        multiply(&tile, panel, DOUBLE_STRIP, work + i * stride, stride, 1, depth);
+                        store_tile(&tile, DOUBLE_STRIP, base, step, count - i, left, to, columns);
+                    } else {
+                        multiply(&tile, panel, DOUBLE_STRIP, work + i * stride, stride, 1, depth);
+                        store_tile(&tile, DOUBLE_STRIP / 2, base, step, count - i, left, to, columns);
+                    }
                 }
         }
     }

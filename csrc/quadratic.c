@@ -19,7 +19,7 @@ INLINE void whitened_norms(const double *panel, const double *factor, int64_t wi
 
 /* Writes each row's best class, the first on a tie, and if `stride` is not 0 the scores, as
  * scores[c * stride + i]. `work` holds (BATCH + DOUBLE_STRIP) * width numbers.
- * Returns 0 if a row has no finite score. */
+ * `step` is as in pack_either_order. Returns 0 if a row has no finite score. */
 KERNEL int64_t quadratic_scores(const void *rows, int64_t size, int64_t step, int64_t n, int64_t width,
                                 const double *means, const double *factors, const double *offsets,
                                 int64_t classes, double *work, double *scores, int64_t stride,

@@ -9,9 +9,10 @@
 #define SCREEN_CEILING 1e30  /* squared norms above this could overflow */
 #define ROWS_AHEAD 8
 
+/* 2.125 (width + 8) times float32's unit roundoff. */
 INLINE double screen_slack(int64_t width) { return (width + 8) * 0x1.1p-23; }
 
-/* Write `width` items from `at`, centred, scaled and padded to whole strips; return their squared norm. */
+/* Write `width` items from `at`, centred, scaled and padded to whole vectors; return their squared norm. */
 INLINE double narrow_items(const void *rows, int64_t size, int64_t at, int64_t width,
                            const double *origin, double scale, float *out)
 {
@@ -147,7 +148,7 @@ INLINE uint32_t lanes_below(const floats *strip, const float *limits)
 {
     uint32_t lanes = 0;
     EACH_PART(p)
-    lanes |= below_floats(strip[p], load_floats(limits + p * FLOAT_LANES)) << (p * FLOAT_LANES);
+        lanes |= below_floats(strip[p], load_floats(limits + p * FLOAT_LANES)) << (p * FLOAT_LANES);
     return lanes;
 }
 

@@ -5,7 +5,7 @@
 #include "heap.h"
 #include "sieve.h"
 
-enum { DEPTH = 256, DIRECT_BOUNDS = 4096 };
+enum { DEPTH = 256, DIRECT_BATCH = 32, DIRECT_BOUNDS = 4096 };
 enum { SIEVE, SCREEN, DIFFERENCES }; /* ever sharper bounds, at ever more cost */
 
 /* Write the bounds of a tile's first `used` rows; after the first run of features, add to them. */
@@ -27,11 +27,15 @@ static APART void bound_panel(const float *panel, const float *norms, const floa
 {
     for (int64_t i = 0; i < count; i += TILE_ROWS) {
         float *to = bounds + i * chunk;
-        int whole = count - i > TILE_ROWS / 2; /* else the compiler drops the products of unused rows */
-        if (sieved && whole) add_bounds(sieve_tile(panel, rows, halves, i, depth), TILE_ROWS, norms, share, later, to, chunk);
-        else if (sieved) add_bounds(sieve_tile(panel, rows, halves, i, depth), TILE_ROWS / 2, norms, share, later, to, chunk);
-        else if (whole) add_bounds(score_tile(panel, rows, halves, i, depth), TILE_ROWS, norms, share, later, to, chunk);
-        else add_bounds(score_tile(panel, rows, halves, i, depth), TILE_ROWS / 2, norms, share, later, to, chunk);
+        int whole = count - i > HALF_TILE; /* else the compiler drops the products of unused rows */
+        if (sieved && whole)
+            add_bounds(sieve_tile(panel, rows, halves, i, depth), TILE_ROWS, norms, share, later, to, chunk);
+        else if (sieved)
+            add_bounds(sieve_tile(panel, rows, halves, i, depth), HALF_TILE, norms, share, later, to, chunk);
+        else if (whole)
+            add_bounds(score_tile(panel, rows, halves, i, depth), TILE_ROWS, norms, share, later, to, chunk);
+        else
+            add_bounds(score_tile(panel, rows, halves, i, depth), HALF_TILE, norms, share, later, to, chunk);
     }
 }
 
@@ -43,8 +47,9 @@ static int bound_by_products(const void *queries, int64_t query_size, int64_t fi
                              int64_t width, const double *origin, double scale, int sieved, float *work,
                              float *bounds, int64_t chunk)
 {
-    int64_t longest = smaller(width, DEPTH), padded = round_up(count, ROW_PADDING), step = (longest + 1) / 2 + 1;
-    float *panel = work, *panel_pairs = panel + FLOAT_STRIP * longest, *rows = panel_pairs + FLOAT_STRIP * step;
+    int64_t longest = smaller(width, DEPTH), padded = round_up(count, ROW_PADDING);
+    float *panel = work, *panel_pairs = panel + FLOAT_STRIP * longest;
+    float *rows = panel_pairs + FLOAT_STRIP * rounded_length(longest);
     float *halves = rows + padded * round_up(longest, DOUBLE_STRIP), *row_pairs = halves + padded;
     float norms[FLOAT_STRIP];
     double share = (1 - screen_slack(longest + width / DEPTH)) / 2;
@@ -76,8 +81,8 @@ INLINE float bound_limit(double distance, double scale)
     return distance * scale * scale * (0.5 + 0x1p-22) + SCREEN_FLOOR;
 }
 
-/* Each lane's least bound among `count`, which infinity pads to whole strips. Returns a bit for each
- * of the `wanted` best lanes that is below `limit`, and the place of its bound. */
+/* A bit for each of the `wanted` lanes with the least bounds, if they are below `limit`. Infinity pads
+ * the `count` bounds to whole strips. `places` gets the start of the strip with each lane's least. */
 static uint32_t promising_lanes(const float *bounds, int64_t count, int64_t wanted, float limit, float *places)
 {
     floats least[PARTS], place[PARTS] = {{0}}, rank[PARTS] = {{0}};
@@ -88,12 +93,17 @@ static uint32_t promising_lanes(const float *bounds, int64_t count, int64_t want
         least[p] = minimum_floats(least[p], bound);
     }
     float lows[FLOAT_STRIP];
-    EACH_PART(p) store_floats(lows + p * FLOAT_LANES, least[p]), store_floats(places + p * FLOAT_LANES, place[p]);
+    EACH_PART(p) {
+        store_floats(lows + p * FLOAT_LANES, least[p]);
+        store_floats(places + p * FLOAT_LANES, place[p]);
+    }
     for (int lane = 0; lane < FLOAT_STRIP; lane++) EACH_PART(p)
         rank[p] = where_below(splat_floats(lows[lane]), least[p], rank[p] + 1, rank[p]);
     uint32_t lanes = 0;
-    EACH_PART(p)
-    lanes |= (below_floats(rank[p], splat_floats(wanted)) & below_floats(least[p], splat_floats(limit))) << (p * FLOAT_LANES);
+    EACH_PART(p) {
+        uint32_t best = below_floats(rank[p], splat_floats(wanted));
+        lanes |= (best & below_floats(least[p], splat_floats(limit))) << (p * FLOAT_LANES);
+    }
     return lanes;
 }
 
@@ -110,16 +120,17 @@ static int64_t measure_chunk(const void *queries, int64_t query_size, int64_t i,
         uint32_t lanes = promising_lanes(bounds, count, start + k - seen, bound_limit(best[0], scale), places);
         if (!lanes) break;
         for (; lanes && seen < start + k; lanes &= lanes - 1) {
-            int64_t j = (int64_t)places[__builtin_ctz(lanes)] + __builtin_ctz(lanes);
-            bounds[j] = INFINITY;
-            double distance = squared_distance(queries, query_size, i, gallery, gallery_size, start + j, width);
-            offer(best, found, k, seen++, distance, start + j);
+            int64_t row = start + (int64_t)places[__builtin_ctz(lanes)] + __builtin_ctz(lanes);
+            bounds[row - start] = INFINITY;
+            double distance = squared_distance(queries, query_size, i, gallery, gallery_size, row, width);
+            offer(best, found, k, seen++, distance, row);
         }
     }
     floats limit = splat_floats(bound_limit(best[0], scale));
     for (int64_t j = 0; j < count; j += FLOAT_STRIP) {
         uint32_t lanes = 0;
-        EACH_PART(p) lanes |= below_floats(load_floats(bounds + j + p * FLOAT_LANES), limit) << (p * FLOAT_LANES);
+        EACH_PART(p)
+            lanes |= below_floats(load_floats(bounds + j + p * FLOAT_LANES), limit) << (p * FLOAT_LANES);
         if (!lanes) continue;
         if (best[0] == 0 && found[0] < start + j) break; /* later copies lose the tie */
         for (; lanes; lanes &= lanes - 1) {
@@ -132,6 +143,12 @@ static int64_t measure_chunk(const void *queries, int64_t query_size, int64_t i,
     return seen - start;
 }
 
+/* How many of a chunk's rows a query may measure before sharper bounds would have cost less. */
+INLINE int64_t allowance(int64_t sharpness, int64_t k, int64_t rows, int64_t gallery_size)
+{
+    return 2 * k + (sharpness == SIEVE ? rows / 32 : rows * gallery_size / 48);
+}
+
 /* Measure directly every row that its bound cannot rule out, and keep a heap per query. The bounds
  * start at `sharpness`, and take the next once the rows that they let through cost more than it.
  * Returns 0, or -1 if a row does not fit float32. */
@@ -140,7 +157,7 @@ KERNEL int64_t heap_search(const void *queries, int64_t query_size, int64_t n, c
                            const double *origin, double scale, int64_t sharpness, int64_t batch,
                            int64_t chunk, float *work, float *bounds, double *distances, int64_t *indices)
 {
-    int64_t credit = smaller(chunk, m);
+    int64_t credit = smaller(chunk, m); /* rows that may yet be measured beyond those allowed */
     clear_heaps(distances, indices, n * k);
     for (int64_t first = 0; first < n; first += batch)
         for (int64_t start = 0; start < m; start += chunk) {
@@ -148,15 +165,17 @@ KERNEL int64_t heap_search(const void *queries, int64_t query_size, int64_t n, c
             for (int64_t i = first; i < stop;) {
                 if (credit < 0) sharpness++, credit = rows;
                 int sharpest = sharpness == DIFFERENCES;
-                if (!(sharpest ? bound_by_differences(queries, query_size, i, stop - i, gallery, gallery_size, start,
-                                                   rows, width, bounds, chunk)
-                            : bound_by_products(queries, query_size, i, stop - i, gallery, gallery_size, start, rows,
-                                                width, origin, scale, sharpness == SIEVE, work, bounds, chunk)))
-                    return -1;
-                int64_t allowed = 2 * k + (sharpness == SIEVE ? rows / 32 : rows * gallery_size / 48);
+                int fits = sharpest
+                    ? bound_by_differences(queries, query_size, i, stop - i, gallery, gallery_size, start, rows,
+                                           width, bounds, chunk)
+                    : bound_by_products(queries, query_size, i, stop - i, gallery, gallery_size, start, rows,
+                                        width, origin, scale, sharpness == SIEVE, work, bounds, chunk);
+                if (!fits) return -1;
+                int64_t allowed = allowance(sharpness, k, rows, gallery_size);
                 for (float *own = bounds; i < stop && credit >= 0; i++, own += chunk) {
-                    int64_t measured = measure_chunk(queries, query_size, i, gallery, gallery_size, start, rows, width,
-                                                     k, sharpest ? 1 : scale, own, distances + i * k, indices + i * k);
+                    int64_t measured =
+                        measure_chunk(queries, query_size, i, gallery, gallery_size, start, rows, width, k,
+                                      sharpest ? 1 : scale, own, distances + i * k, indices + i * k);
                     if (!sharpest) credit += allowed - measured;
                 }
             }
@@ -165,30 +184,35 @@ KERNEL int64_t heap_search(const void *queries, int64_t query_size, int64_t n, c
     return 0;
 }
 
-/* Search with no scratch and no origin, behind bounds by differences. Returns 0 if a distance is not
- * finite. */
+/* Search behind bounds by differences, which need no origin and no scratch but the stack. A chunk that
+ * does not fit float32 is measured whole. Returns 0 if a distance is not finite. */
 KERNEL int64_t direct_search(const void *queries, int64_t query_size, int64_t n, const void *gallery,
                              int64_t gallery_size, int64_t m, int64_t width, int64_t k,
                              double *distances, int64_t *indices)
 {
     float bounds[DIRECT_BOUNDS] __attribute__((aligned(64)));
-    int64_t batch = smaller(round_up(n, GROUP), 32), chunk = DIRECT_BOUNDS / batch / FLOAT_STRIP * FLOAT_STRIP;
-    int64_t finite = 1;
+    int64_t batch = smaller(round_up(n, GROUP), DIRECT_BATCH), finite = 1;
+    int64_t chunk = DIRECT_BOUNDS / batch / FLOAT_STRIP * FLOAT_STRIP;
     clear_heaps(distances, indices, n * k);
     for (int64_t start = 0; start < m; start += chunk)
         for (int64_t first = 0; first < n; first += batch) {
             int64_t count = smaller(batch, n - first), rows = smaller(chunk, m - start);
-            int fits = bound_by_differences(queries, query_size, first, count, gallery, gallery_size, start, rows,
-                                            width, bounds, chunk);
-            for (int64_t i = first; i < first + count; i++)
-                if (fits)
+            int fits = bound_by_differences(queries, query_size, first, count, gallery, gallery_size, start,
+                                            rows, width, bounds, chunk);
+            for (int64_t i = first; i < first + count; i++) {
+                double *best = distances + i * k;
+                int64_t *found = indices + i * k;
+                if (fits) {
                     measure_chunk(queries, query_size, i, gallery, gallery_size, start, rows, width, k, 1,
-                                  bounds + (i - first) * chunk, distances + i * k, indices + i * k);
-                else for (int64_t j = start; j < start + rows; j++) {
+                                  bounds + (i - first) * chunk, best, found);
+                    continue;
+                }
+                for (int64_t j = start; j < start + rows; j++) {
                     double distance = squared_distance(queries, query_size, i, gallery, gallery_size, j, width);
                     finite &= distance < INFINITY;
-                    offer(distances + i * k, indices + i * k, k, j, distance, j);
+                    offer(best, found, k, j, distance, j);
                 }
+            }
         }
     for (int64_t i = 0; i < n; i++) sort_heap(distances + i * k, indices + i * k, k);
     return finite;

@@ -78,7 +78,8 @@ KERNEL void pencil_roots(const double *poles, int64_t width, const double *e, co
         }
         for (int64_t problem = 0; problem < n; problem++) {
             const double *es = e + problem * width, *us = u + problem * width;
-            for (int lane = 0; lane < DOUBLE_LANES; lane++) own_e[lane] = es[own[lane]], own_u[lane] = us[own[lane]];
+            for (int lane = 0; lane < DOUBLE_LANES; lane++)
+                own_e[lane] = es[own[lane]], own_u[lane] = us[own[lane]];
             root found = find_root(gaps, es, us, width, pole, own_e, own_u, gap_below, gap_above, entries);
             doubles mu = pole - found.offset, pull = mu * found.beta;
             doubles alpha = {0}, beta = {0}, norm = {0}, e_reach = {0}, u_reach = {0};

@@ -130,7 +130,8 @@ KERNEL void agglomerate(double *distances, int64_t count, int64_t method, int64_
         for (;;) { /* the chain holds places in `active` */
             tip = chain[chain[0]], before = chain[0] > 1 ? chain[chain[0] - 1] : -1;
             int64_t nearest = before, name = active[tip], row = starts[tip];
-            gap = before < 0 ? INFINITY : distances[before < tip ? starts[before] + name : row + active[before]];
+            if (before < 0) gap = INFINITY;
+            else gap = distances[before < tip ? starts[before] + name : row + active[before]];
             for (int64_t k = 0; k < tip; k++)
                 if (__builtin_expect(distances[starts[k] + name] < gap, 0))
                     gap = distances[starts[k] + name], nearest = k;

@@ -11,7 +11,7 @@ static void round_queries(const float *panels, const double *floors, int64_t cou
     float norms[FLOAT_STRIP];
     for (int64_t i = 0; i < count; i += FLOAT_STRIP) {
         for (int lane = 0; lane < FLOAT_STRIP; lane++) norms[lane] = floors[i + lane] + SCREEN_FLOOR;
-        round_panel(panels + i * width, norms, width, pairs + i * ((width + 1) / 2 + 1));
+        round_panel(panels + i * width, norms, width, pairs + i * rounded_length(width));
     }
 }
 
@@ -54,7 +54,8 @@ static int64_t shortlist_chunk(const float *panel, const float *rows, const floa
     floats scores[TILE_ROWS * PARTS], place[PARTS];
     EACH_PART(p) place[p] = splat_floats(start);
     for (int64_t j = 0; j < count; j += TILE_ROWS) {
-        if (sieved && (j = next_passing(panel_pairs, row_pairs, halves, j, count, width, limits)) == count) break;
+        if (sieved) j = next_passing(panel_pairs, row_pairs, halves, j, count, width, limits);
+        if (j >= count) break;
         scored += TILE_ROWS;
         float_tile tile = score_tile(panel, rows, halves, j, width);
         for (uint32_t hits = rows_below(&tile, limits, scores); hits; hits &= hits - 1) {
@@ -125,7 +126,7 @@ KERNEL int64_t shortlist_search(const void *queries, int64_t query_size, int64_t
     float *panels = work, *rows = panels + batch * width;
     float *halves = rows + chunk * round_up(width, DOUBLE_STRIP);
     float *lows = halves + chunk, *places = lows + batch * slots;
-    int64_t step = (width + 1) / 2 + 1, doubts = 0;
+    int64_t step = rounded_length(width), doubts = 0;
     float *panel_pairs = places + batch * slots, *row_pairs = panel_pairs + batch * step;
     for (int64_t first = 0; first < n; first += batch) {
         int64_t count = smaller(batch, n - first), resume = sieve_from;

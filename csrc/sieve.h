@@ -7,6 +7,9 @@
 
 #define SIEVE_NORM 32000.0f /* under 2^15, so no item overflows 16 bits and no sum 32 */
 
+/* The lanes that a rounded row takes: its pairs and its unit. */
+INLINE int64_t rounded_length(int64_t width) { return (width + 1) / 2 + 1; }
+
 /* Round `low` and `high`, times `factor`, into the two halves of each lane. */
 INLINE floats round_pairs(floats low, floats high, floats factor)
 {
@@ -40,13 +43,16 @@ static void round_rows(const float *rows, const float *halves, int64_t count, in
         float norm = 2 * halves[smaller(j, count - 1)] + (float)SCREEN_FLOOR;
         pairs[0] = sqrtf(norm) * (1 / SIEVE_NORM);
         floats factor = splat_floats(1 / pairs[0]);
-        for (int64_t t = 0; t < depth; t += FLOAT_LANES)
-            store_floats(pairs + 1 + t, round_pairs(load_floats(rows + t), load_floats(rows + depth + t), factor));
+        for (int64_t t = 0; t < depth; t += FLOAT_LANES) {
+            floats low = load_floats(rows + t), high = load_floats(rows + depth + t);
+            store_floats(pairs + 1 + t, round_pairs(low, high, factor));
+        }
     }
 }
 
 /* Lower bounds of what score_tile gives, from a rounded panel and rounded rows. */
-INLINE float_tile sieve_tile(const float *panel, const float *rows, const float *halves, int64_t j, int64_t width)
+INLINE float_tile sieve_tile(const float *panel, const float *rows, const float *halves, int64_t j,
+                             int64_t width)
 {
     int64_t depth = (width + 1) / 2, step = depth + 1;
     int32_t margin = 0x1p15 * (sqrt(width) + 1); /* more than rounding can add to a sum */
@@ -54,7 +60,8 @@ INLINE float_tile sieve_tile(const float *panel, const float *rows, const float 
     float_mask sums[TILE_ROWS][PARTS];
     EACH_ROW(r) EACH_PART(p) sums[r][p] = (float_mask){0} - margin;
     do {
-        EACH_ROW(r) EACH_PART(p) sums[r][p] += multiply_pairs(load_floats(panel + p * FLOAT_LANES), pair + r * step);
+        EACH_ROW(r) EACH_PART(p)
+            sums[r][p] += multiply_pairs(load_floats(panel + p * FLOAT_LANES), pair + r * step);
         pair++;
     } while ((panel += FLOAT_STRIP) < units);
     float_tile tile;

@@ -37,7 +37,8 @@ static void descend(const side *s, int64_t depth, int64_t j)
             EACH_PART(p) column[p] = load(s->matrices + (m * s->features + j) * stride + i + p * DOUBLE_LANES);
             for (int64_t l = 1; l <= depth; l++) {
                 const double *earlier = s->levels + l * size + columns + m * stride;
-                EACH_PART(p) column[p] = fmadd(load(earlier + i + p * DOUBLE_LANES), splat(-earlier[j]), column[p]);
+                EACH_PART(p)
+                    column[p] = fmadd(load(earlier + i + p * DOUBLE_LANES), splat(-earlier[j]), column[p]);
             }
             EACH_PART(p) {
                 int64_t at = i + p * DOUBLE_LANES;
@@ -53,8 +54,10 @@ static void descend(const side *s, int64_t depth, int64_t j)
         doubles sum = splat(0);
         for (int64_t pair = 0; pair < s->pair_count; pair++) {
             const double *pivots = to + stride + at;
-            doubles mean = load(pivots + (s->classes + pair) * stride), gap = load(to + gaps + pair * stride + at);
-            doubles product = load(pivots + s->pairs[2 * pair] * stride) * load(pivots + s->pairs[2 * pair + 1] * stride);
+            doubles mean = load(pivots + (s->classes + pair) * stride);
+            doubles gap = load(to + gaps + pair * stride + at);
+            const int64_t *both = s->pairs + 2 * pair;
+            doubles product = load(pivots + both[0] * stride) * load(pivots + both[1] * stride);
             doubles distance = from[distances + pair * stride + j] + s->sign / 8 * gap * gap / mean
                                + 0.25 * log_lanes(mean * mean / product);
             store(to + distances + pair * stride + at, distance);
@@ -69,7 +72,8 @@ INLINE void sort_by_value(int64_t *order, int64_t first, int64_t count, const do
 {
     for (int64_t i = first + 1; i < count; i++) {
         int64_t feature = order[i], place = i;
-        for (; place > first && values[order[place - 1]] > values[feature]; place--) order[place] = order[place - 1];
+        for (; place > first && values[order[place - 1]] > values[feature]; place--)
+            order[place] = order[place - 1];
         order[place] = feature;
     }
 }

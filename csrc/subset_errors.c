@@ -136,8 +136,9 @@ INLINE void run(const double *vectors, int64_t width, int64_t stride, int channe
         for (int64_t c = 0; c < classes; c++) {
             double *panel = panels + c * class_size;
             for (int64_t l = 0; l < size; l++)
-                fetch(rows + subset[l] * stride, width * stride, centre[subset[l]] - means[c * width + subset[l]],
-                      c, channel, panel + l * STRIP, panel_size);
+                fetch(rows + subset[l] * stride, width * stride,
+                      centre[subset[l]] - means[c * width + subset[l]], c, channel, panel + l * STRIP,
+                      panel_size);
             UNROLLED for (int k = 0; k < kinds; k++) EACH_PART(p) products[k][p] = splat(0);
             add_terms(products, factors + (c == owner ? classes + c : c) * size * size, size, size, 1, 1,
                       panel, channel, panel_size);
@@ -160,7 +161,8 @@ INLINE void run(const double *vectors, int64_t width, int64_t stride, int channe
                 add_terms(products, weights + at * terms * slots, terms, slots, size + 1, sign, panel,
                           channel, panel_size);
                 EACH_PART(p) {
-                    uint32_t sound = below(load(base + p * DOUBLE_LANES), (products[GG][p] + 1) * MOST_CANCELLATION);
+                    doubles limit = (products[GG][p] + 1) * MOST_CANCELLATION;
+                    uint32_t sound = below(load(base + p * DOUBLE_LANES), limit);
                     doubles found = deviance(products, p, channel, c == owner, downdates[2 * c],
                                              downdates[2 * c + 1], &sound);
                     store(scores + c * STRIP + p * DOUBLE_LANES, offsets[at] - 0.5 * found);

@@ -105,8 +105,11 @@ INLINE void pack_either_order(const void *rows, int64_t size, int64_t step, int6
     if (!step) pack_panel(rows, size, first, count, width, panel);
     else for (int64_t j = 0, at = first; j < width; j++, at += step, panel += DOUBLE_STRIP) {
         prefetch_items(rows, size, at + 4 * DOUBLE_STRIP, DOUBLE_STRIP);
-        if (count >= DOUBLE_STRIP) EACH_PART(p) store(panel + p * DOUBLE_LANES, read(rows, size, at + p * DOUBLE_LANES));
-        else for (int lane = 0; lane < DOUBLE_STRIP; lane++) panel[lane] = read_one(rows, size, at + smaller(lane, count - 1));
+        if (count >= DOUBLE_STRIP)
+            EACH_PART(p) store(panel + p * DOUBLE_LANES, read(rows, size, at + p * DOUBLE_LANES));
+        else
+            for (int lane = 0; lane < DOUBLE_STRIP; lane++)
+                panel[lane] = read_one(rows, size, at + smaller(lane, count - 1));
     }
 }
 

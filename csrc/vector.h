@@ -30,6 +30,7 @@ enum {
     FLOAT_LANES = VECTOR_BYTES / 4,
     DOUBLE_LANES = VECTOR_BYTES / 8,
     PARTS = 128 / VECTOR_BYTES,
+    HALF_TILE = TILE_ROWS / 2,
     ROW_PADDING = 8, /* a multiple of every TILE_ROWS */
 };
 

@@ -91,6 +91,7 @@ class Screen:
         # An odd number of strips spreads over the cache's sets.
         chunk = round_up(min(m, rows), FLOAT_STRIP) | FLOAT_STRIP
         stride = round_up(min(width, _DEPTH), DOUBLE_STRIP)
+        # A strip of the gallery and the batch, each row in float32 and again in 16 bits.
         packed = round_up((FLOAT_STRIP + batch) * (stride * 3 // 2 + 3), FLOAT_STRIP)
         work = aligned(packed + batch * chunk, np.float32)
         sharpness = _SIEVE if _sieved(n, width, SIEVED_HEAPS) else _SCREEN

@@ -31,6 +31,7 @@ SMALL_SEARCH = 6_000_000  # differences that are taken before threads could shar
 SLAB_ROWS = 2**24  # shortlists count rows in float32
 SLAB_ITEMS = 2**26
 CONVERTED_SLAB_ITEMS = 2**22
+_PAIR, _QUERY = 50, 5000  # what each costs a direct search, in differences of one feature
 _SPEED = 0.8  # the work of a multiply-add in the screen, beside one in the other kernels
 _LONGEST_SORT = 64  # as in the kernels
 
@@ -44,7 +45,7 @@ def top_k(queries: Rows, gallery: Rows, k: int, transform: Transform | None = No
         return cluster.sharded_top_k(queries, gallery, k, transform)
     n, (m, width) = queries.shape[0], gallery.shape
     prepare = transform or native
-    if (n + 2) * m * (width + 50) < SMALL_SEARCH:
+    if (n + 2) * m * (width + _PAIR) < SMALL_SEARCH:
         queries, gallery = prepare(queries), prepare(gallery)
         return quick_top_k(queries, gallery, k) or _search_rows(queries, gallery, k, native)
     in_place = transform is None and is_native(gallery)
@@ -67,7 +68,7 @@ def quick_top_k(queries: Any, gallery: Any, k: int) -> Found | None:
     if not (is_native(queries) and is_native(gallery) and queries.ndim == gallery.ndim == 2):
         return None
     (n, width), (m, same) = queries.shape, gallery.shape
-    work = n * (m * (width + 50) + 5000)
+    work = n * (m * (width + _PAIR) + _QUERY)
     if not (0 < work < SMALL_SEARCH and 0 < width == same and 0 < k <= m and k <= _LONGEST_SORT):
         return None
     if work > SETUP and screen_pays(n, gallery, k):
@@ -103,6 +104,7 @@ def _search_slab(queries: Rows, gallery: Rows, k: int, prepare: Transform) -> Fo
 
 
 def _search_rows(queries: Rows, gallery: Array, k: int, prepare: Transform) -> Found:
+    """Threads share out the queries, and then those that the shortlists left in doubt."""
     n, (m, width) = queries.shape[0], gallery.shape
     k = min(k, m)
     distances, indices = np.empty((n, k)), np.empty((n, k), np.int64)
@@ -123,7 +125,7 @@ def _search_rows(queries: Rows, gallery: Array, k: int, prepare: Transform) -> F
             distances[rows], indices[rows] = found
         return doubts > 0
 
-    work = ((m + 30 * k) * (width + (50 if direct else 8)) + 2000 * k) * _SPEED
+    work = ((m + 30 * k) * (width + (_PAIR if direct else 8)) + 2000 * k) * _SPEED
     most = most_rows(queries) if prepare is native else CONVERTED_SLAB_ITEMS // 4 // width + 1
     unit = FLOAT_STRIP if slots else ROW_PADDING // 2 if n > ROW_PADDING else 1
     blocks = row_blocks(

@@ -94,19 +94,24 @@ def row_blocks(
 ) -> list[slice]:
     """Cut rows into tasks: one for a small job, else a few per thread, each of at most ``most``.
 
-    Where a task has a cost of its own, ``ample`` is the number of rows that repays it. The edges
-    depend on the thread count, so use it only where they cannot change a result.
+    Edges are multiples of ``unit``, to which ``most`` is rounded up. The first task is longer by the
+    caller's head start. Where a task has a cost of its own, ``ample`` rows repay it. The edges
+    depend on the thread count, so use this only where they cannot change a result.
     """
     work = count * work_per_row
+
+    def whole_units(rows: int) -> int:
+        return -(-min(rows, most or count) // unit) * unit
+
     if work < SMALL_JOB:
-        return cut(count, -(-min(count, most or count) // unit) * unit or 1)
+        return cut(count, whole_units(count) or 1)
     threads = thread_count()
     balanced = min(4, work / (8 * SMALL_JOB * threads), count / (ample * threads))
     tasks = threads * int(max(balanced, 1, min(work / LONGEST_TASK, count / (ample * threads))))
     lead = int(min(HEAD_START / work_per_row, count / 2)) // unit * unit
     if most and (count - lead) / tasks + lead > most:
         lead = 0
-    size = -(-min(-(-(count - lead) // tasks), most or count) // unit) * unit
+    size = whole_units(-(-(count - lead) // tasks))
     edges = [0, *range(lead + size, count, size), count]
     return [slice(start, stop) for start, stop in pairwise(edges)]
 

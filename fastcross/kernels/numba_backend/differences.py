@@ -24,7 +24,7 @@ from fastcross.kernels.numba_backend.lowering import (
     emit_shuffle,
     typed,
 )
-from fastcross.kernels.numba_backend.screen import LINE, screen_slack, zero_line
+from fastcross.kernels.numba_backend.screen import LINE, ROWS_AHEAD, screen_slack, zero_line
 from fastcross.kernels.numba_backend.tile import emit_exchanged, prefetch_items
 from fastcross.kernels.numba_backend.vector import bits, on_stack, smaller, store
 
@@ -139,7 +139,7 @@ def bound_lanes(
     for quad in range(FLOAT_LANES // QUAD):
         at = row_at + quad * QUAD * width
         if fetch:
-            prefetch_items(gallery, gallery_size, at + 16 * width, QUAD * width)
+            prefetch_items(gallery, gallery_size, at + 2 * ROWS_AHEAD * width, QUAD * width)
         sums = quad_sums(
             queries, query_size, query_at, last_query, gallery, gallery_size, at, last_row, width, depth
         )  # fmt: skip

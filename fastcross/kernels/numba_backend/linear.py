@@ -3,7 +3,7 @@
 from math import inf
 
 from fastcross.kernels.numba_backend.compiling import Doubles, Integers, Rows, Vector, inline
-from fastcross.kernels.numba_backend.lowering import TILE_ROWS
+from fastcross.kernels.numba_backend.lowering import HALF_TILE, TILE_ROWS
 from fastcross.kernels.numba_backend.tile import multiply, pack_either_order, zero_tile
 from fastcross.kernels.numba_backend.vector import (
     DOUBLE_STRIP,
@@ -42,7 +42,8 @@ def linear_scores(
     """Write each row's best class, the first on a tie, and if ``stride`` is not 0 the scores.
 
     They go to scores[c * stride + i]. The weights have zero rows up to a multiple of ROW_PADDING.
-    ``panel`` holds one strip per feature. Returns 0 if a row has no finite score.
+    ``panel`` holds one strip per feature. ``step`` is as in `pack_either_order`. Returns 0 if a
+    row has no finite score.
     """
     finite = True
     for first in range(0, n, DOUBLE_STRIP):
@@ -51,23 +52,11 @@ def linear_scores(
             store(panel + j * DOUBLE_STRIP, load(panel + j * DOUBLE_STRIP) - origin[j])
         tops, winners = splat(-inf), splat(0.0)
         for c in range(0, classes, TILE_ROWS):
-            given = (
-                panel,
-                width,
-                weights,
-                offsets,
-                c,
-                classes,
-                scores + first,
-                stride,
-                n - first,
-                tops,
-                winners,
-            )
-            if classes - c > TILE_ROWS // 2:
-                tops, winners = score_classes(TILE_ROWS, *given)
+            given = panel, width, weights, offsets, c, classes, scores + first, stride, n - first
+            if classes - c > HALF_TILE:
+                tops, winners = score_classes(TILE_ROWS, *given, tops, winners)
             else:
-                tops, winners = score_classes(TILE_ROWS // 2, *given)
+                tops, winners = score_classes(HALF_TILE, *given, tops, winners)
         finite &= not bits(~(absolute(tops) < inf))
         store(panel, winners)
         for i in range(smaller(DOUBLE_STRIP, n - first)):

@@ -14,6 +14,7 @@ CPU_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else confi
 INSTRUCTION_SET = next((s for s in ("avx512", "avx2") if f"+{s}" in CPU_FEATURES), "baseline")
 _NEON = binding.get_process_triple().startswith(("aarch64", "arm64"))
 TILE_ROWS = {"avx512": 8, "avx2": 2, "baseline": 2 if _NEON else 1}[INSTRUCTION_SET]
+HALF_TILE = TILE_ROWS // 2
 FLOAT_LANES = {"avx512": 16, "avx2": 8, "baseline": 4}[INSTRUCTION_SET]  # in one register
 
 INT32, INT64 = ir.IntType(32), ir.IntType(64)

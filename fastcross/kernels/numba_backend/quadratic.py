@@ -46,7 +46,7 @@ def quadratic_scores(
     """Write each row's best class, the first on a tie, and if ``stride`` is not 0 the scores.
 
     They go to scores[c * stride + i]. ``work`` holds (BATCH + DOUBLE_STRIP) * width numbers.
-    Returns 0 if a row has no finite score.
+    ``step`` is as in `pack_either_order`. Returns 0 if a row has no finite score.
     """
     panels, centred = work, work + BATCH * width
     tops, winners = on_stack(work, BATCH), on_stack(work, BATCH)

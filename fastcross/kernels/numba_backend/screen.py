@@ -61,7 +61,8 @@ LINE = VectorType(types.float32, FLOAT_LANES)
 
 @inline
 def screen_slack(width: int) -> float:
-    return (width + 8) * (17 * 2.0**-27)
+    """2.125 (width + 8) times float32's unit roundoff."""
+    return (width + 8) * (2.125 * 2.0**-24)
 
 
 @inline

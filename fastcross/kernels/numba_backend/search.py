@@ -15,7 +15,7 @@ from fastcross.kernels.numba_backend.compiling import (
 )
 from fastcross.kernels.numba_backend.differences import GROUP, bound_by_differences
 from fastcross.kernels.numba_backend.heap import clear_heaps, offer, sort_heap
-from fastcross.kernels.numba_backend.lowering import TILE_ROWS
+from fastcross.kernels.numba_backend.lowering import HALF_TILE, TILE_ROWS
 from fastcross.kernels.numba_backend.screen import (
     SCREEN_CEILING,
     SCREEN_FLOOR,
@@ -25,7 +25,12 @@ from fastcross.kernels.numba_backend.screen import (
     score_tile,
     screen_slack,
 )
-from fastcross.kernels.numba_backend.sieve import round_panel, round_rows, sieve_tile
+from fastcross.kernels.numba_backend.sieve import (
+    round_panel,
+    round_rows,
+    rounded_length,
+    sieve_tile,
+)
 from fastcross.kernels.numba_backend.tile import Tile, squared_distance
 from fastcross.kernels.numba_backend.vector import (
     DOUBLE_STRIP,
@@ -46,7 +51,7 @@ from fastcross.kernels.numba_backend.vector import (
 )
 
 DEPTH = 256
-DIRECT_BOUNDS = 4096
+DIRECT_BATCH, DIRECT_BOUNDS = 32, 4096
 SIEVE, SCREEN, DIFFERENCES = range(3)  # ever sharper bounds, at ever more cost
 
 
@@ -68,19 +73,17 @@ def bound_panel(
 ) -> None:  # fmt: skip
     """The bounds of ``count`` packed queries against one panel of gallery rows."""
     for i in range(0, count, TILE_ROWS):
-        given, to = (
-            (panel, rows, halves, i, depth),
-            (norms, share, later, bounds + i * chunk, chunk),
-        )
-        whole = count - i > TILE_ROWS // 2  # else the compiler drops the products of unused rows
+        factors = panel, rows, halves, i, depth
+        to = norms, share, later, bounds + i * chunk, chunk
+        whole = count - i > HALF_TILE  # else the compiler drops the products of unused rows
         if sieved and whole:
-            add_bounds(sieve_tile(*given), TILE_ROWS, *to)
+            add_bounds(sieve_tile(*factors), TILE_ROWS, *to)
         elif sieved:
-            add_bounds(sieve_tile(*given), TILE_ROWS // 2, *to)
+            add_bounds(sieve_tile(*factors), HALF_TILE, *to)
         elif whole:
-            add_bounds(score_tile(*given), TILE_ROWS, *to)
+            add_bounds(score_tile(*factors), TILE_ROWS, *to)
         else:
-            add_bounds(score_tile(*given), TILE_ROWS // 2, *to)
+            add_bounds(score_tile(*factors), HALF_TILE, *to)
 
 
 @shared
@@ -97,7 +100,7 @@ def bound_by_products(
     """
     longest, padded = smaller(width, DEPTH), round_up(count, ROW_PADDING)
     panel, panel_pairs = work, work + FLOAT_STRIP * longest
-    rows = panel_pairs + FLOAT_STRIP * ((longest + 1) // 2 + 1)
+    rows = panel_pairs + FLOAT_STRIP * rounded_length(longest)
     halves = rows + padded * round_up(longest, DOUBLE_STRIP)
     row_pairs, norms = halves + padded, on_stack(work, FLOAT_STRIP)
     share = (1 - screen_slack(longest + width // DEPTH)) / 2
@@ -137,7 +140,8 @@ def bound_limit(distance: float, scale: float) -> float:
 def promising_lanes(bounds: Floats, count: int, wanted: int, limit: float, places: Floats) -> int:
     """A bit for each of the ``wanted`` lanes with the least bounds, if they are below ``limit``.
 
-    Infinity pads the ``count`` bounds to whole strips. ``places`` gets the strip of each lane's least.
+    Infinity pads the ``count`` bounds to whole strips. ``places`` gets the start of the strip with
+    each lane's least.
     """
     least, place, rank = load(bounds), splat_floats(0.0), splat_floats(0.0)
     for j in range(FLOAT_STRIP, count, FLOAT_STRIP):
@@ -193,6 +197,12 @@ def measure_chunk(
     return seen - start
 
 
+@inline
+def allowance(sharpness: int, k: int, rows: int, gallery_size: int) -> int:
+    """How many of a chunk's rows a query may measure before sharper bounds would have cost less."""
+    return 2 * k + (rows // 32 if sharpness == SIEVE else rows * gallery_size // 48)
+
+
 def heap_search(
     queries: Rows, query_size: int, n: int, gallery: Rows, gallery_size: int, m: int, width: int,
     k: int, origin: Doubles, scale: float, sharpness: int, batch: int, chunk: int, work: Floats,
@@ -203,7 +213,7 @@ def heap_search(
     The bounds start at ``sharpness``, and take the next once the rows that they let through cost
     more than it. Returns 0, or -1 if a row does not fit float32.
     """
-    credit = smaller(chunk, m)
+    credit = smaller(chunk, m)  # rows that may yet be measured beyond those allowed
     clear_heaps(distances, indices, n * k)
     for first in range(0, n, batch):
         for start in range(0, m, chunk):
@@ -213,15 +223,14 @@ def heap_search(
                     sharpness, credit = sharpness + 1, rows
                 sharpest, own = sharpness == DIFFERENCES, bounds
                 pairs = queries, query_size, i, stop - i, gallery, gallery_size, start, rows, width
-                if not (
-                    bound_by_differences(*pairs, bounds, chunk)
-                    if sharpest
-                    else bound_by_products(
-                        *pairs, origin, scale, sharpness == SIEVE, work, bounds, chunk
-                    )
-                ):
+                if sharpest:
+                    fits = bound_by_differences(*pairs, bounds, chunk)
+                else:
+                    sieved = sharpness == SIEVE
+                    fits = bound_by_products(*pairs, origin, scale, sieved, work, bounds, chunk)
+                if not fits:
                     return -1
-                allowed = 2 * k + (rows // 32 if sharpness == SIEVE else rows * gallery_size // 48)
+                allowed = allowance(sharpness, k, rows, gallery_size)
                 while i < stop and credit >= 0:
                     measured = measure_chunk(
                         queries, query_size, i, gallery, gallery_size, start, rows, width, k,
@@ -238,11 +247,11 @@ def direct_search(
     queries: Rows, query_size: int, n: int, gallery: Rows, gallery_size: int, m: int, width: int,
     k: int, distances: Doubles, indices: Integers,
 ) -> int:  # fmt: skip
-    """Search with no scratch and no origin, behind bounds by differences.
+    """Search behind bounds by differences, which need no origin and no scratch but the stack.
 
-    Returns 0 if a distance is not finite.
+    A chunk that does not fit float32 is measured whole. Returns 0 if a distance is not finite.
     """
-    bounds, batch = floats_on_stack(DIRECT_BOUNDS), smaller(round_up(n, GROUP), 32)
+    bounds, batch = floats_on_stack(DIRECT_BOUNDS), smaller(round_up(n, GROUP), DIRECT_BATCH)
     chunk = DIRECT_BOUNDS // batch // FLOAT_STRIP * FLOAT_STRIP
     finite = True
     clear_heaps(distances, indices, n * k)

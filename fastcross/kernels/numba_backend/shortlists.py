@@ -24,7 +24,12 @@ from fastcross.kernels.numba_backend.screen import (
     rows_below,
     score_tile,
 )
-from fastcross.kernels.numba_backend.sieve import round_panel, round_rows, sieve_tile
+from fastcross.kernels.numba_backend.sieve import (
+    round_panel,
+    round_rows,
+    rounded_length,
+    sieve_tile,
+)
 from fastcross.kernels.numba_backend.tile import squared_distance
 from fastcross.kernels.numba_backend.vector import (
     DOUBLE_STRIP,
@@ -51,7 +56,7 @@ def round_queries(panels: Floats, floors: Doubles, count: int, width: int, pairs
     for i in range(0, count, FLOAT_STRIP):
         for lane in range(FLOAT_STRIP):
             norms[lane] = floors[i + lane] + SCREEN_FLOOR
-        round_panel(panels + i * width, norms, width, pairs + i * ((width + 1) // 2 + 1))
+        round_panel(panels + i * width, norms, width, pairs + i * rounded_length(width))
 
 
 @shared
@@ -103,14 +108,9 @@ def shortlist_chunk(
 
 @shared
 def shortlist_two(
-    panel: Floats,
-    rows: Floats,
-    halves: Floats,
-    count: int,
-    width: int,
-    lows: Floats,
+    panel: Floats, rows: Floats, halves: Floats, count: int, width: int, lows: Floats,
     places: Floats,
-) -> None:
+) -> None:  # fmt: skip
     """The first chunk for a list of two slots, whose second place is never read.
 
     Early on most tiles change some lane's list, so it is faster to keep each lane's best tile
@@ -175,7 +175,7 @@ def shortlist_search(
     panels, rows = work, work + batch * width
     halves = rows + chunk * round_up(width, DOUBLE_STRIP)
     lows, places = halves + chunk, halves + chunk + batch * slots
-    step, doubts = (width + 1) // 2 + 1, 0
+    step, doubts = rounded_length(width), 0
     panel_pairs, row_pairs = places + batch * slots, places + batch * (slots + step)
     for first in range(0, n, batch):
         count, resume = smaller(batch, n - first), sieve_from

@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from fastcross.kernels.numba_backend.compiling import Floats, shared
+from fastcross.kernels.numba_backend.compiling import Floats, inline, shared
 from fastcross.kernels.numba_backend.lowering import (
     INT32,
     INT64,
@@ -43,6 +43,12 @@ from fastcross.kernels.numba_backend.vector import (
 SIEVE_NORM = 32000.0  # under 2^15, so no item overflows 16 bits and no sum 32
 _WORDS = ir.VectorType(INT32, FLOAT_STRIP)
 _ITEMS = 2 * FLOAT_STRIP
+
+
+@inline
+def rounded_length(width: int) -> int:
+    """The lanes that a rounded row takes: its pairs and its unit."""
+    return (width + 1) // 2 + 1
 
 
 @intrinsic
@@ -82,9 +88,8 @@ def sieve_tile(_: Any, panel: Any, rows: Any, halves: Any, j: Any, width: Any) -
         numbers = [b.add(j, INT64(r)) for r in range(TILE_ROWS)]
         starts = [b.gep(rows, [b.mul(number, b.add(depth, INT64(1)))]) for number in numbers]
         root = call(b, "llvm.sqrt.f64", double, b.sitofp(width, double))
-        margin = b.fmul(
-            b.fadd(root, double(1)), double(2**15)
-        )  # more than rounding can add to a sum
+        # The margin is more than rounding can add to a sum.
+        margin = b.fmul(b.fadd(root, double(1)), double(2**15))
         start = emit_splat(b, b.neg(b.fptosi(margin, INT32)), FLOAT_STRIP)
         sums = [cgutils.alloca_once_value(b, start) for _ in numbers]
         with cgutils.for_range(b, depth) as loop:

@@ -28,7 +28,8 @@ def softmax_rows(scores: Doubles, classes: int, n: int, stride: int) -> None:
             top = maximum(load_first(scores + c * stride + i, n - i), top)
         for c in range(classes):
             gap = load_first(scores + c * stride + i, n - i) - top
-            share = choose(gap >= -700, exp_lanes(gap), maximum(splat(0.0), gap))
+            zero_or_nan = maximum(splat(0.0), gap)
+            share = choose(gap >= -700, exp_lanes(gap), zero_or_nan)
             store_first(scores + c * stride + i, share, n - i)
             sums += share
         for c in range(classes):
