@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -34,6 +34,12 @@ class Estimator(BaseEstimator):
     _input = "X"  # what messages call the first argument
     _unsolved = ""  # why the batches so far give no model
     _image_shape: Shape = None  # of the first argument, if that was a stack
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> Any:
+        """scikit-learn reads the signature at every clone, which is a tenth of a small fit."""
+        return super()._get_param_names()
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:

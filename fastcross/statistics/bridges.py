@@ -148,7 +148,7 @@ def fit_channel(
 def _noise_ridge(measured: View, reference: View, cross: Array) -> Ridge:
     """The ridge for R, the residual of the regression of y on x, as for a class's covariance."""
     residual = Regression(reference, replace(measured, axes=None), cross.T).error_scatter()
-    residual = measured.kept(measured.kept(residual).T)
+    residual = measured.kept_scatter(residual)
     moments = Moments(np.array([measured.count]), np.zeros((1, len(residual))), residual[None])
     wide = measured.span is not None and measured.axes is None
     features = len(measured.origin) if wide else len(residual)

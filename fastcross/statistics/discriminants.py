@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastcross.kernels.cholesky import inverse_factors, log_determinants
 from fastcross.kernels.distances import distance_matrix
 from fastcross.kernels.forms import Forms
 from fastcross.kernels.layout import typical_row
 from fastcross.kernels.linear import LinearForms
 from fastcross.kernels.projection import Chain, Projection
 from fastcross.kernels.quadratic import QuadraticForms
-from fastcross.statistics.whitening import LEAST_RIDGE, UnsolvableError, inverse_factor
+from fastcross.statistics.whitening import LEAST_RIDGE, SINGULAR_INFLATION, UnsolvableError
 from fastcross.validation import Array, Rows
 
 # Linear scores lose this factor of their accuracy when the means are far apart.
@@ -85,31 +86,36 @@ class Discriminant:
         return self.forms.best(self.front(rows))
 
 
+def class_factors(covariances: Array, ridged: bool) -> tuple[Array, Array]:
+    """The `inverse_factors` of class covariances, and the places of those that are singular.
+
+    A ``ridged`` covariance is singular only when a giant row has rounded its ridge away. It then
+    gets, in place, the least ridge that float64 can hold.
+    """
+    factors, inflations = inverse_factors(covariances)
+    singular = np.flatnonzero(~(inflations < SINGULAR_INFLATION))
+    if not (ridged and len(singular)):
+        return factors, singular
+    np.einsum("cii->ci", covariances)[singular] *= 1 + LEAST_RIDGE
+    return class_factors(covariances, ridged=False)
+
+
 def gaussian_discriminant(
     means: Array, covariances: Array, offsets: Array, labels: Array, front: Chain, ridged: bool
 ) -> Discriminant:
-    """The discriminant of classes with a covariance each, or with one for all.
-
-    A ``ridged`` covariance is singular only when a giant row has rounded its ridge away; it then
-    gets the least ridge that float64 can hold.
-    """
+    """The discriminant of classes with a covariance each, or with one for all."""
     pooled = len(covariances) < len(means)
-    factors = []
-    for label, covariance in zip(labels.tolist(), covariances, strict=not pooled):
-        factor = inverse_factor(covariance)
-        if factor is None and ridged:
-            factor = inverse_factor(covariance + np.diag(covariance.diagonal()) * LEAST_RIDGE)
-        if factor is None:
-            whose = "the pooled covariance" if pooled else f"the covariance of class {label!r}"
-            raise UnsolvableError(
-                f"{whose} is singular: it has too few samples, or does not vary in a direction in "
-                "which the data does. Use ridge='auto' or a larger ridge"
-            )
-        factors.append(factor)
+    factors, singular = class_factors(covariances, ridged)
+    if len(singular):
+        label = labels.tolist()[singular[0]]
+        whose = "the pooled covariance" if pooled else f"the covariance of class {label!r}"
+        raise UnsolvableError(
+            f"{whose} is singular: it has too few samples, or does not vary in a direction in "
+            "which the data does. Use ridge='auto' or a larger ridge"
+        )
     if not pooled:
-        stack = np.array(factors)
-        half_log_determinants = -np.log(stack.diagonal(0, 1, 2)).sum(axis=1)
-        return Discriminant(front, QuadraticForms(means, stack, offsets - half_log_determinants))
+        offsets = offsets - log_determinants(factors) / 2
+        return Discriminant(front, QuadraticForms(means, factors, offsets))
     origin, matrix = typical_row(means), factors[0].T
     centres = (means - origin) @ matrix
     spreads = np.vecdot(centres, centres)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fastcross.statistics.whitening import spectrum, unit_scales
+from fastcross.statistics.whitening import NOISE, spectrum, unit_scales
 from fastcross.validation import Array
 
 Ridge = float | Array
@@ -55,16 +55,23 @@ def regression_ridge(
 ) -> Ridge:
     """The ridge that predicts the targets best, by generalised cross-validation.
 
-    ``cross`` is (features, targets). ``shared`` says of the features, and of the targets, whether
-    they share a unit.
+    ``scatter`` may be just its diagonal, if the features are uncorrelated. ``cross`` is (features,
+    targets). ``shared`` says of the features, and of the targets, whether they share a unit.
     """
-    units = _units(scatter.diagonal(), shared[0])
+    units = _units(scatter if scatter.ndim == 1 else scatter.diagonal(), shared[0])
     scales = np.broadcast_to(unit_scales(np.asarray(units)), len(scatter))
     weights = unit_scales(np.asarray(_units(target_squares, shared[1])))
-    values, vectors = spectrum(scatter * scales * scales[:, None])
+    cross = cross * scales[:, None] * weights
+    if scatter.ndim == 1:
+        values = scatter * scales**2
+        kept = values > NOISE * values.max()
+        values, cross = values[kept], cross[kept]
+    else:
+        values, vectors = spectrum(scatter * scales * scales[:, None])
+        cross = vectors.T @ cross
     if not len(values):
         return 0.0
-    explained = ((vectors.T @ (cross * scales[:, None] * weights)) ** 2).sum(axis=1) / values
+    explained = (cross**2).sum(axis=1) / values
     everything = (target_squares * weights**2).sum()
     ridges = _MULTIPLES * values.mean()
     left = ridges / (values + ridges)

@@ -43,13 +43,17 @@ class View:
         """A matrix with one row per coordinate, as one with a row per kept component."""
         return matrix if self.axes is None else self.axes.T @ matrix
 
+    def kept_scatter(self, scatter: Array) -> Array:
+        """A scatter of the coordinates, as one of the kept components."""
+        return scatter if self.axes is None else self.axes.T @ scatter @ self.axes
+
     @cached_property
     def ridged(self) -> Array:
         """The scatter of what is kept, with the ridge."""
         if self.axes is None:
             ridge = self.span.ridge_inside(self.ridge) if self.span else self.ridge
             return with_ridge(self.scatter, ridge)
-        scatter = self.axes.T @ self.scatter @ self.axes
+        scatter = self.kept_scatter(self.scatter)
         if not isinstance(self.ridge, np.ndarray):
             return with_ridge(scatter, self.ridge)
         weights = self.weights(self.axes)
@@ -150,10 +154,10 @@ def kept_components(wanted: Any, values: Array, trace: float, width: int, name: 
 def with_view_ridge(view: View, ridge: Requested, other: View, cross: Array) -> View:
     """The view with this ridge; "auto" is the one with which it predicts the other view best."""
     if isinstance(ridge, str):
-        scatter, targets = (v.kept(v.kept(v.scatter).T) for v in (view, other))
+        scatter, targets = view.kept_scatter(view.scatter), other.kept_scatter(other.scatter)
+        if view.shared_units:  # the view is on its principal axes
+            scatter = scatter.diagonal()
         cross = other.kept(view.kept(cross).T).T
         shared = view.shared_units, other.shared_units
-        return replace(
-            view, ridge=regression_ridge(scatter, cross, targets.diagonal(), view.count, shared)
-        )
+        ridge = regression_ridge(scatter, cross, targets.diagonal(), view.count, shared)
     return replace(view, ridge=ridge)

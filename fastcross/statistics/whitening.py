@@ -23,7 +23,7 @@ class UnsolvableError(ValueError):
     """The rows given so far do not determine the model."""
 
 
-def inverse_factor(matrix: Array, limit: float = SINGULAR_INFLATION) -> Array | None:
+def inverse_factor(matrix: Array, limit: float) -> Array | None:
     """The lower triangular F with F @ matrix @ F.T = 1, or None if an inflation passes ``limit``."""
     upper, failed = lapack.dpotrf(matrix.T, lower=False, clean=True)
     if failed:

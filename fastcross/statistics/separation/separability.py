@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from fastcross.kernels.cholesky import inverse_factors
 from fastcross.kernels.threads import blas_for
 from fastcross.statistics.class_models import ClassModel
+from fastcross.statistics.discriminants import class_factors
 from fastcross.statistics.sample import Sample
 from fastcross.statistics.separation.divergences import Measure, as_measure
 from fastcross.statistics.separation.gaussian_pairs import AllPairs
 from fastcross.statistics.separation.jensen_shannon import SAMPLES
-from fastcross.statistics.whitening import LEAST_RIDGE, SINGULAR_INFLATION, UnsolvableError
+from fastcross.statistics.whitening import UnsolvableError
 from fastcross.validation import (
     Array,
     Inputs,
@@ -67,15 +67,10 @@ def divergence_table(pairs: AllPairs, measure: Measure) -> Array:
 
 def _class_pairs(model: ClassModel) -> AllPairs:
     _, means, covariances, remainder = model.in_support()
-    factors, inflations = inverse_factors(covariances)
-    if model.ridged and (swamped := ~(inflations < SINGULAR_INFLATION)).any():
-        # As in the classifier: a giant row has rounded the ridge away.
-        np.einsum("cii->ci", covariances)[swamped] *= 1 + LEAST_RIDGE
-        factors, inflations = inverse_factors(covariances)
-    regular = inflations < SINGULAR_INFLATION
-    if not regular.all():
+    factors, singular = class_factors(covariances, model.ridged)
+    if len(singular):
         raise UnsolvableError(
-            f"the covariance of class {model.labels.tolist()[regular.argmin()]!r} is singular, so its "
+            f"the covariance of class {model.labels.tolist()[singular[0]]!r} is singular, so its "
             "divergences are infinite or undefined. Use ridge='auto' or a larger ridge"
         )
     # Outside the span of wide rows a class has only its ridge, over its divisor.
