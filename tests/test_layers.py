@@ -10,7 +10,7 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "fastcross"
 LAYERS = [
-    ("validation", "progress"),
+    ("validation", "labels", "progress"),
     ("kernels",),
     ("statistics",),
     ("estimators",),

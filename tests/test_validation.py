@@ -6,7 +6,8 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from fastcross import validation
-from fastcross.validation import as_labels, as_rows, check_finite, encode_labels
+from fastcross.labels import as_labels, encode_labels
+from fastcross.validation import as_rows, check_finite
 from tests.holders import Chunked
 
 

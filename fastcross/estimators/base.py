@@ -13,18 +13,16 @@ from sklearn.utils.validation import column_or_1d, validate_data
 
 from fastcross.estimators.stacks import Shape, check_images, check_not_one_image, image_shape
 from fastcross.kernels.threads import cut
+from fastcross.labels import as_labels, distinct_labels, labels_beside
 from fastcross.statistics.whitening import UnsolvableError
 from fastcross.validation import (
     Array,
     Inputs,
     Rows,
-    as_labels,
     as_rows,
     check_same_length,
     cluster_for,
     column_names,
-    distinct_labels,
-    labels_beside,
 )
 
 _SLAB_ITEMS = 2**21

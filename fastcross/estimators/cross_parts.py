@@ -13,8 +13,8 @@ from fastcross.estimators.base import Classifier
 from fastcross.estimators.cross_plan import Labelled, Plan, ReferenceView
 from fastcross.estimators.stacks import check_same_images
 from fastcross.kernels.projection import Chain
+from fastcross.labels import join_labels
 from fastcross.statistics.bridges import Canonical, fit_channel
-from fastcross.statistics.moments import join_labels
 from fastcross.statistics.ridge import as_ridge, per_view
 from fastcross.statistics.sample import Sample
 from fastcross.validation import Array, check_result, check_same_columns

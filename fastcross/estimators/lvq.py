@@ -12,6 +12,7 @@ from fastcross.kernels.distances import distance_matrix
 from fastcross.kernels.lvq import train_prototypes
 from fastcross.kernels.search import top_k
 from fastcross.kernels.softmax import probabilities
+from fastcross.labels import encode_labels
 from fastcross.progress import progress
 from fastcross.statistics.features.feature_scores import Extent
 from fastcross.statistics.groups import members
@@ -24,7 +25,6 @@ from fastcross.validation import (
     check_count,
     check_memory,
     check_result,
-    encode_labels,
 )
 
 _SPREAD_ROWS = 4096

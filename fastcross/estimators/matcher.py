@@ -19,6 +19,7 @@ from fastcross.estimators.stacks import (
     streamed_rows,
 )
 from fastcross.kernels.threads import blas_for
+from fastcross.labels import encode_labels
 from fastcross.statistics.matching.gallery import Gallery, probe_points, search_rows
 from fastcross.statistics.matching.ids import as_ids, or_nobody
 from fastcross.statistics.matching.scores import as_scores
@@ -33,7 +34,6 @@ from fastcross.validation import (
     check_width,
     cluster_for,
     column_names,
-    encode_labels,
 )
 
 

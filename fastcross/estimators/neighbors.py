@@ -7,7 +7,8 @@ import numpy as np
 from fastcross.estimators.base import Classifier, class_labels
 from fastcross.kernels.layout import native
 from fastcross.kernels.search import top_k
-from fastcross.validation import Array, Rows, check_count, check_finite, encode_labels
+from fastcross.labels import encode_labels
+from fastcross.validation import Array, Rows, check_count, check_finite
 
 
 class NeighborsClassifier(Classifier):

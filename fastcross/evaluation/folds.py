@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import LeaveOneOut, LeavePOut, StratifiedGroupKFold, check_cv
 
-from fastcross.validation import Array, as_rows, cluster_for, encode_labels
+from fastcross.labels import encode_labels
+from fastcross.validation import Array, as_rows, cluster_for
 
 _MOST_FOLDS = 10_000_000
 

@@ -17,9 +17,9 @@ from fastcross.evaluation.identification_results import Identification
 from fastcross.evaluation.protocols import Study, fold_trials, leave_pair_out, training_gallery
 from fastcross.evaluation.trials import Trial
 from fastcross.kernels.threads import serial_blas
+from fastcross.labels import encode_labels, join_labels
 from fastcross.statistics.matching.gallery import Gallery, probe_points
 from fastcross.statistics.matching.ids import as_ids
-from fastcross.statistics.moments import join_labels
 from fastcross.statistics.ridge import per_view
 from fastcross.statistics.whitening import UnsolvableError
 from fastcross.validation import (
@@ -30,7 +30,6 @@ from fastcross.validation import (
     check_count,
     check_finite,
     check_same_length,
-    encode_labels,
 )
 
 PROTOCOLS = ("folds", "leave-pair-out", "training-gallery")

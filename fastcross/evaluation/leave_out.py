@@ -18,13 +18,9 @@ from fastcross.evaluation.refits import Refitter
 from fastcross.evaluation.results import HeldOutResult
 from fastcross.evaluation.table import Outcome, Table
 from fastcross.kernels.threads import serial_blas
+from fastcross.labels import distinct_labels
 from fastcross.progress import progress
-from fastcross.validation import (
-    Array,
-    check_same_length,
-    cluster_for,
-    distinct_labels,
-)
+from fastcross.validation import Array, check_same_length, cluster_for
 
 
 def leave_one_out(

@@ -11,8 +11,9 @@ from sklearn.utils import _safe_indexing
 from fastcross.estimators.base import class_labels
 from fastcross.estimators.seeds import as_generator
 from fastcross.evaluation.leave_out import leave_out
+from fastcross.labels import as_labels, encode_labels
 from fastcross.progress import progress
-from fastcross.validation import Array, as_labels, check_choice, check_count, encode_labels
+from fastcross.validation import Array, check_choice, check_count
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -18,8 +18,9 @@ from fastcross.estimators.gaussian import (
 )
 from fastcross.estimators.neighbors import NeighborsClassifier
 from fastcross.kernels.threads import blas_for
+from fastcross.labels import distinct_labels, encode_labels
 from fastcross.statistics.moments import Moments
-from fastcross.validation import Array, Inputs, Rows, as_rows, distinct_labels, encode_labels
+from fastcross.validation import Array, Inputs, Rows, as_rows
 
 _PLAIN = QuadraticClassifier, LinearClassifier, NearestMeanClassifier, NeighborsClassifier
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcross.evaluation.problem import Problem
 from fastcross.evaluation.results import HeldOutResult
-from fastcross.statistics.moments import join_labels
+from fastcross.labels import join_labels
 from fastcross.validation import Array, check_memory
 
 

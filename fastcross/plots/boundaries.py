@@ -9,17 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastcross.estimators.cross_parts import framed
+from fastcross.labels import as_labels, encode_labels
 from fastcross.plots.common import axes_or_new, plain
 from fastcross.validation import (
     Array,
-    as_labels,
     as_rows,
     check_count,
     check_finite,
     check_same_columns,
     check_same_length,
     column_names,
-    encode_labels,
 )
 
 if TYPE_CHECKING:

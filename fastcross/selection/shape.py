@@ -6,6 +6,7 @@ import numpy as np
 
 from fastcross.estimators.base import class_labels
 from fastcross.kernels.shapes import LINKAGES
+from fastcross.labels import encode_labels
 from fastcross.selection.base import ScoringSelector
 from fastcross.statistics.features.feature_scores import (
     SHIFTS,
@@ -16,15 +17,7 @@ from fastcross.statistics.features.feature_scores import (
 )
 from fastcross.statistics.features.shapes import Shapes, order_by_class
 from fastcross.statistics.groups import members
-from fastcross.validation import (
-    Array,
-    Inputs,
-    Rows,
-    check_choice,
-    check_count,
-    check_memory,
-    encode_labels,
-)
+from fastcross.validation import Array, Inputs, Rows, check_choice, check_count, check_memory
 
 MOST_FEATURES = 30_000
 

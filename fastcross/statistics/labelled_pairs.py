@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastcross.kernels.moments import Form
+from fastcross.labels import distinct_labels
 from fastcross.statistics.moments import Moments
 from fastcross.statistics.sample import Sample
-from fastcross.validation import Array, Rows, distinct_labels
+from fastcross.validation import Array, Rows
 
 _MOST_ITEMS = 2**21  # in the scatter matrices of all classes
 

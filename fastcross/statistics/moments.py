@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastcross.kernels.moments import Form, partial_moments
+from fastcross.labels import encode_labels, join_labels, labels_beside
 from fastcross.validation import (
     Array,
     Inputs,
@@ -16,8 +17,6 @@ from fastcross.validation import (
     check_choice,
     check_same_length,
     cluster_for,
-    encode_labels,
-    labels_beside,
 )
 
 
@@ -171,9 +170,3 @@ class Moments:
 
     def __repr__(self) -> str:
         return f"Moments(rows={self.count}, groups={len(self.counts)}, features={self.width})"
-
-
-def join_labels(first: Array, second: Array) -> Array:
-    if isinstance(first[0], str) != isinstance(second[0], str):
-        raise ValueError(f"the labels mix text and numbers: {first[0]!r} and {second[0]!r}")
-    return np.concatenate([first, second])

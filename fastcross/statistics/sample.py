@@ -8,7 +8,8 @@ import numpy as np
 
 from fastcross.kernels.moments import Form
 from fastcross.kernels.projection import Chain
-from fastcross.statistics.moments import Moments, join_labels
+from fastcross.labels import join_labels
+from fastcross.statistics.moments import Moments
 from fastcross.statistics.span import Span
 from fastcross.validation import Array, NotFiniteError, Rows
 
@@ -80,24 +81,8 @@ class Sample:
         """The sample less some of its rows, or None if subtracting them would lose accuracy."""
         if self.moments is None or self.count - views[0].shape[0] <= self.widest:
             return None
-        before, after = (
-            self.moments,
-            self.moments - Moments.of_views(list(views), labels, self.form),
-        )
-        checks = [(before.total().squares, after.total().squares)]
-        if self.form != "pooled" and before.labels is not None and after.labels is not None:
-            varying = after.counts > 1
-            checks.append(
-                (
-                    before.squares[np.isin(before.labels, after.labels[varying])],
-                    after.squares[varying],
-                )
-            )
-        else:
-            checks.append((before.squares, after.squares))
-        if any((left + ridge < _LEAST_KEPT * whole).any() for whole, left in checks):
-            return None
-        return replace(self, moments=after)
+        after = self.moments - Moments.of_views(list(views), labels, self.form)
+        return None if _cancelled(self.moments, after, ridge) else replace(self, moments=after)
 
     def mapped(self, chain: Chain, form: Form) -> "Sample":
         """The sample of ``chain(rows)``, for a single view."""
@@ -120,6 +105,19 @@ class Sample:
         spans = [_span(view, ridge) for view, ridge in zip(self.views, ridges, strict=True)]
         views = [s.coordinates if s else view for s, view in zip(spans, self.views, strict=True)]
         return _without_noise(Moments.of_views(views, self.labels, self.form)), spans
+
+
+def _cancelled(before: Moments, after: Moments, ridge: Any) -> bool:
+    """Whether a subtraction has left too little of a feature's scatter, in all or in a class."""
+    whole, left = before.squares, after.squares
+    if before.form != "pooled" and before.labels is not None and after.labels is not None:
+        varying = after.counts > 1
+        whole, left = whole[np.isin(before.labels, after.labels[varying])], left[varying]
+    whole, left = (
+        np.vstack([whole, before.total().squares]),
+        np.vstack([left, after.total().squares]),
+    )
+    return bool((left + ridge < _LEAST_KEPT * whole).any())
 
 
 def _span(rows: Array, ridge: object) -> Span | None:

@@ -11,8 +11,9 @@ from operator import add
 import numpy as np
 
 from fastcross.kernels.columns import deficit_sums, partial_extents, partial_group_moments
+from fastcross.labels import encode_labels
 from fastcross.statistics.moments import Moments
-from fastcross.validation import Array, Rows, check_result, cluster_for, encode_labels
+from fastcross.validation import Array, Rows, check_result, cluster_for
 
 SHIFTS = ("absolute", "minimum")
 _ROUNDING = 4 * np.finfo(np.float64).eps

@@ -10,6 +10,7 @@ from fastcross.kernels.layout import CONVERTED_ITEMS, aligned_zeros
 from fastcross.kernels.projection import Projection
 from fastcross.kernels.subset_errors import HeldOutRows, class_places
 from fastcross.kernels.threads import cut
+from fastcross.labels import encode_labels
 from fastcross.statistics.class_models import ClassModel, scatter_divisors
 from fastcross.statistics.features.subset_factors import (
     Models,
@@ -22,7 +23,7 @@ from fastcross.statistics.ridge import as_ridge
 from fastcross.statistics.sample import Sample
 from fastcross.statistics.shrinkage import pooled_variances
 from fastcross.statistics.whitening import LEAST_RIDGE, SINGULAR_INFLATION
-from fastcross.validation import Array, Rows, check_memory, encode_labels
+from fastcross.validation import Array, Rows, check_memory
 
 _MOST_LEADERS = 64
 _WIDEST_WHOLE = 256  # up to here, whole scatter matrices are cheaper than their rows one by one

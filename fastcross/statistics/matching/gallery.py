@@ -9,16 +9,10 @@ import numpy as np
 from fastcross.kernels.ranks import own_ranks
 from fastcross.kernels.search import Found, quick_top_k, top_k
 from fastcross.kernels.threads import cut, run_tasks
+from fastcross.labels import encode_labels
 from fastcross.statistics.matching.ids import in_one_type
 from fastcross.statistics.matching.scores import Space
-from fastcross.validation import (
-    Array,
-    Rows,
-    check_memory,
-    check_result,
-    cluster_for,
-    encode_labels,
-)
+from fastcross.validation import Array, Rows, check_memory, check_result, cluster_for
 
 _BLOCK_ITEMS = 2**17  # a block's points are still in cache when they are stored
 _SLAB_ITEMS = 2**20  # of the projected probes that are searched for together

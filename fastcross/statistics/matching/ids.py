@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastcross.statistics.moments import join_labels
-from fastcross.validation import Array, Rows, as_labels, check_same_length
+from fastcross.labels import as_labels, join_labels
+from fastcross.validation import Array, Rows, check_same_length
 
 
 def as_ids(ids: Any, name: str, **rows: Rows) -> Array:

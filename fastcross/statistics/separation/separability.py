@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastcross.kernels.threads import blas_for
+from fastcross.labels import as_labels
 from fastcross.statistics.class_models import ClassModel
 from fastcross.statistics.discriminants import class_factors
 from fastcross.statistics.sample import Sample
@@ -12,14 +13,7 @@ from fastcross.statistics.separation.divergences import Measure, as_measure
 from fastcross.statistics.separation.gaussian_pairs import AllPairs
 from fastcross.statistics.separation.jensen_shannon import SAMPLES
 from fastcross.statistics.whitening import UnsolvableError
-from fastcross.validation import (
-    Array,
-    Inputs,
-    as_labels,
-    as_rows,
-    check_memory,
-    check_same_length,
-)
+from fastcross.validation import Array, Inputs, as_rows, check_memory, check_same_length
 
 _TABLES = 8  # the most (classes, classes) arrays that a measure holds at once
 
