@@ -8,7 +8,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
 from fastcross.estimators.base import Estimator
-from fastcross.estimators.stacks import Shape, check_images, image_shape
+from fastcross.estimators.stacks import Shape, check_like, image_shape
 from fastcross.kernels.projection import Chain
 from fastcross.kernels.threads import blas_for
 from fastcross.statistics.bridges import Canonical, Regression
@@ -23,23 +23,62 @@ from fastcross.validation import (
     Rows,
     as_rows,
     check_count,
-    check_same_columns,
     check_same_length,
-    check_width,
     column_names,
 )
 
 
-class Bridge(RegressorMixin, Estimator):
+def as_target(reference: Any) -> tuple[Rows, bool]:
+    """The reference rows, and whether they came as one number per row."""
+    if reference is None:
+        raise ValueError(
+            "reference is missing: a bridge requires y to be passed, but the target y is None"
+        )
+    reference = reference if hasattr(reference, "shape") else np.asarray(reference)
+    flat = len(reference.shape) == 1
+    return as_rows(np.asarray(reference)[:, None] if flat else reference, "reference"), flat
+
+
+class BaseBridge(RegressorMixin, Estimator):
+    """A regressor of the reference view on the measured one."""
+
     _input = "measured"
     # scikit-learn takes every argument that is not called X or y for metadata.
     __metadata_request__fit: ClassVar = {"reference": True, "measured": UNUSED}
-    __metadata_request__partial_fit: ClassVar = __metadata_request__fit
     __metadata_request__predict: ClassVar = {"measured": UNUSED}
+
+    n_reference_features_: int
+    _reference_names: list[Any] | None = None
+    _reference_images: Shape = None
+
+    def _remember_reference(self, reference: Any) -> None:
+        self._reference_names = column_names(reference)
+        self._reference_images = image_shape(reference)
+
+    def _reference_rows(self, data: Any) -> Rows:
+        """Rows like the reference rows that the bridge was fitted on."""
+        rows, source = as_target(data)[0], "the bridge's reference view"
+        known = self._reference_width, self._reference_names, self._reference_images
+        check_like(data, rows, "reference", source, *known)
+        return rows
+
+    @property
+    def _reference_width(self) -> int:
+        return self.n_reference_features_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+class Bridge(BaseBridge):
+    """A bridge that is solved from a `Sample` of the pairs, and so can learn by batches."""
+
+    __metadata_request__partial_fit: ClassVar = {"reference": True, "measured": UNUSED}
 
     pca: Any
     _solution: Regression
-    _reference_images: Shape = None
 
     def fit(self, measured: Any, y: Any = None, *, reference: Any = None) -> Self:
         """Learn from pairs: ``fit(measured, reference)``.
@@ -56,15 +95,13 @@ class Bridge(RegressorMixin, Estimator):
     def _learn(self, measured: Any, reference: Any, partial: bool) -> Self:
         earlier = getattr(self, "_pairs", None) if partial else None
         with self._fitting():
-            rows, (target, flat) = (
-                self._training_rows(measured, bool(earlier)),
-                self._target(reference),
-            )
+            rows = self._training_rows(measured, bool(earlier))
+            target, flat = as_target(reference)
             if earlier:
                 self._reference_rows(reference)
             else:
-                self._flat, self._reference_names = flat, column_names(reference)
-                self._reference_images = image_shape(reference)
+                self._flat = flat
+                self._remember_reference(reference)
             check_same_length(measured=rows, reference=target)
             with (
                 Inputs(measured=rows, reference=target),
@@ -73,17 +110,6 @@ class Bridge(RegressorMixin, Estimator):
             ):
                 self._solve(Sample.of([rows, target]).after(earlier))
         return self
-
-    @staticmethod
-    def _target(reference: Any) -> tuple[Rows, bool]:
-        """The reference rows, and whether they came as one number per row."""
-        if reference is None:
-            raise ValueError(
-                "reference is missing: a bridge requires y to be passed, but the target y is None"
-            )
-        reference = reference if hasattr(reference, "shape") else np.asarray(reference)
-        flat = len(reference.shape) == 1
-        return as_rows(np.asarray(reference)[:, None] if flat else reference, "reference"), flat
 
     def _solve(self, pairs: Sample) -> Self:
         self._pairs = pairs
@@ -101,13 +127,9 @@ class Bridge(RegressorMixin, Estimator):
     def _pca(self) -> tuple[Any, Any]:
         return per_view(tuple(self.pca) if isinstance(self.pca, list) else self.pca, "pca")
 
-    def _reference_rows(self, data: Any, name: str = "reference") -> Rows:
-        """Rows like the reference rows that the bridge was fitted on."""
-        rows, source = self._target(data)[0], "the bridge's reference view"
-        check_images(data, name, self._reference_images, source)
-        check_width(rows, name, self._pairs.widths[1], source)
-        check_same_columns(column_names(data), name, self._reference_names, source)
-        return rows
+    @property
+    def _reference_width(self) -> int:
+        return self._pairs.widths[1]  # known before the batches give a model
 
     def predict(self, measured: Any) -> Array:
         """The estimated reference rows."""
@@ -120,11 +142,6 @@ class Bridge(RegressorMixin, Estimator):
         """The covariance of the error of `predict`, (p, p). It is formed when asked for."""
         self._check_fitted()
         return self._solution.error_covariance()
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
 
 
 class LMMSE(Bridge):

@@ -14,7 +14,7 @@ from fastcross.estimators.gaussian import (
     NearestMeanClassifier,
     QuadraticClassifier,
 )
-from fastcross.estimators.stacks import Shape, check_images, image_shape
+from fastcross.estimators.stacks import Shape, check_like, image_shape
 from fastcross.kernels.moments import Form
 from fastcross.statistics.labelled_pairs import LabelledPairs
 from fastcross.statistics.sample import Sample
@@ -23,8 +23,6 @@ from fastcross.validation import (
     Rows,
     as_rows,
     check_choice,
-    check_same_columns,
-    check_width,
     column_names,
 )
 
@@ -40,9 +38,7 @@ class ReferenceView(NamedTuple):
 
     def read(self, data: Any, name: str) -> Rows:
         rows = as_rows(data, name)
-        check_images(data, name, self.images, "the reference view")
-        check_width(rows, name, self.width, "the reference view")
-        check_same_columns(column_names(data), name, self.names, "the reference view")
+        check_like(data, rows, name, "the reference view", *self)
         return rows
 
 

@@ -1,14 +1,9 @@
 """The bridge for views on one grid."""
 
 import numbers
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
-from sklearn.base import RegressorMixin
-from sklearn.utils import Tags
-from sklearn.utils.metadata_routing import UNUSED
-
-from fastcross.estimators.base import Estimator
-from fastcross.estimators.bridges import Bridge
+from fastcross.estimators.bridges import BaseBridge, as_target
 from fastcross.estimators.stacks import check_images, image_shape
 from fastcross.kernels.threads import blas_for
 from fastcross.statistics.matching.grid import Grid
@@ -34,7 +29,7 @@ def check_one_grid(measured: Any, reference: Any, rows: Rows, target: Rows) -> N
         check_same_columns(names[0], "measured", names[1], "reference")
 
 
-class GridBridge(RegressorMixin, Estimator):
+class GridBridge(BaseBridge):
     """A bridge for views in which feature j means the same, such as aligned images.
 
     It shrinks toward a multiple of the identity instead of toward zero: with both views centred,
@@ -53,23 +48,25 @@ class GridBridge(RegressorMixin, Estimator):
     ridge_
     """
 
-    _input = "measured"
-    __metadata_request__fit: ClassVar = {"reference": True, "measured": UNUSED}
-    __metadata_request__predict: ClassVar = {"measured": UNUSED}
-
     def __init__(self, ridge: Any = "auto") -> None:
         self.ridge = ridge
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_images" in state:  # as 0.1.0 saved it
+            state["_image_shape"] = state.pop("_images")
+        super().__setstate__(state)
 
     def fit(self, measured: Any, y: Any = None, *, reference: Any = None) -> Self:
         """Learn from pairs: ``fit(measured, reference)``."""
         with self._fitting():
             given = y if reference is None else reference
-            rows, (target, flat) = self._training_rows(measured), Bridge._target(given)
+            rows, (target, flat) = self._training_rows(measured), as_target(given)
             check_same_length(measured=rows, reference=target)
             check_one_grid(measured, given, rows, target)
             with Inputs(measured=rows, reference=target), blas_for(min(rows.shape)):
                 self._solve(rows, target)
             self._flat = flat
+            self._remember_reference(given)
         return self
 
     def _solve(self, measured: Rows, reference: Rows) -> Self:
@@ -92,8 +89,3 @@ class GridBridge(RegressorMixin, Estimator):
         rows, grid = self._rows(measured), self._solution
         estimates = self._apply(lambda slab: check_result(grid.predict(slab)), rows)
         return estimates[:, 0] if self._flat else estimates
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags

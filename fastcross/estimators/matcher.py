@@ -9,12 +9,11 @@ from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
 from fastcross.estimators.base import Estimator, thawed
-from fastcross.estimators.bridges import CCA, Bridge
+from fastcross.estimators.bridges import CCA, as_target
 from fastcross.estimators.matching import Matching, fit_bridge, space_of
 from fastcross.estimators.matching_choice import choose
 from fastcross.estimators.stacks import (
-    check_images,
-    check_not_one_image,
+    check_like,
     image_shape,
     streamed_rows,
 )
@@ -29,9 +28,7 @@ from fastcross.validation import (
     NotFiniteError,
     Rows,
     check_count,
-    check_same_columns,
     check_same_length,
-    check_width,
     cluster_for,
     column_names,
 )
@@ -115,14 +112,15 @@ class CrossMatcher(Estimator):
         """
         with self._fitting():
             given = y if reference is None else reference
-            rows, target = self._training_rows(measured), Bridge._target(given)[0]
+            rows, target = self._training_rows(measured), as_target(given)[0]
             check_same_length(measured=rows, reference=target)
             codes = None if ids is None else encode_labels(as_ids(ids, "ids", measured=rows))[1]
             plan = Matching.of(self.bridge, self.score, measured, given, rows, target)
             size = min(rows.shape[0], max(rows.shape[1], target.shape[1]))
             with Inputs(measured=rows, reference=target), blas_for(size):
                 if plan.frozen:
-                    _check_frozen(plan.bridge, measured, given, target)
+                    plan.bridge._rows(measured)  # these refuse views that it was not fitted for
+                    plan.bridge._reference_rows(given)
                     self.bridge_, self.score_ = plan.bridge, plan.scores(plan.bridge)[0]
                 else:
                     bridge, self.score_ = choose(plan, rows, target, codes)
@@ -136,9 +134,8 @@ class CrossMatcher(Estimator):
     def _tell_bridge_its_inputs(self, measured: Any, reference: Any) -> None:
         if hasattr(self, "feature_names_in_"):
             self.bridge_.feature_names_in_ = self.feature_names_in_
-        self.bridge_._reference_names = column_names(reference)
         self.bridge_._image_shape = image_shape(measured)
-        self.bridge_._reference_images = image_shape(reference)
+        self.bridge_._remember_reference(reference)
 
     def _choices(self) -> dict[str, Any]:
         bridge = self.bridge if thawed(self.bridge)[1] else self.bridge_.resolved()
@@ -149,7 +146,8 @@ class CrossMatcher(Estimator):
         rows = streamed_rows(probes, "probes")
         if rows is not probes or rows.shape[1] != self.n_features_in_:  # else nothing can differ
             names = list(getattr(self, "feature_names_in_", ())) or None
-            _check_like(probes, rows, "probes", self.n_features_in_, self._images[0], names)
+            known = self.n_features_in_, names, self._images[0]
+            check_like(probes, rows, "probes", "the fitted measured view", *known)
         return rows
 
     def _gallery_rows(self, gallery: Any) -> Rows:
@@ -157,7 +155,8 @@ class CrossMatcher(Estimator):
         if self.bridge_.n_reference_features_ == 1 and np.ndim(gallery) == 1:
             gallery = np.asarray(gallery)[:, None]  # as `fit` takes it
         rows, width = streamed_rows(gallery, "gallery"), self.bridge_.n_reference_features_
-        _check_like(gallery, rows, "gallery", width, self._images[1], self._reference_names)
+        known = width, self._reference_names, self._images[1]
+        check_like(gallery, rows, "gallery", "the fitted reference view", *known)
         return rows
 
     def enroll(self, gallery: Any, ids: Any = None) -> Self:
@@ -248,19 +247,3 @@ class CrossMatcher(Estimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = tags.target_tags.multi_output = True
         return tags
-
-
-def _check_like(data: Any, rows: Rows, name: str, width: int, images: Any, columns: Any) -> None:
-    """Refuse probes or a gallery, as given and as rows, that are unlike their view in the fit."""
-    source = f"the fitted {'measured' if name == 'probes' else 'reference'} view"
-    check_images(data, name, images, source)
-    check_not_one_image(rows, name, images)
-    check_width(rows, name, width, source)
-    check_same_columns(column_names(data), name, columns, source)
-
-
-def _check_frozen(bridge: Any, measured: Any, reference: Any, target: Rows) -> None:
-    bridge._rows(measured)
-    check_width(target, "reference", bridge.n_reference_features_, "the frozen bridge")
-    names = getattr(bridge, "_reference_names", None)
-    check_same_columns(column_names(reference), "reference", names, "the frozen bridge")

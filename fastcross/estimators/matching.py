@@ -79,7 +79,7 @@ def fit_bridge(
     bridge = type(bridge)(**bridge.get_params(deep=False))
     if isinstance(bridge, GridBridge):
         return bridge._solve(measured, reference)
-    bridge._flat, bridge._reference_names = False, None
+    bridge._flat = False
     return bridge._solve(replace(Sample.of([measured, reference]), hidden=hidden))
 
 

@@ -1,10 +1,17 @@
-"""Stacks of images: their shapes, and reading them as rows a block at a time."""
+"""Stacks of images: reading them as rows a block at a time, and holding views to their shapes."""
 
 from typing import Any
 
 import numpy as np
 
-from fastcross.validation import FlatStack, Rows, as_rows
+from fastcross.validation import (
+    FlatStack,
+    Rows,
+    as_rows,
+    check_same_columns,
+    check_width,
+    column_names,
+)
 
 Shape = tuple[int, ...] | None
 
@@ -49,3 +56,13 @@ def check_same_images(shape: Shape, name: str, expected: Shape, source: str) -> 
 def check_not_one_image(rows: Rows, name: str, images: Shape) -> None:
     if rows.shape == images and rows.shape[0] > 1:
         raise ValueError(f"{name} is one image of shape {images}, not a stack: pass {name}[None]")
+
+
+def check_like(
+    data: Any, rows: Rows, name: str, source: str, width: int, names: Any, images: Shape
+) -> None:
+    """Refuse data, as given and as rows, whose features are not those of the view ``source``."""
+    check_images(data, name, images, source)
+    check_not_one_image(rows, name, images)
+    check_width(rows, name, width, source)
+    check_same_columns(column_names(data), name, names, source)

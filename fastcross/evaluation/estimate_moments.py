@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from fastcross.estimators.base import class_labels, thawed
-from fastcross.estimators.bridges import LMMSE, Bridge
+from fastcross.estimators.bridges import LMMSE, Bridge, as_target
 from fastcross.kernels.threads import blas_for
 from fastcross.statistics.moments import Moments
 from fastcross.statistics.sample import Sample
@@ -61,7 +61,7 @@ def estimate_moments(
     if not isinstance(bridge, Bridge):
         raise ValueError(f"bridge must be an LMMSE or a CCA, not {bridge!r}")
     rows = bridge._rows(measured) if frozen else as_rows(measured, "measured")
-    target = bridge._reference_rows(reference) if frozen else bridge._target(reference)[0]
+    target = bridge._reference_rows(reference) if frozen else as_target(reference)[0]
     check_same_length(measured=rows, reference=target)
     labels, edge = class_labels(y, measured=rows), rows.shape[1]
     check_memory(4 * (edge + target.shape[1]) ** 2, "the covariances", "use fewer features")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcross.estimators.bridges import CCA, Bridge
+from fastcross.estimators.bridges import CCA, as_target
 from fastcross.estimators.matcher import CrossMatcher
 from fastcross.estimators.matching import Matching
 from fastcross.estimators.matching_choice import same_rows
@@ -60,7 +60,7 @@ def evaluate_identification(
     random_state : seeds the shuffle of "training-gallery"
     """
     check_choice(protocol, "protocol", PROTOCOLS)
-    rows, target = as_rows(measured, "measured"), Bridge._target(reference)[0]
+    rows, target = as_rows(measured, "measured"), as_target(reference)[0]
     check_same_length(measured=rows, reference=target)
     plan = Matching.of(_checked(matcher).bridge, matcher.score, measured, reference, rows, target)
     if plan.frozen:

@@ -214,7 +214,7 @@ def test_a_frozen_bridge_is_kept(rng):
     y, x = naive.pairs(rng, 60, 5, 4)
     bridge = CCA().fit(y[:30], x[:30])
     assert CrossMatcher(FrozenEstimator(bridge)).fit(y[30:], x[30:]).bridge_ is bridge
-    with pytest.raises(ValueError, match="the frozen bridge has 4"):
+    with pytest.raises(ValueError, match="the bridge's reference view has 4"):
         CrossMatcher(FrozenEstimator(bridge)).fit(y, y)
 
 
@@ -295,3 +295,14 @@ class OnAnyTarget(GridBridge):
 @parametrize_with_checks([CrossMatcher(), OnAnyTarget()])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("bridge", [CCA(2), LMMSE(), GridBridge()], ids=repr)
+def test_a_frozen_bridge_refuses_a_reference_view_that_it_would_misread(rng, bridge):
+    measured, reference = rng.normal(size=(2, 20, 3, 2))
+    rows = measured.reshape(20, 6)
+    with pytest.raises(ValueError, match="reference has images of shape"):
+        CrossMatcher(FrozenEstimator(bridge.fit(measured, reference))).fit(rows, reference.mT)
+    frame = pd.DataFrame(reference.reshape(20, 6), columns=list("abcdef"))
+    with pytest.raises(ValueError, match="in another order"):
+        CrossMatcher(FrozenEstimator(bridge.fit(rows, frame))).fit(rows, frame.iloc[:, ::-1])
