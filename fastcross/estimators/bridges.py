@@ -55,11 +55,11 @@ class BaseBridge(RegressorMixin, Estimator):
         self._reference_names = column_names(reference)
         self._reference_images = image_shape(reference)
 
-    def _reference_rows(self, data: Any) -> Rows:
+    def _reference_rows(self, data: Any, name: str = "reference") -> Rows:
         """Rows like the reference rows that the bridge was fitted on."""
         rows, source = as_target(data)[0], "the bridge's reference view"
         known = self._reference_width, self._reference_names, self._reference_images
-        check_like(data, rows, "reference", source, *known)
+        check_like(data, rows, name, source, *known)
         return rows
 
     @property
