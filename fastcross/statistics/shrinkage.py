@@ -78,9 +78,9 @@ def tamed(ridge: Array, rows: float, moments: Moments) -> Array:
     """
     sizable = moments.freedom >= _LEAST_FREEDOM
     squares, freedom = moments.squares[sizable], moments.freedom[sizable]
-    if len(freedom) < 2:
-        return ridge
     variances = squares / freedom[:, None]
+    if len(freedom) < 2 or not (variances > _WILD * variances.min(axis=0)).any():
+        return ridge
     typical = _lower_median(variances)
     varying = typical > 0
     wild = 2 * (varying & (variances > _WILD * typical)).sum(axis=1) > varying.sum()
