@@ -164,15 +164,18 @@ class Classifier(ClassifierMixin, Estimator):
     def _probabilities(self, rows: Rows) -> Array:
         raise NotImplementedError
 
+    def _labels(self, rows: Rows) -> Array:
+        best, classes = self._best(rows), self.classes_
+        # Many rows of classes 0, 1, ... need no lookup, which can take as long as the scores.
+        counted = len(best) > 4096 and classes.dtype == best.dtype and classes[0] == 0
+        return best if counted and classes[-1] == len(classes) - 1 else classes.take(best)
+
     def _working_width(self) -> int:
         return len(self.classes_)
 
     def predict(self, X: Any) -> Array:
         """The most probable class of each row."""
-        rows = self._rows(X)
-        return self._apply(
-            lambda slab: self.classes_.take(self._best(slab)), rows, self._working_width()
-        )
+        return self._apply(self._labels, self._rows(X), self._working_width())
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class, (rows, classes), in the order of ``classes_``."""

@@ -229,7 +229,7 @@ class CrossClassifier(Classifier):
 
     def _labels(self, rows: Rows) -> Array:
         if is_native(self.classifier_):
-            return self.classes_[self._best(rows)]
+            return super()._labels(rows)
         predictions = self.classifier_.predict(self._for_other_library(rows))
         return np.asarray(predictions, self.classes_.dtype)
 
@@ -242,7 +242,7 @@ class CrossClassifier(Classifier):
 
     def predict(self, measured: Any) -> Array:
         """The class of each measured row."""
-        return self._apply(self._labels, self._rows(measured), self._working_width())
+        return super().predict(measured)
 
     @available_if(lambda self: self.classifier is None or hasattr(self.classifier, "predict_proba"))
     def predict_proba(self, measured: Any) -> Array:

@@ -12,7 +12,6 @@ from fastcross.validation import (
     Array,
     Inputs,
     Rows,
-    check_result,
     check_same_columns,
     check_same_length,
     check_width,
@@ -87,5 +86,5 @@ class GridBridge(BaseBridge):
     def predict(self, measured: Any) -> Array:
         """The estimated reference rows."""
         rows, grid = self._rows(measured), self._solution
-        estimates = self._apply(lambda slab: check_result(grid.predict(slab)), rows)
+        estimates = self._apply(grid.predict, rows)
         return estimates[:, 0] if self._flat else estimates

@@ -140,6 +140,15 @@ def test_a_tied_vote_goes_to_the_nearest_row():
     assert model.predict_proba([[1], [2]]).argmax(axis=1).tolist() == [1, 0]
 
 
+@pytest.mark.parametrize(
+    "names", [[0, 1, 2], [0, 1, 5], [-1, 0, 2], [0.0, 1.0, 2.0], ["a", "b", "c"]]
+)
+def test_many_rows_get_the_labels_that_were_given(rng, names):
+    codes = np.arange(5000) % 3
+    X, y = 50.0 * codes[:, None] + rng.normal(size=(5000, 2)), np.array(names)[codes]
+    np.testing.assert_array_equal(fc.LinearClassifier().fit(X, y).predict(X), y, strict=True)
+
+
 def test_priors_by_label():
     X, y, _ = two_views(60, 2, 3)
     model = fc.LinearClassifier(priors=pd.Series({2: 0.5, 1: 0.5, 0: 0.0})).fit(X, y)

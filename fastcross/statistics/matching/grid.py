@@ -55,7 +55,9 @@ class Grid:
         return Projection(self.estimate.origin, self.estimate.matrix, self.origin)
 
     def predict(self, rows: Rows) -> Array:
-        return self._whole(rows) if self._whole else self.estimate(rows) + self.origin
+        if self._whole:
+            return self._whole.finite(rows)
+        return check_result(self.estimate(rows) + self.origin)
 
     @classmethod
     def solve(cls, measured: Rows, reference: Rows, ridges: tuple[Any, Any]) -> "Grid":
