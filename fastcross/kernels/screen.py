@@ -41,7 +41,7 @@ def shortlist_length(n: int, m: int, width: int, k: int) -> int:
     few = n <= FEW_QUERIES * (10 if m * width > 2**19 * k else 1)
     # Heaps sieve from the first row on, which tells on long rows.
     wide = width > WIDEST_SHORTLIST or (
-        SIEVE_PAYS and width > 96 and 60_000 / width < m < 64 * width
+        SIEVE_PAYS and width > 96 and 60_000 / width < m < 32 * min(k, 2) * width
     )
     return 0 if few or wide or slots > min(LONGEST_SHORTLIST, m) else slots
 
