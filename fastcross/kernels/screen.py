@@ -16,7 +16,7 @@ from fastcross.kernels.layout import (
 )
 from fastcross.validation import Array
 
-SETUP = 900_000  # the time to set a screen up, in differences of one feature
+SETUP = 500_000  # the time to set a screen up, in differences of one feature
 WIDEST_SCREEN = 2**26  # the rounding bound holds up to this many features
 FEW_QUERIES = 24  # up to here heaps beat shortlists; on a large gallery, up to ten times as many
 LONGEST_SHORTLIST = 48

@@ -27,7 +27,7 @@ from fastcross.validation import Array, NotFiniteError, Rows, cluster_for
 Found = tuple[Array, Array]  # squared distances and indices, each (queries, k)
 Transform = Callable[[Rows], Array]
 
-SMALL_SEARCH = 6_000_000  # differences that are taken before threads could share them
+SMALL_SEARCH = 12_000_000  # differences that are taken before threads could share them
 SLAB_ROWS = 2**24  # shortlists count rows in float32
 SLAB_ITEMS = 2**26
 CONVERTED_SLAB_ITEMS = 2**22
@@ -59,7 +59,7 @@ def top_k(queries: Rows, gallery: Rows, k: int, transform: Transform | None = No
 
 
 def quick_top_k(queries: Any, gallery: Any, k: int) -> Found | None:
-    """`top_k` in one call of a kernel; None unless the job is small and nothing is amiss.
+    """`top_k` with no blocks or threads; None unless the job is small and nothing is amiss.
 
     It takes any input, so that such jobs can skip checks that would take longer than they do.
     """
@@ -68,16 +68,30 @@ def quick_top_k(queries: Any, gallery: Any, k: int) -> Found | None:
     if not (is_native(queries) and is_native(gallery) and queries.ndim == gallery.ndim == 2):
         return None
     (n, width), (m, same) = queries.shape, gallery.shape
-    work = n * (m * (width + _PAIR) + _QUERY)
-    if not (0 < work < SMALL_SEARCH and 0 < width == same and 0 < k <= m and k <= _LONGEST_SORT):
-        return None
-    if work > SETUP and screen_pays(n, gallery, k):
+    work = (n + 2) * m * (width + _PAIR) + n * _QUERY
+    if not (n and work < SMALL_SEARCH and 0 < width == same and 0 < k <= m and k <= _LONGEST_SORT):
         return None
     distances, indices = np.empty((n, k)), np.empty((n, k), np.int64)
+    screened = work > SETUP and screen_pays(n, gallery, k)
+    if screened and _screen_at_once(queries, gallery, distances, indices):
+        return distances, indices
     finite = kernel("search.direct_search")(
         queries, queries.itemsize, n, gallery, gallery.itemsize, m, width, k, distances, indices
     )
     return (distances, indices) if finite else None
+
+
+def _screen_at_once(queries: Array, gallery: Array, distances: Array, indices: Array) -> bool:
+    """Fill in a small job's results; false if float32 cannot do it."""
+    n, k = distances.shape
+    slots = shortlist_length(n, *gallery.shape, k)
+    doubts = Screen(gallery).search(queries, k, slots, distances, indices)
+    if doubts > 0:
+        rows = (indices[:, 0] < 0).nonzero()[0]
+        found = np.empty((doubts, k)), np.empty((doubts, k), np.int64)
+        _search_directly(queries[rows], gallery, *found)
+        distances[rows], indices[rows] = found
+    return doubts >= 0
 
 
 def merge(parts: list[Found], k: int) -> Found:

@@ -13,6 +13,11 @@ SHORTLISTS = {**SCREENED, "search.shortlist_length": lambda n, m, width, k: (k +
 HEAPS = {**SCREENED, "search.shortlist_length": lambda *_: 0}
 ROUTES = {
     "direct, in one call": {"search.SMALL_SEARCH": np.inf, "screen.SETUP": np.inf},
+    "screened, in one call": {
+        **SHORTLISTS,
+        "search.SMALL_SEARCH": np.inf,
+        "search.SETUP": -np.inf,
+    },
     "direct": {"search.SMALL_SEARCH": 0, "screen.SETUP": np.inf},
     "shortlists": {**SHORTLISTS, "screen.SIEVE_PAYS": False},
     "sieved shortlists": {
