@@ -8,7 +8,6 @@ enum {
     GROUP = FLOAT_LANES == 16 ? 4 : 2, /* queries in a tile */
     QUAD = 4,                          /* gallery rows in a tile */
     LONGEST_RUN = 512,                 /* features, so that a tile's rows stay in cache */
-    SHORT_ROW = 256,                   /* the processor fetches longer rows ahead by itself */
 };
 
 #define EACH_QUERY(q) UNROLLED for (int q = 0; q < GROUP; q++) if (q < group)

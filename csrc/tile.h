@@ -3,6 +3,8 @@
 
 #include "vector.h"
 
+enum { SHORT_ROW = 256 }; /* the processor fetches longer rows ahead by itself */
+
 typedef struct { floats at[TILE_ROWS][PARTS]; } float_tile;
 typedef struct { doubles at[TILE_ROWS][PARTS]; } double_tile;
 
@@ -92,7 +94,11 @@ INLINE void pack_panel(const void *rows, int64_t size, int64_t first, int64_t co
         int64_t row = smaller(lane, count - 1);
         for (int64_t j = 0; j < width; j += DOUBLE_LANES) {
             doubles columns[DOUBLE_LANES];
-            read_square(rows, size, (first + row) * width + j, width, count - row, width - j, columns);
+            int64_t at = (first + row) * width + j;
+            if (width <= SHORT_ROW) /* each square asks for as much of the rows that come one panel later */
+                prefetch_items(rows, size, (first + row + DOUBLE_STRIP) * width + j * DOUBLE_LANES,
+                               DOUBLE_LANES * DOUBLE_LANES);
+            read_square(rows, size, at, width, count - row, width - j, columns);
             EACH_SQUARE_LINE(c) if (j + c < width) store(panel + (j + c) * DOUBLE_STRIP + lane, columns[c]);
         }
     }

@@ -83,8 +83,8 @@ def quick_top_k(queries: Any, gallery: Any, k: int) -> Found | None:
 
 def _screen_at_once(queries: Array, gallery: Array, distances: Array, indices: Array) -> bool:
     """Fill in a small job's results; false if float32 cannot do it."""
-    n, k = distances.shape
-    slots = shortlist_length(n, *gallery.shape, k)
+    (n, k), (m, width) = distances.shape, gallery.shape
+    slots = shortlist_length(n, m, width, k)
     doubts = Screen(gallery).search(queries, k, slots, distances, indices)
     if doubts > 0:
         rows = (indices[:, 0] < 0).nonzero()[0]

@@ -25,13 +25,12 @@ from fastcross.kernels.numba_backend.lowering import (
     typed,
 )
 from fastcross.kernels.numba_backend.screen import LINE, ROWS_AHEAD, screen_slack, zero_line
-from fastcross.kernels.numba_backend.tile import emit_exchanged, prefetch_items
+from fastcross.kernels.numba_backend.tile import SHORT_ROW, emit_exchanged, prefetch_items
 from fastcross.kernels.numba_backend.vector import bits, on_stack, smaller, store
 
 GROUP = 4 if FLOAT_LANES == 16 else 2  # queries in a tile
 QUAD = 4  # gallery rows in a tile
 LONGEST_RUN = 512  # features, so that a tile's rows stay in cache
-SHORT_ROW = 256  # the processor fetches longer rows ahead by itself
 _QUAD_FLOATS = QUAD * GROUP * FLOAT_LANES
 
 

@@ -39,6 +39,7 @@ from fastcross.kernels.numba_backend.vector import (
 )
 
 Tile = Any  # a tuple of TILE_ROWS vectors
+SHORT_ROW = 256  # the processor fetches longer rows ahead by itself
 _ROWS = range(TILE_ROWS)
 
 
@@ -193,6 +194,9 @@ def pack_panel(rows: Rows, size: int, first: int, count: int, width: int, panel:
         row = smaller(lane, count - 1)
         for j in range(0, width, HALF_STRIP):
             at = (first + row) * width + j
+            if width <= SHORT_ROW:  # each square asks for as much of the rows one panel later
+                later = (first + row + DOUBLE_STRIP) * width + j * HALF_STRIP
+                prefetch_items(rows, size, later, HALF_STRIP * HALF_STRIP)
             columns = read_square(rows, size, at, width, count - row, width - j)
             for c in range(HALF_STRIP):
                 if j + c < width:
