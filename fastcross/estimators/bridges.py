@@ -55,6 +55,13 @@ class BaseBridge(RegressorMixin, Estimator):
         self._reference_names = column_names(reference)
         self._reference_images = image_shape(reference)
 
+    def _share_inputs(self, owner: Estimator, names: list[Any] | None, images: Shape) -> None:
+        """Expect the measured view of the estimator that solved this bridge, and this reference view."""
+        if hasattr(owner, "feature_names_in_"):
+            self.feature_names_in_ = owner.feature_names_in_
+        self._image_shape = owner._image_shape
+        self._reference_names, self._reference_images = names, images
+
     def _reference_rows(self, data: Any, name: str = "reference") -> Rows:
         """Rows like the reference rows that the bridge was fitted on."""
         rows, source = as_target(data)[0], "the bridge's reference view"

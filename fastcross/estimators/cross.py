@@ -199,10 +199,8 @@ class CrossClassifier(Classifier):
 
     def _fit_bridge(self, template: Bridge, pairs: Sample) -> Bridge:
         bridge = clone(template)._solve(pairs)
-        bridge._flat, bridge._reference_names = False, self._view.names
-        bridge._image_shape, bridge._reference_images = self._image_shape, self._view.images
-        if hasattr(self, "feature_names_in_"):
-            bridge.feature_names_in_ = self.feature_names_in_
+        bridge._flat = False
+        bridge._share_inputs(self, self._view.names, self._view.images)
         return bridge
 
     def _choices(self) -> dict[str, Any]:

@@ -116,6 +116,7 @@ class CrossMatcher(Estimator):
             check_same_length(measured=rows, reference=target)
             codes = None if ids is None else encode_labels(as_ids(ids, "ids", measured=rows))[1]
             plan = Matching.of(self.bridge, self.score, measured, given, rows, target)
+            names, images = column_names(given), image_shape(given)
             size = min(rows.shape[0], max(rows.shape[1], target.shape[1]))
             with Inputs(measured=rows, reference=target), blas_for(size):
                 if plan.frozen:
@@ -125,17 +126,10 @@ class CrossMatcher(Estimator):
                 else:
                     bridge, self.score_ = choose(plan, rows, target, codes)
                     self.bridge_ = fit_bridge(bridge, rows, target)
-                    self._tell_bridge_its_inputs(measured, given)
+                    self.bridge_._share_inputs(self, names, images)
                 self._space = space_of(self.bridge_, self.score_)
-            self._reference_names = column_names(given)
-            self._images = image_shape(measured), image_shape(given)
+            self._reference_names, self._images = names, (self._image_shape, images)
             return self.forget()
-
-    def _tell_bridge_its_inputs(self, measured: Any, reference: Any) -> None:
-        if hasattr(self, "feature_names_in_"):
-            self.bridge_.feature_names_in_ = self.feature_names_in_
-        self.bridge_._image_shape = image_shape(measured)
-        self.bridge_._remember_reference(reference)
 
     def _choices(self) -> dict[str, Any]:
         bridge = self.bridge if thawed(self.bridge)[1] else self.bridge_.resolved()

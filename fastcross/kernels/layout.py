@@ -40,7 +40,7 @@ def native(rows: Rows) -> Array:
     if step := column_step(rows):
         out = aligned(rows.size, rows.dtype).reshape(rows.shape)
         kernel("layout.rows_from_columns")(
-            _columns(rows, step), rows.itemsize, step, *rows.shape, out
+            memory_of(rows.T, step), rows.itemsize, step, *rows.shape, out
         )
         return out
     return np.array(
@@ -51,7 +51,7 @@ def native(rows: Rows) -> Array:
 def either_order(rows: Rows) -> tuple[Array, int]:
     """The memory of many rows that lie in columns, and its `column_step`; else `native` and 0."""
     step = column_step(rows)
-    return _columns(rows, step) if step else native(rows), step
+    return memory_of(rows.T, step) if step else native(rows), step
 
 
 def column_step(rows: Rows) -> int:
@@ -63,8 +63,10 @@ def column_step(rows: Rows) -> int:
     return across // down if readable and in_columns else 0
 
 
-def _columns(rows: Array, step: int) -> Array:
-    return as_strided(rows, ((rows.shape[1] - 1) * step + len(rows),), (rows.itemsize,))
+def memory_of(lines: Array, step: int) -> Array:
+    """All the items from the first line to the last, which lie ``step`` apart, as one flat view."""
+    count, length = lines.shape
+    return as_strided(lines, ((count - 1) * step + length,), (lines.itemsize,))
 
 
 def most_rows(*views: Rows) -> int | None:

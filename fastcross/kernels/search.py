@@ -75,10 +75,11 @@ def quick_top_k(queries: Any, gallery: Any, k: int) -> Found | None:
     screened = work > SETUP and screen_pays(n, gallery, k)
     if screened and _screen_at_once(queries, gallery, distances, indices):
         return distances, indices
-    finite = kernel("search.direct_search")(
-        queries, queries.itemsize, n, gallery, gallery.itemsize, m, width, k, distances, indices
-    )
-    return (distances, indices) if finite else None
+    try:
+        _search_directly(queries, gallery, distances, indices)
+    except NotFiniteError:
+        return None
+    return distances, indices
 
 
 def _screen_at_once(queries: Array, gallery: Array, distances: Array, indices: Array) -> bool:

@@ -9,6 +9,7 @@ from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
 
+from fastcross.kernels.layout import round_up
 from fastcross.kernels.settings import serial_context, thread_count
 
 Item = TypeVar("Item")
@@ -101,7 +102,7 @@ def row_blocks(
     work = count * work_per_row
 
     def whole_units(rows: int) -> int:
-        return -(-min(rows, most or count) // unit) * unit
+        return round_up(min(rows, most or count), unit)
 
     if work < SMALL_JOB:
         return cut(count, whole_units(count) or 1)

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
-from fastcross.kernels.layout import CONVERTED_ITEMS, is_native, native, round_up
+from fastcross.kernels.layout import CONVERTED_ITEMS, is_native, memory_of, native, round_up
 from fastcross.kernels.threads import cut, run_tasks
 from fastcross.validation import Array, Rows
 
@@ -34,12 +33,10 @@ class Tile(NamedTuple):
         lines = block.T if by_column else block
         if not _has_lines(lines):
             lines = native(lines)
-        count, length = lines.shape
         if lines.flags.c_contiguous:
-            return cls(lines, lines.itemsize, length, by_column, *block.shape)
+            return cls(lines, lines.itemsize, lines.shape[1], by_column, *block.shape)
         stride = lines.strides[0] // lines.itemsize
-        items = as_strided(lines, ((count - 1) * stride + length,), (lines.itemsize,))
-        return cls(items, lines.itemsize, stride, by_column, *block.shape)
+        return cls(memory_of(lines, stride), lines.itemsize, stride, by_column, *block.shape)
 
 
 def _by_column(block: Array) -> bool:

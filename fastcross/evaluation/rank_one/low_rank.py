@@ -4,14 +4,13 @@ Each vector of the change is whitened once, by the covariance before it. From th
 inner products are needed, and those follow Sherman–Morrison and the determinant lemma.
 """
 
-from itertools import pairwise
-
 import numpy as np
 
 from fastcross.evaluation.rank_one import NoShortcutError
 from fastcross.kernels.cholesky import inverse_factors, log_determinants
 from fastcross.kernels.distances import distance_matrix
 from fastcross.kernels.products import ClassWhiteners, Products
+from fastcross.statistics.groups import members
 from fastcross.statistics.whitening import SINGULAR_INFLATION
 from fastcross.validation import Array
 
@@ -83,11 +82,9 @@ class Gaussians:
         return Gram(vectors, multiply(*_parted(vectors)), self.log_determinants[:, None])
 
     def _own_products(self, vectors: Vectors, codes: Array) -> Products:
-        order = np.argsort(codes)
-        edges = np.flatnonzero(np.diff(codes[order], prepend=-1, append=-1))
-        parts = []
-        for start, stop in pairwise(edges):
-            folds, code = order[start:stop], codes[order[start]]
+        groups = {code: folds for code, folds in enumerate(members(codes)) if len(folds)}
+        order, parts = np.concatenate(list(groups.values())), []
+        for code, folds in groups.items():
             plain, coupled = _parted({name: vector[folds] for name, vector in vectors.items()})
             parts.append(self.whiteners.products(plain, coupled, slice(code, code + 1)))
         products = {pair: np.empty(len(codes)) for pair in parts[0]}

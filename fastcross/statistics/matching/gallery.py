@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastcross.kernels.ranks import own_ranks
-from fastcross.kernels.search import Found, quick_top_k, top_k
+from fastcross.kernels.search import Found, top_k
 from fastcross.kernels.threads import cut, run_tasks
 from fastcross.labels import encode_labels
 from fastcross.statistics.matching.ids import in_one_type
@@ -104,7 +104,7 @@ class Gallery:
         return len(self.identities[0])
 
     def nearest_entries(self, probes: Array, k: int) -> Found:
-        return quick_top_k(probes, self.points, k) or top_k(probes, self.points, k)
+        return top_k(probes, self.points, k)
 
     def nearest_identities(self, probes: Array, k: int) -> Found:
         """The best entry of each of the k nearest identities."""
