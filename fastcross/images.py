@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from fastcross.kernels.threads import cut, run_tasks, serial_blas
-from fastcross.validation import Array, check_count, check_memory
+from fastcross.data.arrays import Array
+from fastcross.runtime.checks import check_count
+from fastcross.runtime.memory import check_memory
+from fastcross.runtime.threads import cut, run_tasks, serial_blas
 
 _BLOCK_ITEMS = 2**17
 # Where the eyes go by default, as shares of the width and height; near those of the CUFS crops.

@@ -78,7 +78,7 @@ def test_imports_follow_the_layers():
 @pytest.mark.parametrize(
     "source",
     [
-        "from fastcross.estimators.base import Base",
+        "from fastcross.estimator import Base",
         "from .. import evaluation",
         "from fastcross import CCA",
         "import sklearn.base",
@@ -88,7 +88,7 @@ def test_imports_follow_the_layers():
     ],
 )
 def test_an_import_that_points_up_is_caught(source):
-    assert len(offences("fastcross.statistics.moments", source)) == 1
+    assert len(offences("fastcross.linalg.moments", source)) == 1
 
 
 @pytest.mark.parametrize(

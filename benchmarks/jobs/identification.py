@@ -15,8 +15,8 @@ from sklearn.metrics.pairwise import euclidean_distances
 import fastcross
 from benchmarks.data import LAYOUTS, labelled, pairs
 from benchmarks.job import Contest, Job
-from fastcross.kernels.threads import serial_blas
-from fastcross.statistics.matching.scores import variate_weights
+from fastcross.identification.scores import variate_weights
+from fastcross.runtime.threads import serial_blas
 
 
 @cache

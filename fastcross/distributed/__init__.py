@@ -4,8 +4,8 @@ The layers below come here through `fastcross.validation.cluster_for`, with a fu
 would have applied to all the rows; workers apply it to blocks. Scheduling and recovery are Dask's.
 """
 
-from fastcross.distributed.arrays import as_numbers, lazy_labels, without_rows
-from fastcross.distributed.blocks import check_blocks, kept, mapped, reduced, summed
+from fastcross.data.dask_arrays import as_numbers, lazy_labels, without_rows
+from fastcross.data.dask_blocks import check_blocks, kept, mapped, reduced, summed
 from fastcross.distributed.held_out import held_out_blocks
 from fastcross.distributed.search import sharded_top_k
 

@@ -9,15 +9,15 @@ import dask
 import dask.array as da
 import numpy as np
 
-from fastcross.distributed.blocks import cells, in_blocks, joined
+from fastcross.data.arrays import Array
+from fastcross.data.dask_blocks import cells, in_blocks, joined
 from fastcross.evaluation.folds import single_folds
 from fastcross.evaluation.leave_out import downdate, path_taken
 from fastcross.evaluation.problem import Problem, Window
 from fastcross.evaluation.refits import Refitter, RowsElsewhereError
 from fastcross.evaluation.results import HeldOutResult
 from fastcross.evaluation.table import Table
-from fastcross.progress import progress
-from fastcross.validation import Array
+from fastcross.runtime.progress import progress
 
 
 class _Block(NamedTuple):

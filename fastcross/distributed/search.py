@@ -7,9 +7,10 @@ from typing import Any
 import dask
 import numpy as np
 
-from fastcross.distributed.blocks import cells, folded, in_blocks, joined
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.dask_blocks import cells, folded, in_blocks, joined
+from fastcross.data.finite import Inputs, NotFiniteError, check_finite
 from fastcross.kernels.search import Found, Transform, merge, top_k
-from fastcross.validation import Array, Inputs, NotFiniteError, Rows, check_finite
 
 
 def sharded_top_k(queries: Rows, gallery: Rows, k: int, transform: Transform | None) -> Found:

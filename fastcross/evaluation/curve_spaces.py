@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from fastcross.bridges.regression import Canonical, Regression
+from fastcross.data.arrays import Array, Rows
 from fastcross.kernels.projection import Chain, Projection
-from fastcross.statistics.bridges import Canonical, Regression
-from fastcross.statistics.views import View
-from fastcross.validation import Array, Rows
+from fastcross.linalg.views import View
 
 # Each curve, and the space of its classifier.
 CURVES = {"x": "x", "y": "y", "u": "u", "v": "v", "lmmse_x": "x", "cca_u": "u", "cca_x": "x"}

@@ -7,21 +7,22 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from fastcross.estimators.base import Estimator, thawed
-from fastcross.estimators.bridges import CCA
-from fastcross.estimators.cross import CrossClassifier
-from fastcross.estimators.gaussian import NearestMeanClassifier, QuadraticClassifier
+from fastcross.bridges.linear import CCA
+from fastcross.classifiers.gaussian import NearestMeanClassifier, QuadraticClassifier
+from fastcross.cross.classifier import CrossClassifier
+from fastcross.data.arrays import Array
+from fastcross.estimator import Estimator, thawed
+from fastcross.evaluation.curve_folds import curve_scorer
 from fastcross.evaluation.curve_spaces import CURVES, Spaces, varying_columns
 from fastcross.evaluation.engine import run_rank_one
 from fastcross.evaluation.folds import Fold, is_leave_one_out, single_folds, split
 from fastcross.evaluation.problem import Problem
 from fastcross.evaluation.rank_one import NoShortcutError
-from fastcross.evaluation.rank_one.curves import curve_scorer
 from fastcross.evaluation.rank_one.held import Held
 from fastcross.evaluation.refits import Refitter, take
-from fastcross.kernels.threads import serial_blas
-from fastcross.progress import progress
-from fastcross.validation import Array, check_count
+from fastcross.runtime.checks import check_count
+from fastcross.runtime.progress import progress
+from fastcross.runtime.threads import serial_blas
 
 _DEFAULT_FEATURES = 32
 
@@ -104,7 +105,7 @@ def error_curves(
     tests, wrong = sum(len(fold.test) for fold in folds), [np.zeros((len(CURVES), size))]
 
     def consume(rows: slice, held: Held) -> None:
-        missed = (held.best != problem.codes(rows)) & held.certain
+        missed = (held.best != problem.codes(rows)) & held.stable
         wrong.append(missed.sum(axis=1).reshape(len(CURVES), size))
 
     with progress(len(folds), "Curves") as bar, serial_blas():

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from fastcross.data.arrays import Array
 from fastcross.evaluation.rank_one.held import Held, Scorer
-from fastcross.kernels.settings import options
-from fastcross.kernels.threads import cut, run_tasks, serial_blas
-from fastcross.validation import Array
+from fastcross.runtime.settings import options
+from fastcross.runtime.threads import cut, run_tasks, serial_blas
 
 _BLOCK_ITEMS = 2**20
 _MOST_FOLDS = 2**13
@@ -20,7 +20,7 @@ _HEAP_BYTES = 30 * 2**20
 def run_rank_one(
     scorer: Scorer, count: int, consume: Callable[[slice, Held], None], bar: Any, first: int = 0
 ) -> Array:
-    """Give every block's results to ``consume``, and return the rows whose folds are not certain.
+    """Give every block's results to ``consume``, and return the rows whose folds are not stable.
 
     The folds are those of ``count`` rows, from the row ``first``.
     """
@@ -30,11 +30,11 @@ def run_rank_one(
 
     def run(block: slice) -> Array:
         rows = slice(first + block.start, first + block.stop)
-        with np.errstate(all="ignore"):  # folds that cancel are not certain, whatever they yield
+        with np.errstate(all="ignore"):  # folds that cancel are not stable, whatever they yield
             held = scorer.score(rows)
         consume(rows, held)
-        bar.update(np.count_nonzero(held.certain))
-        return rows.start + np.flatnonzero(~held.certain)
+        bar.update(np.count_nonzero(held.stable))
+        return rows.start + np.flatnonzero(~held.stable)
 
     with serial_blas(), options(threads=scorer.threads):
         return np.concatenate(run_tasks(run, blocks))

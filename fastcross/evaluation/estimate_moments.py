@@ -6,12 +6,16 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from fastcross.estimators.base import class_labels, thawed
-from fastcross.estimators.bridges import LMMSE, Bridge, as_target
-from fastcross.kernels.threads import blas_for
-from fastcross.statistics.moments import Moments
-from fastcross.statistics.sample import Sample
-from fastcross.validation import Array, Inputs, as_rows, check_memory, check_same_length
+from fastcross.bridges.linear import LMMSE, Bridge, as_target
+from fastcross.data.arrays import Array
+from fastcross.data.finite import Inputs
+from fastcross.data.pairing import check_same_length
+from fastcross.data.rows import as_rows
+from fastcross.estimator import class_labels, thawed
+from fastcross.linalg.moments import Moments
+from fastcross.linalg.sample import Sample
+from fastcross.runtime.memory import check_memory
+from fastcross.runtime.threads import blas_for
 
 
 @dataclass(frozen=True, eq=False, repr=False)

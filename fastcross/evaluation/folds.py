@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import LeaveOneOut, LeavePOut, StratifiedGroupKFold, check_cv
 
-from fastcross.labels import encode_labels
-from fastcross.validation import Array, as_rows, cluster_for
+from fastcross.data.arrays import Array
+from fastcross.data.labels import encode_labels
+from fastcross.data.rows import as_rows
+from fastcross.data.sources import cluster_for
 
 _MOST_FOLDS = 10_000_000
 

@@ -9,26 +9,27 @@ from typing import Any
 
 import numpy as np
 
-from fastcross.estimators.base import class_labels
-from fastcross.estimators.cross import CrossClassifier
+from fastcross.bridges.regression import Regression
+from fastcross.classifiers.class_models import class_priors
+from fastcross.cross.classifier import CrossClassifier
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.finite import Inputs
+from fastcross.estimator import class_labels
 from fastcross.evaluation.known_classes import KnownClasses, known_classes
+from fastcross.evaluation.new_rows import NewRows, Variables, expected_classes
 from fastcross.kernels.projection import Chain, Projection
-from fastcross.kernels.threads import blas_for
-from fastcross.statistics.bridges import Regression
-from fastcross.statistics.class_models import class_priors
-from fastcross.statistics.moments import Moments
-from fastcross.statistics.sample import Sample
-from fastcross.statistics.separation.bounds import ErrorBounds, error_bounds
-from fastcross.statistics.separation.new_rows import NewRows, Variables, expected_classes
-from fastcross.statistics.separation.noise_model import noisy_distances
-from fastcross.statistics.separation.quasi_random import (
+from fastcross.linalg.moments import Moments
+from fastcross.linalg.sample import Sample
+from fastcross.runtime.threads import blas_for
+from fastcross.separation.bounds import ErrorBounds, error_bounds
+from fastcross.separation.noise_model import noisy_distances
+from fastcross.separation.quasi_random import (
     REPLICATES,
     check_sampling,
     standard_error,
     standard_normal,
     uniform_replicates,
 )
-from fastcross.validation import Array, Inputs, Rows
 
 _SAMPLES = 2**16  # of all classes together, by default
 _LEAST_SAMPLES = 256  # of each class

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from fastcross.estimators.cross import CrossClassifier
-from fastcross.estimators.gaussian import GaussianClassifier
-from fastcross.estimators.neighbors import NeighborsClassifier
+from fastcross.bridges.regression import Regression
+from fastcross.classifiers.gaussian import GaussianClassifier
+from fastcross.classifiers.neighbors import NeighborsClassifier
+from fastcross.cross.classifier import CrossClassifier
+from fastcross.data.arrays import Array
+from fastcross.evaluation.new_rows import Variables
 from fastcross.kernels.projection import Projection
-from fastcross.statistics.bridges import Regression
-from fastcross.statistics.moments import Moments
-from fastcross.statistics.sample import Sample
-from fastcross.statistics.separation.new_rows import Variables
-from fastcross.statistics.whitening import unit_scales
-from fastcross.validation import Array
+from fastcross.linalg.moments import Moments
+from fastcross.linalg.sample import Sample
+from fastcross.linalg.whitening import unit_scales
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +50,11 @@ class KnownClasses:
             variables = Variables.of(bridge, weights, estimated)
             total = variables.scatter_with(variables, bridge) / (bridge.reference.count - 1)
             covariances = _within(total, means, moments.counts)[None]
-            if moments.freedom.all() and (not to_known or _is_shift(to_known)):
+            if moments.degrees_of_freedom.all() and (not to_known or _is_shift(to_known)):
                 stretch = np.sqrt(moments.covariances) * unit_scales(covariances[0].diagonal())
                 covariances = covariances * stretch[:, None] * stretch[:, :, None]
         else:
-            freedom = moments.freedom[:, None, None]
+            freedom = moments.degrees_of_freedom[:, None, None]
             pooled = moments.scatter.sum(axis=0) / max(freedom.sum(), 1)
             covariances = np.where(freedom > 0, moments.scatter / freedom.clip(1), pooled)
             if to_known and not _is_shift(to_known):

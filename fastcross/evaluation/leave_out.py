@@ -6,7 +6,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from fastcross.estimators.base import Classifier, class_labels
+from fastcross.data.arrays import Array
+from fastcross.data.labels import distinct_labels
+from fastcross.data.pairing import check_same_length
+from fastcross.data.sources import cluster_for
+from fastcross.estimator import Classifier, class_labels
 from fastcross.evaluation.engine import run_rank_one
 from fastcross.evaluation.folds import Fold, is_leave_one_out, single_folds, split
 from fastcross.evaluation.literal import literal_outcomes
@@ -17,10 +21,8 @@ from fastcross.evaluation.rank_one.scorers import scorer_for
 from fastcross.evaluation.refits import Refitter
 from fastcross.evaluation.results import HeldOutResult
 from fastcross.evaluation.table import Outcome, Table
-from fastcross.kernels.threads import serial_blas
-from fastcross.labels import distinct_labels
-from fastcross.progress import progress
-from fastcross.validation import Array, check_same_length, cluster_for
+from fastcross.runtime.progress import progress
+from fastcross.runtime.threads import serial_blas
 
 
 def leave_one_out(

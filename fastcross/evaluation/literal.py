@@ -9,9 +9,9 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
+from fastcross.data.arrays import Array
 from fastcross.evaluation.folds import Fold
 from fastcross.evaluation.table import Outcome
-from fastcross.validation import Array
 
 Arguments = dict[str, Any]  # keywords for ``fit``
 

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from fastcross.estimators.base import class_labels
-from fastcross.estimators.seeds import as_generator
+from fastcross.data.arrays import Array
+from fastcross.data.labels import as_labels, encode_labels
+from fastcross.data.seeds import as_generator
+from fastcross.estimator import class_labels
 from fastcross.evaluation.leave_out import leave_out
-from fastcross.labels import as_labels, encode_labels
-from fastcross.progress import progress
-from fastcross.validation import Array, check_choice, check_count
+from fastcross.runtime.checks import check_choice, check_count
+from fastcross.runtime.progress import progress
 
 
 @dataclass(frozen=True, eq=False, repr=False)

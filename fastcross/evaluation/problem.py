@@ -8,19 +8,21 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from fastcross.estimators.base import Classifier, class_labels, thawed
-from fastcross.estimators.cross import CrossClassifier
-from fastcross.estimators.cross_plan import Labelled
-from fastcross.estimators.gaussian import (
+from fastcross.classifiers.gaussian import (
     LinearClassifier,
     NearestMeanClassifier,
     QuadraticClassifier,
 )
-from fastcross.estimators.neighbors import NeighborsClassifier
-from fastcross.kernels.threads import blas_for
-from fastcross.labels import distinct_labels, encode_labels
-from fastcross.statistics.moments import Moments
-from fastcross.validation import Array, Inputs, Rows, as_rows
+from fastcross.classifiers.neighbors import NeighborsClassifier
+from fastcross.cross.classifier import CrossClassifier
+from fastcross.cross.plan import Labelled
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.finite import Inputs
+from fastcross.data.labels import distinct_labels, encode_labels
+from fastcross.data.rows import as_rows
+from fastcross.estimator import Classifier, class_labels, thawed
+from fastcross.linalg.moments import Moments
+from fastcross.runtime.threads import blas_for
 
 _PLAIN = QuadraticClassifier, LinearClassifier, NearestMeanClassifier, NeighborsClassifier
 

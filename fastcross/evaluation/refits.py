@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from fastcross.estimators.cross import CrossClassifier, is_native
-from fastcross.estimators.cross_plan import Labelled
-from fastcross.estimators.gaussian import GaussianClassifier
+from fastcross.classifiers.gaussian import GaussianClassifier
+from fastcross.cross.classifier import CrossClassifier, is_native
+from fastcross.cross.plan import Labelled
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.sources import cluster_for
 from fastcross.evaluation.folds import Fold
 from fastcross.evaluation.literal import predicted
 from fastcross.evaluation.problem import Problem
 from fastcross.evaluation.table import Outcome
-from fastcross.kernels.threads import cut
-from fastcross.statistics.sample import Sample
-from fastcross.validation import Array, Rows, cluster_for
+from fastcross.linalg.sample import Sample
+from fastcross.runtime.threads import cut
 
 _GATHERED_ITEMS = 2**22
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from fastcross.kernels.threads import cut
-from fastcross.validation import Array, cluster_for
+from fastcross.data.arrays import Array
+from fastcross.data.sources import cluster_for
+from fastcross.runtime.threads import cut
 
 
 @dataclass(frozen=True, eq=False, repr=False)

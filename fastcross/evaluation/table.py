@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastcross.data.arrays import Array
+from fastcross.data.labels import join_labels
 from fastcross.evaluation.problem import Problem
 from fastcross.evaluation.results import HeldOutResult
-from fastcross.labels import join_labels
-from fastcross.validation import Array, check_memory
+from fastcross.runtime.memory import check_memory
 
 
 class Outcome(NamedTuple):

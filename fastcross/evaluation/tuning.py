@@ -12,10 +12,12 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from fastcross.estimators.base import Estimator
-from fastcross.estimators.bridges import CCA
-from fastcross.estimators.cross import CrossClassifier
-from fastcross.estimators.gaussian import QuadraticClassifier
+from fastcross.bridges.linear import CCA
+from fastcross.classifiers.gaussian import QuadraticClassifier
+from fastcross.classifiers.ridge_folds import ridge_scorer
+from fastcross.cross.classifier import CrossClassifier
+from fastcross.data.arrays import Array
+from fastcross.estimator import Estimator
 from fastcross.evaluation.engine import run_rank_one
 from fastcross.evaluation.folds import single_folds
 from fastcross.evaluation.leave_out import leave_one_out, leave_out, one_at_a_time
@@ -23,13 +25,12 @@ from fastcross.evaluation.literal import Arguments, fit_clone
 from fastcross.evaluation.problem import Problem, fit_arguments, has_shortcut
 from fastcross.evaluation.rank_one import NoShortcutError
 from fastcross.evaluation.rank_one.held import Held, Scorer
-from fastcross.evaluation.rank_one.ridges import ridge_scorer
 from fastcross.evaluation.rank_one.scorers import scorer_for
 from fastcross.evaluation.refits import Refitter
 from fastcross.evaluation.results import HeldOutResult
-from fastcross.kernels.threads import serial_blas
-from fastcross.progress import progress
-from fastcross.validation import Array, check_count
+from fastcross.runtime.checks import check_count
+from fastcross.runtime.progress import progress
+from fastcross.runtime.threads import serial_blas
 
 _COMPONENTS, _BRIDGE_RIDGE, _CLASS_RIDGE = "bridge__n_components", "bridge__ridge", "ridge"
 _LEAST_PROBABILITY = 1e-15
@@ -169,7 +170,7 @@ def _try_together(problem: Problem, scorer: Scorer, estimators: list[Any]) -> li
 
     def consume(rows: slice, held: Held) -> None:
         assert held.probabilities is not None
-        folds, codes = np.flatnonzero(held.certain), problem.codes(rows)[held.certain]
+        folds, codes = np.flatnonzero(held.stable), problem.codes(rows)[held.stable]
         errors = held.best[:, folds] != codes
         losses = _surprise(held.probabilities[:, folds, codes])
         parts[rows.start] = np.array([errors.sum(axis=1), losses.sum(axis=1)])

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcross.kernels.settings import requested_backend, thread_count
+from fastcross.runtime.settings import requested_backend, thread_count
 
 _MODULES = {"numba": "fastcross.kernels.numba_backend", "c": "fastcross.kernels.c_backend"}
 _REMEDIES = {"numba": "install numba", "c": "reinstall fastcross with GCC or Clang on the path"}

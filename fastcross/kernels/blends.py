@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from fastcross.data.arrays import Array
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import DOUBLE_STRIP, aligned
-from fastcross.kernels.threads import SMALL_JOB, cut, run_tasks
-from fastcross.validation import Array
+from fastcross.runtime.threads import SMALL_JOB, cut, run_tasks
 
 _WIDEST = 192  # past this, a strip of matrices is too large for the cache
 

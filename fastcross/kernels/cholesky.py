@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from fastcross.data.arrays import Array
 from fastcross.kernels.backends import kernel
-from fastcross.kernels.layout import DOUBLE_STRIP, aligned, round_up
-from fastcross.kernels.threads import row_blocks, run_tasks
-from fastcross.validation import Array
+from fastcross.kernels.layout import DOUBLE_STRIP, aligned
+from fastcross.runtime.threads import round_up, row_blocks, run_tasks
 
 
 def factor_and_solve(covariances: Array, vectors: Array) -> tuple[Array, Array]:

@@ -4,10 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.finite import check_result
 from fastcross.kernels.backends import kernel
-from fastcross.kernels.layout import DOUBLE_STRIP, aligned, round_up
+from fastcross.kernels.layout import DOUBLE_STRIP, aligned
 from fastcross.kernels.tiles import Tile, scan_columns
-from fastcross.validation import Array, Rows, check_memory, check_result
+from fastcross.runtime.memory import check_memory
+from fastcross.runtime.threads import round_up
 
 Blocks = Iterator[tuple[slice, Array]]
 _SMALL_CHECK = 2**20  # fewer numbers are checked before a second thread has woken

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.finite import NotFiniteError
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import (
     DOUBLE_STRIP,
@@ -12,11 +14,9 @@ from fastcross.kernels.layout import (
     aligned,
     most_rows,
     native,
-    round_up,
     typical_row,
 )
-from fastcross.kernels.threads import row_blocks, run_tasks
-from fastcross.validation import Array, NotFiniteError, Rows
+from fastcross.runtime.threads import round_up, row_blocks, run_tasks
 
 FEW_ROWS = 3  # on one side; or so little work in all, and differences beat the expansion
 SMALL_MATRIX = 40_000

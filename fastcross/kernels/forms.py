@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.finite import NotFiniteError
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import DOUBLE_STRIP, aligned, column_step, either_order, most_rows
-from fastcross.kernels.threads import row_blocks, run_tasks
-from fastcross.validation import Array, NotFiniteError, Rows
+from fastcross.runtime.threads import row_blocks, run_tasks
 
 _NO_SCORES = np.empty(0)
 

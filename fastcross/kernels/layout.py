@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from fastcross.data.arrays import Array, Rows
 from fastcross.kernels.backends import kernel
-from fastcross.validation import Array, Rows
 
 FLOAT_STRIP = 32
 DOUBLE_STRIP = 16
@@ -16,10 +16,6 @@ ROW_PADDING = 8
 CONVERTED_ITEMS = 2**18  # input that needs converting is taken this many numbers at a time
 
 _KERNEL_DTYPES = (np.dtype(np.float64), np.dtype(np.float32))
-
-
-def round_up(count: int, unit: int) -> int:
-    return -(-count // unit) * unit
 
 
 def is_native(rows: Rows) -> bool:

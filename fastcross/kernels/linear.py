@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from fastcross.data.arrays import Array
 from fastcross.kernels.forms import Forms
-from fastcross.kernels.layout import DOUBLE_STRIP, ROW_PADDING, round_up
-from fastcross.validation import Array
+from fastcross.kernels.layout import DOUBLE_STRIP, ROW_PADDING
+from fastcross.runtime.threads import round_up
 
 
 class LinearForms(Forms):

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from fastcross.data.arrays import Array
 from fastcross.kernels.backends import kernel
-from fastcross.kernels.threads import LONGEST_TASK, cut
-from fastcross.validation import Array
+from fastcross.runtime.threads import LONGEST_TASK, cut
 
 
 def train_prototypes(

@@ -6,11 +6,13 @@ from typing import Literal
 
 import numpy as np
 
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.finite import check_result
 from fastcross.kernels.backends import kernel
-from fastcross.kernels.layout import CONVERTED_ITEMS, DOUBLE_STRIP, aligned_zeros, native, round_up
-from fastcross.kernels.settings import thread_count
-from fastcross.kernels.threads import SMALL_JOB, cut, run_tasks
-from fastcross.validation import Array, Rows, check_memory, check_result
+from fastcross.kernels.layout import CONVERTED_ITEMS, DOUBLE_STRIP, aligned_zeros, native
+from fastcross.runtime.memory import check_memory
+from fastcross.runtime.settings import thread_count
+from fastcross.runtime.threads import SMALL_JOB, cut, round_up, run_tasks
 
 # One scatter matrix per group; their sum alone; or each group's diagonal alone.
 Form = Literal["full", "pooled", "diagonal"]

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from fastcross.data.arrays import Array
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import DOUBLE_STRIP, ROW_PADDING, aligned
-from fastcross.validation import Array
 
 Products = dict[tuple[int, int], Array]  # z[a]·z[b] at (a, b), for b <= a, each (classes, rows)
 

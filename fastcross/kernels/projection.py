@@ -1,19 +1,23 @@
 """Affine maps of rows."""
 
 from functools import reduce
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.finite import check_result
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import DOUBLE_STRIP, aligned, aligned_zeros, most_rows, native
-from fastcross.kernels.threads import row_blocks, run_tasks
-from fastcross.validation import Array, Rows, check_result
+from fastcross.runtime.records import Record
+from fastcross.runtime.threads import row_blocks, run_tasks
 
 _BATCH, _DEPTH = 64, 256  # as in the kernel
 
 
-class _Map:
+class Map(Record):
+    """A function of rows, whose result has a row for each."""
+
     def __call__(self, rows: Rows) -> Array:
         raise NotImplementedError
 
@@ -24,7 +28,7 @@ class _Map:
         return mapped
 
 
-class Projection(_Map):
+class Projection(Map):
     """The map ``(rows - origin) @ matrix + offset``, in float64.
 
     A row's result is the same to the last bit in any batch. NaN and infinity pass through.
@@ -72,7 +76,7 @@ class Projection(_Map):
         return out
 
 
-class Chain(_Map):
+class Chain(Map):
     """Projections applied in turn. Neighbours are merged where that saves work."""
 
     def __init__(self, *steps: Projection) -> None:
@@ -84,10 +88,11 @@ class Chain(_Map):
             else:
                 self.steps.append(step)
 
-    def __call__(self, rows: Rows) -> Rows:
+    def __call__(self, rows: Rows) -> Array:
+        """Without steps, the rows as they are."""
         for step in self.steps:
             rows = step(rows)
-        return rows
+        return cast(Array, rows)
 
     def merged(self) -> Projection:
         return reduce(Projection.then, self.steps)

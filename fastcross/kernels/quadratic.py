@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from fastcross.data.arrays import Array
 from fastcross.kernels.forms import Forms
 from fastcross.kernels.layout import DOUBLE_STRIP, ROW_PADDING
-from fastcross.validation import Array
 
 
 class QuadraticForms(Forms):

@@ -8,12 +8,12 @@ from itertools import pairwise, product
 
 import numpy as np
 
+from fastcross.data.arrays import Array
 from fastcross.kernels.backends import kernel
-from fastcross.kernels.layout import DOUBLE_STRIP, FLOAT_STRIP, aligned, round_up
+from fastcross.kernels.layout import DOUBLE_STRIP, FLOAT_STRIP, aligned
 from fastcross.kernels.screen import FEW_QUERIES, WIDEST_SCREEN, Screen
 from fastcross.kernels.search import SLAB_ROWS
-from fastcross.kernels.threads import row_blocks, run_tasks
-from fastcross.validation import Array
+from fastcross.runtime.threads import round_up, row_blocks, run_tasks
 
 _BATCH = 1024
 _LARGEST_RADIUS = 1e30  # squared and scaled, as float32 limits must hold it

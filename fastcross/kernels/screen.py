@@ -5,6 +5,7 @@ import platform
 
 import numpy as np
 
+from fastcross.data.arrays import Array
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import (
     DOUBLE_STRIP,
@@ -12,9 +13,8 @@ from fastcross.kernels.layout import (
     ROW_PADDING,
     aligned,
     centre_and_spread,
-    round_up,
 )
-from fastcross.validation import Array
+from fastcross.runtime.threads import round_up
 
 SETUP = 500_000  # the time to set a screen up, in differences of one feature
 WIDEST_SCREEN = 2**26  # the rounding bound holds up to this many features

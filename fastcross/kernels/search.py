@@ -11,6 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.finite import NotFiniteError
+from fastcross.data.sources import cluster_for
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import (
     FLOAT_STRIP,
@@ -20,9 +23,8 @@ from fastcross.kernels.layout import (
     native,
 )
 from fastcross.kernels.screen import SETUP, Screen, screen_pays, shortlist_length
-from fastcross.kernels.settings import thread_count
-from fastcross.kernels.threads import cut, row_blocks, run_tasks
-from fastcross.validation import Array, NotFiniteError, Rows, cluster_for
+from fastcross.runtime.settings import thread_count
+from fastcross.runtime.threads import cut, row_blocks, run_tasks
 
 Found = tuple[Array, Array]  # squared distances and indices, each (queries, k)
 Transform = Callable[[Rows], Array]

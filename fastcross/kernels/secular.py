@@ -4,17 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastcross.data.arrays import Array
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import DOUBLE_STRIP, aligned
-from fastcross.validation import Array
 
 
 class Eigenpairs(NamedTuple):
     values: Array  # (problems, count)
     vectors: Array  # (problems, width, count)
-    certain: (
-        Array  # false where the caller must solve the problem another way, as at repeated poles
-    )
+    stable: Array  # false where the caller must solve the problem another way, as at repeated poles
 
 
 def lowest_of_pencil(poles: Array, e: Array, u: Array, count: int) -> Eigenpairs:
@@ -34,7 +32,7 @@ def largest_of_downdate(values: Array, e: Array, count: int) -> Eigenpairs:
     e = e[:, ::-1] / np.sqrt(scale)
     found = _solve(values[::-1] / scale, e, np.zeros(e.shape), len(values) - count, count)
     vectors = np.ascontiguousarray(found.vectors[:, ::-1, ::-1])
-    return Eigenpairs(found.values[:, ::-1] * scale, vectors, found.certain)
+    return Eigenpairs(found.values[:, ::-1] * scale, vectors, found.stable)
 
 
 def _solve(poles: Array, e: Array, u: Array, first: int, count: int) -> Eigenpairs:
@@ -43,7 +41,7 @@ def _solve(poles: Array, e: Array, u: Array, first: int, count: int) -> Eigenpai
         raise ValueError(
             f"cannot find {count} roots among {len(poles)} poles with weights {e.shape}"
         )
-    roots, vectors, certain = (
+    roots, vectors, stable = (
         np.empty((n, count)),
         np.empty((n, width, count)),
         np.ones(n, np.int64),
@@ -51,6 +49,6 @@ def _solve(poles: Array, e: Array, u: Array, first: int, count: int) -> Eigenpai
     poles, e, u = map(np.ascontiguousarray, (poles, e, u))
     work = aligned(3 * width * DOUBLE_STRIP)
     kernel("secular.pencil_roots")(
-        poles, width, e, u, n, first, count, work, roots, vectors, certain
+        poles, width, e, u, n, first, count, work, roots, vectors, stable
     )
-    return Eigenpairs(roots, vectors, certain > 0)
+    return Eigenpairs(roots, vectors, stable > 0)

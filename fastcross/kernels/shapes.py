@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from fastcross.data.arrays import Array
+from fastcross.data.finite import check_result
 from fastcross.kernels.backends import kernel
-from fastcross.kernels.layout import DOUBLE_STRIP, aligned, round_up
-from fastcross.kernels.threads import cut, row_blocks, run_tasks
+from fastcross.kernels.layout import DOUBLE_STRIP, aligned
 from fastcross.kernels.tiles import Tile
-from fastcross.validation import Array, check_result
+from fastcross.runtime.threads import cut, round_up, row_blocks, run_tasks
 
 LINKAGES = ("single", "complete", "average", "ward")  # in the kernel's order
 _BLOCK = 192

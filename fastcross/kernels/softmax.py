@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from fastcross.data.arrays import Array
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import DOUBLE_STRIP
-from fastcross.kernels.threads import row_blocks, run_tasks
-from fastcross.validation import Array
+from fastcross.runtime.threads import row_blocks, run_tasks
 
 
 def probabilities(scores: Array) -> Array:

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastcross.data.arrays import Array
 from fastcross.kernels.backends import kernel
-from fastcross.kernels.layout import DOUBLE_STRIP, aligned_zeros, round_up
-from fastcross.validation import Array
+from fastcross.kernels.layout import DOUBLE_STRIP, aligned_zeros
+from fastcross.runtime.threads import round_up
 
 _NODES = 1  # the place of that counter, as in the kernel
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastcross.data.arrays import Array
 from fastcross.kernels.backends import kernel
-from fastcross.kernels.layout import DOUBLE_STRIP, aligned, round_up
-from fastcross.kernels.threads import SMALL_JOB, cut, run_tasks
-from fastcross.validation import Array
+from fastcross.kernels.layout import DOUBLE_STRIP, aligned
+from fastcross.runtime.threads import SMALL_JOB, cut, round_up, run_tasks
 
 _PRODUCTS, LEAST_PROBABILITY = 6, 2.0**-52  # as in the kernel
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcross.kernels.layout import CONVERTED_ITEMS, is_native, memory_of, native, round_up
-from fastcross.kernels.threads import cut, run_tasks
-from fastcross.validation import Array, Rows
+from fastcross.data.arrays import Array, Rows
+from fastcross.kernels.layout import CONVERTED_ITEMS, is_native, memory_of, native
+from fastcross.runtime.threads import cut, round_up, run_tasks
 
 _TILE_ITEMS = 2**20
 _LINE = 4096  # a tile's length along memory, so that what a kernel keeps per item stays in cache

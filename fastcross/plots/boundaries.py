@@ -8,18 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastcross.estimators.cross_parts import framed
-from fastcross.labels import as_labels, encode_labels
+from fastcross.data.arrays import Array
+from fastcross.data.finite import check_finite
+from fastcross.data.labels import as_labels, encode_labels
+from fastcross.data.pairing import check_same_length
+from fastcross.data.rows import as_rows
+from fastcross.data.tables import check_same_columns, column_names, framed
 from fastcross.plots.common import axes_or_new, plain
-from fastcross.validation import (
-    Array,
-    as_rows,
-    check_count,
-    check_finite,
-    check_same_columns,
-    check_same_length,
-    column_names,
-)
+from fastcross.runtime.checks import check_count
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

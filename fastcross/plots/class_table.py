@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fastcross.data.arrays import Array
 from fastcross.plots.common import axes_or_new, name_ticks, plain
-from fastcross.validation import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.axes import Axes
 
+from fastcross.data.arrays import Array
 from fastcross.plots.common import axes_or_new, whole_ticks
-from fastcross.validation import Array
 
 
 def plot_correlations(correlations: Array, significant: int, ax: Axes | None) -> Axes:

@@ -2,9 +2,9 @@
 
 from matplotlib.axes import Axes
 
+from fastcross.data.arrays import Array
 from fastcross.plots.class_table import plot_class_table
 from fastcross.plots.common import axes_or_new, whole_ticks
-from fastcross.validation import Array
 
 _CURVE_NAMES = {
     "x": "x, the reference view",

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from scipy.cluster.hierarchy import leaves_list
 
+from fastcross.data.arrays import Array
 from fastcross.plots.common import axes_or_new, legend_above, name_ticks, whole_ticks
-from fastcross.validation import Array
 
 _MOST_NAMES = 40
 _CHOSEN, _OTHER = "C1", "0.55"

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastcross.labels import as_labels, encode_labels
+from fastcross.data.labels import as_labels, encode_labels
 from fastcross.plots.class_table import plot_class_table
-from fastcross.statistics.separation.separability import separability
+from fastcross.separation.separability import separability
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

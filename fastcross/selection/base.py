@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.feature_selection import SelectorMixin
 
-from fastcross.estimators.base import Estimator
+from fastcross.data.arrays import Array
+from fastcross.estimator import Estimator
 from fastcross.kernels.columns import finite_columns
-from fastcross.validation import Array, check_count
+from fastcross.runtime.checks import check_count
 
 
 def check_feature_count(count: Any, name: str, width: int) -> int:

@@ -6,20 +6,22 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from fastcross.estimators.base import class_labels
+from fastcross.data.finite import Inputs
+from fastcross.estimator import class_labels
 from fastcross.kernels.cholesky import inverse_factors, log_determinants
 from fastcross.kernels.subset_bounds import Side, SubsetTree
-from fastcross.kernels.threads import LONGEST_TASK, serial_blas
-from fastcross.progress import progress
+from fastcross.linalg.ridge import with_ridge
+from fastcross.runtime.checks import check_choice, check_count
+from fastcross.runtime.memory import check_memory
+from fastcross.runtime.progress import progress
+from fastcross.runtime.threads import LONGEST_TASK, serial_blas
 from fastcross.selection.base import Selector
 from fastcross.selection.criteria import Subset
 from fastcross.selection.distance_criteria import DISTANCES, Separation
 from fastcross.selection.feature_sets import Features, check_room
 from fastcross.selection.stepwise import StepwiseSearch
-from fastcross.statistics.features.subset_classes import Candidates, Shrinkage
-from fastcross.statistics.features.subset_factors import independent
-from fastcross.statistics.ridge import with_ridge
-from fastcross.validation import Inputs, check_choice, check_count, check_memory
+from fastcross.selection.subset_classes import Candidates, Shrinkage
+from fastcross.selection.subset_factors import independent
 
 MOST_FEATURES = 256
 _UNAIDED_NODES = 20_000  # past this, a floating search is worth its cost as a first bound

@@ -10,11 +10,13 @@ from sklearn.base import clone
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 from sklearn.utils import _safe_indexing
 
-from fastcross.estimators.base import class_labels
-from fastcross.estimators.gaussian import QuadraticClassifier
-from fastcross.estimators.neighbors import NeighborsClassifier
-from fastcross.progress import progress
-from fastcross.validation import Array, as_rows, check_finite
+from fastcross.classifiers.gaussian import QuadraticClassifier
+from fastcross.classifiers.neighbors import NeighborsClassifier
+from fastcross.data.arrays import Array
+from fastcross.data.finite import check_finite
+from fastcross.data.rows import as_rows
+from fastcross.estimator import class_labels
+from fastcross.runtime.progress import progress
 
 _DISAGREEMENT_WEIGHT = 0.08  # the paper gives no weights; 1 and -0.08 reproduce its table
 

@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcross.estimators.gaussian import QuadraticClassifier
-from fastcross.kernels.threads import cut
-from fastcross.statistics.features.subset_classes import (
+from fastcross.classifiers.gaussian import QuadraticClassifier
+from fastcross.data.arrays import Array
+from fastcross.linalg.whitening import UnsolvableError
+from fastcross.runtime.threads import cut
+from fastcross.selection.subset_classes import (
     Candidates,
     Shrinkage,
 )
-from fastcross.statistics.features.subset_factors import Models, Steps, SubsetFactor
-from fastcross.statistics.whitening import UnsolvableError
-from fastcross.validation import Array
+from fastcross.selection.subset_factors import Models, Steps, SubsetFactor
 
 _BLOCK_ITEMS = 2**17  # the weights of one block of steps stay in the cache
 

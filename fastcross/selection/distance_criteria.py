@@ -4,15 +4,16 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fastcross.classifiers.class_models import scatter_divisors
+from fastcross.data.arrays import Array
+from fastcross.runtime.memory import check_memory
 from fastcross.selection.criteria import Criterion, Subset
-from fastcross.statistics.class_models import scatter_divisors
-from fastcross.statistics.features.subset_classes import (
+from fastcross.selection.subset_classes import (
     Candidates,
     Shrinkage,
     class_models,
 )
-from fastcross.statistics.features.subset_factors import Steps, SubsetFactor
-from fastcross.validation import Array, check_memory
+from fastcross.selection.subset_factors import Steps, SubsetFactor
 
 DISTANCES = ("bhattacharyya", "jeffries-matusita")
 
@@ -26,7 +27,7 @@ class Separation(Criterion):
         check_memory(items, "the pairs of classes", "use fewer classes, or criterion='loo'")
         self.first, self.second = (~np.tri(count, dtype=bool)).nonzero()
         self.gaps, self.saturate = (means[self.first] - means[self.second]) * data.varies, saturate
-        mix = np.diag(1 / scatter_divisors(data.moments.freedom, shrinkage.ridge_rows))
+        mix = np.diag(1 / scatter_divisors(data.moments.degrees_of_freedom, shrinkage.ridge_rows))
         mix = np.concatenate([mix, (mix[self.first] + mix[self.second]) / 2])
         super().__init__(data, class_models(data, shrinkage, mix))
         self.shrinkage = shrinkage

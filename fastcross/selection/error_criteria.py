@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from fastcross.estimators.cross import CrossClassifier
-from fastcross.estimators.gaussian import QuadraticClassifier
+from fastcross.classifiers.gaussian import QuadraticClassifier
+from fastcross.cross.classifier import CrossClassifier
+from fastcross.data.arrays import Array, Rows
 from fastcross.kernels.subset_errors import LEAST_PROBABILITY, HeldOutRows
+from fastcross.linalg.ridge import as_ridge, per_view
+from fastcross.linalg.whitening import UnsolvableError
 from fastcross.selection.criteria import Criterion, Subset
-from fastcross.statistics.features.subset_classes import (
+from fastcross.selection.subset_classes import (
     Candidates,
     Channel,
     FoldCounts,
     Shrinkage,
     quadratic_folds,
 )
-from fastcross.statistics.features.subset_factors import Models, Steps, SubsetFactor
-from fastcross.statistics.ridge import as_ridge, per_view
-from fastcross.statistics.whitening import UnsolvableError
-from fastcross.validation import Array, Rows
+from fastcross.selection.subset_factors import Models, Steps, SubsetFactor
 
 
 class HeldOutError(Criterion):

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fastcross.labels import as_labels, encode_labels
+from fastcross.data.arrays import Array
+from fastcross.data.groups import members
+from fastcross.data.labels import as_labels, encode_labels
 from fastcross.selection.criteria import Subset
-from fastcross.statistics.groups import members
-from fastcross.validation import Array
 
 
 def _is_list(value: Any) -> bool:

@@ -4,17 +4,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastcross.estimators.base import class_labels
+from fastcross.data.arrays import Array
+from fastcross.data.finite import Inputs
+from fastcross.estimator import class_labels
+from fastcross.linalg.moments import Moments
+from fastcross.runtime.checks import check_choice
 from fastcross.selection.base import ScoringSelector
-from fastcross.statistics.features.feature_scores import (
+from fastcross.selection.feature_scores import (
     SHIFTS,
     Extent,
     best_first,
     class_moments,
     fisher_ratios,
 )
-from fastcross.statistics.moments import Moments
-from fastcross.validation import Array, Inputs, check_choice
 
 
 class _Filter(ScoringSelector):

@@ -6,9 +6,11 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.finite import check_finite
+from fastcross.runtime.checks import check_count
 from fastcross.selection.base import ScoringSelector, check_feature_count
 from fastcross.selection.feature_sets import Features
-from fastcross.validation import Array, Rows, check_count, check_finite
 
 _COUNT_NAMES = ("n_features", "k", "n_features_to_select")
 

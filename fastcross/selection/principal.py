@@ -6,12 +6,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from fastcross.estimators.base import Estimator
+from fastcross.data.arrays import Array
+from fastcross.data.finite import Inputs
+from fastcross.data.rows import as_rows, check_width
+from fastcross.estimator import Estimator
 from fastcross.kernels.projection import Projection
-from fastcross.kernels.threads import blas_for
+from fastcross.runtime.threads import blas_for
 from fastcross.selection.base import check_feature_count
-from fastcross.statistics.features.principal_axes import principal_axes
-from fastcross.validation import Array, Inputs, as_rows, check_width
+from fastcross.selection.principal_axes import principal_axes
 
 
 class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):

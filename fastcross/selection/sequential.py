@@ -6,24 +6,21 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from fastcross.estimators.base import class_labels
-from fastcross.estimators.gaussian import QuadraticClassifier
-from fastcross.kernels.threads import serial_blas
+from fastcross.classifiers.gaussian import QuadraticClassifier
+from fastcross.data.arrays import Rows
+from fastcross.data.finite import Inputs
+from fastcross.data.pairing import check_same_length
+from fastcross.data.rows import as_rows
+from fastcross.estimator import class_labels
+from fastcross.runtime.checks import check_choice, check_count
+from fastcross.runtime.threads import serial_blas
 from fastcross.selection.base import Selector
 from fastcross.selection.criteria import Criterion, Subset
 from fastcross.selection.distance_criteria import DISTANCES, Separation
 from fastcross.selection.error_criteria import CrossError, QuadraticError
 from fastcross.selection.feature_sets import Features, check_room
 from fastcross.selection.stepwise import StepwiseSearch, Visit
-from fastcross.statistics.features.subset_classes import Candidates, Shrinkage
-from fastcross.validation import (
-    Inputs,
-    Rows,
-    as_rows,
-    check_choice,
-    check_count,
-    check_same_length,
-)
+from fastcross.selection.subset_classes import Candidates, Shrinkage
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,20 +4,23 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastcross.estimators.base import class_labels
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.finite import Inputs
+from fastcross.data.groups import members
+from fastcross.data.labels import encode_labels
+from fastcross.estimator import class_labels
 from fastcross.kernels.shapes import LINKAGES
-from fastcross.labels import encode_labels
+from fastcross.runtime.checks import check_choice, check_count
+from fastcross.runtime.memory import check_memory
 from fastcross.selection.base import ScoringSelector
-from fastcross.statistics.features.feature_scores import (
+from fastcross.selection.feature_scores import (
     SHIFTS,
     Extent,
     best_first,
     class_moments,
     fisher_ratios,
 )
-from fastcross.statistics.features.shapes import Shapes, order_by_class
-from fastcross.statistics.groups import members
-from fastcross.validation import Array, Inputs, Rows, check_choice, check_count, check_memory
+from fastcross.selection.shapes import Shapes, order_by_class
 
 MOST_FEATURES = 30_000
 

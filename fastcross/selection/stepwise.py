@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcross.progress import progress
+from fastcross.data.arrays import Array
+from fastcross.runtime.progress import progress
 from fastcross.selection.criteria import Criterion, Merits, Subset, toggled
-from fastcross.validation import Array
 
 _ROUNDING = 1e-10  # merits that differ by this share are equal
 

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from sklearn.datasets import load_iris
 
-from fastcross.estimators.seeds import as_generator
-from fastcross.validation import Array, check_count
+from fastcross.data.arrays import Array
+from fastcross.data.seeds import as_generator
+from fastcross.runtime.checks import check_count
 
 
 def make_paper_set(

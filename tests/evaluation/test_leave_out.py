@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fastcross as fc
-from fastcross import progress
+from fastcross.runtime import progress
 from tests.naive import models
 from tests.naive.models import two_views
 from tests.twins import CLASSIFIERS, assert_close, naive_probabilities, settings

@@ -19,8 +19,8 @@ def test_pca_downdates_match_lapack(every_kernel, rng, n, width, count):
     left, singular, _ = np.linalg.svd(rows, full_matrices=False)
     weights = (left * singular)[:40]
     found = largest_of_downdate(singular**2, weights, count)
-    assert found.certain.mean() > 0.9
-    for i in np.flatnonzero(found.certain):
+    assert found.stable.mean() > 0.9
+    for i in np.flatnonzero(found.stable):
         values, vectors = eigh(np.diag(singular**2) - np.outer(weights[i], weights[i]))
         np.testing.assert_allclose(found.values[i], values[::-1][:count], rtol=1e-9)
         assert_same_up_to_sign(found.vectors[i], vectors[:, ::-1][:, :count])
@@ -41,8 +41,8 @@ def pencil_of_pairs(rng, n, p, q):
 def test_pencils_match_lapack(every_kernel, rng, n, p, q, count):
     poles, e, u = pencil_of_pairs(rng, n, p, q)
     found = lowest_of_pencil(poles, e, u, count)
-    assert found.certain.mean() > 0.9
-    for i in np.flatnonzero(found.certain):
+    assert found.stable.mean() > 0.9
+    for i in np.flatnonzero(found.stable):
         values, vectors = eigh(
             np.diag(poles) - np.outer(e[i], e[i]), np.eye(p) - np.outer(u[i], u[i])
         )
@@ -53,10 +53,10 @@ def test_pencils_match_lapack(every_kernel, rng, n, p, q, count):
 def test_zero_weights_deflate_and_repeated_poles_are_not_certified(every_kernel):
     e = np.array([[0.1, 0.0, 0.2], [0.0, 0.0, 0.0]])
     found = largest_of_downdate(np.array([3.0, 2.0, 1.0]), e, 3)
-    assert found.certain.all()
+    assert found.stable.all()
     np.testing.assert_allclose(found.values[:, 1], 2)
     np.testing.assert_allclose(found.vectors[:, :, 1], [[0, 1, 0]] * 2)
-    assert not largest_of_downdate(np.array([2.0, 2.0, 2.0]), e, 2).certain.any()
+    assert not largest_of_downdate(np.array([2.0, 2.0, 2.0]), e, 2).stable.any()
 
 
 @pytest.mark.parametrize(("n", "width"), [(1, 1), (17, 2), (37, 13)])

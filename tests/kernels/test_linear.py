@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from fastcross.data.finite import NotFiniteError
 from fastcross.kernels.linear import LinearForms
-from fastcross.validation import NotFiniteError
 
 
 @pytest.mark.parametrize(

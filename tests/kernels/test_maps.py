@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastcross import options
+from fastcross.data.finite import NotFiniteError
 from fastcross.kernels.projection import Chain, Projection
 from fastcross.kernels.quadratic import QuadraticForms
-from fastcross.validation import NotFiniteError
 from tests.naive import distances as naive
 
 SHAPES = [

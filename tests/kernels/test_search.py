@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastcross import nearest, options
-from fastcross.kernels import search, threads
+from fastcross.kernels import search
+from fastcross.runtime import threads
 from tests.naive import distances as naive
 
 SCREENED = {"search.SMALL_SEARCH": 0, "screen.SETUP": -np.inf}

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris
 
 from fastcross import EntropySelector, FisherSelector, Moments, options
-from fastcross.statistics.features.feature_scores import Extent, class_moments
+from fastcross.selection.feature_scores import Extent, class_moments
 from tests.naive import selection as naive
 
 

@@ -1,7 +1,7 @@
 """Leave-one-out by rank-one downdates, for a block of left-out rows at a time.
 
 With c = n / (n - 1), leaving out a centred row z takes c z zᵀ from a scatter and moves the mean by
--z / (n - 1). Each step also says which folds it is *certain* of. The others, in which a downdate
+-z / (n - 1). Each step also says which folds it is *stable* of. The others, in which a downdate
 has cancelled, go to `fastcross.evaluation.refits`.
 """
 

@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from fastcross.estimators.cross import CrossClassifier, is_native
-from fastcross.estimators.cross_parts import framed
-from fastcross.estimators.neighbors import NeighborsClassifier, vote
+from fastcross.bridges.downdates import RegressionFolds, along, canonical_folds
+from fastcross.classifiers.class_folds import GaussianFolds, SphericalFolds
+from fastcross.classifiers.neighbors import NeighborsClassifier, vote
+from fastcross.cross.classifier import CrossClassifier, is_native
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.tables import framed
 from fastcross.evaluation.literal import predicted
 from fastcross.evaluation.problem import Problem
 from fastcross.evaluation.rank_one import NoShortcutError
-from fastcross.evaluation.rank_one.bridges import RegressionFolds, along, canonical_folds
-from fastcross.evaluation.rank_one.classes import GaussianFolds, SphericalFolds
 from fastcross.evaluation.rank_one.held import Held, Scorer, counts_of
 from fastcross.kernels.projection import Chain
 from fastcross.kernels.search import top_k
-from fastcross.validation import Array, Rows
 
-Points = Callable[[slice], tuple[Array, Array]]  # held-out points, and which are certain
+Points = Callable[[slice], tuple[Array, Array]]  # held-out points, and which are stable
 Sources = Callable[[slice], Rows]  # the rows that the classifier was trained on
 Judge = Callable[[slice, Array], Held]  # of the points of some folds
 
@@ -37,9 +37,9 @@ def on_estimates(
     judge = _frozen_judge(classifier) if sources is None else _judge(problem, classifier, sources)
 
     def score(rows: slice) -> Held:
-        tested, certain = points(rows)
-        tested[~certain] = 0
-        return judge(rows, tested).only_where(certain)
+        tested, stable = points(rows)
+        tested[~stable] = 0
+        return judge(rows, tested).only_where(stable)
 
     width = getattr(classifier, "n_features_in_", problem.reference.shape[1])
     return Scorer(score, width + 2 * len(classifier.classes_), _threads_for(classifier))
@@ -78,12 +78,12 @@ def _judge(problem: Problem, classifier: Any, sources: Sources | None) -> Judge:
     def judge(rows: slice, points: Array) -> Held:
         codes, inside = problem.codes(rows), np.asarray(front(points), np.float64)
         left_out = inside if sources is None else np.asarray(front(sources(rows)))
-        scores, certain = folds.scores(inside, left_out, codes)
+        scores, stable = folds.scores(inside, left_out, codes)
         if supported and supported.remainder:
             scores += supported.remainder.scores(points, inside, counts.fold_divisors(codes))
         if supported and model.rank:
             scores -= model.empty_scores(supported.width, counts.fold_divisors(codes))
-        return Held.of(scores, certain)
+        return Held.of(scores, stable)
 
     return judge
 
@@ -143,9 +143,9 @@ def regressed(problem: Problem, fitted: CrossClassifier) -> Points:
     decoder = solution.reference.decoder(solution.factors[1])
 
     def points(rows: slice) -> tuple[Array, Array]:
-        y, _, free, certain = folds(rows)
+        y, _, free, stable = folds(rows)
         x = np.asarray(problem.reference[rows])
-        return x - (x - decoder(y)) / free[:, None], certain
+        return x - (x - decoder(y)) / free[:, None], stable
 
     return points
 
@@ -162,6 +162,6 @@ def decoded(problem: Problem, fitted: CrossClassifier) -> Points:
     def points(rows: slice) -> tuple[Array, Array]:
         fold = folds(rows)
         centred = along(fold.estimate, fold.loadings().mT) if components else fold.regressed
-        return decoder(centred - fold.x / (problem.count - 1)), fold.certain
+        return decoder(centred - fold.x / (problem.count - 1)), fold.stable
 
     return points

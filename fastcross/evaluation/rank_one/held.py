@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcross.estimators.cross import CrossClassifier
-from fastcross.evaluation.rank_one.classes import Counts
+from fastcross.classifiers.class_folds import Counts
+from fastcross.cross.classifier import CrossClassifier
+from fastcross.data.arrays import Array
 from fastcross.kernels.softmax import probabilities
-from fastcross.validation import Array
 
 
 class Held(NamedTuple):
@@ -16,21 +16,21 @@ class Held(NamedTuple):
 
     probabilities: Array | None  # (variants, folds, classes)
     best: Array  # (variants, folds)
-    certain: Array  # (folds,)
+    stable: Array  # (folds,)
 
     @classmethod
     def sure(cls, shares: Array | None, best: Array) -> "Held":
         """One variant, in which nothing was subtracted."""
         return cls(None if shares is None else shares[None], best[None], np.ones(len(best), bool))
 
-    def only_where(self, certain: Array) -> "Held":
-        return self._replace(certain=self.certain & certain)
+    def only_where(self, stable: Array) -> "Held":
+        return self._replace(stable=self.stable & stable)
 
     @classmethod
-    def of(cls, scores: Array, certain: Array) -> "Held":
+    def of(cls, scores: Array, stable: Array) -> "Held":
         stack = scores if scores.ndim == 3 else scores[None]
         shares = probabilities(stack)
-        return cls(shares, shares.argmax(axis=2), certain & np.isfinite(shares[..., 0]).all(axis=0))
+        return cls(shares, shares.argmax(axis=2), stable & np.isfinite(shares[..., 0]).all(axis=0))
 
 
 class Scorer(NamedTuple):

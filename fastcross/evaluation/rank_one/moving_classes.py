@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastcross.estimators.cross import CrossClassifier
+from fastcross.bridges.downdates import Base, RegressionFolds, along, canonical_folds
+from fastcross.classifiers.class_folds import Counts, GainChange, GaussianFolds, SphericalFolds
+from fastcross.classifiers.projected_folds import ProjectedFolds
+from fastcross.cross.classifier import CrossClassifier
+from fastcross.data.arrays import Array
 from fastcross.evaluation.problem import Problem
 from fastcross.evaluation.rank_one import LEAST_KEPT, NoShortcutError
-from fastcross.evaluation.rank_one.bridges import Base, RegressionFolds, along, canonical_folds
-from fastcross.evaluation.rank_one.classes import Counts, GainChange, GaussianFolds, SphericalFolds
 from fastcross.evaluation.rank_one.held import Held, Scorer, bridge_items, counts_of
-from fastcross.evaluation.rank_one.projected import ProjectedFolds
 from fastcross.kernels.projection import Chain
-from fastcross.statistics.moments import Moments
-from fastcross.statistics.sample import Sample
-from fastcross.validation import Array
+from fastcross.linalg.moments import Moments
+from fastcross.linalg.sample import Sample
 
 
 def base_moments(sample: Sample, base: Base, pooled: bool) -> Moments:
@@ -47,11 +47,11 @@ def through_channel(problem: Problem, fitted: CrossClassifier) -> Scorer:
         error = (y - explained) / free[:, None]
         # y less the fold's intercept, as both of the fold's means move by -1 / (n - 1) of the pair
         points = measured.c * y - (explained - error * np.vecdot(x, x)[:, None]) / (n - 1)
-        certain = np.minimum(free, measured.free_share(y)) > LEAST_KEPT
-        points[~certain] = error[~certain] = 0
+        stable = np.minimum(free, measured.free_share(y)) > LEAST_KEPT
+        points[~stable] = error[~stable] = 0
         change = GainChange(error, x, free / (n - 2))
         scores, kept = folds.scores(points, x, problem.codes(rows), change)
-        return Held.of(scores, certain & kept)
+        return Held.of(scores, stable & kept)
 
     return Scorer(score, _items(gain, counts))
 
@@ -81,13 +81,13 @@ def refitted(problem: Problem, fitted: CrossClassifier) -> Scorer:
         )
 
     def score(rows: slice) -> Held:
-        y, x, free, certain = bridges(rows)
+        y, x, free, stable = bridges(rows)
         codes, explained = problem.codes(rows), y @ gain.T
-        error = np.where(certain[:, None], (x[:, varying] - explained) / free[:, None], 0)
+        error = np.where(stable[:, None], (x[:, varying] - explained) / free[:, None], 0)
         change = GainChange(error, y, 0.0)
         scores, kept = folds.scores(explained + change.of_gain(y), y, codes, change)
         scores -= model.empty_scores(len(gain), counts.fold_divisors(codes))
-        return Held.of(scores, certain & kept)
+        return Held.of(scores, stable & kept)
 
     return Scorer(score, _items(gain, counts))
 
@@ -116,10 +116,10 @@ def in_fold_space(problem: Problem, fitted: CrossClassifier, sizes: Sequence[int
         if plan.rule == "channel":  # v / ρ is u plus noise of variance (1 - ρ²) / ρ²
             points, noise = points / fold.squared_correlations, 1 / fold.squared_correlations - 1
         points = points - along(sources, weights) / (n - 1)
-        scores, certain = folds.scores(
+        scores, stable = folds.scores(
             weights, points, sources, problem.codes(rows), sizes or [components], noise
         )
-        return Held.of(scores, certain & fold.certain)
+        return Held.of(scores, stable & fold.stable)
 
     per_class = components * (1 if model.spherical else components)
     return Scorer(score, bridge_items(fitted) + len(counts.counts) * per_class)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastcross.estimators.cross import CrossClassifier
+from fastcross.bridges.regression import Canonical
+from fastcross.cross.classifier import CrossClassifier
 from fastcross.evaluation.problem import Problem
 from fastcross.evaluation.rank_one import NoShortcutError
 from fastcross.evaluation.rank_one.fixed_space import (
@@ -17,7 +18,6 @@ from fastcross.evaluation.rank_one.fixed_space import (
 from fastcross.evaluation.rank_one.held import Held, Scorer, bridge_items
 from fastcross.evaluation.rank_one.moving_classes import in_fold_space, refitted, through_channel
 from fastcross.kernels.projection import Chain
-from fastcross.statistics.bridges import Canonical
 
 
 def scorer_for(problem: Problem, sizes: Sequence[int] | None = None) -> Scorer:
@@ -67,6 +67,6 @@ def _minding_singular_classes(problem: Problem, fitted: CrossClassifier, scorer:
     )
 
     def score(rows: slice) -> Held:
-        return scorer.score(rows).only_where(classes.score(rows).certain)
+        return scorer.score(rows).only_where(classes.score(rows).stable)
 
     return scorer._replace(score=score)

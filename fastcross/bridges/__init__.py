@@ -1,0 +1,1 @@
+"""Estimating the reference view from the measured one."""

@@ -1,0 +1,151 @@
+"""The bridge between views on one grid, where feature j means the same in both.
+
+With x and y centred, α = Σxᵀy / Σyᵀy and d = x - αy. The estimate is x̂ = αy plus the ridge
+regression of d on y, and the ridged covariance of d says which differences to overlook.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.finite import check_result
+from fastcross.kernels.projection import Projection
+from fastcross.linalg.moments import Moments
+from fastcross.linalg.ridge import with_ridge
+from fastcross.linalg.whitening import NOISE, UnsolvableError, spectrum
+
+Map = Callable[[Rows], Array]
+
+
+class Stretch:
+    """The map c ↦ gain · c + (c @ left) @ right of centred rows, with no square matrix."""
+
+    def __init__(
+        self, origin: Array, gain: float, left: Array | None = None, right: Array | None = None
+    ) -> None:
+        self.origin, self.gain = origin, gain
+        self.steps = []
+        if left is not None and right is not None:
+            self.steps = [Projection(origin, left), Projection(np.zeros(len(right)), right)]
+
+    def __call__(self, rows: Rows) -> Array:
+        with np.errstate(all="ignore"):
+            out = np.subtract(rows, self.origin, dtype=np.float64, order="C")
+            out *= self.gain
+            if self.steps:
+                out += self.steps[1](self.steps[0](rows))
+        return out
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    gain: float  # α
+    ridges: tuple[float, float]  # of the regression, and of the covariance of d
+    origin: Array  # μx
+    estimate: Map  # y to x̂ - μx
+    whiten: Map  # of centred reference rows
+
+    @cached_property
+    def _whole(self) -> Projection | None:
+        if not isinstance(self.estimate, Projection):
+            return None
+        return Projection(self.estimate.origin, self.estimate.matrix, self.origin)
+
+    def predict(self, rows: Rows) -> Array:
+        if self._whole:
+            return self._whole.finite(rows)
+        return check_result(self.estimate(rows) + self.origin)
+
+    @classmethod
+    def solve(cls, measured: Rows, reference: Rows, ridges: tuple[Any, Any]) -> "Grid":
+        n, width = measured.shape
+        return (_from_moments if n > width else _from_rows)(measured, reference, ridges)
+
+
+def _gain(products: float, squares: float, count: int) -> float:
+    if not check_result(np.array([squares, products]))[0] > 0:
+        raise UnsolvableError(f"no feature of measured varies among the {count} sample(s)")
+    return float(products / squares)
+
+
+def _resolve(
+    ridges: tuple[Any, Any], measured: float, left: float, explained: float, count: int
+) -> tuple[float, float]:
+    """From the sums of squares of y, d and αy. "auto" is a total variance.
+
+    In a wide view that is the scatter's mean non-zero eigenvalue; in a tall one it fades as rows
+    are added. Where d is mere rounding there is nothing to whiten.
+    """
+    noise = left / (count - 1) if left > NOISE * explained else np.inf
+    first, second = ridges
+    return (
+        float(measured / (count - 1) if isinstance(first, str) else first),
+        float(noise if isinstance(second, str) else second),
+    )
+
+
+def _singular() -> UnsolvableError:
+    return UnsolvableError(
+        "with ridge=0 the covariance of the difference between the views is singular: "
+        "use ridge='auto', or more pairs"
+    )
+
+
+def _from_moments(measured: Rows, reference: Rows, given: tuple[Any, Any]) -> Grid:
+    n, width = measured.shape
+    moments = Moments.of_views([measured, reference], None)
+    measured_mean, origin = np.split(moments.means[0], 2)
+    (syy, syx), (_, sxx) = moments.scatter[0].reshape(2, width, 2, width).swapaxes(1, 2)
+    gain = _gain(syx.trace(), syy.trace(), n)
+    sdd = sxx - gain * (syx + syx.T) + gain**2 * syy
+    ridges = _resolve(given, syy.trace(), sdd.trace(), gain**2 * syy.trace(), n)
+    values, vectors = spectrum(syy)
+    regression = (vectors / (values + ridges[0])) @ (vectors.T @ (syx - gain * syy))
+    whiten: Map = Stretch(np.zeros(width), 1.0)
+    if ridges[1] < np.inf:
+        values, vectors = np.linalg.eigh(sdd)
+        noise = NOISE * max(values[-1], 0)
+        if not (ridges[1] or values[0] > noise):
+            raise _singular()
+        values = np.maximum(values, noise) + ridges[1]
+        whiten = Projection(np.zeros(width), vectors * np.sqrt((n - 1) / values))
+    estimate = Projection(measured_mean, with_ridge(regression, gain))
+    return Grid(gain, ridges, origin, estimate, whiten)
+
+
+def _from_rows(measured: Rows, reference: Rows, given: tuple[Any, Any]) -> Grid:
+    n, width = measured.shape
+    with np.errstate(all="ignore"):
+        (y, measured_mean), (d, origin) = _centred(measured), _centred(reference)
+        squares = float(np.vdot(y, y))
+        gain = _gain(float(np.vdot(d, y)), squares, n)
+        d -= gain * y
+        left = check_result(np.array(np.vdot(d, d)))
+    ridges = _resolve(given, squares, float(left), gain**2 * squares, n)
+    estimate, whiten = Stretch(measured_mean, gain), Stretch(np.zeros(width), 1.0)
+    if ridges[0] < np.inf:
+        values, vectors = spectrum(y @ y.T)
+        coefficients = (vectors / (values + ridges[0])) @ vectors.T @ d
+        estimate = Stretch(measured_mean, gain, y.T, coefficients)
+    if not ridges[1]:
+        raise _singular()
+    if ridges[1] < np.inf:
+        values, vectors = spectrum(d @ d.T)
+        outside = np.sqrt((n - 1) / ridges[1])
+        axes = (vectors / np.sqrt(values)).T @ d
+        change = np.sqrt((n - 1) / (values + ridges[1])) - outside
+        whiten = Stretch(np.zeros(width), outside, axes.T, change[:, None] * axes)
+    return Grid(gain, ridges, origin, estimate, whiten)
+
+
+def _centred(rows: Rows) -> tuple[Array, Array]:
+    centred = np.array(rows, np.float64, order="C")
+    first = centred[0].copy()
+    centred -= first  # a constant feature becomes exactly 0
+    shift = centred.mean(axis=0)
+    centred -= shift
+    return centred, first + shift

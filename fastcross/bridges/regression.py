@@ -1,0 +1,158 @@
+"""LMMSE, CCA and the channel, from the scatter of pairs. x is the reference view, y the measured."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastcross.classifiers.class_models import ClassModel
+from fastcross.classifiers.discriminants import Discriminant, gaussian_discriminant
+from fastcross.classifiers.shrinkage import bulk_share, class_ridge
+from fastcross.data.arrays import Array
+from fastcross.kernels.projection import Chain, Projection
+from fastcross.linalg.moments import Moments
+from fastcross.linalg.ridge import Requested, Ridge
+from fastcross.linalg.sample import Sample
+from fastcross.linalg.views import View, split_views, with_view_ridge
+from fastcross.runtime.memory import check_memory
+
+_NO_CORRELATION = 1e-12
+_SLIGHT_CORRELATION = 1e-3
+# A ridge on H moves class signal into R, so the channel wants less than prediction does.
+_GAIN_RIDGE_SHARE = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """x̂ = μx + Sxy Syy⁻¹ (y - μy), with the ridge in Syy."""
+
+    measured: View
+    reference: View
+    cross: Array  # Syx
+
+    @cached_property
+    def factors(self) -> tuple[Array, Array]:
+        """Weights on y and directions in x, whose product is the gain."""
+        directions = self.cross.T @ self.measured.whitener
+        axes = self.reference.axes
+        return self.measured.whitener, directions if axes is None else axes @ (axes.T @ directions)
+
+    @property
+    def rank(self) -> int:
+        """How many directions the estimates can take."""
+        latent, axes = self.factors[0].shape[1], self.reference.axes
+        return latent if axes is None else min(latent, axes.shape[1])
+
+    @cached_property
+    def estimate(self) -> Chain:
+        weights, directions = self.factors
+        return Chain(self.measured.encoder(weights), self.reference.decoder(directions))
+
+    def error_scatter(self) -> Array:
+        """Sxx - Sxy Syy⁻¹ Syx where nothing is truncated, in the reference's coordinates."""
+        weights, directions = self.factors
+        explained = directions @ (weights.T @ self.cross)
+        return self.reference.scatter - explained - explained.T + directions @ directions.T
+
+    def error_covariance(self) -> Array:
+        view = self.reference
+        check_memory(
+            2 * len(view.origin) ** 2, "the error covariance", "reduce the reference view first"
+        )
+        return view.directions(view.directions(self.error_scatter()).T) / (view.count - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Canonical(Regression):
+    """u = Aᵀx and v = Bᵀy, of unit ridged variance; uᵢ correlates only with vᵢ, by ρᵢ.
+
+    The estimate of u is ρv, and the way back to x is Px A.
+    """
+
+    correlations: Array
+    measured_weights: Array  # B
+    reference_weights: Array  # A
+
+    @classmethod
+    def solve(
+        cls, measured: View, reference: View, cross: Array, components: int | None
+    ) -> "Canonical":
+        whitened = measured.whitener.T @ cross @ reference.whitener
+        left, correlations, right = np.linalg.svd(whitened, full_matrices=False)
+        if correlations[:components][-1] < _SLIGHT_CORRELATION:  # a ridge can hide a low rank
+            components = min(components or len(correlations), measured.rank(), reference.rank())
+        correlations, unit = np.minimum(correlations[:components], 1), np.sqrt(measured.count - 1)
+        b = measured.whitener @ left[:, :components] * unit
+        a = reference.whitener @ right[:components].T * unit
+        a_signs = b_signs = reference.signs(a)
+        if correlations[-1] < _NO_CORRELATION:
+            b_signs = np.where(correlations < _NO_CORRELATION, measured.signs(b), a_signs)
+        return cls(measured, reference, cross, correlations, b * b_signs, a * a_signs)
+
+    @cached_property
+    def factors(self) -> tuple[Array, Array]:
+        unit = np.sqrt(self.measured.count - 1)
+        back = self.reference.loadings(self.reference_weights)
+        return self.measured_weights / unit, back * self.correlations / unit
+
+    @cached_property
+    def to_u(self) -> Projection:
+        return self.reference.encoder(self.reference_weights)
+
+    @cached_property
+    def to_v(self) -> Projection:
+        return self.measured.encoder(self.measured_weights)
+
+    def to_estimated_u(self) -> Projection:
+        return Projection(self.to_v.origin, self.to_v.matrix * self.correlations)
+
+    def classes_in_u(self, model: ClassModel, model_is_of_u: bool) -> tuple[Array, Array]:
+        size = len(self.correlations)
+        return model.along(Projection(np.zeros(size), np.eye(size)) if model_is_of_u else self.to_u)
+
+    def channel(self, model: ClassModel, model_is_of_u: bool) -> tuple[Array, Array]:
+        """The classes as seen in v = ρu + noise of variance 1 - ρ²: their means and covariances.
+
+        With all components this is N(Hμ + b, HPHᵀ + R) for the regression y ≈ Hx + b; the
+        directions of y that v leaves out are the same for every class.
+        """
+        rho = self.correlations
+        means, covariances = self.classes_in_u(model, model_is_of_u)
+        return means * rho, covariances * np.outer(rho, rho) + np.diag(1 - rho**2)
+
+    def channel_discriminant(self, model: ClassModel, model_is_of_u: bool) -> Discriminant:
+        means, covariances = self.channel(model, model_is_of_u)
+        front = Chain(self.to_v)
+        return gaussian_discriminant(
+            means, covariances, model.log_priors, model.labels, front, model.ridged
+        )
+
+
+def fit_channel(
+    regression: Regression, pairs: Sample, ridges: tuple[Requested, Requested], pca: tuple[Any, Any]
+) -> Canonical:
+    """The channel of an LMMSE bridge: all canonical components, under ridges that suit it."""
+    measured, reference, cross = regression.measured, regression.reference, regression.cross
+    noise, gain = ridges
+    by_feature = any(isinstance(ridge, np.ndarray) for ridge in (*ridges, measured.ridge))
+    if by_feature and pairs.moments is None:  # the span of a wide view depends on such a ridge
+        measured, reference, cross = split_views(pairs, ridges, pca)
+    reference = with_view_ridge(reference, gain, measured, cross.T)
+    if isinstance(gain, str):
+        reference = replace(reference, ridge=reference.ridge * _GAIN_RIDGE_SHARE)
+    if isinstance(noise, str):
+        noise = _noise_ridge(measured, reference, cross)
+    return Canonical.solve(replace(measured, ridge=noise), reference, cross, None)
+
+
+def _noise_ridge(measured: View, reference: View, cross: Array) -> Ridge:
+    """The ridge for R, the residual of the regression of y on x, as for a class's covariance."""
+    residual = Regression(reference, replace(measured, axes=None), cross.T).error_scatter()
+    residual = measured.kept_scatter(residual)
+    moments = Moments(np.array([measured.count]), np.zeros((1, len(residual))), residual[None])
+    wide = measured.span is not None and measured.axes is None
+    features = len(measured.origin) if wide else len(residual)
+    ridge, rows = class_ridge(moments, features, measured.shared_units)
+    # R keeps its divisor, so the ridge inflates it: by no more than a row per feature, or twofold.
+    return ridge * min(1, features / rows, measured.count / rows) * bulk_share(moments, ridge)

@@ -1,0 +1,1 @@
+"""Classifiers of one view, each beside its downdate."""

@@ -1,0 +1,127 @@
+"""Scoring rows against Gaussian classes: -(z - μ)ᵀP⁻¹(z - μ)/2 - ln|P|/2 + ln π.
+
+Scores are right up to a constant per row.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastcross.data.arrays import Array, Rows
+from fastcross.kernels.cholesky import inverse_factors, log_determinants
+from fastcross.kernels.distances import distance_matrix
+from fastcross.kernels.forms import Forms
+from fastcross.kernels.layout import typical_row
+from fastcross.kernels.linear import LinearForms
+from fastcross.kernels.projection import Chain, Projection
+from fastcross.kernels.quadratic import QuadraticForms
+from fastcross.linalg.whitening import LEAST_RIDGE, SINGULAR_INFLATION, UnsolvableError
+
+# Linear scores lose this factor of their accuracy when the means are far apart.
+_MOST_SQUARED_SPREAD = 1e5
+
+
+class DistanceForms:
+    """``offsets[c] - |row - centres[c]|² / (2 variance)``, right however far apart the centres are."""
+
+    def __init__(self, centres: Array, variance: float, offsets: Array) -> None:
+        self.centres, self.variance, self.offsets = np.ascontiguousarray(centres), variance, offsets
+        self._origin = typical_row(centres)
+
+    def scores(self, rows: Rows) -> Array:
+        scores = distance_matrix(rows, self.centres, squared=True, origin=self._origin)
+        scores *= -0.5 / self.variance
+        scores += self.offsets
+        return scores
+
+    def best(self, rows: Rows) -> Array:
+        return self.scores(rows).argmax(axis=1)
+
+
+def spherical_forms(centres: Array, variance: float, offsets: Array) -> LinearForms | DistanceForms:
+    origin = typical_row(centres)
+    weights = (centres - origin) / variance
+    spreads = np.vecdot(weights, centres - origin)
+    if spreads.max() > _MOST_SQUARED_SPREAD:
+        return DistanceForms(centres, variance, offsets)
+    return LinearForms(origin, weights, offsets - spreads / 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Remainder:
+    """The part of a wide row outside the training rows' span, where a class has only its ridge."""
+
+    origin: Array
+    scales: float | Array  # make the ridge 1
+    features: int
+    divisors: Array
+
+    def scores(self, rows: Rows, inside: Array, divisors: Array | None = None) -> Array:
+        """What that part adds to each class's score, given the coordinates of the rest."""
+        divisors = self.divisors if divisors is None else divisors
+        whole = (np.asarray(rows) - self.origin) * self.scales
+        outside = np.vecdot(whole, whole) - np.vecdot(inside, inside)
+        least = self.divisors.min()
+        return (
+            self.features * np.log(divisors / least) - outside[:, None] * (divisors - least)
+        ) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Discriminant:
+    """Class scores of rows, which first pass through ``front``."""
+
+    front: Chain
+    forms: Forms | DistanceForms
+    remainder: Remainder | None = None
+
+    def scores(self, rows: Rows) -> Array:
+        inside = self.front(rows)
+        scores = self.forms.scores(inside)
+        return scores + self.remainder.scores(rows, inside) if self.remainder else scores
+
+    def best(self, rows: Rows) -> Array:
+        if self.remainder:
+            return self.scores(rows).argmax(axis=1)
+        return self.forms.best(self.front(rows))
+
+
+def class_factors(covariances: Array, ridged: bool) -> tuple[Array, Array]:
+    """The `inverse_factors` of class covariances, and the places of those that are singular.
+
+    A ``ridged`` covariance is singular only when a giant row has rounded its ridge away. It then
+    gets, in place, the least ridge that float64 can hold.
+    """
+    factors, inflations = inverse_factors(covariances)
+    singular = np.flatnonzero(~(inflations < SINGULAR_INFLATION))
+    if not (ridged and len(singular)):
+        return factors, singular
+    np.einsum("cii->ci", covariances)[singular] *= 1 + LEAST_RIDGE
+    return class_factors(covariances, ridged=False)
+
+
+def gaussian_discriminant(
+    means: Array, covariances: Array, offsets: Array, labels: Array, front: Chain, ridged: bool
+) -> Discriminant:
+    """The discriminant of classes with a covariance each, or with one for all."""
+    pooled = len(covariances) < len(means)
+    factors, singular = class_factors(covariances, ridged)
+    if len(singular):
+        label = labels.tolist()[singular[0]]
+        whose = "the pooled covariance" if pooled else f"the covariance of class {label!r}"
+        raise UnsolvableError(
+            f"{whose} is singular: it has too few samples, or does not vary in a direction in "
+            "which the data does. Use ridge='auto' or a larger ridge"
+        )
+    if not pooled:
+        offsets = offsets - log_determinants(factors) / 2
+        return Discriminant(front, QuadraticForms(means, factors, offsets))
+    origin, matrix = typical_row(means), factors[0].T
+    centres = (means - origin) @ matrix
+    spreads = np.vecdot(centres, centres)
+    if not front.steps and spreads.max() <= _MOST_SQUARED_SPREAD:
+        return Discriminant(front, LinearForms(origin, centres @ matrix.T, offsets - spreads / 2))
+    if len(means) < len(matrix):  # only directions among the means tell the classes apart
+        matrix = matrix @ np.linalg.qr(centres.T)[0]
+    whiten = Projection(origin, matrix)
+    return Discriminant(Chain(*front.steps, whiten), spherical_forms(whiten(means), 1.0, offsets))

@@ -1,0 +1,1 @@
+"""Cross classification, with a file for each rule."""

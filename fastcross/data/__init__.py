@@ -1,0 +1,1 @@
+"""The one door for input: rows, schemas, labels, pairing and row sources."""

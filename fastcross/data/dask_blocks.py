@@ -1,0 +1,169 @@
+"""Running a function on each block of rows, and reducing or joining what it returns.
+
+A block's result may be any object. It lies in a *cell*: one chunk of a Dask array of objects.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial, reduce
+from operator import add, itemgetter
+from typing import Any
+
+import cloudpickle
+import dask
+import dask.array as da
+import numpy as np
+
+from fastcross.data.arrays import Array, Rows
+from fastcross.runtime.settings import current, options
+from fastcross.runtime.threads import serial_blas
+
+Heights = tuple[int, ...]  # the number of rows in each block
+_FAN_IN = 8
+
+
+def in_blocks(*arrays: Any) -> list[Any]:
+    """The arrays in the same blocks of whole rows, none empty. None stays None.
+
+    The blocks are those of the widest Dask array, which is the dearest to move.
+    """
+    lazy = [array for array in arrays if isinstance(array, da.Array)]
+    widest = max(lazy or [da.asarray(arrays[0])], key=lambda array: array.shape[1:])
+    if widest.npartitions > widest.numblocks[0]:  # whole rows of its chunks may be too much
+        widest = widest.rechunk(("auto", *widest.shape[1:]))
+    heights = tuple(height for height in widest.chunks[0] if height)
+
+    def cut(array: Any) -> Any:
+        chunks = (heights, *((size,) for size in array.shape[1:]))
+        if isinstance(array, da.Array):
+            return array.rechunk(chunks)
+        return da.from_array(np.asarray(array), chunks, name=False)
+
+    return [None if array is None else cut(array) for array in arrays]
+
+
+def cells(function: Callable[..., Any], *groups: list[Any]) -> Any:
+    """``function(first_row, *blocks)`` for each block of a group of arrays from `in_blocks`.
+
+    Each further group adds its own such arguments, and an axis to the cells. The function is
+    pickled now, so that a later refit cannot change a lazy result, and goes to each worker once.
+    """
+    axes = "ij"[: len(groups)]
+    arguments = [dask.delayed(cloudpickle.dumps((function, current.get().backend))), None]
+    for axis, group in zip(axes, groups, strict=True):
+        heights = next(array for array in group if array is not None).chunks[0]
+        arguments += [da.from_array(np.cumsum((0, *heights[:-1])), 1), axis]
+        for array in group:
+            index = None if array is None else (axis, "columns")[: array.ndim]
+            arguments += [array, index]
+    # With the columns among its axes, Dask fuses a task with the reading of its blocks, which then
+    # never travel. The blocks of several groups serve many tasks, and are better read once.
+    fused = len(groups) == 1 and any(np.ndim(array) == 2 for array in groups[0])
+    out = (*axes, "columns") if fused else tuple(axes)
+    results = da.blockwise(
+        _run, out, *arguments, align_arrays=False, adjust_chunks=dict.fromkeys(out, 1),
+        token="fastcross", meta=np.empty((0,) * len(out), object),
+        sizes=tuple(map(len, groups)), axes=len(out),
+    )  # fmt: skip
+    return results[:, 0] if fused else results
+
+
+def _run(job: bytes, *given: Any, sizes: tuple[int, ...], axes: int) -> Array:
+    """Dask's own threads fill the cores, so a task keeps to one."""
+    function, backend = cloudpickle.loads(job)
+    blocks, arguments = (part[0] if isinstance(part, list) else part for part in given), []
+    for size in sizes:
+        arguments += [int(next(blocks)[0]), *(next(blocks) for _ in range(size))]
+    with options(backend, threads=1), serial_blas(), _heap_kept():
+        return _cell(function(*arguments), axes)
+
+
+@contextmanager
+def _heap_kept() -> Iterator[None]:
+    """Keep 64 MB of free heap, where Dask has told glibc to give back every freed array at once.
+
+    Each temporary would otherwise fault its pages in anew, which makes leave-one-out three times
+    slower. Space freed below a live allocation cannot be given back, and so is used again.
+    """
+    trimmed = "MALLOC_TRIM_THRESHOLD_" in os.environ
+    top = [np.empty(2**16, np.uint8) for _ in range(2**10 if trimmed else 0)][-1:]
+    yield
+    del top
+
+
+def _cell(value: Any, axes: int) -> Array:
+    cell = np.empty((1,) * axes, object)
+    cell[(0,) * axes] = value
+    return cell
+
+
+def folded(cells: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    """Cells combined along their last axis, in order, in a tree whose shape is fixed."""
+    return da.reduction(
+        cells, _unchanged, partial(_fold, combine), axis=-1, keepdims=True, dtype=object,
+        split_every=_FAN_IN, name="fastcross-fold", meta=np.empty((0,) * cells.ndim, object),
+    )  # fmt: skip
+
+
+def _unchanged(cell: Array, **_: Any) -> Array:
+    return cell
+
+
+def _fold(combine: Callable[[Any, Any], Any], cells: Array, **_: Any) -> Array:
+    return _cell(reduce(combine, cells.flat), cells.ndim) if cells.size else cells
+
+
+def joined(
+    cells: Any, heights: Heights, like: Array, pick: Callable[[Any], Array] = np.asarray
+) -> Any:
+    """One lazy array of what ``pick`` takes from each cell: rows like those of ``like``."""
+    return cells.map_blocks(
+        partial(_pick, pick), chunks=(heights, *((size,) for size in like.shape[1:])),
+        new_axis=list(range(1, like.ndim)), meta=like[:0], token="fastcross-rows",
+    )  # fmt: skip
+
+
+def _pick(pick: Callable[[Any], Array], cell: Array) -> Array:
+    return pick(cell.flat[0])
+
+
+def reduced(function: Callable[..., Any], combine: Callable[[Any, Any], Any], *arrays: Any) -> Any:
+    """``function(*blocks)`` of every block, combined on the workers and computed now."""
+    results = cells(lambda _, *blocks: function(*blocks), in_blocks(*arrays))
+    return folded(results, combine).compute()[0]
+
+
+def summed(function: Callable[..., Any], *arrays: Any) -> Any:
+    return reduced(function, add, *arrays)
+
+
+def mapped(function: Callable[[int, Array], Any], rows: Rows) -> Any:
+    """``function(first_row, block)`` of every block, as one lazy array, or a tuple if it gives tuples."""
+    (rows,) = in_blocks(rows)
+    like = function(0, np.zeros((1, rows.shape[1]), rows.dtype))
+    results, heights = cells(function, [rows]), rows.chunks[0]
+    if isinstance(like, tuple):
+        return tuple(joined(results, heights, part, itemgetter(i)) for i, part in enumerate(like))
+    return joined(results, heights, like)
+
+
+def kept(function: Callable[[Array], Array], rows: Rows) -> Any:
+    """``function(block)`` of every block, computed now and left on the workers."""
+    result = mapped(lambda _, block: function(block), rows).persist()
+    summed(len, result)  # waits, and raises what a block raised
+    return result
+
+
+def check_blocks(check: Callable[[int, Array], None], rows: Rows) -> None:
+    """Raise the `ValueError` of the earliest block that fails ``check(first_row, block)``."""
+
+    def complaint(first_row: int, block: Array) -> str:
+        try:
+            check(first_row, block)
+        except ValueError as error:
+            return str(error)
+        return ""
+
+    if message := folded(cells(complaint, in_blocks(rows)), lambda a, b: a or b).compute()[0]:
+        raise ValueError(message) from None

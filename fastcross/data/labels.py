@@ -1,0 +1,94 @@
+"""Checking labels, and numbering the classes that they name."""
+
+import numbers
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.finite import check_finite
+from fastcross.data.sources import cluster_for
+
+_SMALL_LABEL = 2**12  # whole numbers below this are counted in a table
+
+
+def as_labels(labels: Any, name: str, first: int = 0) -> Array:
+    """One label per row. Missing labels and mixtures of text and numbers are refused."""
+    array = np.asarray(labels)
+    if array.dtype.kind == "U" and isinstance(labels, list | tuple):
+        _check_one_kind(np.asarray(labels, object).ravel(), name)  # NumPy turns 1 and NaN into text
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(f"{name} should be a 1d array of labels, but has shape {array.shape}")
+    if np.ma.is_masked(labels):
+        raise ValueError(
+            f"{name} has no label at row {first + np.ma.getmaskarray(labels).argmax()}"
+        )
+    if array.dtype.kind in "mM" and np.isnat(array).any():
+        raise ValueError(f"{name} has no label at row {first + np.isnat(array).argmax()}")
+    if array.dtype.kind == "f":
+        check_finite(array[:, None], name, first)
+    elif array.dtype.kind == "O":
+        _check_one_kind(array, name, first)
+    return array
+
+
+def labels_beside(
+    rows: Iterable[Rows], labels: Any, name: str, check: Callable[..., Array] = as_labels
+) -> Array:
+    """Checked labels. Those in Dask stay there if their rows do, and are checked as they are read."""
+    cluster = cluster_for(labels)
+    if cluster and any(cluster_for(view) and view.shape[0] > view.shape[1] for view in rows):
+        return cluster.lazy_labels(labels, name, check)
+    return check(np.asarray(labels) if cluster else labels, name)
+
+
+def _check_one_kind(labels: Array, name: str, first: int = 0) -> None:
+    if all(issubclass(kind, str) for kind in set(map(type, labels))):
+        return
+    for row, label in enumerate(labels, first):
+        if not isinstance(label, str | numbers.Real | np.bool_) or label != label:
+            raise ValueError(f"{name} has no usable label at row {row}: {label!r}")
+        if isinstance(label, str) != isinstance(labels[0], str):
+            raise ValueError(f"{name} mixes text and numbers: row {row} is {label!r}")
+
+
+def encode_labels(labels: Array) -> tuple[Array, Array]:
+    """The sorted classes, and each row's place among them in a small integer type."""
+    labels = np.asarray(labels)
+    classes = distinct_labels(labels)
+    if labels.dtype.kind == "O":
+        places = {label: place for place, label in enumerate(classes)}
+        return classes, np.fromiter(map(places.__getitem__, labels), np.int32, len(labels))
+    if _are_small(classes):
+        table = np.zeros(int(classes[-1]) + 1, np.int32)
+        table[classes] = np.arange(len(classes))
+        return classes, table[labels]
+    return classes, np.searchsorted(classes, labels).astype(np.int32)
+
+
+def distinct_labels(labels: Array) -> Array:
+    """The sorted classes. Sorting every row is the slow way to them."""
+    if cluster := cluster_for(labels):
+        return cluster.reduced(
+            distinct_labels, lambda a, b: distinct_labels(np.concatenate([a, b])), labels
+        )
+    labels = np.asarray(labels)
+    if labels.dtype.kind == "O":
+        return np.array(sorted(set(labels)), object)
+    if _are_small(labels):
+        return np.flatnonzero(np.bincount(labels.astype(np.intp, copy=False))).astype(labels.dtype)
+    return np.unique(labels)
+
+
+def _are_small(labels: Array) -> bool:
+    whole = labels.dtype.kind in "iu" and len(labels) > 0
+    return whole and bool(0 <= labels.min() <= labels.max() < _SMALL_LABEL)
+
+
+def join_labels(first: Array, second: Array) -> Array:
+    if isinstance(first[0], str) != isinstance(second[0], str):
+        raise ValueError(f"the labels mix text and numbers: {first[0]!r} and {second[0]!r}")
+    return np.concatenate([first, second])

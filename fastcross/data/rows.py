@@ -1,0 +1,108 @@
+"""Turning what users hold into rows, or into a message that names the cause."""
+
+import math
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.sources import cluster_for
+from fastcross.data.tables import _listed
+
+
+def as_rows(data: Any, name: str) -> Rows:
+    """One row per sample, without a copy where the data allows. Stacks of images are flattened.
+
+    Values are not looked at here: the kernels notice NaN on their way, see `Inputs`.
+    """
+    if type(data) is not np.ndarray or data.dtype.kind != "f":
+        data = _as_numbers(data, name)
+    if len(data.shape) < 2:
+        raise ValueError(
+            f"{name} must have one row per sample, but has shape {data.shape}. Reshape your data "
+            "with .reshape(-1, 1) for one feature, or .reshape(1, -1) for one sample."
+        )
+    if 0 in data.shape:
+        lacking = "feature(s)" if data.shape[0] else "sample(s)"
+        raise ValueError(
+            f"{name} has 0 {lacking} (shape={data.shape}) while a minimum of 1 is required."
+        )
+    if len(data.shape) == 2:
+        return data
+    return data.reshape(data.shape[0], -1) if hasattr(data, "reshape") else FlatStack(data)
+
+
+class FlatStack:
+    """A stack of images that slices like rows. Only the slice is read and flattened."""
+
+    def __init__(self, stack: Any) -> None:
+        self.stack, self.dtype = stack, stack.dtype
+        self.shape = stack.shape[0], math.prod(stack.shape[1:])
+        chunks = getattr(stack, "chunks", None)
+        self.chunks = chunks and (chunks[0], self.shape[1])
+
+    def __getitem__(self, where: Any) -> Array:
+        rows, columns = where if isinstance(where, tuple) else (where, slice(None))
+        block = np.asarray(self.stack[rows])
+        return block.reshape(*block.shape[: 1 - len(self.stack.shape)], self.shape[1])[..., columns]
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        return np.asarray(self[:], dtype)
+
+
+def _as_numbers(data: Any, name: str) -> Any:
+    if data is None:
+        raise ValueError(f"{name} must be an array of rows, not None")
+    if hasattr(type(data), "nnz"):
+        raise TypeError(f"{name} is sparse, and dense data is required: pass {name}.toarray()")
+    if cluster := cluster_for(data):
+        return cluster.as_numbers(data, name)
+    if isinstance(data, np.ma.MaskedArray):
+        data = np.ma.filled(data.astype(np.float64), np.nan)
+    elif hasattr(type(data), "columns"):
+        data = _frame_values(data)
+    elif hasattr(data, "chunks") and not hasattr(data, "coords") and data.dtype.kind in "fiub":
+        return data  # HDF5, Zarr and the like, but not xarray, are read a block at a time
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{name} must have rows of one length: {error}") from error
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must be real")
+    if array.dtype.kind == "O":
+        return _objects_as_numbers(array, name)
+    if array.dtype.kind not in "fiub":
+        raise ValueError(f"{name} must hold numbers, not {array.dtype}")
+    return array
+
+
+def _frame_values(frame: Any) -> Any:
+    """A pandas frame of nullable columns, or of numbers beside booleans, would become objects."""
+    kinds = set(_listed(getattr(frame, "dtypes", ())))
+    if not (kinds and all(getattr(kind, "kind", "O") in "fiub" for kind in kinds)):
+        return frame
+    plain = all(isinstance(kind, np.dtype) for kind in kinds)
+    if plain and (len(kinds) == 1 or np.dtype(bool) not in kinds):
+        return frame.to_numpy()
+    return frame.to_numpy(np.float64, na_value=np.nan)
+
+
+def _objects_as_numbers(array: Array, name: str) -> Array:
+    try:
+        return array.astype(np.float64)
+    except (TypeError, ValueError):
+        for place, value in np.ndenumerate(np.atleast_2d(array)):
+            try:
+                float(np.nan if value is None else value)
+            except (TypeError, ValueError) as error:
+                kind = TypeError if isinstance(value, Collection) else ValueError
+                kind = ValueError if isinstance(value, str) else kind
+                where = f"row {place[0]}, column {place[1]}"
+                raise kind(f"{name} holds {value!r} at {where}: {error}") from error
+        raise
+
+
+def check_width(rows: Rows, name: str, width: int, source: str) -> None:
+    if rows.shape[1] != width:
+        raise ValueError(f"{name} has {rows.shape[1]} features, but {source} has {width}")

@@ -1,0 +1,33 @@
+"""What is known of a view beyond its numbers, and the check of later input against it."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from fastcross.data.arrays import Data, Rows
+from fastcross.data.rows import as_rows
+from fastcross.data.stacks import Shape, check_like, image_shape
+from fastcross.data.tables import column_names
+from fastcross.runtime.records import Record
+
+
+@dataclass(frozen=True)
+class Schema(Record):
+    """A view's width, its column names if it was a table, and its image shape if it was a stack."""
+
+    width: int
+    names: list[Hashable] | None = None
+    images: Shape = None
+
+    @classmethod
+    def of(cls, data: Data, rows: Rows) -> "Schema":
+        """From a view as it was given, and as it was read."""
+        return cls(rows.shape[1], column_names(data), image_shape(data))
+
+    def check(self, data: Data, rows: Rows, name: str, source: str) -> None:
+        """Refuse data whose features are not those of this view, which messages call ``source``."""
+        check_like(data, rows, name, source, self.width, self.names, self.images)
+
+    def read(self, data: Data, name: str, source: str) -> Rows:
+        rows = as_rows(data, name)
+        self.check(data, rows, name, source)
+        return rows

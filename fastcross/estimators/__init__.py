@@ -1,1 +1,0 @@
-"""Thin scikit-learn classes, which validate and then delegate to `fastcross.statistics`."""

@@ -1,0 +1,58 @@
+"""The fold driver: downdate blocks of folds on the threads, then refit the unstable folds."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcross.data.arrays import Array
+from fastcross.runtime.settings import options
+from fastcross.runtime.threads import cut, run_tasks, serial_blas
+
+_BLOCK_ITEMS = 2**20
+_MOST_FOLDS = 2**13
+
+
+class Downdate(NamedTuple):
+    """``run(block)`` stores the results of a block of folds, and says which of them are stable."""
+
+    run: Callable[[slice], Array]
+    items: int  # about how many numbers one fold needs at once
+    threads: int | None = None
+
+
+def run_folds(
+    count: int,
+    downdate: Downdate | None,
+    refit: Callable[[int], None],
+    advance: Callable[[int], object] = lambda done: None,
+) -> int:
+    """Solve folds 0 to ``count`` - 1, and return how many of them ``refit(fold)`` had to.
+
+    Without a ``downdate``, that is all of them. ``advance`` is told of each number of folds done.
+    """
+    unstable = np.arange(count) if downdate is None else _downdated(count, downdate, advance)
+    for fold in unstable.tolist():
+        refit(fold)
+        advance(1)
+    return len(unstable)
+
+
+def _downdated(count: int, downdate: Downdate, advance: Callable[[int], object]) -> Array:
+    def run(block: slice) -> Array:
+        with np.errstate(all="ignore"):  # a fold that cancels is unstable, whatever it yields
+            stable = downdate.run(block)
+        advance(int(np.count_nonzero(stable)))
+        return block.start + np.flatnonzero(~stable)
+
+    with serial_blas(), options(threads=downdate.threads):
+        return np.concatenate(run_tasks(run, _blocks(count, downdate.items)))
+
+
+def _blocks(count: int, items_per_fold: int) -> list[slice]:
+    """Equal blocks, an even number unless the job is small. The threads have no say in their edges."""
+    size = min(max(_BLOCK_ITEMS // items_per_fold, 1), _MOST_FOLDS)
+    blocks = -(-count // size)
+    if count * items_per_fold > _BLOCK_ITEMS // 16:
+        blocks += blocks % 2
+    return cut(count, -(-count // blocks))

@@ -1,0 +1,1 @@
+"""Finding who a measured row shows, in a gallery of reference rows."""

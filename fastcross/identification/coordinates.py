@@ -1,0 +1,72 @@
+"""Wide views in few coordinates, from one Gram matrix, so that every fold's refit is small.
+
+The coordinates keep all inner products between rows of a view. A model that treats its features
+alike, fitted on some of the rows, therefore scores the others as it would in the features.
+"""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.finite import check_result
+from fastcross.kernels.layout import typical_row
+from fastcross.linalg.whitening import unit_scales
+from fastcross.runtime.memory import check_memory
+from fastcross.runtime.threads import cut, run_tasks
+
+# Of a block, which stays in cache. So many products of bytes less 128 sum exactly in float32.
+_COLUMNS = 1024
+_SAME_ROW = 1e-14  # a squared distance, as a share of the squared lengths
+
+
+def reduce_views(views: list[Rows], together: bool) -> list[Rows]:
+    """Each view as it is if it is narrow, else in coordinates that are still no fewer than its rows.
+
+    Views that are reduced ``together`` share their axes, and so keep their common grid.
+    """
+    n = views[0].shape[0]
+    if together:
+        return np.split(_coordinates(views), 2) if views[0].shape[1] > 2 * n else views
+    return [_coordinates([view]) if view.shape[1] > n else view for view in views]
+
+
+def _coordinates(views: list[Rows]) -> Array:
+    """A pivoted Cholesky factor of the Gram matrix. Scaling keeps an outlier's error its own."""
+    gram = _gram([np.asarray(view) for view in views])
+    squares = gram.diagonal()
+    scales = unit_scales(squares)
+    factor, pivots, rank, _ = lapack.dpstrf(gram * scales * scales[:, None], lower=True)
+    coordinates = np.zeros_like(gram)
+    coordinates[pivots - 1, :rank] = np.tril(factor)[:, :rank]
+    coordinates *= np.sqrt(squares)[:, None]
+    lengths = squares + squares[:, None]
+    return coordinates[(lengths - 2 * gram <= _SAME_ROW * lengths).argmax(axis=1)]  # copies tie
+
+
+def _gram(views: list[Array]) -> Array:
+    """Of the rows of all the views, each about an origin of its own that no outlier can drag."""
+    n, width = views[0].shape
+    size, pixels = n * len(views), all(view.dtype == np.uint8 for view in views)
+    check_memory(6 * size**2, "the Gram matrices", "use fewer pairs")
+
+    def over(part: slice) -> Array:
+        gram = np.zeros((size, size))
+        room = np.empty((len(views), n, _COLUMNS), np.float32 if pixels else np.float64)
+        for start in range(part.start, part.stop, _COLUMNS):
+            columns = slice(start, min(start + _COLUMNS, part.stop))
+            block = room[:, :, : columns.stop - start]
+            with np.errstate(all="ignore"):
+                for view, centred in zip(views, block, strict=True):
+                    centred[:] = view[:, columns]
+                    centred -= 128 if pixels else typical_row(centred)
+                stacked = block.reshape(size, -1)
+                gram += stacked @ stacked.T
+        return gram
+
+    parts = cut(width, max(-(-width // (8 if size < 1000 else 2)), _COLUMNS))
+    gram = check_result(np.sum(run_tasks(over, parts), axis=0))
+    if pixels:  # whole numbers, so the origin moves to each view's first row without rounding
+        firsts = np.arange(size) // n * n
+        gram -= gram[firsts]
+        gram -= gram[:, firsts]
+    return gram

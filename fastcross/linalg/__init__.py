@@ -1,0 +1,1 @@
+"""The shared mathematics: moments, bases, whitening, ridges and tolerances."""

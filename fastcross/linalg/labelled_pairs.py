@@ -1,0 +1,54 @@
+"""One pass over labelled pairs, for both the bridge and the classes."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.labels import distinct_labels
+from fastcross.kernels.moments import Form
+from fastcross.linalg.moments import Moments
+from fastcross.linalg.sample import Sample
+
+_MOST_ITEMS = 2**21  # in the scatter matrices of all classes
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledPairs:
+    """The class moments of two views side by side, in the richest form that costs little."""
+
+    views: tuple[Rows, Rows]
+    labels: Array
+    moments: Moments
+
+    @classmethod
+    def of(cls, measured: Rows, reference: Rows, labels: Array, wanted: Form) -> "LabelledPairs":
+        count, widths = measured.shape[0], (measured.shape[1], reference.shape[1])
+        form: Form = "pooled" if count > max(widths) else "diagonal"
+        if (wanted, form) == ("full", "pooled"):
+            most_classes = min(count / 8, _MOST_ITEMS / sum(widths)) / sum(widths)
+            form = "full" if len(distinct_labels(labels)) <= most_classes else form
+        moments = Moments.of_views([measured, reference], labels, form)
+        return cls((measured, reference), labels, moments)
+
+    def pairs(self) -> Sample:
+        """What ``Sample.of(views)`` gives."""
+        if self.moments.form == "diagonal":
+            return Sample.of(self.views)
+        widths = tuple(view.shape[1] for view in self.views)
+        total = replace(self.moments.total(), form="full")
+        return Sample(widths, "full", total, widest=max(widths))
+
+    def classes(self, view: int, form: Form, widest: int) -> Sample:
+        """What ``Sample.of([views[view]], labels, form, widest)`` gives."""
+        if form != self.moments.form or form == "diagonal":
+            return Sample.of([self.views[view]], self.labels, form, widest)
+        edge, width = self.views[0].shape[1], self.views[view].shape[1]
+        part = slice(edge, None) if view else slice(edge)
+        means, scatter = self.moments.means[:, part], self.moments.scatter[:, part, part]
+        moments = replace(self.moments, means=means.copy(), scatter=scatter.copy())
+        return Sample((width,), form, moments, widest=max(widest, width))
+
+    def means(self) -> Moments:
+        """The counts and means alone, which add as any moments do."""
+        return replace(self.moments, scatter=np.zeros_like(self.moments.means), form="diagonal")

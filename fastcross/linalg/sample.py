@@ -1,0 +1,141 @@
+"""Training data as models need it: moments when it is tall, its rows while it is wide."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.finite import NotFiniteError
+from fastcross.data.labels import join_labels
+from fastcross.kernels.moments import Form
+from fastcross.kernels.projection import Chain
+from fastcross.linalg.moments import Moments
+from fastcross.linalg.span import Span
+
+_ROUNDING = 4 * np.finfo(np.float64).eps
+_LEAST_KEPT = 1e-2  # of a feature's scatter, or a subtraction has cancelled too much
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows of one view, or pairs of rows of two. Samples add, as `Moments` do.
+
+    Attributes
+    ----------
+    widths : the number of features of each view
+    moments : of the views side by side; or None, and then ``views`` and ``labels`` are kept
+    widest : rows are kept until they outnumber this many features
+    hidden : features of the first and second view that are left out because they are 0 in every row
+    """
+
+    widths: tuple[int, ...]
+    form: Form
+    moments: Moments | None
+    views: tuple[Array, ...] = ()
+    labels: Array | None = None
+    widest: int = 0
+    hidden: tuple[int, int] = (0, 0)
+
+    @classmethod
+    def of(
+        cls,
+        views: Sequence[Rows],
+        labels: Array | None = None,
+        form: Form = "full",
+        widest: int = 0,
+    ) -> "Sample":
+        widths = tuple(view.shape[1] for view in views)
+        widest = 0 if form == "diagonal" else max(widest, *widths)
+        if views[0].shape[0] > widest:
+            return cls(widths, form, Moments.of_views(list(views), labels, form), widest=widest)
+        kept = tuple(np.array(view) for view in views)
+        if not all(np.isfinite(view).all() for view in kept):
+            raise NotFiniteError
+        return cls(widths, form, None, kept, None if labels is None else np.array(labels), widest)
+
+    @property
+    def count(self) -> int:
+        return len(self.views[0]) if self.moments is None else self.moments.count
+
+    def as_moments(self) -> Moments:
+        return self.moments or Moments.of_views(list(self.views), self.labels, self.form)
+
+    def __add__(self, other: "Sample") -> "Sample":
+        if self.moments or other.moments:
+            return replace(
+                self, moments=self.as_moments() + other.as_moments(), views=(), labels=None
+            )
+        views = [np.concatenate(pair) for pair in zip(self.views, other.views, strict=True)]
+        labels = None
+        if self.labels is not None and other.labels is not None:
+            labels = join_labels(self.labels, other.labels)
+        return Sample.of(views, labels, self.form, self.widest)
+
+    def after(self, earlier: "Sample | None") -> "Sample":
+        return self if earlier is None else earlier + self
+
+    def without(
+        self, views: Sequence[Rows], labels: Array | None, ridge: Any = 0.0
+    ) -> "Sample | None":
+        """The sample less some of its rows, or None if subtracting them would lose accuracy."""
+        if self.moments is None or self.count - views[0].shape[0] <= self.widest:
+            return None
+        after = self.moments - Moments.of_views(list(views), labels, self.form)
+        return None if _cancelled(self.moments, after, ridge) else replace(self, moments=after)
+
+    def mapped(self, chain: Chain, form: Form) -> "Sample":
+        """The sample of ``chain(rows)``, for a single view."""
+        if self.moments is None:
+            return Sample.of([chain(self.views[0])], self.labels, form)
+        projection = chain.merged()
+        scatter = projection.matrix.T @ self.moments.scatter @ projection.matrix
+        means = projection(self.moments.means)
+        return Sample(
+            (means.shape[1],), self.form, replace(self.moments, means=means, scatter=scatter)
+        )
+
+    def reduced(self, ridges: Sequence[object]) -> tuple[Moments, list[Span | None]]:
+        """The moments, with each wide view in the coordinates of its span.
+
+        A view whose ridge differs by feature is scaled so that its ridge is 1.
+        """
+        if self.moments:
+            return _without_noise(self.moments), [None] * len(self.widths)
+        spans = [_span(view, ridge) for view, ridge in zip(self.views, ridges, strict=True)]
+        views = [s.coordinates if s else view for s, view in zip(spans, self.views, strict=True)]
+        return _without_noise(Moments.of_views(views, self.labels, self.form)), spans
+
+
+def _cancelled(before: Moments, after: Moments, ridge: Any) -> bool:
+    """Whether a subtraction has left too little of a feature's scatter, in all or in a class."""
+    whole, left = before.squares, after.squares
+    if before.form != "pooled" and before.labels is not None and after.labels is not None:
+        varying = after.counts > 1
+        whole, left = whole[np.isin(before.labels, after.labels[varying])], left[varying]
+    whole, left = (
+        np.vstack([whole, before.total().squares]),
+        np.vstack([left, after.total().squares]),
+    )
+    return bool((left + ridge < _LEAST_KEPT * whole).any())
+
+
+def _span(rows: Array, ridge: object) -> Span | None:
+    if len(rows) > rows.shape[1]:
+        return None
+    if not isinstance(ridge, np.ndarray):
+        return Span(rows)
+    return Span(rows, np.sqrt(ridge)) if ridge.all() else None
+
+
+def _without_noise(moments: Moments) -> Moments:
+    """Make constant each feature that varies only in its last bits; scaling would amplify it."""
+    sizes = _ROUNDING * np.abs(moments.means).max(axis=0)
+    deviations = np.sqrt(np.maximum(moments.squares.sum(axis=0), 0) / moments.count)
+    noisy = (deviations <= sizes) & (np.ptp(moments.means, axis=0) <= sizes)
+    if not noisy.any():
+        return moments
+    keep = ~noisy if moments.form == "diagonal" else np.outer(~noisy, ~noisy)
+    means = np.where(noisy, moments.means[0], moments.means)
+    return replace(moments, means=means, scatter=moments.scatter * keep)

@@ -1,0 +1,165 @@
+"""One view of a set of pairs: its principal components, ridge and whitening."""
+
+import numbers
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastcross.data.arrays import Array
+from fastcross.kernels.projection import Projection
+from fastcross.linalg.ridge import Requested, Ridge, regression_ridge, with_ridge
+from fastcross.linalg.sample import Sample
+from fastcross.linalg.span import Span
+from fastcross.linalg.whitening import (
+    UnsolvableError,
+    graded_spectrum,
+    leading_signs,
+    unit_scales,
+    whitener,
+)
+from fastcross.runtime.checks import check_count
+
+NAMES = ("measured", "reference")
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A view's statistics. Its *coordinates* are its features, or those of its span if it is wide."""
+
+    name: str
+    count: int
+    origin: Array
+    scatter: Array  # in the coordinates, without the ridge
+    span: Span | None
+    axes: Array | None  # the principal axes that are kept, (coordinates, components)
+    ridge: Ridge = 0.0
+    pca: int | float | None = None  # the count or share of the variance that gave the axes
+
+    @property
+    def shared_units(self) -> bool:
+        return self.span is not None or self.axes is not None
+
+    def kept(self, matrix: Array) -> Array:
+        """A matrix with one row per coordinate, as one with a row per kept component."""
+        return matrix if self.axes is None else self.axes.T @ matrix
+
+    def kept_scatter(self, scatter: Array) -> Array:
+        """A scatter of the coordinates, as one of the kept components."""
+        return scatter if self.axes is None else self.axes.T @ scatter @ self.axes
+
+    @cached_property
+    def ridged(self) -> Array:
+        """The scatter of what is kept, with the ridge."""
+        if self.axes is None:
+            ridge = self.span.ridge_inside(self.ridge) if self.span else self.ridge
+            return with_ridge(self.scatter, ridge)
+        scatter = self.kept_scatter(self.scatter)
+        if not isinstance(self.ridge, np.ndarray):
+            return with_ridge(scatter, self.ridge)
+        weights = self.weights(self.axes)
+        return scatter + (weights.T * self.ridge) @ weights
+
+    @cached_property
+    def whitener(self) -> Array:
+        """W, (coordinates, rank), which takes the ridged scatter to 1."""
+        matrix = whitener(self.ridged)
+        return matrix if self.axes is None else self.axes @ matrix
+
+    def rank(self) -> int:
+        """The rank of what is kept, without the ridge."""
+        return (whitener(self.scatter) if self.axes is None else self.axes).shape[1]
+
+    def loadings(self, weights: Array) -> Array:
+        """The ridged scatter times columns of weights: the way back from what they measure."""
+        product = self.ridged @ self.kept(weights)
+        return product if self.axes is None else self.axes @ product
+
+    def weights(self, matrix: Array) -> Array:
+        return self.span.weights(matrix) if self.span else matrix
+
+    def directions(self, matrix: Array) -> Array:
+        return self.span.directions(matrix) if self.span else matrix
+
+    def encoder(self, weights: Array) -> Projection:
+        """Rows of this view to their values under columns of weights on the coordinates."""
+        return Projection(self.origin, self.weights(weights))
+
+    def decoder(self, directions: Array) -> Projection:
+        """Multiples of columns of directions in the coordinates to rows of this view."""
+        return Projection(np.zeros(directions.shape[1]), self.directions(directions).T, self.origin)
+
+    def signs(self, weights: Array) -> Array:
+        """Signs that make each variate correlate positively with the feature that it follows most.
+
+        In a wide view, whose features share a unit, covariance takes the place of correlation.
+        """
+        covariances = self.directions(self.scatter @ weights)
+        scales = 1.0 if self.span else unit_scales(self.scatter.diagonal())[:, None]
+        return leading_signs(covariances * scales)
+
+
+def split_views(
+    pairs: Sample, ridges: tuple[Requested, Requested], pca: tuple[Any, Any]
+) -> tuple[View, View, Array]:
+    """The measured and the reference view, and their cross scatter in their coordinates."""
+    moments, spans = pairs.reduced(
+        [r if p is None else 0.0 for r, p in zip(ridges, pca, strict=True)]
+    )
+    edge = spans[0].coordinates.shape[1] if spans[0] else pairs.widths[0]
+    parts = slice(edge), slice(edge, None)
+    views = []
+    for name, part, span, wanted, width in zip(NAMES, parts, spans, pca, pairs.widths, strict=True):
+        scatter = moments.scatter[0, part, part]
+        if not scatter.diagonal().max() > 0:
+            raise UnsolvableError(f"no feature of {name} varies among the {pairs.count} sample(s)")
+        axes = None
+        if wanted is not None:
+            values, axes = principal_axes(scatter, span)
+            width += pairs.hidden[name == "reference"]
+            axes = axes[:, : kept_components(wanted, values, scatter.trace(), width, name)]
+        origin = span.origin if span else moments.means[0, part]
+        views.append(View(name, pairs.count, origin, scatter, span, axes, pca=wanted))
+    cross = moments.scatter[0, parts[0], parts[1]]
+    measured, reference = views
+    return (
+        with_view_ridge(measured, ridges[0], reference, cross),
+        with_view_ridge(reference, ridges[1], measured, cross.T),
+        cross,
+    )
+
+
+def principal_axes(scatter: Array, span: Span | None) -> tuple[Array, Array]:
+    return (span.squares, np.eye(len(scatter))) if span else graded_spectrum(scatter)
+
+
+def wanted_variance(wanted: Any, trace: Any) -> Any:
+    """How much of a scatter's trace ``pca`` asks for, or None if it is a count."""
+    if isinstance(wanted, numbers.Integral):
+        return None
+    if not isinstance(wanted, numbers.Real) or not 0 < float(wanted) <= 1:
+        raise ValueError(
+            f"pca must be a count, or a share of the variance in (0, 1], not {wanted!r}"
+        )
+    return float(wanted) * trace * (1 - 1e-12)
+
+
+def kept_components(wanted: Any, values: Array, trace: float, width: int, name: str) -> int:
+    """How many of the falling eigenvalues ``pca`` keeps: a count, or a share of the variance."""
+    needed = wanted_variance(wanted, trace)
+    if needed is None:
+        return min(check_count(wanted, "pca", width, f"the features of {name}"), len(values))
+    return min(int(np.searchsorted(values.cumsum(), needed)) + 1, len(values))
+
+
+def with_view_ridge(view: View, ridge: Requested, other: View, cross: Array) -> View:
+    """The view with this ridge; "auto" is the one with which it predicts the other view best."""
+    if isinstance(ridge, str):
+        scatter, targets = view.kept_scatter(view.scatter), other.kept_scatter(other.scatter)
+        if view.shared_units:  # the view is on its principal axes
+            scatter = scatter.diagonal()
+        cross = other.kept(view.kept(cross).T).T
+        shared = view.shared_units, other.shared_units
+        ridge = regression_ridge(scatter, cross, targets.diagonal(), view.count, shared)
+    return replace(view, ridge=ridge)

@@ -1,0 +1,111 @@
+"""Whitening, and the one decision of what counts as singular.
+
+Every test is made on the matrix scaled to a unit diagonal, so no feature's units matter.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.linalg import eigh, lapack, qr, svd
+
+from fastcross.data.arrays import Array
+from fastcross.data.finite import check_finite
+from fastcross.data.rows import as_rows
+
+# Rounding leaves eigenvalues of about 1e-15 of the largest where there should be none.
+NOISE = 1e-13
+# A feature's variance over what remains of it given the others: its variance inflation.
+SINGULAR_INFLATION = 1e13
+SAFE_INFLATION = 1e8
+LEAST_RIDGE = 1e-11  # of the diagonal
+_STEEP, _UNEVEN = 1e-7, 1e4
+
+
+class UnsolvableError(ValueError):
+    """The rows given so far do not determine the model."""
+
+
+def inverse_factor(matrix: Array, limit: float) -> Array | None:
+    """The lower triangular F with F @ matrix @ F.T = 1, or None if an inflation passes ``limit``."""
+    upper, failed = lapack.dpotrf(matrix.T, lower=False, clean=True)
+    if failed:
+        return None
+    factor = lapack.dtrtri(upper, lower=False, overwrite_c=True)[0].T
+    inflation = np.einsum("ij,ij,j->j", factor, factor, matrix.diagonal())
+    return factor if inflation.max() < limit else None
+
+
+def unit_scales(squares: Array) -> Array:
+    """1 / sqrt(squares), and 0 for a constant feature."""
+    return 1 / np.sqrt(np.where(squares > 0, squares, np.inf))
+
+
+def spectrum(matrix: Array) -> tuple[Array, Array]:
+    """The eigenvalues above rounding noise, largest first, and their vectors."""
+    values, vectors = eigh(matrix, driver="evd", check_finite=False)
+    kept = np.flatnonzero(values > NOISE * max(values[-1], 0))[::-1]
+    return values[kept], vectors[:, kept]
+
+
+def is_steep(values: Array, rank: int) -> bool:
+    return len(values) < rank or values[-1] < _STEEP * values[0]
+
+
+def is_graded(values: Array, rank: int, squares: Array) -> bool:
+    """Whether features of very different scales may have cost a spectrum its small eigenvalues."""
+    steep = is_steep(values, rank)
+    return bool(steep and len(values) and squares.max() > _UNEVEN * np.median(squares[squares > 0]))
+
+
+def graded_axes(factor: Array) -> tuple[Array, Array]:
+    """The spectrum of factor @ factor.T, accurate however different the scales of its rows are."""
+    order = np.argsort(-np.abs(factor).max(axis=1))
+    basis, triangle, _ = qr(factor[order], mode="economic", pivoting=True, check_finite=False)
+    left, singular, _ = svd(triangle, lapack_driver="gesvd", check_finite=False)
+    return singular**2, (basis @ left)[np.argsort(order)]
+
+
+def graded_spectrum(scatter: Array) -> tuple[Array, Array]:
+    """`spectrum`, with the rank that the scatter has once its features are on one scale."""
+    values, vectors = spectrum(scatter)
+    if not is_graded(values, len(scatter), scatter.diagonal()):
+        return values, vectors
+    return graded_axes(scatter @ whitener(scatter))
+
+
+def whitener(matrix: Array) -> Array:
+    """W, (features, rank), with W.T @ matrix @ W = 1. Directions of mere noise are dropped."""
+    factor = inverse_factor(matrix, SAFE_INFLATION)
+    if factor is not None:
+        return factor.T
+    scales = unit_scales(matrix.diagonal())
+    values, vectors = spectrum(matrix * scales * scales[:, None])
+    return scales[:, None] * vectors / np.sqrt(values)
+
+
+def as_covariance(covariance: Any, name: str, width: int) -> Array:
+    """A user's covariance matrix, checked to be symmetric with no negative eigenvalue."""
+    given = as_rows(np.atleast_2d(covariance), name)
+    if given.shape != (width, width):
+        raise ValueError(f"{name} has shape {given.shape}, but the data has {width} features")
+    check_finite(given, name)
+    rounding = 1e-5 if given.dtype == np.float32 else 1e-9
+    matrix = np.asarray(given, np.float64)
+    scales = unit_scales(np.abs(matrix.diagonal()))
+    scales[scales == 0] = scales.max() or 1
+    scaled = matrix * scales * scales[:, None]
+    skew = np.abs(scaled - scaled.T)
+    if skew.max() > rounding:
+        row, column = np.unravel_index(skew.argmax(), skew.shape)
+        raise ValueError(f"{name} is not symmetric at row {row}, column {column}")
+    if lapack.dpotrf(scaled + rounding * width * np.eye(width))[1]:
+        least = np.linalg.eigvalsh(matrix)[0]
+        raise ValueError(f"{name} has a negative eigenvalue, {least:.3g}, so it is no covariance")
+    return (matrix + matrix.T) / 2
+
+
+def leading_signs(loadings: Array) -> Array:
+    """The sign rule: in each column the largest loading is positive; of equals, the first."""
+    sizes = np.abs(loadings)
+    leaders = (sizes >= (1 - 1e-6) * sizes.max(axis=0)).argmax(axis=0)
+    return np.where(loadings[leaders, np.arange(len(leaders))] < 0, -1.0, 1.0)

@@ -1,0 +1,1 @@
+"""The process: settings, threads, memory, progress, and checks of plain arguments."""

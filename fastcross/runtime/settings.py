@@ -1,0 +1,72 @@
+"""The backend and the thread count that a call asks for."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import Context, ContextVar, copy_context
+from functools import cache
+from typing import NamedTuple
+
+from fastcross.runtime.checks import check_choice, check_count
+
+BACKENDS = ("auto", "numba", "c", "c-avx512", "c-avx2", "c-baseline")
+
+
+class Settings(NamedTuple):
+    backend: str | None = None
+    threads: int | None = None
+
+
+current: ContextVar[Settings] = ContextVar("fastcross_settings", default=Settings())  # noqa: B039
+
+
+@contextmanager
+def options(backend: str | None = None, threads: int | None = None) -> Iterator[None]:
+    """Choose the backend and the number of threads, for this thread, inside a ``with`` block.
+
+    Parameters
+    ----------
+    backend : "auto", "numba" or "c"
+        "auto" is Numba where it can be imported, else C. "c-avx512", "c-avx2" and "c-baseline"
+        force an instruction set. The default is an outer block's, or ``FASTCROSS_BACKEND``.
+    threads : int
+        The default is an outer block's, or the usable cores, capped by ``OMP_NUM_THREADS``.
+    """
+    outer = current.get()
+    token = current.set(
+        Settings(
+            outer.backend if backend is None else check_choice(backend, "backend", BACKENDS),
+            outer.threads if threads is None else check_count(threads, "threads"),
+        )
+    )
+    try:
+        yield
+    finally:
+        current.reset(token)
+
+
+def serial_context() -> Context:
+    """A copy of the caller's context, in which calls use one thread."""
+    context = copy_context()
+    context.run(current.set, Settings(current.get().backend, 1))
+    return context
+
+
+@cache
+def _environment_backend() -> str:
+    return check_choice(
+        os.environ.get("FASTCROSS_BACKEND") or "auto", "FASTCROSS_BACKEND", BACKENDS
+    )
+
+
+def requested_backend() -> str:
+    return current.get().backend or _environment_backend()
+
+
+def thread_count() -> int:
+    chosen = current.get().threads
+    if chosen:
+        return chosen
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cap = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cores or 1, int(cap)) if cap.isdecimal() and int(cap) else cores or 1

@@ -1,0 +1,236 @@
+"""Gaussian classes over many candidate features, whole and with one row left out."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastcross.classifiers.class_models import ClassModel, scatter_divisors
+from fastcross.classifiers.shrinkage import pooled_variances
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.labels import encode_labels
+from fastcross.kernels.layout import CONVERTED_ITEMS, aligned_zeros
+from fastcross.kernels.projection import Projection
+from fastcross.kernels.subset_errors import HeldOutRows, class_places
+from fastcross.linalg.moments import Moments
+from fastcross.linalg.ridge import as_ridge
+from fastcross.linalg.sample import Sample
+from fastcross.linalg.whitening import LEAST_RIDGE, SINGULAR_INFLATION
+from fastcross.runtime.memory import check_memory
+from fastcross.runtime.threads import cut
+from fastcross.selection.subset_factors import (
+    Models,
+    RootScatters,
+    Scatters,
+    WholeScatters,
+)
+
+_MOST_LEADERS = 64
+_WIDEST_WHOLE = 256  # up to here, whole scatter matrices are cheaper than their rows one by one
+
+
+class Candidates:
+    """Labelled rows, from whose features a subset is to be chosen.
+
+    Attributes
+    ----------
+    moments : of each class; only the diagonals, unless the features are few
+    places, length : where each class lies in `centred`, and the length of its rows
+    """
+
+    def __init__(self, rows: Rows, labels: Array) -> None:
+        self.rows, self.labels, (self.count, self.width) = rows, labels, rows.shape
+        self.classes, self.codes = encode_labels(labels)
+        if len(self.classes) < 2:
+            raise ValueError("y has 1 class, and features are chosen to tell at least 2 apart")
+        whole = self.width <= _WIDEST_WHOLE and self.width < self.count
+        sample = Sample.of([rows], self.codes, "full" if whole else "diagonal")
+        self.moments = sample.reduced([0.0])[0]
+        self.total = self.moments.total()
+        self.varies = self.total.squares[0] > 0
+        self.places, self.length = class_places(self.moments.counts)
+
+    def columns(self, features: Array) -> Array:
+        blocks = cut(self.count, max(CONVERTED_ITEMS // self.width, 1))
+        return np.concatenate([np.asarray(self.rows[block])[:, features] for block in blocks])
+
+    @cached_property
+    def row_places(self) -> Array:
+        """Where each row lies in `centred`."""
+        places = np.empty(self.count, np.intp)
+        order = np.argsort(self.codes, kind="stable")
+        places[order] = np.concatenate([np.arange(p.start, p.stop) for p in self.places])
+        return places
+
+    @cached_property
+    def centred(self) -> Array:
+        """Each row less its class's mean, as (features, places), with zeros between the classes."""
+        check_memory(self.width * self.length, "a copy of X", "search on a sample of the rows")
+        centred = aligned_zeros(self.width, self.length)
+        for block in cut(self.count, max(CONVERTED_ITEMS // self.width, 64)):
+            rows = np.asarray(self.rows[block]) - self.moments.means[self.codes[block]]
+            centred[:, self.row_places[block]] = rows.T
+        centred[~self.varies] = 0
+        return centred
+
+    @cached_property
+    def within(self) -> Array:
+        return pooled_variances(self.moments)
+
+    @cached_property
+    def leaders(self) -> Array:
+        """The features on which "auto" is settled: all of a few, else the best by Fisher's ratio."""
+        most = min(_MOST_LEADERS, self.count - 1)
+        if self.width <= most:
+            return np.arange(self.width)
+        ratios = self.total.squares[0] / np.where(self.varies, self.within, 1)
+        return np.sort(np.argsort(-ratios, kind="stable")[:most])
+
+    def sample(self, features: Array) -> Sample:
+        known = self.moments
+        if known.form != "full":
+            return Sample.of([self.columns(features)], self.labels)
+        scatter = known.scatter[:, features[:, None], features]
+        moments = Moments(known.counts, known.means[:, features], scatter, self.classes)
+        return Sample((len(features),), "full", moments)
+
+    def spread(self, ridge: Array | float, variances: Array) -> Array:
+        """The leaders' ridge, and for every other feature the median multiple of its variance."""
+        own = variances[self.leaders]
+        multiples = np.broadcast_to(ridge, len(own))[own > 0] / own[own > 0]
+        spread = variances * (np.sort(multiples)[len(multiples) // 2] if len(multiples) else 0.0)
+        spread[self.leaders] = ridge
+        return spread
+
+    def scatters(self) -> Scatters:
+        """Each class's scatter, and then that between the classes."""
+        offsets = self.moments.means - self.total.means
+        between = np.where(self.varies, offsets, 0).T * np.sqrt(self.moments.counts)
+        if self.moments.form == "full":
+            return WholeScatters(np.concatenate([self.moments.scatter, [between @ between.T]]))
+        return RootScatters([*(self.centred[:, place] for place in self.places), between])
+
+
+@dataclass(frozen=True, eq=False)
+class Shrinkage:
+    """The parameters of a quadratic classifier, as numbers."""
+
+    ridge: Array
+    ridge_rows: float
+    priors: Array | None
+
+    @classmethod
+    def settle(cls, data: Candidates, ridge: Any, ridge_rows: Any, priors: Any) -> "Shrinkage":
+        ridge = as_ridge(ridge, data.width)
+        if isinstance(ridge, str):
+            model = ClassModel.fit(data.sample(data.leaders), ridge, ridge_rows, priors)
+            ridge = data.spread(model.ridge, data.within)
+        else:  # any feature will do to read the other two
+            model = ClassModel.fit(data.sample(np.arange(1)), 0, ridge_rows, priors)
+        given = None if priors is None else model.priors
+        return cls(np.full(data.width, ridge), model.ridge_rows, given)
+
+
+def class_models(data: Candidates, shrinkage: Shrinkage, mix: Array) -> Models:
+    """The models ``mix @ ridged class scatters``, and their support."""
+    ridge, squares = shrinkage.ridge, data.moments.squares
+    whole = np.zeros((len(mix) + 1, mix.shape[1] + 1))
+    whole[:-1, :-1] = mix
+    if not ridge[data.varies].all():  # the support is that of all the rows
+        whole[-1] = 1
+        ridges = np.outer(np.append(mix.sum(axis=1), 1), ridge)
+        return Models(data.scatters(), whole, ridges, data.classes)
+    # As in the classifier, a class in which a giant row would round the ridge away gets a larger one.
+    # Two features that the row fills have a variance inflation of squares / (2 ridge).
+    swamped = (squares / (2 * SINGULAR_INFLATION) > ridge).any(axis=1, keepdims=True)
+    ridges = np.concatenate([mix @ (ridge + swamped * LEAST_RIDGE * squares), [ridge > 0]])
+    return Models(data.scatters(), whole, ridges, data.classes, ridged=True)
+
+
+class FoldCounts:
+    """What class sizes decide in a fold. Each class counts twice: whole, and then less one row."""
+
+    def __init__(self, data: Candidates, ridge_rows: float, priors: Array | None) -> None:
+        counts = data.moments.counts
+        sizes = np.concatenate([counts, counts - 1])
+        shares = sizes if priors is None else np.tile(priors, 2) * (sizes > 0)
+        with np.errstate(divide="ignore"):
+            self.log_priors = np.log(shares)
+        self.divisors = scatter_divisors(sizes - 1, ridge_rows)
+        self.mix = np.tile(np.eye(len(counts)), (2, 1)) / self.divisors[:, None]
+        reach = counts / np.maximum(counts - 1, 1)
+        self.downdates = np.column_stack([reach, reach / self.divisors[len(counts) :]])
+        # A row whose class has probability 0 in its fold is an error on every subset.
+        hopeful = shares[len(counts) :] > 0
+        if not hopeful.any():
+            raise ValueError("leaving a row out needs a class of at least 2 rows, and y has none")
+        self.places = [
+            p if kept else slice(0, 0) for p, kept in zip(data.places, hopeful, strict=True)
+        ]
+        self.hopeless = int(counts[~hopeful].sum())
+
+
+def quadratic_folds(
+    data: Candidates, shrinkage: Shrinkage, folds: FoldCounts
+) -> tuple[Models, HeldOutRows]:
+    """Leaving out z = row - mean takes z zᵀ n / (n - 1) from its class's scatter, and no more."""
+    held_out = HeldOutRows(data.centred[None], folds.places, data.moments.means, folds.downdates)
+    return class_models(data, shrinkage, folds.mix), held_out
+
+
+class Channel:
+    """The regression y ≈ Hx + b of the candidates on a reference view, whose scatter is made 1.
+
+    Class c is N(Hμ + b, HPHᵀ + R), and on a subset of the features it is that Gaussian's marginal.
+    Leaving out a pair takes e xᵀ from H, where e is the pair's held-out residual.
+    """
+
+    def __init__(self, data: Candidates, reference: Rows, whiten: Projection) -> None:
+        self.data, self.whiten = data, whiten
+        self.reference = np.zeros((whiten.matrix.shape[1], data.length))
+        self.reference[:, data.row_places] = whiten(reference).T
+        self.measured = data.centred.copy()
+        for place, mean in zip(data.places, data.moments.means, strict=True):
+            self.measured[:, place] += ((mean - data.total.means[0]) * data.varies)[:, None]
+        self.gain = self.measured @ self.reference.T
+        explained = np.einsum("ij,ij->i", self.gain, self.gain)
+        self.residual_squares = np.maximum(data.total.squares[0] - explained, 0)
+
+    def folds(
+        self, classes: ClassModel, noise_ridge: Array, folds: FoldCounts
+    ) -> tuple[Models, HeldOutRows]:
+        data, count = self.data, len(self.data.classes)
+        means, covariances = classes.along(self.whiten)
+        scatters = covariances * classes.divisors[:, None, None]
+        values, axes = np.linalg.eigh(scatters)
+        roots = self.gain @ (axes * np.sqrt(np.maximum(values, 0))[:, None])
+        mix = np.zeros((2 * count + 1, count + 2))
+        mix[:-1, :count], mix[-1, count] = folds.mix, 1
+        mix[:-1, count:] = np.array([1, -1]) / (data.count - 2)  # R
+        models = Models(
+            RootScatters([*roots, self.measured, self.gain]),
+            mix, np.outer(mix[:, count], noise_ridge), data.classes,
+        )  # fmt: skip
+        vectors = self._vectors(means, scatters, folds.divisors)
+        unmoved = np.zeros((count, data.width))
+        return models, HeldOutRows(vectors, folds.places, unmoved, folds.downdates)
+
+    def _vectors(self, means: Array, scatters: Array, divisors: Array) -> Array:
+        """The e, g and s of `HeldOutRows`."""
+        data, count, x = self.data, len(means), self.reference
+        shape = (1 + 2 * count, data.width, data.length)
+        check_memory(int(np.prod(shape)), "the held-out channels", "use fewer rows or features")
+        vectors, estimates = aligned_zeros(*shape), self.gain @ x
+        unexplained = 1 - 1 / data.count - np.einsum("ij,ij->j", x, x)  # 1 - leverage
+        unexplained[unexplained < 1e-7] = np.nan  # makes the row fragile
+        e = np.divide(self.measured - estimates, unexplained, out=vectors[0])
+        for c, (mean, scatter) in enumerate(zip(means, scatters, strict=True)):
+            divisor = np.full(data.length, divisors[c])
+            divisor[data.places[c]] = divisors[count + c]
+            spread = scatter @ x / divisor
+            along = np.einsum("ij,ij->j", x, x - mean[:, None])
+            vectors[2 * c + 1] = estimates - (self.gain @ mean)[:, None] - e * along
+            weight = np.einsum("ij,ij->j", x, spread) - unexplained / (data.count - 2)
+            vectors[2 * c + 2] = e * (weight / 2) - self.gain @ spread
+        return vectors

@@ -1,0 +1,1 @@
+"""How far apart classes are, and the errors that follow."""

@@ -1,0 +1,104 @@
+"""Bounds on the Bayes error, from Bhattacharyya distances."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcross.data.arrays import Array
+from fastcross.data.tables import column_names
+
+
+class ErrorBounds(NamedTuple):
+    lower: Any
+    upper: Any
+
+
+def error_bounds(bhattacharyya_distance: Any, priors: Any = None) -> ErrorBounds:
+    """The least and the most that the best possible classifier can err.
+
+    For two classes, with BC = exp(-distance), they are (1 - √(1 - 4 π₁π₂ BC²)) / 2 and
+    √(π₁π₂) BC. For more, the upper bound is summed over all pairs, but is at most 1 - 1 / classes,
+    and the lower over the spanning tree of pairs that makes it largest.
+
+    Parameters
+    ----------
+    bhattacharyya_distance : a number, or (classes, classes) as from `separability`
+        A vector is that many problems of two classes, and gives vectors of bounds.
+    priors : one per class, summing to 1; equal by default
+        A mapping or a pandas Series goes by its labels: sorted, or as the distances' frame has them.
+
+    Returns
+    -------
+    lower, upper
+    """
+    distances = _as_distances(bhattacharyya_distance)
+    priors = _in_class_order(priors, bhattacharyya_distance)
+    shares = _as_priors(priors, len(distances) if distances.ndim == 2 else 2)
+    if distances.ndim == 2:
+        lower, upper = _pair_bounds(distances, shares[:, None], shares)
+        guessing = 1 - 1 / len(shares)
+        return ErrorBounds(_heaviest_tree(lower), min(float(np.triu(upper, 1).sum()), guessing))
+    lower, upper = _pair_bounds(distances, shares[0], shares[1])
+    return ErrorBounds(lower, upper) if distances.ndim else ErrorBounds(lower.item(), upper.item())
+
+
+def _pair_bounds(distances: Array, first: Any, second: Any) -> tuple[Array, Array]:
+    """Bounds on ∫ min(π₁p₁, π₂p₂). The lower is in a form that does not cancel."""
+    upper = np.sqrt(first * second) * np.exp(-distances)
+    root = np.sqrt((first - second) ** 2 - 4 * first * second * np.expm1(-2 * distances))
+    return 2 * upper**2 / np.maximum(first + second + root, 1e-300), upper
+
+
+def _heaviest_tree(weights: Array) -> float:
+    """The weight of the heaviest spanning tree, by Prim's method.
+
+    Root any tree at the class that wins at some point: each edge's min(πp) is at most its child's
+    πp, and those add up to the error there. So the edges' overlaps add up to at most the error.
+    """
+    reach, outside, total = weights[0].copy(), np.arange(len(weights)) > 0, 0.0
+    for _ in range(len(weights) - 1):
+        joined = np.where(outside, reach, -1).argmax()
+        total, outside[joined] = total + reach[joined], False
+        np.maximum(reach, weights[joined], out=reach)
+    return float(total)
+
+
+def _as_distances(given: Any) -> Array:
+    name, distances = "bhattacharyya_distance", np.asarray(given)
+    if distances.dtype.kind not in "fiu" or not distances.size:
+        raise ValueError(f"{name} must be a number or a table of numbers, not {given!r}")
+    if not distances.min() >= 0:
+        raise ValueError(f"{name} must be at least 0, but holds {distances.min()}")
+    if distances.ndim > 1:
+        if distances.shape != (len(distances),) * 2:
+            raise ValueError(f"{name} must be (classes, classes), but has shape {distances.shape}")
+        symmetric = (distances == distances.T).all() or np.allclose(distances, distances.T)
+        if not symmetric or distances.diagonal().max() > 1e-8:
+            raise ValueError(
+                f"{name} must be symmetric with 0 on its diagonal, as separability(X, y) is"
+            )
+    return distances.astype(np.float64, copy=False)
+
+
+def _in_class_order(priors: Any, distances: Any) -> Any:
+    if not hasattr(priors, "keys"):
+        return priors
+    by_label, columns = dict(priors), list(getattr(distances, "columns", ()))
+    if set(columns) == set(by_label):
+        return [by_label[label] for label in columns]
+    if column_names(distances) and not by_label.keys().isdisjoint(columns):
+        raise ValueError(
+            f"priors has the labels {list(by_label)}, but the distances have {columns}"
+        )
+    return [by_label[label] for label in sorted(by_label)]
+
+
+def _as_priors(priors: Any, classes: int) -> Array:
+    if priors is None:
+        return np.full(classes, 1 / classes)
+    shares = np.asarray(priors)
+    if shares.shape != (classes,) or shares.dtype.kind not in "fiu":
+        raise ValueError(f"priors must be {classes} numbers, one per class, not {priors!r}")
+    if not (shares.min() >= 0 and abs(shares.sum() - 1) <= 1e-6):
+        raise ValueError(f"priors must be at least 0 and sum to 1, not {priors!r}")
+    return shares / shares.sum(dtype=np.float64)

@@ -1,0 +1,187 @@
+"""Distances and divergences between Gaussians, in nats, from log-determinants."""
+
+import numbers
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcross.runtime.checks import check_choice
+from fastcross.runtime.threads import blas_for
+from fastcross.separation.gaussian import (
+    Gaussian,
+    check_comparable,
+    on_shared_support,
+    singular_squared_gap,
+)
+from fastcross.separation.gaussian_pairs import AllPairs, Pair
+from fastcross.separation.jensen_shannon import LARGEST, SAMPLES
+from fastcross.separation.quasi_random import check_sampling
+
+Pairs = Pair | AllPairs
+_UNTHREADED_WIDTH = 48  # BLAS starts no threads for matrices this small
+
+
+class BhattacharyyaTerms(NamedTuple):
+    """The parts of the Bhattacharyya distance that are due to the means and to the covariances."""
+
+    mean: float
+    covariance: float
+
+    @property
+    def distance(self) -> float:
+        return self.mean + self.covariance
+
+    @property
+    def coefficient(self) -> float:
+        return float(np.exp(-self.distance))
+
+
+def _mean_term(pairs: Pairs) -> Any:
+    return pairs.blend(0.5)[0] / 8
+
+
+def _covariance_term(pairs: Pairs) -> Any:
+    return np.maximum(pairs.blend(0.5)[1] / 2, 0)
+
+
+def _chernoff(pairs: Pairs, alpha: Any = None) -> Any:
+    """-ln ∫ a^α b^(1 - α)."""
+    if alpha is None:
+        return pairs.maximum(_chernoff)
+    squared, log_ratio = pairs.blend(alpha)
+    return (alpha * (1 - alpha) * squared + np.maximum(log_ratio, 0)) / 2
+
+
+def _bhattacharyya(pairs: Pairs) -> Any:
+    return _chernoff(pairs, 0.5)
+
+
+def _squared_hellinger(pairs: Pairs) -> Any:
+    return -np.expm1(-_bhattacharyya(pairs))
+
+
+def _symmetric_kl(pairs: Pairs) -> Any:
+    return pairs.kullback_leibler() + pairs.reversed().kullback_leibler()
+
+
+def _renyi(pairs: Pairs, alpha: float) -> Any:
+    """Past order 1 the integral diverges where the blend is not positive definite."""
+    if alpha == 1:
+        return pairs.kullback_leibler()
+    squared, log_ratio = pairs.blend(alpha)
+    return np.fmin((alpha * squared + np.maximum(log_ratio / (1 - alpha), 0)) / 2, np.inf)
+
+
+@dataclass(frozen=True)
+class Measure:
+    of: Callable[..., Any]
+    apart: float = np.inf  # its value where the supports differ
+    same: float = 0.0
+    symmetric: bool = True
+
+
+MEASURES = {
+    "bhattacharyya": Measure(_bhattacharyya),
+    "bhattacharyya-mean": Measure(_mean_term),
+    "bhattacharyya-covariance": Measure(_covariance_term),
+    "bhattacharyya-coefficient": Measure(lambda p: np.exp(-_bhattacharyya(p)), apart=0.0, same=1.0),
+    "hellinger": Measure(lambda p: np.sqrt(_squared_hellinger(p)), apart=1.0),
+    "jeffries-matusita": Measure(lambda p: 2 * _squared_hellinger(p), apart=2.0),
+    "kullback-leibler": Measure(lambda p: p.kullback_leibler(), symmetric=False),
+    "symmetric-kullback-leibler": Measure(_symmetric_kl),
+    "transformed-divergence": Measure(lambda p: -2 * np.expm1(-_symmetric_kl(p) / 8), apart=2.0),
+    "chernoff": Measure(_chernoff),
+    "renyi": Measure(_renyi, symmetric=False),
+    "mahalanobis": Measure(lambda p: np.sqrt(p.blend(0.5)[0])),
+    "jensen-shannon": Measure(lambda p, *sampling: p.jensen_shannon(*sampling), apart=LARGEST),
+}
+
+
+def as_measure(name: Any, alpha: Any, samples: Any, seed: Any) -> Measure:
+    """The measure of this name, with its parameters checked and filled in."""
+    measure = MEASURES[check_choice(name, "measure", MEASURES)]
+    if name == "renyi" or (name == "chernoff" and alpha is not None):
+        limit, wanted = (np.inf, "its order, above 0") if name == "renyi" else (1, "in (0, 1)")
+        if not isinstance(alpha, numbers.Real) or not 0 < float(alpha) < limit:
+            raise ValueError(f"for {name!r}, alpha must be {wanted}, not {alpha!r}")
+        return Measure(partial(measure.of, alpha=float(alpha)), symmetric=False)
+    if alpha is not None:
+        raise ValueError(f"alpha belongs to 'chernoff' and 'renyi', but measure is {name!r}")
+    if name == "jensen-shannon":
+        check_sampling(samples, seed)
+        return replace(measure, of=lambda pairs: measure.of(pairs, samples, seed))
+    return measure
+
+
+def _blas(gaussian: Gaussian) -> AbstractContextManager[None]:
+    width = len(gaussian.mean)
+    return blas_for(width) if width > _UNTHREADED_WIDTH else nullcontext()
+
+
+def divergence(
+    a: Gaussian,
+    b: Gaussian,
+    measure: str = "bhattacharyya",
+    *,
+    alpha: float | None = None,
+    samples: int = SAMPLES,
+    seed: int = 0,
+) -> float:
+    """How far Gaussian a is from Gaussian b.
+
+    Singular Gaussians are compared on their support if they share it. If not, they can be told
+    apart without error, and a measure of their overlap takes its extreme value.
+
+    Parameters
+    ----------
+    a, b : `Gaussian`
+    measure : str
+        With BD = -ln ∫ √(ab), and J = KL(a‖b) + KL(b‖a):
+
+        - "bhattacharyya": BD, the sum of "bhattacharyya-mean" and "bhattacharyya-covariance"
+        - "bhattacharyya-coefficient": BC = exp(-BD)
+        - "hellinger": √(1 - BC), up to 1
+        - "jeffries-matusita": 2 (1 - BC), up to 2
+        - "kullback-leibler": KL(a‖b) = ∫ a ln(a / b)
+        - "symmetric-kullback-leibler": J
+        - "transformed-divergence": 2 (1 - exp(-J / 8)), up to 2
+        - "chernoff": -ln ∫ a^α b^(1 - α), at the α that makes it largest unless one is given
+        - "renyi": that at α, over 1 - α
+        - "mahalanobis": between the means, under the average covariance; not squared
+        - "jensen-shannon": up to ln 2; `jensen_shannon` also gives its error
+    alpha : Chernoff's exponent, in (0, 1), or Rényi's order, above 0
+    samples, seed : as for `jensen_shannon`
+    """
+    check_comparable(a, b)
+    chosen = as_measure(measure, alpha, samples, seed)
+    with _blas(a):
+        pair = on_shared_support(a, b)
+        if pair:
+            return float(chosen.of(Pair(*pair)))
+        if measure not in ("mahalanobis", "bhattacharyya-mean", "bhattacharyya-covariance"):
+            return chosen.apart
+        terms = bhattacharyya_terms(a, b)
+    if measure == "mahalanobis":
+        return (8 * terms.mean) ** 0.5
+    return terms.mean if measure == "bhattacharyya-mean" else terms.covariance
+
+
+def bhattacharyya_terms(a: Gaussian, b: Gaussian) -> BhattacharyyaTerms:
+    """The two terms of the Bhattacharyya distance, with P = (Pa + Pb) / 2 and d = μa - μb.
+
+    Returns
+    -------
+    mean, covariance : dᵀP⁻¹d / 8 and ln(|P| / √(|Pa| |Pb|)) / 2
+        The result also has their sum, ``distance``, and ``coefficient``.
+    """
+    check_comparable(a, b)
+    with _blas(a):
+        pair = on_shared_support(a, b, centred=True)
+        squared, log_ratio = Pair(*pair).blend(0.5) if pair else (np.inf, np.inf)
+        if not (a._regular and b._regular):
+            squared = singular_squared_gap(a, b)
+    return BhattacharyyaTerms(squared / 8, max(log_ratio / 2, 0.0))

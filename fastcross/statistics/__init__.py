@@ -1,1 +1,0 @@
-"""The mathematics, in NumPy and LAPACK. A Gaussian model is a function of `Moments`."""

@@ -1,1 +1,0 @@
-"""Scores, shapes, axes and subsets of features."""

@@ -1,1 +1,0 @@
-"""Scores, galleries and folds for identifying one view in the other."""

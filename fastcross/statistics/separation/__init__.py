@@ -1,1 +1,0 @@
-"""How far apart Gaussian classes are, and what that says of the error."""
