@@ -9,15 +9,13 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils.validation import column_or_1d, validate_data
+from sklearn.utils.validation import validate_data
 
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import Inputs
-from fastcross.data.labels import as_labels, distinct_labels, labels_beside
-from fastcross.data.pairing import check_same_length
 from fastcross.data.rows import as_rows
 from fastcross.data.schema import Schema
-from fastcross.data.sources import cluster_for
+from fastcross.data.sources import is_dask, source_of
 from fastcross.data.stacks import Shape, check_images, check_not_one_image, image_shape
 from fastcross.data.tables import column_names
 from fastcross.linalg.whitening import UnsolvableError
@@ -118,9 +116,7 @@ class Estimator(BaseEstimator, Record):
         """
         name, size = name or self._input, max(_SLAB_ITEMS // max(width, rows.shape[1]), 256)
         size = size if width else rows.shape[0]
-        if cluster := cluster_for(rows):
-            return cluster.mapped(partial(_in_slabs, function, size, name), rows)
-        return _in_slabs(function, size, name, 0, rows)
+        return source_of(rows).mapped(partial(_in_slabs, function, size, name))
 
     def resolved(self) -> Self:
         """An unfitted copy in which each "auto" has become what this fit chose."""
@@ -135,7 +131,7 @@ def _header(data: Any, rows: Rows) -> Any:
     """What scikit-learn can read the width and the names from: for Dask's frame, its empty model."""
     if not hasattr(data, "columns"):
         return rows
-    return data._meta if cluster_for(data) else data
+    return data._meta if is_dask(data) else data
 
 
 def _in_slabs(
@@ -180,39 +176,6 @@ class Classifier(ClassifierMixin, Estimator):
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class, (rows, classes), in the order of ``classes_``."""
         return self._apply(self._probabilities, self._rows(X), self._working_width())
-
-
-def class_labels(y: Any, name: str = "y", **rows: Rows) -> Array:
-    """Labels that name classes, one for each of ``rows``."""
-    if y is None:
-        raise ValueError("this estimator requires y to be passed, but the target y is None")
-    labels = labels_beside(rows.values(), y, name, _as_classes)
-    check_same_length(**rows, **{name: labels})
-    return labels
-
-
-def _as_classes(y: Any, name: str, first: int = 0) -> Array:
-    if not isinstance(y, list | tuple) and np.asarray(y).shape[1:] == (1,):
-        y = column_or_1d(np.asarray(y), warn=True)
-    labels = as_labels(y, name, first)
-    if labels.dtype.kind == "O" and len(labels) and not isinstance(labels[0], str):
-        labels = np.array(labels.tolist())
-    if labels.dtype.kind == "c" or (
-        labels.dtype.kind == "f" and (labels != np.round(labels)).any()
-    ):
-        raise ValueError(
-            f"Unknown label type: {name} is continuous, and a classifier needs classes"
-        )
-    return labels
-
-
-def check_declared(labels: Array, classes: Any) -> None:
-    """``partial_fit`` needs no ``classes``, as it meets them on the way; but if given, they hold."""
-    if classes is None:
-        return
-    strays = sorted(set(distinct_labels(labels).tolist()) - set(np.asarray(classes).tolist()))
-    if strays:
-        raise ValueError(f"the label {strays[0]!r} is not among classes")
 
 
 def thawed(estimator: Any) -> tuple[Any, bool]:

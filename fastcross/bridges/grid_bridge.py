@@ -4,11 +4,11 @@ import numbers
 from typing import Any, Self
 
 from fastcross.bridges.grid import Grid
-from fastcross.bridges.linear import BaseBridge, as_target
+from fastcross.bridges.linear import BaseBridge
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import Inputs
 from fastcross.data.pairing import check_same_length
-from fastcross.data.rows import check_width
+from fastcross.data.rows import as_target, check_width
 from fastcross.data.stacks import check_images, image_shape
 from fastcross.data.tables import check_same_columns, column_names
 from fastcross.linalg.ridge import per_view

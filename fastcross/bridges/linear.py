@@ -12,7 +12,7 @@ from fastcross.bridges.significance import Significance
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import Inputs
 from fastcross.data.pairing import check_same_length
-from fastcross.data.rows import as_rows
+from fastcross.data.rows import as_target
 from fastcross.data.stacks import Shape, check_like, image_shape
 from fastcross.data.tables import column_names
 from fastcross.estimator import Estimator
@@ -23,17 +23,6 @@ from fastcross.linalg.views import split_views
 from fastcross.linalg.whitening import UnsolvableError
 from fastcross.runtime.checks import check_count
 from fastcross.runtime.threads import blas_for
-
-
-def as_target(reference: Any) -> tuple[Rows, bool]:
-    """The reference rows, and whether they came as one number per row."""
-    if reference is None:
-        raise ValueError(
-            "reference is missing: a bridge requires y to be passed, but the target y is None"
-        )
-    reference = reference if hasattr(reference, "shape") else np.asarray(reference)
-    flat = len(reference.shape) == 1
-    return as_rows(np.asarray(reference)[:, None] if flat else reference, "reference"), flat
 
 
 class BaseBridge(RegressorMixin, Estimator):

@@ -8,7 +8,8 @@ from scipy.special import log_softmax
 from fastcross.classifiers.class_models import ClassModel
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import Inputs
-from fastcross.estimator import Classifier, check_declared, class_labels
+from fastcross.data.labels import check_declared, class_labels
+from fastcross.estimator import Classifier
 from fastcross.kernels.moments import Form
 from fastcross.kernels.softmax import probabilities
 from fastcross.linalg.sample import Sample

@@ -9,9 +9,9 @@ import numpy as np
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import Inputs, check_result
 from fastcross.data.groups import members
-from fastcross.data.labels import encode_labels
+from fastcross.data.labels import class_labels, encode_labels
 from fastcross.data.seeds import as_generator
-from fastcross.estimator import Classifier, class_labels
+from fastcross.estimator import Classifier
 from fastcross.kernels.distances import distance_matrix
 from fastcross.kernels.lvq import train_prototypes
 from fastcross.kernels.search import top_k

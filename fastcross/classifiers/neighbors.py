@@ -6,8 +6,8 @@ import numpy as np
 
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import check_finite
-from fastcross.data.labels import encode_labels
-from fastcross.estimator import Classifier, class_labels
+from fastcross.data.labels import class_labels, encode_labels
+from fastcross.estimator import Classifier
 from fastcross.kernels.layout import native
 from fastcross.kernels.search import top_k
 from fastcross.runtime.checks import check_count

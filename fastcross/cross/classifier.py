@@ -15,9 +15,10 @@ from fastcross.cross.parts import channel_of, checked_frozen, trained
 from fastcross.cross.plan import Labelled, Plan
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import Inputs
+from fastcross.data.labels import check_declared
 from fastcross.data.pairing import check_same_length
 from fastcross.data.tables import framed
-from fastcross.estimator import Classifier, check_declared
+from fastcross.estimator import Classifier
 from fastcross.kernels.projection import Chain
 from fastcross.kernels.softmax import probabilities
 from fastcross.linalg.labelled_pairs import LabelledPairs

@@ -14,10 +14,11 @@ from fastcross.classifiers.gaussian import (
     QuadraticClassifier,
 )
 from fastcross.data.arrays import Array, Rows
+from fastcross.data.labels import class_labels
 from fastcross.data.rows import as_rows
 from fastcross.data.stacks import Shape, check_like, image_shape
 from fastcross.data.tables import column_names
-from fastcross.estimator import Estimator, class_labels, thawed
+from fastcross.estimator import Estimator, thawed
 from fastcross.kernels.moments import Form
 from fastcross.linalg.labelled_pairs import LabelledPairs
 from fastcross.linalg.sample import Sample

@@ -7,7 +7,6 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial, reduce
-from operator import add, itemgetter
 from typing import Any
 
 import cloudpickle
@@ -15,7 +14,7 @@ import dask
 import dask.array as da
 import numpy as np
 
-from fastcross.data.arrays import Array, Rows
+from fastcross.data.arrays import Array
 from fastcross.runtime.settings import current, options
 from fastcross.runtime.threads import serial_blas
 
@@ -43,6 +42,10 @@ def in_blocks(*arrays: Any) -> list[Any]:
     return [None if array is None else cut(array) for array in arrays]
 
 
+def heights_of(arrays: list[Any]) -> Heights:
+    return next(array for array in arrays if array is not None).chunks[0]
+
+
 def cells(function: Callable[..., Any], *groups: list[Any]) -> Any:
     """``function(first_row, *blocks)`` for each block of a group of arrays from `in_blocks`.
 
@@ -52,8 +55,7 @@ def cells(function: Callable[..., Any], *groups: list[Any]) -> Any:
     axes = "ij"[: len(groups)]
     arguments = [dask.delayed(cloudpickle.dumps((function, current.get().backend))), None]
     for axis, group in zip(axes, groups, strict=True):
-        heights = next(array for array in group if array is not None).chunks[0]
-        arguments += [da.from_array(np.cumsum((0, *heights[:-1])), 1), axis]
+        arguments += [da.from_array(np.cumsum((0, *heights_of(group)[:-1])), 1), axis]
         for array in group:
             index = None if array is None else (axis, "columns")[: array.ndim]
             arguments += [array, index]
@@ -126,44 +128,3 @@ def joined(
 
 def _pick(pick: Callable[[Any], Array], cell: Array) -> Array:
     return pick(cell.flat[0])
-
-
-def reduced(function: Callable[..., Any], combine: Callable[[Any, Any], Any], *arrays: Any) -> Any:
-    """``function(*blocks)`` of every block, combined on the workers and computed now."""
-    results = cells(lambda _, *blocks: function(*blocks), in_blocks(*arrays))
-    return folded(results, combine).compute()[0]
-
-
-def summed(function: Callable[..., Any], *arrays: Any) -> Any:
-    return reduced(function, add, *arrays)
-
-
-def mapped(function: Callable[[int, Array], Any], rows: Rows) -> Any:
-    """``function(first_row, block)`` of every block, as one lazy array, or a tuple if it gives tuples."""
-    (rows,) = in_blocks(rows)
-    like = function(0, np.zeros((1, rows.shape[1]), rows.dtype))
-    results, heights = cells(function, [rows]), rows.chunks[0]
-    if isinstance(like, tuple):
-        return tuple(joined(results, heights, part, itemgetter(i)) for i, part in enumerate(like))
-    return joined(results, heights, like)
-
-
-def kept(function: Callable[[Array], Array], rows: Rows) -> Any:
-    """``function(block)`` of every block, computed now and left on the workers."""
-    result = mapped(lambda _, block: function(block), rows).persist()
-    summed(len, result)  # waits, and raises what a block raised
-    return result
-
-
-def check_blocks(check: Callable[[int, Array], None], rows: Rows) -> None:
-    """Raise the `ValueError` of the earliest block that fails ``check(first_row, block)``."""
-
-    def complaint(first_row: int, block: Array) -> str:
-        try:
-            check(first_row, block)
-        except ValueError as error:
-            return str(error)
-        return ""
-
-    if message := folded(cells(complaint, in_blocks(rows)), lambda a, b: a or b).compute()[0]:
-        raise ValueError(message) from None

@@ -5,7 +5,8 @@ from types import TracebackType
 import numpy as np
 
 from fastcross.data.arrays import Array, Rows
-from fastcross.data.sources import cluster_for
+from fastcross.data.sources import source_of
+from fastcross.runtime.threads import cut
 
 
 class NotFiniteError(ValueError):
@@ -14,20 +15,30 @@ class NotFiniteError(ValueError):
 
 def check_finite(rows: Rows, name: str, first: int = 0) -> None:
     """Messages count the rows from ``first``."""
-    if cluster := cluster_for(rows):
-        cluster.check_blocks(lambda start, block: check_finite(block, name, start), rows)
-        return
-    step = max(2**18 // rows.shape[1], 1)
-    for start in range(0, rows.shape[0], step):
-        block = np.asarray(rows[start : start + step])
-        finite = np.isfinite(block)
-        if not finite.all():
-            row, column = np.argwhere(~finite)[0]
-            value = "NaN" if np.isnan(block[row, column]) else "infinity"
-            raise ValueError(
-                f"{name} contains {value} at row {first + start + row}, column {column}: "
-                "fill it in or drop the row"
-            ) from None
+    if message := _complaint(rows, name, first):
+        raise ValueError(message) from None
+
+
+def not_finite(**inputs: tuple[Rows, int]) -> str:
+    """Why a result was not finite, from each input's rows and the number of its first."""
+    for name, (rows, first) in inputs.items():
+        if message := _complaint(rows, name, first):
+            return message
+    return f"{' or '.join(inputs)} has values too large to square in float64: rescale them"
+
+
+def _complaint(rows: Rows, name: str, first: int) -> str:
+    def of_block(start: int, block: Rows) -> str:
+        for part in cut(block.shape[0], max(2**18 // block.shape[1], 1)):
+            values = np.asarray(block[part])
+            if not (finite := np.isfinite(values)).all():
+                row, column = np.argwhere(~finite)[0]
+                value = "NaN" if np.isnan(values[row, column]) else "infinity"
+                where = f"row {first + start + part.start + row}, column {column}"
+                return f"{name} contains {value} at {where}: fill it in or drop the row"
+        return ""
+
+    return source_of(rows).numbered(of_block, lambda earlier, later: earlier or later)
 
 
 def check_result(values: Array) -> Array:
@@ -48,9 +59,7 @@ class Inputs:
 
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
         if isinstance(error, NotFiniteError):
-            given = {name: rows for name, rows in self.inputs.items() if rows is not None}
-            for name, rows in given.items():
-                check_finite(rows, name, self.first_row)
-            raise ValueError(
-                f"{' or '.join(given)} has values too large to square in float64: rescale them"
-            ) from None
+            given = {
+                k: (rows, self.first_row) for k, rows in self.inputs.items() if rows is not None
+            }
+            raise ValueError(not_finite(**given)) from None

@@ -8,7 +8,8 @@ import numpy as np
 
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import check_finite
-from fastcross.data.sources import cluster_for
+from fastcross.data.pairing import check_same_length
+from fastcross.data.sources import is_dask, source_of
 
 _SMALL_LABEL = 2**12  # whole numbers below this are counted in a table
 
@@ -39,10 +40,53 @@ def labels_beside(
     rows: Iterable[Rows], labels: Any, name: str, check: Callable[..., Array] = as_labels
 ) -> Array:
     """Checked labels. Those in Dask stay there if their rows do, and are checked as they are read."""
-    cluster = cluster_for(labels)
-    if cluster and any(cluster_for(view) and view.shape[0] > view.shape[1] for view in rows):
-        return cluster.lazy_labels(labels, name, check)
-    return check(np.asarray(labels) if cluster else labels, name)
+    if not is_dask(labels):
+        return check(labels, name)
+    from fastcross.data.dask_arrays import sized
+
+    lazy = sized(labels, name)
+    if lazy.shape[1:] not in ((), (1,)) or not lazy.ndim:
+        raise ValueError(f"{name} should be a 1d array of labels, but has shape {lazy.shape}")
+    if not (lazy.size and any(is_dask(view) and view.shape[0] > view.shape[1] for view in rows)):
+        return check(lazy.compute(), name)
+    return source_of(lazy.ravel()).mapped(
+        lambda first_row, block: check(block, name, first_row), lambda: np.empty(0, lazy.dtype)
+    )
+
+
+def class_labels(y: Any, name: str = "y", **rows: Rows) -> Array:
+    """Labels that name classes, one for each of ``rows``."""
+    if y is None:
+        raise ValueError("this estimator requires y to be passed, but the target y is None")
+    labels = labels_beside(rows.values(), y, name, _as_classes)
+    check_same_length(**rows, **{name: labels})
+    return labels
+
+
+def _as_classes(y: Any, name: str, first: int = 0) -> Array:
+    if not isinstance(y, list | tuple) and np.asarray(y).shape[1:] == (1,):
+        from sklearn.utils.validation import column_or_1d
+
+        column_or_1d(np.asarray(y), warn=True)  # for its warning
+    labels = as_labels(y, name, first)
+    if labels.dtype.kind == "O" and len(labels) and not isinstance(labels[0], str):
+        labels = np.array(labels.tolist())
+    if labels.dtype.kind == "c" or (
+        labels.dtype.kind == "f" and (labels != np.round(labels)).any()
+    ):
+        raise ValueError(
+            f"Unknown label type: {name} is continuous, and a classifier needs classes"
+        )
+    return labels
+
+
+def check_declared(labels: Array, classes: Any) -> None:
+    """``partial_fit`` needs no ``classes``, as it meets them on the way; but if given, they hold."""
+    if classes is None:
+        return
+    strays = sorted(set(distinct_labels(labels).tolist()) - set(np.asarray(classes).tolist()))
+    if strays:
+        raise ValueError(f"the label {strays[0]!r} is not among classes")
 
 
 def _check_one_kind(labels: Array, name: str, first: int = 0) -> None:
@@ -71,10 +115,10 @@ def encode_labels(labels: Array) -> tuple[Array, Array]:
 
 def distinct_labels(labels: Array) -> Array:
     """The sorted classes. Sorting every row is the slow way to them."""
-    if cluster := cluster_for(labels):
-        return cluster.reduced(
-            distinct_labels, lambda a, b: distinct_labels(np.concatenate([a, b])), labels
-        )
+    return source_of(labels).reduced(_distinct, lambda a, b: _distinct(np.concatenate([a, b])))
+
+
+def _distinct(labels: Array) -> Array:
     labels = np.asarray(labels)
     if labels.dtype.kind == "O":
         return np.array(sorted(set(labels)), object)

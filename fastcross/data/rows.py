@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastcross.data.arrays import Array, Rows
-from fastcross.data.sources import cluster_for
+from fastcross.data.sources import is_dask, source_of
 from fastcross.data.tables import _listed
 
 
@@ -33,6 +33,19 @@ def as_rows(data: Any, name: str) -> Rows:
     return data.reshape(data.shape[0], -1) if hasattr(data, "reshape") else FlatStack(data)
 
 
+def as_target(reference: Any) -> tuple[Rows, bool]:
+    """The reference rows, and whether they came as one number per row."""
+    if reference is None:
+        raise ValueError(
+            "reference is missing: a bridge requires y to be passed, but the target y is None"
+        )
+    reference = reference if hasattr(reference, "shape") else np.asarray(reference)
+    flat = len(reference.shape) == 1
+    if flat:
+        reference = np.asanyarray(source_of(reference).in_memory()[0])[:, None]
+    return as_rows(reference, "reference"), flat
+
+
 class FlatStack:
     """A stack of images that slices like rows. Only the slice is read and flattened."""
 
@@ -56,8 +69,10 @@ def _as_numbers(data: Any, name: str) -> Any:
         raise ValueError(f"{name} must be an array of rows, not None")
     if hasattr(type(data), "nnz"):
         raise TypeError(f"{name} is sparse, and dense data is required: pass {name}.toarray()")
-    if cluster := cluster_for(data):
-        return cluster.as_numbers(data, name)
+    if is_dask(data):
+        from fastcross.data.dask_arrays import as_numbers
+
+        return as_numbers(data, name, lambda block: np.asarray(as_rows(block, name)))
     if isinstance(data, np.ma.MaskedArray):
         data = np.ma.filled(data.astype(np.float64), np.nan)
     elif hasattr(type(data), "columns"):

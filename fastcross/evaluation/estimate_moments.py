@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from fastcross.bridges.linear import LMMSE, Bridge, as_target
+from fastcross.bridges.linear import LMMSE, Bridge
 from fastcross.data.arrays import Array
 from fastcross.data.finite import Inputs
+from fastcross.data.labels import class_labels
 from fastcross.data.pairing import check_same_length
-from fastcross.data.rows import as_rows
-from fastcross.estimator import class_labels, thawed
+from fastcross.data.rows import as_rows, as_target
+from fastcross.estimator import thawed
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.sample import Sample
 from fastcross.runtime.memory import check_memory

@@ -14,7 +14,7 @@ from fastcross.classifiers.class_models import class_priors
 from fastcross.cross.classifier import CrossClassifier
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import Inputs
-from fastcross.estimator import class_labels
+from fastcross.data.labels import class_labels
 from fastcross.evaluation.known_classes import KnownClasses, known_classes
 from fastcross.evaluation.new_rows import NewRows, Variables, expected_classes
 from fastcross.kernels.projection import Chain, Projection

@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.base import clone
 
 from fastcross.data.arrays import Array
-from fastcross.data.labels import distinct_labels
+from fastcross.data.labels import class_labels, distinct_labels
 from fastcross.data.pairing import check_same_length
 from fastcross.data.sources import cluster_for
-from fastcross.estimator import Classifier, class_labels
+from fastcross.estimator import Classifier
 from fastcross.evaluation.engine import run_rank_one
 from fastcross.evaluation.folds import Fold, is_leave_one_out, single_folds, split
 from fastcross.evaluation.literal import literal_outcomes

@@ -9,9 +9,8 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 
 from fastcross.data.arrays import Array
-from fastcross.data.labels import as_labels, encode_labels
+from fastcross.data.labels import as_labels, class_labels, encode_labels
 from fastcross.data.seeds import as_generator
-from fastcross.estimator import class_labels
 from fastcross.evaluation.leave_out import leave_out
 from fastcross.runtime.checks import check_choice, check_count
 from fastcross.runtime.progress import progress

@@ -18,9 +18,9 @@ from fastcross.cross.classifier import CrossClassifier
 from fastcross.cross.plan import Labelled
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import Inputs
-from fastcross.data.labels import distinct_labels, encode_labels
+from fastcross.data.labels import class_labels, distinct_labels, encode_labels
 from fastcross.data.rows import as_rows
-from fastcross.estimator import Classifier, class_labels, thawed
+from fastcross.estimator import Classifier, thawed
 from fastcross.linalg.moments import Moments
 from fastcross.runtime.threads import blas_for
 

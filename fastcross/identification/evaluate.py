@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from fastcross.bridges.linear import CCA, as_target
+from fastcross.bridges.linear import CCA
 from fastcross.data.arrays import Array
 from fastcross.data.finite import Inputs, check_finite
 from fastcross.data.ids import as_ids
 from fastcross.data.labels import encode_labels, join_labels
 from fastcross.data.pairing import check_same_length
-from fastcross.data.rows import as_rows
+from fastcross.data.rows import as_rows, as_target
 from fastcross.data.seeds import as_generator
 from fastcross.evaluation.folds import split
 from fastcross.identification.choice import same_rows

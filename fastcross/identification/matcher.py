@@ -8,12 +8,13 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
-from fastcross.bridges.linear import CCA, as_target
+from fastcross.bridges.linear import CCA
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import Inputs, NotFiniteError
 from fastcross.data.ids import as_ids, or_nobody
 from fastcross.data.labels import encode_labels
 from fastcross.data.pairing import check_same_length
+from fastcross.data.rows import as_target
 from fastcross.data.sources import cluster_for
 from fastcross.data.stacks import (
     check_like,

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from fastcross.data.arrays import Array, Rows
-from fastcross.data.finite import NotFiniteError
-from fastcross.data.sources import cluster_for
+from fastcross.data.finite import NotFiniteError, not_finite
+from fastcross.data.sources import source_of
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import (
     FLOAT_STRIP,
@@ -43,8 +43,24 @@ def top_k(queries: Rows, gallery: Rows, k: int, transform: Transform | None = No
 
     The results for Dask queries are lazy.
     """
-    if cluster := cluster_for(queries, gallery):
-        return cluster.sharded_top_k(queries, gallery, k, transform)
+    k = min(k, gallery.shape[0])
+
+    def search_shard(first_query: int, block: Rows, first_entry: int, shard: Rows) -> Found:
+        try:
+            distances, indices = _search_slabs(block, shard, k, transform)
+        except NotFiniteError:  # a lazy result has no caller left to say where
+            where = not_finite(queries=(block, first_query), gallery=(shard, first_entry))
+            raise NotFiniteError(where) from None
+        return distances, indices + first_entry if first_entry else indices
+
+    return source_of(queries, gallery).crossed(
+        search_shard,
+        lambda earlier, later: merge([earlier, later], k),
+        like=lambda: (np.empty((0, k)), np.empty((0, k), np.int64)),
+    )
+
+
+def _search_slabs(queries: Rows, gallery: Rows, k: int, transform: Transform | None) -> Found:
     n, (m, width) = queries.shape[0], gallery.shape
     prepare = transform or native
     if (n + 2) * m * (width + _PAIR) < SMALL_SEARCH:

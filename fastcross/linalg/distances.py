@@ -7,7 +7,7 @@ import numpy as np
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import Inputs
 from fastcross.data.rows import as_rows, check_width
-from fastcross.data.sources import cluster_for
+from fastcross.data.sources import source_of
 from fastcross.data.tables import check_same_columns, column_names
 from fastcross.kernels.distances import quickest_matrix
 from fastcross.kernels.layout import typical_row
@@ -62,10 +62,9 @@ def nearest(
         return np.sqrt(found[0]), found[1]
     queries, gallery, whiten = _prepare(queries, "queries", gallery, "gallery", covariance)
     k = check_count(k, "k", gallery.shape[0], "the size of the gallery")
-    if not cluster_for(queries):
-        check_memory(
-            2 * k * queries.shape[0], "the neighbours", "ask for fewer, or split the queries"
-        )
+    source_of(queries).check_room(
+        2 * k * queries.shape[0], "the neighbours", "ask for fewer, or split the queries"
+    )
     with Inputs(queries=queries, gallery=gallery):
         distances, indices = top_k(queries, gallery, k, whiten)
     return np.sqrt(distances, out=distances), indices

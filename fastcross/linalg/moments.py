@@ -12,7 +12,7 @@ from fastcross.data.finite import Inputs
 from fastcross.data.labels import encode_labels, join_labels, labels_beside
 from fastcross.data.pairing import check_same_length
 from fastcross.data.rows import as_rows
-from fastcross.data.sources import cluster_for
+from fastcross.data.sources import source_of
 from fastcross.kernels.moments import Form, partial_moments
 from fastcross.runtime.checks import check_choice
 
@@ -56,13 +56,15 @@ class Moments:
     @classmethod
     def of_views(cls, views: list[Rows], labels: Array | None, form: Form = "full") -> "Moments":
         """The moments of one checked view, or of two side by side."""
-        if cluster := cluster_for(*views):
-            return cluster.summed(
-                lambda labels, *views: cls.of_views(list(views), labels, form), labels, *views
+
+        def of_blocks(labels: Array | None, *views: Rows) -> "Moments":
+            classes, codes = (None, None) if labels is None else encode_labels(labels)
+            parts = partial_moments(
+                list(views), codes, 1 if classes is None else len(classes), form
             )
-        classes, codes = (None, None) if labels is None else encode_labels(labels)
-        parts = partial_moments(views, codes, 1 if classes is None else len(classes), form)
-        return reduce(add, (cls(*part, classes, form) for part in parts))
+            return reduce(add, (cls(*part, classes, form) for part in parts))
+
+        return source_of(labels, *views).summed(of_blocks)
 
     @property
     def count(self) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from fastcross.data.finite import Inputs
-from fastcross.estimator import class_labels
+from fastcross.data.labels import class_labels
 from fastcross.kernels.cholesky import inverse_factors, log_determinants
 from fastcross.kernels.subset_bounds import Side, SubsetTree
 from fastcross.linalg.ridge import with_ridge

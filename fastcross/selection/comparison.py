@@ -14,8 +14,8 @@ from fastcross.classifiers.gaussian import QuadraticClassifier
 from fastcross.classifiers.neighbors import NeighborsClassifier
 from fastcross.data.arrays import Array
 from fastcross.data.finite import check_finite
+from fastcross.data.labels import class_labels
 from fastcross.data.rows import as_rows
-from fastcross.estimator import class_labels
 from fastcross.runtime.progress import progress
 
 _DISAGREEMENT_WEIGHT = 0.08  # the paper gives no weights; 1 and -0.08 reproduce its table

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcross.data.arrays import Array
 from fastcross.data.finite import Inputs
-from fastcross.estimator import class_labels
+from fastcross.data.labels import class_labels
 from fastcross.linalg.moments import Moments
 from fastcross.runtime.checks import check_choice
 from fastcross.selection.base import ScoringSelector

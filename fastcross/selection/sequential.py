@@ -9,9 +9,9 @@ import numpy as np
 from fastcross.classifiers.gaussian import QuadraticClassifier
 from fastcross.data.arrays import Rows
 from fastcross.data.finite import Inputs
+from fastcross.data.labels import class_labels
 from fastcross.data.pairing import check_same_length
 from fastcross.data.rows import as_rows
-from fastcross.estimator import class_labels
 from fastcross.runtime.checks import check_choice, check_count
 from fastcross.runtime.threads import serial_blas
 from fastcross.selection.base import Selector

@@ -7,8 +7,7 @@ import numpy as np
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import Inputs
 from fastcross.data.groups import members
-from fastcross.data.labels import encode_labels
-from fastcross.estimator import class_labels
+from fastcross.data.labels import class_labels, encode_labels
 from fastcross.kernels.shapes import LINKAGES
 from fastcross.runtime.checks import check_choice, check_count
 from fastcross.runtime.memory import check_memory

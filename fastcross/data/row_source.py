@@ -1,0 +1,102 @@
+"""The row source of arrays that this process can read. The other sources follow its interface."""
+
+import math
+from collections.abc import Callable
+from functools import reduce
+from operator import add
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastcross.data.arrays import Array, Rows
+from fastcross.runtime.memory import check_memory
+from fastcross.runtime.threads import cut
+
+Result = TypeVar("Result")
+Combine = Callable[[Result, Result], Result]
+
+_COPIED_ITEMS = 2**22  # 32 MB of float64
+
+
+class RowSource:
+    """Arrays of one length, of rows or of labels. None stays None.
+
+    Each method takes a function that is written for all the rows, and applies it to each block.
+    Here all the rows are one block.
+    """
+
+    def __init__(self, *arrays: Rows | None) -> None:
+        self.arrays = arrays
+
+    def numbered(self, function: Callable[..., Result], combine: Combine[Result]) -> Result:
+        """``function(first_row, *blocks)`` of every block, combined in order."""
+        return function(0, *self.arrays)
+
+    def reduced(self, function: Callable[..., Result], combine: Combine[Result]) -> Result:
+        """``function(*blocks)`` of every block, combined in order."""
+        return self.numbered(lambda _, *blocks: function(*blocks), combine)
+
+    def summed(self, function: Callable[..., Result]) -> Result:
+        return self.reduced(function, add)
+
+    def without(self, indices: Array, function: Callable[..., Result]) -> Result:
+        """`summed` of the rows that are not among ``indices``, copied a bounded part at a time."""
+        indices = np.sort(indices)
+
+        def of_part(first_row: int, part: slice, blocks: tuple[Rows | None, ...]) -> Result | None:
+            start, stop = first_row + part.start, first_row + part.stop
+            kept = np.ones(stop - start, bool)
+            kept[indices[slice(*np.searchsorted(indices, (start, stop)))] - start] = False
+            if not kept.any():
+                return None
+            return function(*(None if b is None else np.asarray(b[part])[kept] for b in blocks))
+
+        def of_block(first_row: int, *blocks: Rows | None) -> Result | None:
+            shapes = [block.shape for block in blocks if block is not None]
+            width = sum(math.prod(shape[1:]) for shape in shapes)
+            # Fewer rows than columns would cost more to add up than to summarise.
+            parts = cut(shapes[0][0], max(_COPIED_ITEMS // width, min(width, 1024)))
+            return reduce(_add_present, (of_part(first_row, part, blocks) for part in parts))
+
+        total = self.numbered(of_block, _add_present)
+        if total is None:
+            raise ValueError("no rows are left")
+        return total
+
+    def mapped(
+        self, function: Callable[..., Result], like: Callable[[], Result] | None = None
+    ) -> Result:
+        """``function(first_row, *blocks)`` of every block, joined; it may be computed later.
+
+        The function gives an array with a row for each row, or a tuple of such arrays and Nones.
+        ``like()`` gives a result of the same dtypes and widths, which spares a trial on one row.
+        """
+        return function(0, *self.arrays)
+
+    def kept(
+        self, function: Callable[..., Result], like: Callable[[], Result] | None = None
+    ) -> Result:
+        """`mapped`, computed now and left where the rows lie."""
+        return self.mapped(function, like)
+
+    def crossed(
+        self, function: Callable[..., Result], combine: Combine[Result], like: Callable[[], Result]
+    ) -> Result:
+        """`mapped` over the first of two arrays of any lengths, and combined over the second.
+
+        The call is ``function(first_row, block, first_other_row, other_block)``.
+        """
+        rows, others = self.arrays
+        return function(0, rows, 0, others)
+
+    def in_memory(self) -> list[Any]:
+        """The arrays, in a form that this process can index freely."""
+        return list(self.arrays)
+
+    def check_room(self, items: int, what: str, remedy: str) -> None:
+        """Refuse a result of `mapped` that could not fit where it would lie."""
+        check_memory(items, what, remedy)
+
+
+def _add_present(first: Any, second: Any) -> Any:
+    return second if first is None else first if second is None else first + second
