@@ -24,7 +24,6 @@ from .linalg.distances import nearest as nearest
 from .linalg.distances import pairwise_mahalanobis as pairwise_mahalanobis
 from .linalg.moments import Moments as Moments
 from .plots.boundaries import plot_boundaries as plot_boundaries
-from .plots.separability import plot_separability as plot_separability
 from .runtime.settings import options as options
 from .selection.branch_and_bound import BranchAndBoundSelector as BranchAndBoundSelector
 from .selection.comparison import compare_selectors as compare_selectors
@@ -41,6 +40,7 @@ from .separation.divergences import bhattacharyya_terms as bhattacharyya_terms
 from .separation.divergences import divergence as divergence
 from .separation.gaussian import Gaussian as Gaussian
 from .separation.jensen_shannon import jensen_shannon as jensen_shannon
+from .separation.separability import plot_separability as plot_separability
 from .separation.separability import separability as separability
 
 __version__: str

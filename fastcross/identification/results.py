@@ -63,7 +63,8 @@ class Tradeoff:
         """Draw the ROC curve, and return its axes."""
         from fastcross.plots.identification import plot_tradeoff
 
-        return plot_tradeoff(self, ax, label)
+        rates = self.false_accept_rate, self.true_accept_rate, self.equal_error_rate
+        return plot_tradeoff(*rates, self.task if label is None else label, ax)
 
     def __repr__(self) -> str:
         return (
@@ -163,7 +164,8 @@ class Identification:
         """Draw the cumulative match curve, and return its axes."""
         from fastcross.plots.identification import plot_cmc
 
-        return plot_cmc(self, ax, label)
+        shuffled = self.shuffled.cmc if self.shuffled else None
+        return plot_cmc(self.cmc, shuffled, self.protocol if label is None else label, ax)
 
     def __repr__(self) -> str:
         text = (

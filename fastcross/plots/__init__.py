@@ -1,1 +1,1 @@
-"""Plots, on matplotlib (the ``plots`` extra). Results reach them through ``plot()``."""
+"""Drawing from plain arrays, on matplotlib (the ``plots`` extra). Results call it in ``plot()``."""

@@ -2,37 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastcross.data.arrays import Array
+from fastcross.data.arrays import Array, Data
 from fastcross.data.finite import check_finite
 from fastcross.data.labels import as_labels, encode_labels
-from fastcross.data.pairing import check_same_length
+from fastcross.data.pairing import aligned, check_same_length
 from fastcross.data.rows import as_rows
 from fastcross.data.tables import check_same_columns, column_names, framed
 from fastcross.plots.common import axes_or_new, plain
 from fastcross.runtime.checks import check_count
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
 
-_LINES: tuple[tuple[str, Any], ...] = (
-    ("black", "solid"),
-    ("red", "dotted"),
-    ("purple", "dashed"),
-    ("grey", "dashdot"),
-)
+_LINES = {"black": "-", "red": ":", "purple": "--", "grey": "-."}
 _MARKERS = "o^sDvP*"  # seven, so that they come round out of step with the ten colours
 _MOST_NAMED = 20  # classes in the legend
-_MARGIN = 0.1
+_BORDER = 0.1  # of the range of the rows
 
 
 def plot_boundaries(
-    classifier: Any, X: Any, y: Any = None, *, resolution: int = 300, ax: Axes | None = None
+    classifier: object, X: Data, y: Data = None, *, resolution: int = 300, ax: Axes | None = None
 ) -> Axes:
     """Draw rows of two features, and the lines at which a classifier changes its answer.
 
@@ -43,6 +39,7 @@ def plot_boundaries(
     y : their labels, optional
     resolution : the points along each side of the grid that is classified
     """
+    X, y = aligned(X=X, y=y)
     rows, names = np.asarray(as_rows(X, "X"), np.float64), column_names(X)
     if rows.shape[1] != 2:
         raise ValueError(f"X has {rows.shape[1]} features, but boundaries are drawn for 2")
@@ -50,17 +47,17 @@ def plot_boundaries(
     labels = None if y is None else as_labels(y, "y")
     check_same_length(X=rows, y=labels)
     side = max(check_count(resolution, "resolution", 4000, "points along a side"), 2)
-    margins = _MARGIN * np.where(np.ptp(rows, axis=0) > 0, np.ptp(rows, axis=0), 1)
-    across, up = np.linspace(rows.min(axis=0) - margins, rows.max(axis=0) + margins, side).T
+    border = _BORDER * np.where(np.ptp(rows, axis=0) > 0, np.ptp(rows, axis=0), 1)
+    across, up = np.linspace(rows.min(axis=0) - border, rows.max(axis=0) + border, side).T
     grid = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
     named = classifier if isinstance(classifier, Mapping) else {"Boundary": classifier}
-    leads = [_leads(each, grid, names) for each in named.values()]
+    fields_of_each = [_margins(each, grid, names) for each in named.values()]
 
     ax = axes_or_new(ax)
     legend = _scatter(ax, rows, labels)
-    for name, fields, (colour, style) in zip(named, leads, cycle(_LINES)):
-        for lead in fields:
-            ax.contour(across, up, lead.reshape(side, side), [0], colors=colour, linestyles=style)
+    for name, fields, (colour, style) in zip(named, fields_of_each, cycle(_LINES.items())):
+        for field in fields:
+            ax.contour(across, up, field.reshape(side, side), [0], colors=colour, linestyles=style)
         (sample,) = ax.plot([], [], color=colour, linestyle=style)
         legend.append((sample, plain(name)))
     ax.legend([handle for handle, _ in legend], [text for _, text in legend], fontsize="small")
@@ -69,21 +66,21 @@ def plot_boundaries(
     return ax
 
 
-def _scatter(ax: Axes, rows: Array, labels: Array | None) -> list[tuple[Any, str]]:
+def _scatter(ax: Axes, rows: Array, labels: Array | None) -> list[tuple[Artist, str]]:
     across, up = rows.T
     if labels is None:
         ax.scatter(across, up, s=16, color="grey")
         return []
     classes, codes = encode_labels(labels)
-    legend = [
+    legend: list[tuple[Artist, str]] = [
         (ax.scatter(across[codes == code], up[codes == code], s=16, marker=marker), plain(label))
         for (code, label), marker in zip(enumerate(classes), cycle(_MARKERS))
     ]
     return legend if len(legend) <= _MOST_NAMED else []
 
 
-def _leads(classifier: Any, grid: Array, names: list[Any] | None) -> list[Array]:
-    """For each class that wins somewhere, a field that is positive just where it does.
+def _margins(classifier: object, grid: Array, names: list[Hashable] | None) -> list[Array]:
+    """For each class that wins somewhere, its lead over the best other class at each point.
 
     Probabilities give smooth lines, so they are used if they agree with the predictions.
     """
@@ -97,11 +94,11 @@ def _leads(classifier: Any, grid: Array, names: list[Any] | None) -> list[Array]
         return []
     scores = codes[:, None] == np.arange(len(winners))
     if hasattr(classifier, "predict_proba") and hasattr(classifier, "classes_"):
-        places = [list(classifier.classes_).index(winner) for winner in winners]
-        chances = np.asarray(classifier.predict_proba(points))[:, places]
-        scores = chances if (chances.argmax(axis=1) == codes).all() else scores
+        columns = [list(classifier.classes_).index(winner) for winner in winners]
+        shares = np.asarray(classifier.predict_proba(points))[:, columns]
+        scores = shares if (shares.argmax(axis=1) == codes).all() else scores
     second, first = np.sort(scores, axis=1)[:, -2:].T.astype(np.float64)
-    tiny = np.finfo(np.float64).tiny  # settles ties as the classifier did
+    tiny = np.finfo(np.float64).tiny  # breaks ties as the classifier did
     fields = [
         np.where(codes == code, first - second + tiny, scores[:, code] - first - tiny)
         for code in range(len(winners))

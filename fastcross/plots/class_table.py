@@ -1,16 +1,10 @@
 """A heat map with a row and a column for each class."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
+from matplotlib.axes import Axes
 
 from fastcross.data.arrays import Array
 from fastcross.plots.common import axes_or_new, name_ticks, plain
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MOST_WRITTEN = 12  # classes whose values fit in the cells
 _MOST_TICKS = 20
@@ -23,9 +17,9 @@ def plot_class_table(table: Array, classes: Array, unit: str, form: str, ax: Axe
     image = ax.imshow(table.clip(max=top), cmap="Blues", vmin=0, vmax=top, interpolation="nearest")
     ax.set_facecolor("0.85")
     ax.figure.colorbar(image, ax=ax, label=unit)
-    places = range(0, len(classes), -(-len(classes) // _MOST_TICKS))
-    name_ticks(ax, places, classes[places])
-    ax.set_yticks(places, [plain(label) for label in classes[places]])
+    ticks = range(0, len(classes), -(-len(classes) // _MOST_TICKS))
+    name_ticks(ax, ticks, classes[ticks])
+    ax.set_yticks(ticks, [plain(label) for label in classes[ticks]])
     if len(classes) <= _MOST_WRITTEN:
         size = "medium" if 2 * len(classes) <= _MOST_WRITTEN else "x-small"
         for row, column in np.argwhere(~np.isnan(table)):

@@ -6,7 +6,8 @@ matplotlib. So those modules, and this one, import it only to draw.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,20 +23,19 @@ def axes_or_new(ax: Axes | None) -> Axes:
     return pyplot.subplots(layout="constrained")[1] if ax is None else ax
 
 
-def plain(label: Any) -> str:
+def plain(label: object) -> str:
     """A user's label as text that matplotlib will not read as mathematics."""
     return str(label).replace("$", r"\$")
 
 
-def name_ticks(ax: Axes, places: Any, labels: Any) -> None:
+def name_ticks(ax: Axes, ticks: Sequence[int], labels: Iterable[object]) -> None:
     """Users' labels along the x axis, turned as far as keeps them apart."""
     names = [plain(label) for label in labels]
-    style: dict[str, Any] = {}
+    ax.set_xticks(ticks, names)
     if len(names) > _MOST_SLANTED:
-        style = {"rotation": 90, "size": "small"}
+        ax.set_xticklabels(names, rotation=90, size="small")
     elif max(map(len, names)) * len(names) > _MOST_LEVEL:
-        style = {"rotation": 45, "size": "small", "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(places, names, **style)
+        ax.set_xticklabels(names, rotation=45, size="small", ha="right", rotation_mode="anchor")
 
 
 def whole_ticks(axis: Axis) -> None:

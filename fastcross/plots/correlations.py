@@ -8,13 +8,13 @@ from fastcross.plots.common import axes_or_new, whole_ticks
 
 
 def plot_correlations(correlations: Array, significant: int, ax: Axes | None) -> Axes:
-    ax, places = axes_or_new(ax), np.arange(1, len(correlations) + 1)
+    ax, numbers = axes_or_new(ax), np.arange(1, len(correlations) + 1)
     for part, colour, label in (
         (slice(significant), "C0", "Significant at 5%"),
         (slice(significant, None), "0.55", "Not significant"),
     ):
-        if len(places[part]):
-            ax.bar(places[part], correlations[part], color=colour, label=label)
+        if len(numbers[part]):
+            ax.bar(numbers[part], correlations[part], color=colour, label=label)
     ax.set(xlabel="Component", ylabel="Canonical correlation", ylim=(0, 1))
     whole_ticks(ax.xaxis)
     ax.legend()

@@ -15,7 +15,7 @@ _CHOSEN, _OTHER = "C1", "0.55"
 
 
 def plot_scores(
-    scores: Array, support: Array, names: Sequence[str], quantity: str, ax: Axes | None = None
+    scores: Array, support: Array, names: Sequence[str], quantity: str, ax: Axes | None
 ) -> Axes:
     """A dot per feature, in the order of the columns. Infinite scores sit on the top edge."""
     ax, finite = axes_or_new(ax), np.isfinite(scores)
@@ -24,11 +24,11 @@ def plot_scores(
         (~support, _OTHER, small, "Dropped"),
         (support, _CHOSEN, 6, "Kept"),
     ):
-        places = np.flatnonzero(shown & finite)
-        ax.plot(places, scores[places], "o", color=colour, markersize=size, label=label)
-        if len(places := np.flatnonzero(shown & ~finite)):
+        across = np.flatnonzero(shown & finite)
+        ax.plot(across, scores[across], "o", color=colour, markersize=size, label=label)
+        if len(across := np.flatnonzero(shown & ~finite)):
             ax.plot(
-                places, np.ones(len(places)), "^", color=colour, label=f"{label}, infinite",
+                across, np.ones(len(across)), "^", color=colour, label=f"{label}, infinite",
                 transform=ax.get_xaxis_transform(), clip_on=False,
             )  # fmt: skip
     if len(scores) <= _MOST_NAMES:
@@ -47,9 +47,7 @@ def _name_features(ax: Axes, support: Array, names: Sequence[str]) -> None:
         label.set_fontweight("bold" if kept else "normal")
 
 
-def plot_dendrogram(
-    tree: Array, support: Array, names: Sequence[str], ax: Axes | None = None
-) -> Axes:
+def plot_dendrogram(tree: Array, support: Array, names: Sequence[str], ax: Axes | None) -> Axes:
     """A linkage matrix, cut into one cluster per kept leaf. No recursion, so any depth is drawn."""
     if not len(tree):
         raise ValueError("a dendrogram needs at least two features that are not constant")
@@ -78,7 +76,7 @@ def plot_dendrogram(
     return ax
 
 
-def plot_variances(shares: Array, ax: Axes | None = None) -> Axes:
+def plot_variances(shares: Array, ax: Axes | None) -> Axes:
     ax, numbers = axes_or_new(ax), np.arange(1, len(shares) + 1)
     ax.bar(numbers, shares, label="Each")
     ax.plot(numbers, shares.cumsum(), ".-", color=_CHOSEN, label="Running total")
@@ -89,15 +87,15 @@ def plot_variances(shares: Array, ax: Axes | None = None) -> Axes:
 
 
 def plot_comparison(
-    names: Sequence[str], independent: Array, dependent: Array, ax: Axes | None = None
+    names: Sequence[str], independent: Array, dependent: Array, ax: Axes | None
 ) -> Axes:
     """Two bars per selector for its scores, and a dot for each data set's."""
     ax = axes_or_new(ax)
     for offset, scores, kind in (-0.2, independent, "independent"), (0.2, dependent, "dependent"):
-        places = np.arange(len(names)) + offset
-        ax.bar(places, scores.mean(axis=1), 0.38, label=f"Classifier-{kind}")
+        across = np.arange(len(names)) + offset
+        ax.bar(across, scores.mean(axis=1), 0.38, label=f"Classifier-{kind}")
         label = "One data set" if offset > 0 else None
-        ax.plot(places.repeat(scores.shape[1]), scores.ravel(), "k.", label=label)
+        ax.plot(across.repeat(scores.shape[1]), scores.ravel(), "k.", label=label)
     name_ticks(ax, range(len(names)), names)
     ax.set(ylabel="Score (%)", ylim=(0, 103))
     legend_above(ax)

@@ -1,16 +1,17 @@
 """The divergence between each two classes of labelled rows."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastcross.classifiers.class_models import ClassModel
 from fastcross.classifiers.discriminants import class_factors
-from fastcross.data.arrays import Array
+from fastcross.data.arrays import Array, Data
 from fastcross.data.finite import Inputs
-from fastcross.data.labels import as_labels
-from fastcross.data.pairing import check_same_length
+from fastcross.data.labels import as_labels, distinct_labels
+from fastcross.data.pairing import aligned, check_same_length
 from fastcross.data.rows import as_rows
+from fastcross.data.tables import by_column, column_names
 from fastcross.linalg.sample import Sample
 from fastcross.linalg.whitening import UnsolvableError
 from fastcross.runtime.memory import check_memory
@@ -19,16 +20,19 @@ from fastcross.separation.divergences import Measure, as_measure
 from fastcross.separation.gaussian_pairs import AllPairs
 from fastcross.separation.jensen_shannon import SAMPLES
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _TABLES = 8  # the most (classes, classes) arrays that a measure holds at once
 
 
 def separability(
-    X: Any,
-    y: Any,
+    X: Data,
+    y: Data,
     measure: str = "bhattacharyya",
-    ridge: Any = "auto",
+    ridge: Data = "auto",
     *,
-    ridge_rows: Any = "auto",
+    ridge_rows: float | str = "auto",
     alpha: float | None = None,
     samples: int = SAMPLES,
     seed: int = 0,
@@ -46,6 +50,8 @@ def separability(
     (classes, classes), in the order of the sorted labels. Row a, column b is from a to b.
     """
     chosen = as_measure(measure, alpha, samples, seed)
+    X, y = aligned(X=X, y=y)
+    ridge = by_column(ridge, column_names(X), "ridge")
     rows, labels = as_rows(X, "X"), as_labels(y, "y")
     check_same_length(X=rows, y=labels)
     if labels.dtype.kind == "f" and (labels != np.round(labels)).any():
@@ -55,6 +61,20 @@ def separability(
         classes = len(model.labels)
         check_memory(_TABLES * classes**2, f"all pairs of {classes:,} classes", "use fewer classes")
         return divergence_table(_class_pairs(model), chosen)
+
+
+def plot_separability(
+    X: Data, y: Data, measure: str = "bhattacharyya", ridge: Data = "auto", *,
+    ax: "Axes | None" = None, **options: Any,
+) -> "Axes":  # fmt: skip
+    """A heat map of ``separability(X, y, measure, ridge, **options)``, without its diagonal."""
+    from fastcross.plots.class_table import plot_class_table
+
+    table = separability(X, y, measure, ridge, **options)
+    np.fill_diagonal(table, np.nan)
+    ax = plot_class_table(table, distinct_labels(as_labels(y, "y")), measure.title(), "{:.3g}", ax)
+    ax.set(xlabel="To class", ylabel="From class")
+    return ax
 
 
 def divergence_table(pairs: AllPairs, measure: Measure) -> Array:
