@@ -42,5 +42,7 @@ from .separation.gaussian import Gaussian as Gaussian
 from .separation.jensen_shannon import jensen_shannon as jensen_shannon
 from .separation.separability import plot_separability as plot_separability
 from .separation.separability import separability as separability
+from .storage.files import load as load
+from .storage.files import save as save
 
 __version__: str

@@ -46,11 +46,6 @@ class GridBridge(BaseBridge):
     def __init__(self, ridge: Any = "auto") -> None:
         self.ridge = ridge
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_images" in state:  # as 0.1.0 saved it
-            state["_image_shape"] = state.pop("_images")
-        super().__setstate__(state)
-
     def fit(self, measured: Any, y: Any = None, *, reference: Any = None) -> Self:
         """Learn from pairs: ``fit(measured, reference)``."""
         with self._fitting():
