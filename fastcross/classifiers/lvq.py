@@ -16,11 +16,11 @@ from fastcross.kernels.distances import distance_matrix
 from fastcross.kernels.lvq import train_prototypes
 from fastcross.kernels.search import top_k
 from fastcross.kernels.softmax import probabilities
+from fastcross.linalg.extent import Extent
 from fastcross.linalg.whitening import unit_scales
 from fastcross.runtime.checks import check_choice, check_count
 from fastcross.runtime.memory import check_memory
 from fastcross.runtime.progress import progress
-from fastcross.selection.feature_scores import Extent
 
 _SPREAD_ROWS = 4096
 
@@ -104,7 +104,7 @@ class LVQClassifier(Classifier):
         """The rows as training sees them, and each feature's unit. Constant features become 0."""
         self._origin = rows[0].astype(np.float64)
         varies = Extent.of(rows).varies
-        scaled = np.subtract(rows, self._origin, order="C")
+        scaled = np.subtract(rows, self._origin, order="C", dtype=np.float64)
         shift = scaled.mean(axis=0)
         scaled -= shift
         self._origin += shift
@@ -140,7 +140,7 @@ class LVQClassifier(Classifier):
 
     def _standardized(self, rows: Rows) -> Array:
         with np.errstate(all="ignore"):
-            scaled = np.subtract(np.asarray(rows), self._origin, order="C")
+            scaled = np.subtract(np.asarray(rows), self._origin, order="C", dtype=np.float64)
             scaled *= self._scales
         return scaled
 

@@ -1,11 +1,11 @@
 """Reading a ``random_state``."""
 
-from typing import Any
-
 import numpy as np
 
+Seed = int | np.random.Generator | np.random.RandomState | None
 
-def as_generator(random_state: Any) -> np.random.Generator:
+
+def as_generator(random_state: Seed) -> np.random.Generator:
     """A generator from what scikit-learn users pass as ``random_state``."""
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31)

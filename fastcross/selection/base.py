@@ -1,18 +1,28 @@
 """What all the selectors share."""
 
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
+from sklearn import get_config
 from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags
 
-from fastcross.data.arrays import Array
+from fastcross.data.arrays import Array, Data, Rows
+from fastcross.data.labels import class_labels
+from fastcross.data.pairing import aligned
 from fastcross.estimator import Estimator
 from fastcross.kernels.columns import finite_columns
 from fastcross.runtime.checks import check_count
+from fastcross.selection.feature_sets import Features
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
-def check_feature_count(count: Any, name: str, width: int) -> int:
+def check_feature_count(count: object, name: str, width: int) -> int:
     return check_count(count, name, width, f"as there are {width} feature(s)")
 
 
@@ -25,14 +35,22 @@ class Selector(SelectorMixin, Estimator):
         Which features are kept.
     """
 
-    n_features: Any
+    n_features: int | None
     support_: Array
     _needs_labels = True
+
+    def _labelled_rows(self, X: Data, y: Data) -> tuple[Rows, Array]:
+        X, y = aligned(X=X, y=y)
+        rows = self._training_rows(X)
+        return rows, class_labels(y, X=rows)
+
+    def _features(self) -> Features:
+        return Features(self.n_features_in_, self.schema_.names)
 
     def _wanted(self) -> int:
         return check_feature_count(self.n_features, "n_features", self.n_features_in_)
 
-    def _keep(self, columns: Any) -> None:
+    def _keep(self, columns: Sequence[int] | Array) -> None:
         """Set ``support_`` from the indices of the chosen features."""
         self.support_ = np.zeros(self.n_features_in_, bool)
         self.support_[np.asarray(columns, np.intp)] = True
@@ -41,12 +59,25 @@ class Selector(SelectorMixin, Estimator):
         self._check_fitted()
         return self.support_.copy()
 
-    def transform(self, X: Any) -> Array:
-        """The chosen columns of X, in the order and the dtype that they have there."""
-        rows = self._rows(X)
-        return self._apply(partial(finite_columns, self.support_.nonzero()[0]), rows, 0)
+    def transform(self, X: Data) -> Any:
+        """The chosen columns of X, in the order and the dtype that they have there.
 
-    def __sklearn_tags__(self) -> Any:
+        The result is an array, or the table that ``set_output`` asks for.
+        """
+        rows, columns = self._rows(X), self.support_.nonzero()[0]
+        chosen = self._apply(partial(finite_columns, columns), rows, 0)
+        asked = getattr(self, "_sklearn_output_config", {})  # where set_output keeps it
+        library = asked.get("transform", get_config()["transform_output"])
+        if library == "default" or not nw.dependencies.is_into_dataframe(X):
+            return chosen
+        table = nw.from_native(X, eager_only=True)[:, columns.tolist()]
+        if table.implementation != nw.Implementation.from_backend(library):
+            table = nw.from_dict(
+                {c.name: c.to_numpy() for c in table.iter_columns()}, backend=library
+            )
+        return table.to_native()
+
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = self._needs_labels
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
@@ -62,11 +93,10 @@ class ScoringSelector(Selector):
     def _feature_names(self) -> list[str]:
         """The name of every input feature: a frame's own, or x0, x1 and so on."""
         self._check_fitted()
-        if hasattr(self, "feature_names_in_"):
-            return list(self.feature_names_in_)
-        return [f"x{column}" for column in range(self.n_features_in_)]
+        numbered = (f"x{column}" for column in range(self.n_features_in_))
+        return list(getattr(self, "feature_names_in_", numbered))
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw each feature's score, with the chosen ones marked. Returns the axes."""
         from fastcross.plots.feature_scores import plot_scores
 

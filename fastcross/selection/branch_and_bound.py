@@ -1,13 +1,14 @@
 """The provably best subset for a distance that no feature can lower (Narendra and Fukunaga, 1977)."""
 
 import warnings
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from fastcross.data.arrays import Data
 from fastcross.data.finite import Inputs
-from fastcross.data.labels import class_labels
+from fastcross.data.tables import by_column
 from fastcross.kernels.cholesky import inverse_factors, log_determinants
 from fastcross.kernels.subset_bounds import Side, SubsetTree
 from fastcross.linalg.ridge import with_ridge
@@ -16,16 +17,15 @@ from fastcross.runtime.memory import check_memory
 from fastcross.runtime.progress import progress
 from fastcross.runtime.threads import LONGEST_TASK, serial_blas
 from fastcross.selection.base import Selector
-from fastcross.selection.criteria import Subset
 from fastcross.selection.distance_criteria import DISTANCES, Separation
-from fastcross.selection.feature_sets import Features, check_room
+from fastcross.selection.feature_sets import Subset, check_room
 from fastcross.selection.stepwise import StepwiseSearch
 from fastcross.selection.subset_classes import Candidates, Shrinkage
 from fastcross.selection.subset_factors import independent
 
 MOST_FEATURES = 256
 _UNAIDED_NODES = 20_000  # past this, a floating search is worth its cost as a first bound
-_SPARE_NOISE = 1e-8  # the share of its variance that keeps a dependent feature invertible
+_JITTER = 1e-8  # the share of its variance that keeps a dependent feature invertible
 
 
 class BranchAndBoundSelector(Selector):
@@ -43,7 +43,7 @@ class BranchAndBoundSelector(Selector):
     fixed : column numbers or names, optional
         Features that are always kept.
     ridge, ridge_rows : as for `QuadraticClassifier`
-        "auto" is settled once, before the search.
+        "auto" is resolved once, before the search.
 
     Attributes
     ----------
@@ -60,9 +60,9 @@ class BranchAndBoundSelector(Selector):
         criterion: str = "bhattacharyya",
         *,
         max_nodes: int | None = 20_000_000,
-        fixed: Any = None,
-        ridge: Any = "auto",
-        ridge_rows: Any = "auto",
+        fixed: Data = None,
+        ridge: Data = "auto",
+        ridge_rows: float | str = "auto",
     ) -> None:
         self.n_features = n_features
         self.criterion = criterion
@@ -71,15 +71,15 @@ class BranchAndBoundSelector(Selector):
         self.ridge = ridge
         self.ridge_rows = ridge_rows
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Data, y: Data) -> Self:
         """Search among the columns of X, for the classes in y."""
         with self._fitting():
-            rows = self._training_rows(X)
-            labels, width = class_labels(y, X=rows), rows.shape[1]
+            rows, labels = self._labelled_rows(X, y)
+            width, ridge = rows.shape[1], by_column(self.ridge, self.schema_.names, "ridge")
             saturate = check_choice(self.criterion, "criterion", DISTANCES) == "jeffries-matusita"
             budget = 2**62 if self.max_nodes is None else check_count(self.max_nodes, "max_nodes")
             wanted = self._wanted()
-            fixed = Features(self).subset(self.fixed, "fixed")
+            fixed = self._features().subset(self.fixed, "fixed")
             check_room(wanted, len(fixed))
             if width > MOST_FEATURES:
                 raise ValueError(
@@ -88,7 +88,7 @@ class BranchAndBoundSelector(Selector):
                 )
             with Inputs(X=rows), serial_blas():
                 data = Candidates(rows, labels)
-                shrinkage = Shrinkage.settle(data, self.ridge, self.ridge_rows, None)
+                shrinkage = Shrinkage.resolve(data, ridge, self.ridge_rows, None)
                 criterion = Separation(data, shrinkage, saturate)
                 subset, self.optimal_, self.n_nodes_ = _search(criterion, wanted, fixed, budget)
                 self.score_ = criterion.of(subset)[0]
@@ -130,12 +130,16 @@ def _search(
 
 
 def _sides(criterion: Separation) -> tuple[Side, Side]:
-    """The models on all the features, and on none."""
+    """The two ends from which the tree is searched, with each feature scaled to a variance near 1.
+
+    Removing features from all of them updates P⁻¹ and P⁻¹d, for the gap d between two means.
+    Adding features to none updates P and d.
+    """
     data, pairs = criterion.data, slice(len(criterion.data.classes), None)
     matrices = criterion.models.blocks(np.arange(data.width)[None])[:, 0]
     variances = np.where(data.varies, data.total.squares[0] / data.count, 1.0)
     # A feature that depends on others gets the same slight noise in every class.
-    noise = _SPARE_NOISE * variances * ~independent(matrices[-1], _SPARE_NOISE / 10)
+    noise = _JITTER * variances * ~independent(matrices[-1], _JITTER / 10)
     scales = 1 / np.sqrt(matrices[:-1].diagonal(0, 1, 2).max(axis=0) + noise)
     covariances, gaps = with_ridge(matrices[:-1], noise), criterion.gaps * scales
     covariances *= scales * scales[:, None]

@@ -1,29 +1,50 @@
 """Ünsalan and Erçil's score of a selection method, and their comparison of methods."""
 
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar, cast
 
+import narwhals.stable.v2 as nw
 import numpy as np
-from sklearn.base import clone
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
-from sklearn.utils import _safe_indexing
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
+from sklearn.model_selection import (
+    BaseCrossValidator,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    check_cv,
+)
 
 from fastcross.classifiers.gaussian import QuadraticClassifier
 from fastcross.classifiers.neighbors import NeighborsClassifier
-from fastcross.data.arrays import Array
+from fastcross.data.arrays import Array, Data
 from fastcross.data.finite import check_finite
-from fastcross.data.labels import class_labels
+from fastcross.data.labels import as_labels, class_labels
+from fastcross.data.pairing import aligned
 from fastcross.data.rows import as_rows
+from fastcross.data.sources import is_dask
 from fastcross.runtime.progress import progress
+from fastcross.runtime.records import Record
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _DISAGREEMENT_WEIGHT = 0.08  # the paper gives no weights; 1 and -0.08 reproduce its table
 
-Splits = list[tuple[Array, Array]]
+Item = TypeVar("Item")
+Named = Mapping[Any, Item] | Sequence[Item]
+Folds: TypeAlias = int | BaseCrossValidator | Iterable[tuple[Array, Array]] | None
 
 
-def selection_score(accuracies: Any, dependent: bool = False) -> float:
+class _DataSet(NamedTuple):
+    rows: Array | nw.DataFrame[Any]  # a table stays one, for selectors that name its columns
+    labels: Array
+    splits: list[tuple[Array, Array]]
+
+
+def selection_score(accuracies: ArrayLike, dependent: bool = False) -> float:
     """The score of a selection method, averaged over the data sets.
 
     Parameters
@@ -33,13 +54,14 @@ def selection_score(accuracies: Any, dependent: bool = False) -> float:
         On each data set the classifier-independent score is the mean accuracy minus 0.08 of the
         population standard deviation, and the classifier-dependent score is the best accuracy.
     """
-    table = as_rows([accuracies] if np.ndim(accuracies) == 1 else accuracies, "accuracies")
+    given = [accuracies] if np.ndim(accuracies) == 1 else accuracies
+    table = np.asarray(as_rows(given, "accuracies"), np.float64)
     if np.ndim(accuracies) > 2:
         raise ValueError(f"accuracies must be (data sets, classifiers), not {np.shape(accuracies)}")
     check_finite(table, "accuracies")
     if table.min() < 0 or table.max() > 100:
         raise ValueError("accuracies must be in per cent, from 0 to 100")
-    return float(_set_scores(np.asarray(table, np.float64), dependent).mean())
+    return float(_set_scores(table, dependent).mean())
 
 
 def _set_scores(accuracies: Array, dependent: bool) -> Array:
@@ -49,7 +71,7 @@ def _set_scores(accuracies: Array, dependent: bool) -> Array:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SelectorComparison:
+class SelectorComparison(Record):
     """What `compare_selectors` returns. It prints as the paper's three tables.
 
     Attributes
@@ -78,7 +100,7 @@ class SelectorComparison:
         tables = zip(self.selectors, self.accuracies, strict=True)
         return {name: selection_score(table, dependent) for name, table in tables}
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw each selector's two scores. Returns the axes."""
         from fastcross.plots.feature_scores import plot_comparison
 
@@ -109,8 +131,10 @@ class SelectorComparison:
 
 
 def compare_selectors(
-    selectors: Any, datasets: Any, classifiers: Any = None, *, cv: Any = 5, random_state: Any = 0
-) -> SelectorComparison:
+    selectors: Named[BaseEstimator | str], datasets: Named[Sequence[Data]],
+    classifiers: Named[BaseEstimator] | None = None, *, cv: Folds | Mapping[Any, Folds] = 5,
+    random_state: int | None = 0,
+) -> SelectorComparison:  # fmt: skip
     """The held-out accuracy of each classifier after each selector, on each data set.
 
     Every selector is fitted anew on each training fold, and all see the same folds.
@@ -124,14 +148,14 @@ def compare_selectors(
     classifiers : mapping from name to classifier, or a list of them, optional
         The default is the paper's pair: Gaussian Bayes (`QuadraticClassifier`) and 5-NN.
     cv : a number of shuffled stratified folds, a scikit-learn splitter, or (train, test) pairs
-        A mapping gives one of those for each data set's name.
+        None is 5 folds. A mapping gives one of those for each data set's name.
     random_state : int or None, for that shuffle
     """
     if classifiers is None:
         classifiers = {"Bayes": QuadraticClassifier(), "k-NN": NeighborsClassifier()}
     selectors = _estimators(selectors, "selectors", "transform")
     classifiers = _estimators(classifiers, "classifiers", "predict")
-    if not isinstance(cv, Mapping | numbers.Integral):
+    if not isinstance(cv, Mapping | numbers.Integral | None):
         cv = check_cv(cv)  # an iterator of splits must last for every data set
     prepared = {}
     for name, data in _named(datasets, "datasets").items():
@@ -140,60 +164,56 @@ def compare_selectors(
         own_cv = cv[name] if isinstance(cv, Mapping) else cv
         prepared[name] = _prepare(name, data, own_cv, random_state)
     accuracies = np.zeros((len(selectors), len(prepared), len(classifiers)))
-    with progress(sum(len(splits) for *_, splits in prepared.values()), "selectors") as bar:
-        for place, (name, (X, y, splits)) in enumerate(prepared.items()):
+    with progress(sum(len(data.splits) for data in prepared.values()), "selectors") as bar:
+        for index, (name, (rows, y, splits)) in enumerate(prepared.items()):
             for train, test in splits:
-                accuracies[:, place] += _hits(selectors, classifiers, name, X, y, train, test)
+                fold = [nw.to_native(rows[part], pass_through=True) for part in (train, test)]
+                for hits, (method, selector) in zip(
+                    accuracies[:, index], selectors.items(), strict=True
+                ):
+                    with _blaming(f"with {method!r} on the data set {name!r}"):
+                        predictions = _predictions(selector, classifiers.values(), y[train], *fold)
+                    hits += [(predicted == y[test]).sum() for predicted in predictions]
                 bar.update()
-            accuracies[:, place] *= 100
-            accuracies[:, place] /= sum(len(test) for _, test in splits)
-    return SelectorComparison(_names(selectors), _names(prepared), _names(classifiers), accuracies)
+            accuracies[:, index] = 100 * accuracies[:, index] / sum(len(test) for _, test in splits)
+    methods, sets, judges = (tuple(map(str, named)) for named in (selectors, prepared, classifiers))
+    return SelectorComparison(methods, sets, judges, accuracies)
 
 
-def _names(named: dict[Any, Any]) -> tuple[str, ...]:
-    return tuple(map(str, named))
+def _predictions(
+    selector: BaseEstimator, classifiers: Iterable[BaseEstimator], y: Array, train: Data, test: Data
+) -> list[Array]:
+    """What each classifier makes of the test rows, after the selector."""
+    if not isinstance(selector, str):
+        fitted = clone(selector)
+        train, test = fitted.fit_transform(train, y), fitted.transform(test)
+    return [clone(classifier).fit(train, y).predict(test) for classifier in classifiers]
 
 
-def _hits(
-    selectors: dict[Any, Any],
-    classifiers: dict[Any, Any],
-    data: Any,
-    X: Any,
-    y: Array,
-    train: Array,
-    test: Array,
-) -> list[list[int]]:
-    """How many of a fold's test rows each classifier gets right after each selector."""
-    fold, hits = (_safe_indexing(X, train), _safe_indexing(X, test)), []
-    for name, selector in selectors.items():
-        try:
-            known, unseen = fold
-            if not isinstance(selector, str):
-                fitted = clone(selector)
-                known, unseen = fitted.fit_transform(known, y[train]), fitted.transform(unseen)
-            models = (clone(classifier).fit(known, y[train]) for classifier in classifiers.values())
-            hits.append([int((model.predict(unseen) == y[test]).sum()) for model in models])
-        except ValueError as error:
-            raise ValueError(f"with {name!r} on the data set {data!r}: {error}") from error
-    return hits
+@contextmanager
+def _blaming(where: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{where}: {error}") from error
 
 
-def _named(items: Any, argument: str) -> dict[Any, Any]:
-    """A mapping as it is; or a list, named by class, and by place where classes repeat."""
+def _named(items: Named[Item], argument: str) -> dict[Hashable, Item]:
+    """A mapping as it is; or a list, named by class, and by number where classes repeat."""
     if not isinstance(items, Mapping | list | tuple) or not items:
         raise ValueError(f"{argument} must be a mapping from names, or a list, and not empty")
     if isinstance(items, Mapping):
         return dict(items)
     if argument == "datasets":
-        return {f"Set {place}": item for place, item in enumerate(items, 1)}
+        return {f"Set {number}": item for number, item in enumerate(items, 1)}
     kinds = [item if isinstance(item, str) else type(item).__name__ for item in items]
     return {
-        f"{kind} {place}" if kinds.count(kind) > 1 else kind: item
-        for place, (kind, item) in enumerate(zip(kinds, items, strict=True), 1)
+        f"{kind} {number}" if kinds.count(kind) > 1 else kind: item
+        for number, (kind, item) in enumerate(zip(kinds, items, strict=True), 1)
     }
 
 
-def _estimators(items: Any, argument: str, method: str) -> dict[Any, Any]:
+def _estimators(items: Named[Item], argument: str, method: str) -> dict[Hashable, Item]:
     named = _named(items, argument)
     for name, item in named.items():
         if not hasattr(item, method) and (item, method) != ("passthrough", "transform"):
@@ -201,21 +221,21 @@ def _estimators(items: Any, argument: str, method: str) -> dict[Any, Any]:
     return named
 
 
-def _prepare(name: Any, data: Any, cv: Any, random_state: Any) -> tuple[Any, Array, Splits]:
+def _prepare(name: Hashable, data: Sequence[Data], cv: Folds, random_state: int | None) -> _DataSet:
     if not isinstance(data, tuple | list) or len(data) not in (2, 3):
         raise ValueError(f"datasets must each be (X, y) or (X, y, groups), and {name!r} is not")
-    X, y, groups = (*data, None)[:3]
-    try:
-        rows = np.asarray(as_rows(X, "X"))
+    with _blaming(f"in the data set {name!r}"):
+        X, y, groups = aligned(X=data[0], y=data[1], groups=data[2] if data[2:] else None)
+        X = cast("Any", X).compute() if is_dask(X) else X
+        rows, table = np.asarray(as_rows(X, "X")), nw.from_native(X, pass_through=True)
         check_finite(rows, "X")
         labels = class_labels(y, X=rows)
-        if isinstance(cv, numbers.Integral):
+        groups = None if groups is None else as_labels(groups, "groups")
+        if isinstance(cv, numbers.Integral | None):
             folds = StratifiedKFold if groups is None else StratifiedGroupKFold
-            cv = folds(cv, shuffle=True, random_state=random_state)
-        places = np.arange(len(rows))
-        splits = [(places[a], places[b]) for a, b in check_cv(cv).split(rows, labels, groups)]
+            cv = folds(5 if cv is None else cv, shuffle=True, random_state=random_state)
+        indices = np.arange(len(rows))
+        splits = [(indices[a], indices[b]) for a, b in check_cv(cv).split(rows, labels, groups)]
         if not any(len(test) for _, test in splits):
             raise ValueError("cv holds out no rows")
-    except ValueError as error:
-        raise ValueError(f"in the data set {name!r}: {error}") from error
-    return (X if hasattr(X, "columns") else rows), labels, splits
+    return _DataSet(table if isinstance(table, nw.DataFrame) else rows, labels, splits)

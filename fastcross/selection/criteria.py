@@ -1,23 +1,19 @@
 """What a subset search maximises, for all the subsets one step from a given one."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastcross.classifiers.gaussian import QuadraticClassifier
 from fastcross.data.arrays import Array
+from fastcross.estimator import Classifier
 from fastcross.linalg.whitening import UnsolvableError
 from fastcross.runtime.threads import cut
-from fastcross.selection.subset_classes import (
-    Candidates,
-    Shrinkage,
-)
+from fastcross.selection.feature_sets import Subset, toggled
+from fastcross.selection.subset_classes import Candidates, Shrinkage
 from fastcross.selection.subset_factors import Models, Steps, SubsetFactor
 
 _BLOCK_ITEMS = 2**17  # the weights of one block of steps stay in the cache
-
-Subset = tuple[int, ...]  # features, in rising order
 
 
 class Merits(NamedTuple):
@@ -25,7 +21,7 @@ class Merits(NamedTuple):
 
     values: Array
     tiebreaks: Array
-    idle: Array  # the step's features add nothing to the others
+    redundant: Array  # the step's features add nothing to the others
 
     @classmethod
     def unusable(cls, count: int) -> "Merits":
@@ -46,14 +42,13 @@ class Criterion:
     def __init__(self, data: Candidates, models: Models) -> None:
         self.data, self.models = data, models
         self.problem: UnsolvableError | None = None
-        self._last: tuple[Subset, SubsetFactor] | None = None
+        self._last: SubsetFactor | None = None
 
-    def _score(
-        self, factor: SubsetFactor, steps: Steps, reached: Callable[[int], Subset]
-    ) -> tuple[Array, Array]:
+    def _score(self, factor: SubsetFactor, steps: Steps) -> tuple[Array, Array]:
+        """The value and the tiebreak of each step."""
         raise NotImplementedError
 
-    def classifier(self, subset: Subset) -> Any:
+    def classifier(self, subset: Subset) -> Classifier:
         """The unfitted classifier, for these columns, whose classes the criterion measures."""
         shrinkage, priors = self.shrinkage, None
         if shrinkage.priors is not None:
@@ -63,14 +58,14 @@ class Criterion:
         )
 
     def factor(self, subset: Subset) -> SubsetFactor:
-        if self._last is None or self._last[0] != subset:
-            self._last = subset, SubsetFactor(self.models, subset)
-        return self._last[1]
+        if self._last is None or self._last.subset != subset:
+            self._last = SubsetFactor(self.models, subset)
+        return self._last
 
     def of(self, subset: Subset) -> tuple[float, float]:
         """The value and the tiebreak of one subset."""
         factor = self.factor(subset)
-        values, tiebreaks = self._score(factor, factor.staying, lambda _: subset)
+        values, tiebreaks = self._score(factor, factor.staying)
         if self.problem and values[0] == -np.inf:
             raise self.problem
         return float(values[0]), float(tiebreaks[0])
@@ -78,27 +73,26 @@ class Criterion:
     def stepping(self, subset: Subset, groups: Array, adding: bool) -> Merits:
         """The merits of adding, or removing, each row of ``groups``."""
         factor = self.factor(subset)
-        if not adding and factor.has_spares:
+        if not adding and factor.has_dependents:
             return self._removing_afresh(subset, groups)
         items = len(factor.factors) * groups.shape[1] * (len(subset) + groups.shape[1])
         blocks = cut(len(groups), max(_BLOCK_ITEMS // items, 16))
         merits = [self._block(subset, groups[block], adding) for block in blocks]
-        return Merits(*map(np.concatenate, zip(*merits, strict=True))) if merits[1:] else merits[0]
+        return Merits(*map(np.concatenate, zip(*merits, strict=True)))
 
     def _block(self, subset: Subset, groups: Array, adding: bool) -> Merits:
-        def reached(step: int) -> Subset:
-            return toggled(subset, groups[step].tolist())
-
         factor = self.factor(subset)
         steps = factor.adding(groups) if adding else factor.removing(groups)
         if (singular := steps.singular.any(axis=0)).any():
             model = int(steps.singular.sum(axis=1).argmax())
             self.problem = self.models.singular(model, len(subset) + groups.shape[1])
-        values, tiebreaks = self._score(factor, steps, reached)
+        values, tiebreaks = self._score(factor, steps)
         values[singular] = -np.inf
-        if (lost := np.isnan(values)).any() and not adding:
-            values[lost], tiebreaks[lost], _ = self._removing_afresh(subset, groups[lost])
-        return Merits(values, tiebreaks, steps.idle | ~self.data.varies[groups].any(axis=1))
+        if (unstable := np.isnan(values)).any() and not adding:
+            values[unstable], tiebreaks[unstable], _ = self._removing_afresh(
+                subset, groups[unstable]
+            )
+        return Merits(values, tiebreaks, steps.redundant | ~self.data.varies[groups].any(axis=1))
 
     def _removing_afresh(self, subset: Subset, groups: Array) -> Merits:
         rank = len(self.factor(subset).basis)
@@ -107,11 +101,7 @@ class Criterion:
             smaller = toggled(subset, group)
             try:
                 merits.values[step], merits.tiebreaks[step] = self.of(smaller)
-                merits.idle[step] = len(self.factor(smaller).basis) == rank
+                merits.redundant[step] = len(self.factor(smaller).basis) == rank
             except UnsolvableError as problem:
                 self.problem = problem
         return merits
-
-
-def toggled(subset: Subset, features: Sequence[int]) -> Subset:
-    return tuple(sorted(set(subset).symmetric_difference(features)))

@@ -1,25 +1,24 @@
 """The criteria that are a distance between the classes."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from fastcross.classifiers.class_models import scatter_divisors
 from fastcross.data.arrays import Array
 from fastcross.runtime.memory import check_memory
-from fastcross.selection.criteria import Criterion, Subset
-from fastcross.selection.subset_classes import (
-    Candidates,
-    Shrinkage,
-    class_models,
-)
+from fastcross.selection.criteria import Criterion
+from fastcross.selection.subset_classes import Candidates, Shrinkage, class_models
 from fastcross.selection.subset_factors import Steps, SubsetFactor
 
 DISTANCES = ("bhattacharyya", "jeffries-matusita")
 
 
 class Separation(Criterion):
-    """The mean over the pairs of classes of the Bhattacharyya distance B, or of 2 (1 - exp(-B))."""
+    """The mean over the pairs of classes of the Bhattacharyya distance B, or of 2 (1 - exp(-B)).
+
+    With d the gap between the means of a and b, and M = (Pa + Pb) / 2,
+    B = dᵀM⁻¹d / 8 + ln|M| / 2 - (ln|Pa| + ln|Pb|) / 4. The models are each class's P, each pair's M,
+    and the support.
+    """
 
     def __init__(self, data: Candidates, shrinkage: Shrinkage, saturate: bool) -> None:
         count, means = len(data.classes), data.moments.means
@@ -49,9 +48,7 @@ class Separation(Criterion):
         squares = before + steps.sign * (terms**2).sum(axis=2)
         return self.bhattacharyya(squares, steps.log_determinants)
 
-    def _score(
-        self, factor: SubsetFactor, steps: Steps, reached: Callable[[int], Subset]
-    ) -> tuple[Array, Array]:
+    def _score(self, factor: SubsetFactor, steps: Steps) -> tuple[Array, Array]:
         distances = self.distances(factor, steps)
         values = -2 * np.expm1(-distances) if self.saturate else distances
         return values.sum(axis=0) / len(values), distances.sum(axis=0) / len(values)

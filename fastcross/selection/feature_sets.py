@@ -1,17 +1,22 @@
 """Reading the features that a user names: fixed ones, and groups."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import TypeGuard
 
 import numpy as np
 
-from fastcross.data.arrays import Array
+from fastcross.data.arrays import Array, Data
 from fastcross.data.groups import members
 from fastcross.data.labels import as_labels, encode_labels
-from fastcross.selection.criteria import Subset
+
+Subset = tuple[int, ...]  # features, in rising order
 
 
-def _is_list(value: Any) -> bool:
+def toggled(subset: Subset, features: Sequence[int]) -> Subset:
+    return tuple(sorted(set(subset).symmetric_difference(features)))
+
+
+def _is_list(value: Data) -> TypeGuard[Iterable[Data]]:
     return isinstance(value, Iterable) and not isinstance(value, str | bytes)
 
 
@@ -23,43 +28,42 @@ def check_room(wanted: int, fixed: int) -> None:
 class Features:
     """The columns that a selector is being fitted on, with their names if they have any."""
 
-    def __init__(self, selector: Any) -> None:
-        self.width = selector.n_features_in_
-        names = getattr(selector, "feature_names_in_", ())
-        self.places = {name: place for place, name in enumerate(names)}
+    def __init__(self, width: int, names: list[Hashable] | None) -> None:
+        self.width, self.names = width, names
+        self.indices = {name: index for index, name in enumerate(names or ())}
 
-    def subset(self, given: Any, name: str) -> Subset:
+    def subset(self, given: Data, name: str) -> Subset:
         """Columns by number, by name or by mask; one alone need not be in a list."""
         if given is None:
             return ()
         listed = self._listed(given) if _is_list(given) else [given]
         if len(listed) == self.width and all(isinstance(x, bool | np.bool_) for x in listed):
             return tuple(np.flatnonzero(listed).tolist())
-        return tuple(sorted({self._place(feature, name) for feature in listed}))
+        return tuple(sorted({self._index(feature, name) for feature in listed}))
 
-    def _listed(self, given: Any) -> list[Any]:
+    def _listed(self, given: Data) -> list[Data]:
         """The values; in the order of the columns, if those are the keys of a mapping or a Series."""
         if not hasattr(given, "keys"):
             return list(given)
         keys, is_mapping = set(given.keys()), isinstance(given, Mapping)
-        if self.places and keys == set(self.places):
-            return [given[name] for name in self.places]
+        if self.indices and keys == set(self.indices):
+            return [given[name] for name in self.indices]
         if is_mapping and keys == set(range(self.width)):
-            return [given[place] for place in range(self.width)]
+            return [given[index] for index in range(self.width)]
         return list(given.values() if is_mapping else given)
 
-    def _place(self, feature: Any, name: str) -> int:
-        if isinstance(feature, str) and feature in self.places:
-            return self.places[feature]
+    def _index(self, feature: Data, name: str) -> int:
+        if isinstance(feature, str) and feature in self.indices:
+            return self.indices[feature]
         whole = isinstance(feature, int | np.integer) and not isinstance(feature, bool)
         if whole and 0 <= feature < self.width:
             return int(feature)
         raise ValueError(
             f"{name} holds {feature!r}, which is not a column of X: give numbers from 0 to "
-            f"{self.width - 1}{', or names' * bool(self.places)}"
+            f"{self.width - 1}{', or names' * bool(self.indices)}"
         )
 
-    def by_label(self, given: Any, name: str) -> list[Array]:
+    def by_label(self, given: Data, name: str) -> list[Array]:
         """The columns of each group, from a group's label for every feature."""
         labels = as_labels(self._listed(given) if hasattr(given, "keys") else given, name)
         if len(labels) != self.width:
@@ -69,7 +73,7 @@ class Features:
             )
         return members(encode_labels(labels)[1])
 
-    def groups(self, given: Any) -> list[Subset]:
+    def groups(self, given: Data) -> list[Subset]:
         """Lists of features, the rest standing alone; or a group's label for every feature."""
         if given is not None and not _is_list(given):
             raise ValueError(f"feature_groups must be a list, not {given!r}")

@@ -1,20 +1,19 @@
 """Selectors that score each feature alone and keep the best."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from fastcross.data.arrays import Array
+from fastcross.data.arrays import Array, Data
 from fastcross.data.finite import Inputs
-from fastcross.data.labels import class_labels
-from fastcross.linalg.moments import Moments
+from fastcross.linalg.extent import Extent
 from fastcross.runtime.checks import check_choice
 from fastcross.selection.base import ScoringSelector
 from fastcross.selection.feature_scores import (
     SHIFTS,
-    Extent,
     best_first,
     class_moments,
+    entropy_deficits,
     fisher_ratios,
 )
 
@@ -56,7 +55,7 @@ class EntropySelector(_Filter):
         self.n_features = n_features
         self.shift = shift
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Data, y: Data = None) -> Self:
         """Score the columns of X, in two passes over it."""
         with self._fitting():
             rows = self._training_rows(X)
@@ -64,11 +63,9 @@ class EntropySelector(_Filter):
             check_choice(self.shift, "shift", SHIFTS)
             with Inputs(X=rows):
                 extent = Extent.of(rows)
-                return self._solve(extent, extent.entropy_deficits(rows, self.shift))
-
-    def _solve(self, extent: Extent, deficits: Array) -> Self:
-        self.n_features_in_ = len(deficits)
-        return self._rank(np.maximum(np.log(extent.count) - deficits, 0), -deficits, extent.varies)
+                deficits = entropy_deficits(rows, extent, self.shift)
+            entropies = np.maximum(np.log(extent.count) - deficits, 0)
+            return self._rank(entropies, -deficits, extent.varies)
 
 
 class FisherSelector(_Filter):
@@ -89,16 +86,11 @@ class FisherSelector(_Filter):
     def __init__(self, n_features: int) -> None:
         self.n_features = n_features
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Data, y: Data) -> Self:
         """Score the columns of X against the labels y, in one pass."""
         with self._fitting():
-            rows = self._training_rows(X)
-            labels = class_labels(y, X=rows)
+            rows, labels = self._labelled_rows(X, y)
             self._wanted()
             with Inputs(X=rows):
-                return self._solve(class_moments(rows, labels))
-
-    def _solve(self, moments: Moments) -> Self:
-        self.n_features_in_ = moments.width
-        ratios, varies = fisher_ratios(moments)
-        return self._rank(ratios, ratios, varies)
+                ratios, varies = fisher_ratios(class_moments(rows, labels))
+            return self._rank(ratios, ratios, varies)

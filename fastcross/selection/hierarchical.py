@@ -1,16 +1,18 @@
 """Selection in rounds: within groups of features, and then among their winners."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.utils import get_tags
+from sklearn import get_config
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
-from fastcross.data.arrays import Array, Rows
+from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.finite import check_finite
+from fastcross.data.pairing import aligned
 from fastcross.runtime.checks import check_count
 from fastcross.selection.base import ScoringSelector, check_feature_count
-from fastcross.selection.feature_sets import Features
 
 _COUNT_NAMES = ("n_features", "k", "n_features_to_select")
 
@@ -44,8 +46,8 @@ class HierarchicalSelector(ScoringSelector):
 
     def __init__(
         self,
-        selector: Any,
-        groups: Any = None,
+        selector: BaseEstimator,
+        groups: Data = None,
         *,
         group_size: int | None = None,
         per_group: int | None = None,
@@ -55,15 +57,19 @@ class HierarchicalSelector(ScoringSelector):
         self.group_size = group_size
         self.per_group = per_group
 
-    def fit(self, X: Any, y: Any = None, **fit_params: Any) -> Self:
+    def fit(self, X: Data, y: Data = None, **fit_params: Data) -> Self:
         """Run the rounds. y and ``fit_params`` go to every fit of the selector."""
+        if get_config()["enable_metadata_routing"]:
+            fit_params = process_routing(self, "fit", **fit_params).selector.fit
+        X, y, *values = aligned(X=X, y=y, **fit_params)
+        fit_params = dict(zip(fit_params, values, strict=True))
         with self._fitting():
             rows, name = self._training_rows(X), self._count_name()
             width = rows.shape[1]
             wanted = check_feature_count(getattr(self.selector, name), name, width)
             quota = wanted if self.per_group is None else check_count(self.per_group, "per_group")
 
-            def fitted(columns: Array, count: int) -> Any:
+            def fitted(columns: Array, count: int) -> BaseEstimator:
                 selector = clone(self.selector).set_params(**{name: count})
                 try:
                     return selector.fit(_columns(rows, columns), y, **fit_params)
@@ -80,7 +86,7 @@ class HierarchicalSelector(ScoringSelector):
             size = self._group_size(wanted, quota)
             groups = _runs(pool, size)
             if self.groups is not None:
-                groups = Features(self).by_label(self.groups, "groups")
+                groups = self._features().by_label(self.groups, "groups")
             while groups:
                 pool = np.sort(np.concatenate([winners(columns) for columns in groups]))
                 self.scores_[pool] += 1
@@ -94,6 +100,15 @@ class HierarchicalSelector(ScoringSelector):
             self._keep(pool[self.selector_.get_support()])
             self.scores_ += self.support_
         return self
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Whatever the selector's ``fit`` requests, such as ``reference``, is passed on to it."""
+        calls = (
+            MethodMapping()
+            .add(caller="fit", callee="fit")
+            .add(caller="fit_transform", callee="fit")
+        )
+        return MetadataRouter(type(self).__name__).add(selector=self.selector, method_mapping=calls)
 
     def _count_name(self) -> str:
         """The selector's parameter that says how many features it keeps."""
@@ -119,7 +134,7 @@ class HierarchicalSelector(ScoringSelector):
             )
         return self.group_size
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         if hasattr(self.selector, "__sklearn_tags__"):
             tags.target_tags.required = get_tags(self.selector).target_tags.required

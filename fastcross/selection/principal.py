@@ -1,12 +1,12 @@
 """Principal components, as a rival to the selectors."""
 
 import numbers
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from fastcross.data.arrays import Array
+from fastcross.data.arrays import Array, Data
 from fastcross.data.finite import Inputs
 from fastcross.data.rows import as_rows, check_width
 from fastcross.estimator import Estimator
@@ -14,6 +14,9 @@ from fastcross.kernels.projection import Projection
 from fastcross.runtime.threads import blas_for
 from fastcross.selection.base import check_feature_count
 from fastcross.selection.principal_axes import principal_axes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -35,11 +38,11 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
     n_components_ : int
     """
 
-    def __init__(self, n_components: Any, *, whiten: bool = False) -> None:
+    def __init__(self, n_components: float, *, whiten: bool = False) -> None:
         self.n_components = n_components
         self.whiten = whiten
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Data, y: Data = None) -> Self:
         """Find the principal axes of the rows X."""
         with self._fitting():
             rows = self._training_rows(X)
@@ -63,12 +66,12 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
                 f"n_components must be a count, or a share of the variance in (0, 1], not {wanted!r}"
             )
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Data) -> Array:
         """The components of each row, in float64."""
         rows = self._rows(X)
         return self._apply(self._encoder.finite, rows, 0)
 
-    def inverse_transform(self, X: Any) -> Array:
+    def inverse_transform(self, X: Data) -> Array:
         """The rows, in the span of the axes, that have the components X."""
         self._check_fitted()
         rows = as_rows(X, "X")
@@ -77,7 +80,7 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
         decoder = Projection(np.zeros(len(matrix)), matrix, self.mean_)
         return self._apply(decoder.finite, rows, 0)
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw each component's share of the variance, and their running total. Returns the axes."""
         from fastcross.plots.feature_scores import plot_variances
 

@@ -1,24 +1,27 @@
 """Sequential feature selection, with every candidate scored by an update instead of a refit."""
 
 import numbers
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
 from fastcross.classifiers.gaussian import QuadraticClassifier
-from fastcross.data.arrays import Rows
+from fastcross.data.arrays import Data, Rows
 from fastcross.data.finite import Inputs
-from fastcross.data.labels import class_labels
-from fastcross.data.pairing import check_same_length
+from fastcross.data.pairing import aligned, check_same_length
 from fastcross.data.rows import as_rows
+from fastcross.data.tables import by_column, column_names
+from fastcross.linalg.ridge import per_view
 from fastcross.runtime.checks import check_choice, check_count
+from fastcross.runtime.records import Record
 from fastcross.runtime.threads import serial_blas
 from fastcross.selection.base import Selector
-from fastcross.selection.criteria import Criterion, Subset
+from fastcross.selection.criteria import Criterion
 from fastcross.selection.distance_criteria import DISTANCES, Separation
 from fastcross.selection.error_criteria import CrossError, QuadraticError
-from fastcross.selection.feature_sets import Features, check_room
+from fastcross.selection.feature_sets import Subset, check_room
 from fastcross.selection.stepwise import StepwiseSearch, Visit
 from fastcross.selection.subset_classes import Candidates, Shrinkage
 
@@ -36,7 +39,7 @@ LARGEST_SUBSET = 1000  # a search to or from this size costs its fourth power
 
 
 @dataclass(frozen=True)
-class Step:
+class Step(Record):
     """One step of a search.
 
     Attributes
@@ -79,7 +82,7 @@ class SequentialSelector(Selector):
         Stop before the first step that improves the score by less. Backward, a negative number is
         the loss that a step may cost.
     ridge, ridge_rows, priors : as for `QuadraticClassifier`
-        "auto" is settled once, before the search. With "cross" they are for the reference view.
+        "auto" is resolved once, before the search. With "cross" they are for the reference view.
     channel_ridge : as for `CrossClassifier`, with "cross"
 
     Attributes
@@ -100,13 +103,13 @@ class SequentialSelector(Selector):
         direction: str = "forward",
         floating: bool = True,
         *,
-        fixed: Any = None,
-        feature_groups: Any = None,
+        fixed: Data = None,
+        feature_groups: Data = None,
         tol: float | None = None,
-        ridge: Any = "auto",
-        ridge_rows: Any = "auto",
-        priors: Any = None,
-        channel_ridge: Any = "auto",
+        ridge: Data = "auto",
+        ridge_rows: float | str = "auto",
+        priors: Data = None,
+        channel_ridge: Data = "auto",
     ) -> None:
         self.n_features = n_features
         self.criterion = criterion
@@ -120,22 +123,24 @@ class SequentialSelector(Selector):
         self.priors = priors
         self.channel_ridge = channel_ridge
 
-    def fit(self, X: Any, y: Any, *, reference: Any = None) -> Self:
+    def fit(self, X: Data, y: Data, *, reference: Data = None) -> Self:
         """Search among the columns of X. ``reference`` is the other view of the same rows."""
+        X, y, reference = aligned(X=X, y=y, reference=reference)
         with self._fitting():
-            rows = self._training_rows(X)
-            labels = class_labels(y, X=rows)
+            rows, labels = self._labelled_rows(X, y)
             self.criterion_ = self._criterion_name(reference)
-            reference = None if reference is None else as_rows(reference, "reference")
-            check_same_length(X=rows, reference=reference)
+            other = None if reference is None else as_rows(reference, "reference")
+            check_same_length(X=rows, reference=other)
             direction = check_choice(self.direction, "direction", ("forward", "backward"))
             forward = direction == "forward"
             if not isinstance(self.floating, bool | np.bool_):
                 raise ValueError(f"floating must be True or False, not {self.floating!r}")
             free, fixed = self._groups()
             wanted = self._size(len(free), len(fixed), forward)
-            with Inputs(X=rows, reference=reference), serial_blas():
-                criterion = self._criterion(Candidates(rows, labels), reference)
+            with Inputs(X=rows, reference=other), serial_blas():
+                criterion = self._criterion(
+                    Candidates(rows, labels), other, column_names(reference)
+                )
                 search = StepwiseSearch(criterion, free, fixed)
                 found = self._step(search.run(wanted, forward, self.floating, self.tol))
             self.score_, self.classifier_ = found.score, criterion.classifier(found.subset)
@@ -144,7 +149,7 @@ class SequentialSelector(Selector):
             self._keep(found.subset)
         return self
 
-    def _criterion_name(self, reference: Any) -> str:
+    def _criterion_name(self, reference: Data) -> str:
         name = check_choice(self.criterion, "criterion", ("auto", *MEASURES))
         if name == "auto":
             return "loo" if reference is None else "cross"
@@ -154,7 +159,7 @@ class SequentialSelector(Selector):
 
     def _groups(self) -> tuple[list[Subset], list[Subset]]:
         """The groups that the search may move, and those that it may not."""
-        features = Features(self)
+        features = self._features()
         groups = features.groups(self.feature_groups)
         fixed = set(features.subset(self.fixed, "fixed"))
         free = [group for group in groups if fixed.isdisjoint(group)]
@@ -181,11 +186,18 @@ class SequentialSelector(Selector):
         check_room(wanted, fixed)
         return wanted
 
-    def _criterion(self, data: Candidates, reference: Rows | None) -> Criterion:
-        if self.criterion_ == "cross":
-            classifier = QuadraticClassifier(self.ridge, self.priors, ridge_rows=self.ridge_rows)
-            return CrossError(data, reference, classifier, self.channel_ridge)
-        shrinkage = Shrinkage.settle(data, self.ridge, self.ridge_rows, self.priors)
+    def _criterion(
+        self, data: Candidates, reference: Rows | None, reference_names: list[Hashable] | None
+    ) -> Criterion:
+        names, crosses = self.schema_.names, self.criterion_ == "cross"
+        ridge = by_column(self.ridge, reference_names if crosses else names, "ridge")
+        if crosses and reference is not None:
+            noise, gain = per_view(self.channel_ridge, "channel_ridge")
+            noise = by_column(noise, names, "channel_ridge")
+            gain = by_column(gain, reference_names, "channel_ridge")
+            classifier = QuadraticClassifier(ridge, self.priors, ridge_rows=self.ridge_rows)
+            return CrossError(data, reference, classifier, noise, gain)
+        shrinkage = Shrinkage.resolve(data, ridge, self.ridge_rows, self.priors)
         if self.criterion_ == "loo":
             return QuadraticError(data, shrinkage)
         return Separation(data, shrinkage, saturate=self.criterion_ == "jeffries-matusita")

@@ -1,25 +1,20 @@
 """Selection by shape similarity: one feature from each cluster of features that look alike."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from fastcross.data.arrays import Array, Rows
+from fastcross.data.arrays import Data, Rows
 from fastcross.data.finite import Inputs
-from fastcross.data.groups import members
-from fastcross.data.labels import class_labels, encode_labels
 from fastcross.kernels.shapes import LINKAGES
 from fastcross.runtime.checks import check_choice, check_count
 from fastcross.runtime.memory import check_memory
 from fastcross.selection.base import ScoringSelector
-from fastcross.selection.feature_scores import (
-    SHIFTS,
-    Extent,
-    best_first,
-    class_moments,
-    fisher_ratios,
-)
-from fastcross.selection.shapes import Shapes, order_by_class
+from fastcross.selection.feature_scores import SHIFTS, best_first
+from fastcross.selection.shapes import cluster_shapes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MOST_FEATURES = 30_000
 
@@ -64,53 +59,42 @@ class ShapeSelector(ScoringSelector):
         self.linkage = linkage
         self.shift = shift
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Data, y: Data = None) -> Self:
         """Cluster the columns of X; y holds optional class labels."""
         with self._fitting():
-            rows = self._training_rows(X)
-            labels = None if y is None else class_labels(y, X=rows)
-            wanted, window = self._wanted(), self._checked_window(rows.shape[0])
+            rows, labels = (
+                (self._training_rows(X), None) if y is None else self._labelled_rows(X, y)
+            )
+            wanted, n, window = self._wanted(), rows.shape[0], 0
+            if self.window is not None:
+                window = check_count(
+                    self.window, "window", n - 1, f"one fewer than the {n} sample(s)"
+                )
             check_choice(self.linkage, "linkage", LINKAGES)
             check_choice(self.shift, "shift", SHIFTS)
             _check_size(rows)
             with Inputs(X=rows):
-                self._cluster(np.asarray(rows), labels, wanted, window)
+                self.clusters_, self.scores_, self.linkage_ = cluster_shapes(
+                    np.asarray(rows), labels, wanted, self.linkage, self.shift, window
+                )
+            self._score_name = "minus the mean distance" if labels is None else "Fisher's ratio"
+            varying, constant = (
+                np.flatnonzero(self.clusters_ >= 0),
+                np.flatnonzero(self.clusters_ < 0),
+            )
+            ranked = varying[best_first(self.scores_[varying])]
+            best = ranked[np.unique(self.clusters_[ranked], return_index=True)[1]]
+            self._keep(np.concatenate([best, constant])[:wanted])
         return self
 
-    def _checked_window(self, n: int) -> int:
-        if self.window is None:
-            return 0
-        return check_count(self.window, "window", n - 1, f"one fewer than the {n} sample(s)")
-
-    def _cluster(self, rows: Array, labels: Array | None, wanted: int, window: int) -> None:
-        extent, order, scores = Extent.of(rows), np.arange(len(rows)), np.zeros(rows.shape[1])
-        if labels is not None:
-            codes = encode_labels(labels)[1]
-            scores = fisher_ratios(class_moments(rows, codes))[0]
-            order = order_by_class(rows, extent, codes)
-        shapes = Shapes(rows, extent, order, self.shift, window)
-        (varying,), (constant,) = extent.varies.nonzero(), (~extent.varies).nonzero()
-        merges = shapes.merges(varying, self.linkage)
-        self.linkage_, self.clusters_ = merges.linkage_matrix(), np.full(len(scores), -1)
-        clusters = merges.clusters(min(wanted, len(varying))) if len(varying) else varying
-        self.clusters_[varying] = clusters
-        if labels is None:
-            for places in members(clusters):
-                scores[varying[places]] -= shapes.mean_distances(varying[places])
-        ranked = varying[best_first(scores[varying])]
-        leaders = ranked[np.unique(self.clusters_[ranked], return_index=True)[1]]
-        self.scores_ = scores
-        self._score_name = "minus the mean distance" if labels is None else "Fisher's ratio"
-        self._keep(np.concatenate([leaders, constant])[:wanted])
-
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the dendrogram, with the cut and the chosen features. Returns the axes."""
         from fastcross.plots.feature_scores import plot_dendrogram
 
         names, leaves = np.array(self._feature_names(), object), self.clusters_ >= 0
         return plot_dendrogram(self.linkage_, self.support_[leaves], list(names[leaves]), ax)
 
-    def plot_scores(self, ax: Any = None) -> Any:
+    def plot_scores(self, ax: "Axes | None" = None) -> "Axes":
         """Draw each feature's score, with the chosen ones marked. Returns the axes."""
         return super().plot(ax)
 

@@ -5,10 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcross.data.arrays import Array
+from fastcross.data.groups import members
+from fastcross.data.labels import encode_labels
 from fastcross.kernels.projection import Projection
 from fastcross.kernels.shapes import agglomerate, row_starts, shape_distances
 from fastcross.kernels.tiles import Tile
-from fastcross.selection.feature_scores import Extent, best_first
+from fastcross.linalg.extent import Extent
+from fastcross.selection.feature_scores import (
+    best_first,
+    class_moments,
+    fisher_ratios,
+    shift_and_scale,
+)
 
 
 class Merges(NamedTuple):
@@ -47,7 +55,7 @@ class Shapes:
     """
 
     def __init__(self, rows: Array, extent: Extent, order: Array, shift: str, window: int) -> None:
-        scales = extent.scales(shift) / (extent.count * max(window, 1))
+        scales = shift_and_scale(extent, shift)[1] / (extent.count * max(window, 1))
         self._scaling = np.array([extent.low, extent.excess / extent.count, scales])
         self._tile, self._order, self._window = Tile.of(rows), order, window
 
@@ -76,11 +84,29 @@ class Shapes:
         return sums / max(count - 1, 1)
 
 
-def order_by_class(rows: Array, extent: Extent, codes: Array) -> Array:
+def cluster_shapes(
+    rows: Array, labels: Array | None, count: int, linkage: str, shift: str, window: int
+) -> tuple[Array, Array, Array]:
+    """Each feature's cluster, or -1 if it is constant; each feature's score; and the linkage matrix."""
+    extent, order, scores = Extent.of(rows), np.arange(len(rows)), np.zeros(rows.shape[1])
+    if labels is not None:
+        codes = encode_labels(labels)[1]
+        scores = fisher_ratios(class_moments(rows, codes))[0]
+        order = _order_by_class(rows, extent, codes)
+    shapes, varying = Shapes(rows, extent, order, shift, window), np.flatnonzero(extent.varies)
+    merges, clusters = shapes.merges(varying, linkage), np.full(len(scores), -1)
+    clusters[varying] = merges.clusters(min(count, len(varying)))
+    if labels is None:
+        for cluster in members(clusters[varying]):
+            scores[varying[cluster]] -= shapes.mean_distances(varying[cluster])
+    return clusters, scores, merges.linkage_matrix()
+
+
+def _order_by_class(rows: Array, extent: Extent, codes: Array) -> Array:
     """An order of the rows that depends neither on the order they came in nor on the classes' names.
 
     A row's level is the sum of its features, each scaled to its range. Classes go by their mean
-    level, and rows within a class by their own. A second, irregular sum settles ties.
+    level, and rows within a class by their own. A second, irregular sum breaks ties.
     """
     weights = 1 / np.where(extent.varies, extent.high - extent.low, np.inf)
     irregular = np.sin(extent.varies.cumsum())  # no whole multiples of these cancel
@@ -88,5 +114,5 @@ def order_by_class(rows: Array, extent: Extent, codes: Array) -> Array:
     order = best_first(-keys[0], keys[1])
     counts, codes = np.bincount(codes), codes[order]
     levels, tiebreaks = (np.bincount(codes, key[order]) / counts for key in keys)
-    places = best_first(-levels, tiebreaks).argsort().astype(np.min_scalar_type(len(counts)))
-    return order[places[codes].argsort(kind="stable")]
+    ranks = best_first(-levels, tiebreaks).argsort().astype(np.min_scalar_type(len(counts)))
+    return order[ranks[codes].argsort(kind="stable")]

@@ -7,7 +7,8 @@ import numpy as np
 
 from fastcross.data.arrays import Array
 from fastcross.runtime.progress import progress
-from fastcross.selection.criteria import Criterion, Merits, Subset, toggled
+from fastcross.selection.criteria import Criterion, Merits
+from fastcross.selection.feature_sets import Subset, toggled
 
 _ROUNDING = 1e-10  # merits that differ by this share are equal
 
@@ -21,7 +22,7 @@ class Visit(NamedTuple):
     changed: Subset
     value: float
     tiebreak: float
-    idle: bool = False
+    redundant: bool = False
 
     def beats(self, other: "Visit") -> bool:
         for ours, theirs in ((self.value, other.value), (self.tiebreak, other.tiebreak)):
@@ -47,10 +48,10 @@ class StepwiseSearch:
         self.records: dict[int, Visit] = {}
         self._firsts = np.array([group[0] for group in groups], np.int64)
         lengths = np.fromiter(map(len, groups), np.int64, len(groups))
-        # Groups of one length are scored together: their places, and their features.
+        # Groups of one length are scored together: their indices, and their features.
         self._batches = [
-            (places, np.array([groups[place] for place in places.tolist()], np.int64))
-            for places in (np.flatnonzero(lengths == length) for length in np.unique(lengths))
+            (indices, np.array([groups[index] for index in indices.tolist()], np.int64))
+            for indices in (np.flatnonzero(lengths == length) for length in np.unique(lengths))
         ]
 
     def run(self, wanted: int, forward: bool, floating: bool, tol: float | None) -> Visit:
@@ -70,7 +71,7 @@ class StepwiseSearch:
                 if tol is not None and gain < tol - _ROUNDING * abs(tol):
                     break
                 current = self._take(step)
-                if floating and not step.idle:
+                if floating and not step.redundant:
                     current = self._float(current, not forward, len(start))
                 bar.update(max(abs(current.size - len(start)) - bar.n, 0))
         return current
@@ -86,32 +87,36 @@ class StepwiseSearch:
         """Step back for as long as that sets a record. The first step was the best of its size."""
         while abs(current.size - start_size) > 2:
             step = self._best_step(current, adding)
-            if step is None or (adding and step.idle) or not step.beats(self.records[step.size]):
+            if (
+                step is None
+                or (adding and step.redundant)
+                or not step.beats(self.records[step.size])
+            ):
                 break
             current = self._take(step)
         return current
 
     def _best_step(self, current: Visit, adding: bool) -> Visit | None:
-        """Of equal steps, the first. Features that add nothing come in last and go out first."""
+        """Of equal steps, the first. Redundant features come in last and go out first."""
         inside = np.zeros(self.criterion.data.width, bool)
         inside[list(current.subset)] = True
         available = inside[self._firsts] != adding
-        values, tiebreaks, idle = Merits.unusable(len(self.groups))
-        for places, features in self._batches:
-            if (tried := available[places]).any():
+        values, tiebreaks, redundant = Merits.unusable(len(self.groups))
+        for indices, features in self._batches:
+            if (tried := available[indices]).any():
                 merits = self.criterion.stepping(current.subset, features[tried], adding)
-                at = places[tried]
-                values[at], tiebreaks[at], idle[at] = merits
+                at = indices[tried]
+                values[at], tiebreaks[at], redundant[at] = merits
         best = np.flatnonzero(values > -np.inf)
         if not len(best):
             return None
-        preferred = best[idle[best] != adding]
+        preferred = best[redundant[best] != adding]
         best = _leading(tiebreaks, _leading(values, preferred if len(preferred) else best))[0]
         changed = self.groups[best]
         return Visit(
             toggled(current.subset, changed), current.size + (1 if adding else -1),
             "add" if adding else "remove", changed,
-            float(values[best]), float(tiebreaks[best]), bool(idle[best]),
+            float(values[best]), float(tiebreaks[best]), bool(redundant[best]),
         )  # fmt: skip
 
 

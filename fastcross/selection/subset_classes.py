@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from fastcross.classifiers.class_models import ClassModel, scatter_divisors
 from fastcross.classifiers.shrinkage import pooled_variances
-from fastcross.data.arrays import Array, Rows
+from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.labels import encode_labels
 from fastcross.kernels.layout import CONVERTED_ITEMS, aligned_zeros
 from fastcross.kernels.projection import Projection
@@ -19,14 +18,9 @@ from fastcross.linalg.sample import Sample
 from fastcross.linalg.whitening import LEAST_RIDGE, SINGULAR_INFLATION
 from fastcross.runtime.memory import check_memory
 from fastcross.runtime.threads import cut
-from fastcross.selection.subset_factors import (
-    Models,
-    RootScatters,
-    Scatters,
-    WholeScatters,
-)
+from fastcross.selection.subset_factors import Models, RootScatters, WholeScatters
 
-_MOST_LEADERS = 64
+_MOST_PILOT_FEATURES = 64
 _WIDEST_WHOLE = 256  # up to here, whole scatter matrices are cheaper than their rows one by one
 
 
@@ -36,7 +30,7 @@ class Candidates:
     Attributes
     ----------
     moments : of each class; only the diagonals, unless the features are few
-    places, length : where each class lies in `centred`, and the length of its rows
+    segments, length : where each class lies in `centred`, and the length of its rows
     """
 
     def __init__(self, rows: Rows, labels: Array) -> None:
@@ -49,28 +43,27 @@ class Candidates:
         self.moments = sample.reduced([0.0])[0]
         self.total = self.moments.total()
         self.varies = self.total.squares[0] > 0
-        self.places, self.length = class_places(self.moments.counts)
+        self.segments, self.length = class_places(self.moments.counts)
 
     def columns(self, features: Array) -> Array:
         blocks = cut(self.count, max(CONVERTED_ITEMS // self.width, 1))
         return np.concatenate([np.asarray(self.rows[block])[:, features] for block in blocks])
 
     @cached_property
-    def row_places(self) -> Array:
+    def positions(self) -> Array:
         """Where each row lies in `centred`."""
-        places = np.empty(self.count, np.intp)
-        order = np.argsort(self.codes, kind="stable")
-        places[order] = np.concatenate([np.arange(p.start, p.stop) for p in self.places])
-        return places
+        positions = np.empty(self.count, np.intp)
+        positions[np.argsort(self.codes, kind="stable")] = np.r_[*self.segments]
+        return positions
 
     @cached_property
     def centred(self) -> Array:
-        """Each row less its class's mean, as (features, places), with zeros between the classes."""
+        """Each row less its class's mean, as (features, positions), with zeros between the classes."""
         check_memory(self.width * self.length, "a copy of X", "search on a sample of the rows")
         centred = aligned_zeros(self.width, self.length)
         for block in cut(self.count, max(CONVERTED_ITEMS // self.width, 64)):
             rows = np.asarray(self.rows[block]) - self.moments.means[self.codes[block]]
-            centred[:, self.row_places[block]] = rows.T
+            centred[:, self.positions[block]] = rows.T
         centred[~self.varies] = 0
         return centred
 
@@ -79,9 +72,9 @@ class Candidates:
         return pooled_variances(self.moments)
 
     @cached_property
-    def leaders(self) -> Array:
-        """The features on which "auto" is settled: all of a few, else the best by Fisher's ratio."""
-        most = min(_MOST_LEADERS, self.count - 1)
+    def pilot_features(self) -> Array:
+        """The features on which "auto" is resolved: all of a few, else the best by Fisher's ratio."""
+        most = min(_MOST_PILOT_FEATURES, self.count - 1)
         if self.width <= most:
             return np.arange(self.width)
         ratios = self.total.squares[0] / np.where(self.varies, self.within, 1)
@@ -95,21 +88,21 @@ class Candidates:
         moments = Moments(known.counts, known.means[:, features], scatter, self.classes)
         return Sample((len(features),), "full", moments)
 
-    def spread(self, ridge: Array | float, variances: Array) -> Array:
-        """The leaders' ridge, and for every other feature the median multiple of its variance."""
-        own = variances[self.leaders]
+    def extended(self, ridge: Array | float, variances: Array) -> Array:
+        """The pilot features' ridge, and for every other feature the median multiple of its variance."""
+        own = variances[self.pilot_features]
         multiples = np.broadcast_to(ridge, len(own))[own > 0] / own[own > 0]
-        spread = variances * (np.sort(multiples)[len(multiples) // 2] if len(multiples) else 0.0)
-        spread[self.leaders] = ridge
-        return spread
+        extended = variances * (np.sort(multiples)[len(multiples) // 2] if len(multiples) else 0.0)
+        extended[self.pilot_features] = ridge
+        return extended
 
-    def scatters(self) -> Scatters:
+    def scatters(self) -> WholeScatters | RootScatters:
         """Each class's scatter, and then that between the classes."""
         offsets = self.moments.means - self.total.means
         between = np.where(self.varies, offsets, 0).T * np.sqrt(self.moments.counts)
         if self.moments.form == "full":
             return WholeScatters(np.concatenate([self.moments.scatter, [between @ between.T]]))
-        return RootScatters([*(self.centred[:, place] for place in self.places), between])
+        return RootScatters([*(self.centred[:, segment] for segment in self.segments), between])
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,11 +114,13 @@ class Shrinkage:
     priors: Array | None
 
     @classmethod
-    def settle(cls, data: Candidates, ridge: Any, ridge_rows: Any, priors: Any) -> "Shrinkage":
+    def resolve(
+        cls, data: Candidates, ridge: Data, ridge_rows: float | str, priors: Data
+    ) -> "Shrinkage":
         ridge = as_ridge(ridge, data.width)
         if isinstance(ridge, str):
-            model = ClassModel.fit(data.sample(data.leaders), ridge, ridge_rows, priors)
-            ridge = data.spread(model.ridge, data.within)
+            model = ClassModel.fit(data.sample(data.pilot_features), ridge, ridge_rows, priors)
+            ridge = data.extended(model.ridge, data.within)
         else:  # any feature will do to read the other two
             model = ClassModel.fit(data.sample(np.arange(1)), 0, ridge_rows, priors)
         given = None if priors is None else model.priors
@@ -133,7 +128,10 @@ class Shrinkage:
 
 
 def class_models(data: Candidates, shrinkage: Shrinkage, mix: Array) -> Models:
-    """The models ``mix @ ridged class scatters``, and their support."""
+    """The models ``mix @ ridged class scatters``, and their support.
+
+    With a ridge on every feature that varies, none is redundant, and the support is the identity.
+    """
     ridge, squares = shrinkage.ridge, data.moments.squares
     whole = np.zeros((len(mix) + 1, mix.shape[1] + 1))
     whole[:-1, :-1] = mix
@@ -141,15 +139,28 @@ def class_models(data: Candidates, shrinkage: Shrinkage, mix: Array) -> Models:
         whole[-1] = 1
         ridges = np.outer(np.append(mix.sum(axis=1), 1), ridge)
         return Models(data.scatters(), whole, ridges, data.classes)
-    # As in the classifier, a class in which a giant row would round the ridge away gets a larger one.
-    # Two features that the row fills have a variance inflation of squares / (2 ridge).
-    swamped = (squares / (2 * SINGULAR_INFLATION) > ridge).any(axis=1, keepdims=True)
-    ridges = np.concatenate([mix @ (ridge + swamped * LEAST_RIDGE * squares), [ridge > 0]])
+    # As in the classifier, a class in which an outlier would round the ridge away gets a larger one.
+    # Two features that it dominates have a variance inflation of squares / (2 ridge).
+    has_outlier = (squares / (2 * SINGULAR_INFLATION) > ridge).any(axis=1, keepdims=True)
+    ridges = np.concatenate([mix @ (ridge + has_outlier * LEAST_RIDGE * squares), [ridge > 0]])
     return Models(data.scatters(), whole, ridges, data.classes, ridged=True)
 
 
 class FoldCounts:
-    """What class sizes decide in a fold. Each class counts twice: whole, and then less one row."""
+    """What the sizes of the classes decide in a fold of leave-one-out.
+
+    Each class counts twice: whole, for the rows of other classes, and then less one row, for its
+    own. A row at z from the mean of its class of n lies at z n / (n - 1) from the mean of the
+    rest, whose scatter is smaller by z zᵀ n / (n - 1).
+
+    Attributes
+    ----------
+    log_priors, divisors : (2 classes,)
+    mix : (2 classes, classes), which turns the classes' scatters into those covariances
+    downdates : (classes, 2), n / (n - 1), and that over the smaller class's divisor
+    lone_rows : how many rows have a class of prior 0 in their fold: errors on every subset
+    segments : those of `Candidates`, but empty for the classes of such rows
+    """
 
     def __init__(self, data: Candidates, ridge_rows: float, priors: Array | None) -> None:
         counts = data.moments.counts
@@ -161,38 +172,30 @@ class FoldCounts:
         self.mix = np.tile(np.eye(len(counts)), (2, 1)) / self.divisors[:, None]
         reach = counts / np.maximum(counts - 1, 1)
         self.downdates = np.column_stack([reach, reach / self.divisors[len(counts) :]])
-        # A row whose class has probability 0 in its fold is an error on every subset.
-        hopeful = shares[len(counts) :] > 0
-        if not hopeful.any():
+        predictable = shares[len(counts) :] > 0
+        if not predictable.any():
             raise ValueError("leaving a row out needs a class of at least 2 rows, and y has none")
-        self.places = [
-            p if kept else slice(0, 0) for p, kept in zip(data.places, hopeful, strict=True)
+        self.segments = [
+            p if kept else slice(0, 0) for p, kept in zip(data.segments, predictable, strict=True)
         ]
-        self.hopeless = int(counts[~hopeful].sum())
-
-
-def quadratic_folds(
-    data: Candidates, shrinkage: Shrinkage, folds: FoldCounts
-) -> tuple[Models, HeldOutRows]:
-    """Leaving out z = row - mean takes z zᵀ n / (n - 1) from its class's scatter, and no more."""
-    held_out = HeldOutRows(data.centred[None], folds.places, data.moments.means, folds.downdates)
-    return class_models(data, shrinkage, folds.mix), held_out
+        self.lone_rows = int(counts[~predictable].sum())
 
 
 class Channel:
-    """The regression y ≈ Hx + b of the candidates on a reference view, whose scatter is made 1.
+    """The regression y ≈ Hx of the centred candidates y on a centred reference view x.
 
-    Class c is N(Hμ + b, HPHᵀ + R), and on a subset of the features it is that Gaussian's marginal.
-    Leaving out a pair takes e xᵀ from H, where e is the pair's held-out residual.
+    x is whitened so that its ridged scatter is 1, which makes the gain H = Σ y xᵀ. A class N(μ, P)
+    of x is N(Hμ, HPHᵀ + R) in y, where R is the residual scatter Σ y yᵀ - HHᵀ over its degrees of
+    freedom. On a subset of the features, the class is the marginal of that Gaussian.
     """
 
     def __init__(self, data: Candidates, reference: Rows, whiten: Projection) -> None:
         self.data, self.whiten = data, whiten
         self.reference = np.zeros((whiten.matrix.shape[1], data.length))
-        self.reference[:, data.row_places] = whiten(reference).T
+        self.reference[:, data.positions] = whiten(reference).T
         self.measured = data.centred.copy()
-        for place, mean in zip(data.places, data.moments.means, strict=True):
-            self.measured[:, place] += ((mean - data.total.means[0]) * data.varies)[:, None]
+        for segment, mean in zip(data.segments, data.moments.means, strict=True):
+            self.measured[:, segment] += ((mean - data.total.means[0]) * data.varies)[:, None]
         self.gain = self.measured @ self.reference.T
         explained = np.einsum("ij,ij->i", self.gain, self.gain)
         self.residual_squares = np.maximum(data.total.squares[0] - explained, 0)
@@ -200,6 +203,7 @@ class Channel:
     def folds(
         self, classes: ClassModel, noise_ridge: Array, folds: FoldCounts
     ) -> tuple[Models, HeldOutRows]:
+        """The models HPHᵀ + R, as mixtures of each class's H scatter Hᵀ, of Σ y yᵀ and of HHᵀ."""
         data, count = self.data, len(self.data.classes)
         means, covariances = classes.along(self.whiten)
         scatters = covariances * classes.divisors[:, None, None]
@@ -207,30 +211,41 @@ class Channel:
         roots = self.gain @ (axes * np.sqrt(np.maximum(values, 0))[:, None])
         mix = np.zeros((2 * count + 1, count + 2))
         mix[:-1, :count], mix[-1, count] = folds.mix, 1
-        mix[:-1, count:] = np.array([1, -1]) / (data.count - 2)  # R
+        mix[:-1, count:] = np.array([1, -1]) / (data.count - 2)  # R, with a pair left out
         models = Models(
             RootScatters([*roots, self.measured, self.gain]),
             mix, np.outer(mix[:, count], noise_ridge), data.classes,
         )  # fmt: skip
         vectors = self._vectors(means, scatters, folds.divisors)
         unmoved = np.zeros((count, data.width))
-        return models, HeldOutRows(vectors, folds.places, unmoved, folds.downdates)
+        return models, HeldOutRows(vectors, folds.segments, unmoved, folds.downdates)
 
     def _vectors(self, means: Array, scatters: Array, divisors: Array) -> Array:
-        """The e, g and s of `HeldOutRows`."""
+        """For each pair (x, y), the vectors by which leaving it out moves the classes.
+
+        With the leverage h = 1/n + xᵀx, the pair's held-out residual is e = (y - Hx) / (1 - h). By
+        Sherman and Morrison's formula, H becomes H - e xᵀ and the residual scatter loses
+        (1 - h) e eᵀ. Multiplying out, y lies at e + g from the mean of a class, whose covariance
+        gains e sᵀ + s eᵀ, where
+
+            g = H (x - μ) - e xᵀ(x - μ)
+            s = e (xᵀPx - (1 - h) / (n - 2)) / 2 - HPx
+
+        Returns e, and then g and s of each class: (1 + 2 classes, features, positions).
+        """
         data, count, x = self.data, len(means), self.reference
         shape = (1 + 2 * count, data.width, data.length)
         check_memory(int(np.prod(shape)), "the held-out channels", "use fewer rows or features")
         vectors, estimates = aligned_zeros(*shape), self.gain @ x
-        unexplained = 1 - 1 / data.count - np.einsum("ij,ij->j", x, x)  # 1 - leverage
-        unexplained[unexplained < 1e-7] = np.nan  # makes the row fragile
-        e = np.divide(self.measured - estimates, unexplained, out=vectors[0])
+        kept = 1 - 1 / data.count - np.einsum("ij,ij->j", x, x)  # 1 - h
+        kept[kept < 1e-7] = np.nan  # half the digits have cancelled, so the fold is refitted
+        e = np.divide(self.measured - estimates, kept, out=vectors[0])
         for c, (mean, scatter) in enumerate(zip(means, scatters, strict=True)):
             divisor = np.full(data.length, divisors[c])
-            divisor[data.places[c]] = divisors[count + c]
-            spread = scatter @ x / divisor
+            divisor[data.segments[c]] = divisors[count + c]
+            px = scatter @ x / divisor
             along = np.einsum("ij,ij->j", x, x - mean[:, None])
             vectors[2 * c + 1] = estimates - (self.gain @ mean)[:, None] - e * along
-            weight = np.einsum("ij,ij->j", x, spread) - unexplained / (data.count - 2)
-            vectors[2 * c + 2] = e * (weight / 2) - self.gain @ spread
+            weight = np.einsum("ij,ij->j", x, px) - kept / (data.count - 2)
+            vectors[2 * c + 2] = e * (weight / 2) - self.gain @ px
         return vectors

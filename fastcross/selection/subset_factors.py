@@ -1,52 +1,47 @@
 """Covariances on a subset of the features, and what adding or removing features does to them.
 
-With F the inverse Cholesky factor of P on the subset, a new feature gives F one more row w, so
-P⁻¹ gains wᵀw. A removal takes such a term away. Neither needs more of P than the subset's rows.
+Let P be a covariance on the subset, and F its inverse Cholesky factor, so that P⁻¹ = FᵀF.
+
+- A new feature, of variance v and covariance p with the subset, has the variance r = v - |Fp|² left
+  given the subset. F gains the row w = (-pᵀP⁻¹, 1) / √r, so P⁻¹ gains wᵀw, and ln|P| gains ln r.
+- Removing feature j takes wᵀw from P⁻¹, with w = (P⁻¹)ⱼ / √(P⁻¹)ⱼⱼ, and ln|P| gains ln (P⁻¹)ⱼⱼ.
+
+A group of features gives one such w each. Only the subset's rows of the whole matrix are needed.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 from scipy.linalg import lapack
 
 from fastcross.data.arrays import Array
 from fastcross.kernels.cholesky import inverse_factors, log_determinants
-from fastcross.linalg.whitening import (
-    SINGULAR_INFLATION,
-    UnsolvableError,
-    unit_scales,
-)
+from fastcross.linalg.whitening import SINGULAR_INFLATION, UnsolvableError, unit_scales
+from fastcross.selection.feature_sets import Subset
 
-# A feature adds nothing if this share of its variance, or less, is left given the others.
+# A feature is redundant if this share of its variance, or less, is left given the others.
 _DEPENDENT = 1e-11
 
 
-class Scatters(Protocol):
-    """Some features × features matrices, which need not exist whole."""
-
-    def rows(self, features: Array) -> Array:
-        """(matrices, len(features), all features)"""
-
-    def blocks(self, groups: Array) -> Array:
-        """The diagonal block of each row of ``groups``: (matrices, groups, size, size)."""
-
-
 class WholeScatters:
+    """Some features × features matrices."""
+
     def __init__(self, matrices: Array) -> None:
         self.matrices = matrices
 
     def rows(self, features: Array) -> Array:
+        """(matrices, len(features), all features)"""
         return self.matrices[:, features]
 
     def blocks(self, groups: Array) -> Array:
+        """The diagonal block of each row of ``groups``: (matrices, groups, size, size)."""
         return self.matrices[:, groups[:, :, None], groups[:, None]]
 
 
 class RootScatters:
-    """The matrices R Rᵀ of some roots R. A row is worked out when it is first needed."""
+    """The same for the matrices R Rᵀ of some roots R. A row is worked out when it is first needed."""
 
     def __init__(self, roots: Sequence[Array]) -> None:
         self.roots = roots
@@ -72,11 +67,12 @@ class RootScatters:
 class Models:
     """Covariances that are mixtures of scatters: ``mix[m] @ scatters + diag(ridges[m])``.
 
-    The last is the support. A feature that adds nothing to it is left out of every model, as the
-    classifiers leave it out. The first ones belong to the classes in ``labels``.
+    The first ones belong to the classes in ``labels``. The last is the support, which varies
+    wherever any other does. A feature that is constant there, given the others, is redundant: it is
+    left out of every model, as the classifiers leave it out.
     """
 
-    scatters: Scatters
+    scatters: WholeScatters | RootScatters
     mix: Array  # (models, scatters)
     ridges: Array  # (models, features)
     labels: Array
@@ -109,12 +105,16 @@ class Models:
 class Steps:
     """Steps from one subset. Each changes a model's inverse by ``sign * weights.T @ weights``."""
 
-    added: Array  # (steps, extra)
-    weights: Array  # (models, steps, terms, size + extra), on the subset and then on ``added``
+    changed: Array  # (steps, terms): the features that come or go
+    weights: Array  # (models, steps, terms, size + extra), on the basis and then on `added`
     sign: int
     log_determinants: Array  # (models, steps), after the step
-    idle: Array  # (steps,): the features add nothing to the others
+    redundant: Array  # (steps,): the features add nothing to the others
     singular: Array  # (models, steps)
+
+    @property
+    def added(self) -> Array:
+        return self.changed if self.sign > 0 else self.changed[:, :0]
 
 
 class SubsetFactor:
@@ -122,21 +122,21 @@ class SubsetFactor:
 
     Attributes
     ----------
-    basis : the features of the subset, without those that add nothing to the others
+    basis : the features of the subset, without the redundant ones
     factors : (models, size, size), lower triangular, with F P Fᵀ = 1 on the basis
-    has_spares : whether a feature outside the basis varies, and so could take a removed one's place
+    has_dependents : whether a feature outside the basis varies, and so could replace one that is removed
     """
 
-    def __init__(self, models: Models, subset: Sequence[int]) -> None:
-        self.models, self.basis = models, np.array(subset, np.int64)
+    def __init__(self, models: Models, subset: Subset) -> None:
+        self.models, self.subset, self.basis = models, subset, np.array(subset, np.int64)
         self._rows = models.scatters.rows(self.basis)
         matrices = models.mixed(self._rows[:, :, self.basis])
         np.einsum("mii->mi", matrices)[...] += models.ridges[:, self.basis]
         self.factors, inflations = inverse_factors(matrices)
-        self.has_spares = False
+        self.has_dependents = False
         if not inflations[-1] < 1 / _DEPENDENT:
             kept = independent(matrices[-1])
-            self.has_spares = bool(matrices[-1].diagonal()[~kept].any())
+            self.has_dependents = bool(matrices[-1].diagonal()[~kept].any())
             self.basis, self._rows = self.basis[kept], self._rows[:, kept]
             self.factors, inflations = inverse_factors(matrices[:, kept][:, :, kept])
         models.check_regular(inflations[:-1], len(subset))
@@ -160,12 +160,12 @@ class SubsetFactor:
         weights[..., size:] = np.eye(extra)
         loadings = loadings.reshape(count, size, steps, extra)
         blocks = self.models.blocks(groups)
-        left = blocks - np.einsum("mlsi,mlsj->msij", loadings, loadings)
+        conditional = blocks - np.einsum("mlsi,mlsj->msij", loadings, loadings)
         least = 0.0 if self.models.ridged else _DEPENDENT
-        logs, flat = _whiten(weights, left, least * blocks.diagonal(0, 2, 3))
+        logs, constant = _whiten(weights, conditional, least * blocks.diagonal(0, 2, 3))
         return Steps(
             groups, weights, 1, self.log_determinants[:, None] + logs,
-            flat[-1].all(axis=1), (flat & ~flat[-1]).any(axis=2),
+            constant[-1].all(axis=1), (constant & ~constant[-1]).any(axis=2),
         )  # fmt: skip
 
     @cached_property
@@ -176,29 +176,30 @@ class SubsetFactor:
         return inverses
 
     def removing(self, groups: Array) -> Steps:
-        """The steps that each remove one row of ``groups``. The subset must have no spares."""
-        places = np.full(self.models.ridges.shape[1], -1)
-        places[self.basis] = np.arange(len(self.basis))
-        places, inverses = places[groups], self._inverses
-        weights = inverses.take(places, axis=1)[..., :-1]
-        blocks = inverses[:, places[:, :, None], places[:, None]]
-        logs, flat = _whiten(weights, blocks, np.zeros(groups.shape[1]))
+        """The steps that each remove one row of ``groups``. The subset must have no dependents."""
+        indices = np.full(self.models.ridges.shape[1], -1)
+        indices[self.basis] = np.arange(len(self.basis))
+        indices, inverses = indices[groups], self._inverses
+        weights = inverses.take(indices, axis=1)[..., :-1]
+        blocks = inverses[:, indices[:, :, None], indices[:, None]]
+        logs, constant = _whiten(weights, blocks, np.zeros(groups.shape[1]))
         return Steps(
-            groups[:, :0], weights, -1, self.log_determinants[:, None] + logs,
-            flat[-1].all(axis=1), np.zeros(logs.shape, bool),
+            groups, weights, -1, self.log_determinants[:, None] + logs,
+            constant[-1].all(axis=1), np.zeros(logs.shape, bool),
         )  # fmt: skip
 
 
 def _whiten(weights: Array, covariances: Array, floors: Array) -> tuple[Array, Array]:
-    """Make rows of weights, which have these covariances, white; both are changed in place.
+    """Gram–Schmidt on the rows of ``weights``, whose inner products are ``covariances``; in place.
 
-    Returns the log-determinants, and which rows had no more than ``floors`` left. Those become 0.
+    Returns the log-determinants of the covariances, and which rows have a pivot of no more than
+    ``floors``. Such a row becomes 0, in its own model or, if that is the support, in all.
     """
-    logs, flat = np.zeros(weights.shape[:2]), np.empty(weights.shape[:3], bool)
+    logs, constant = np.zeros(weights.shape[:2]), np.empty(weights.shape[:3], bool)
     for row in range(weights.shape[2]):
         pivots, later = covariances[..., row, row], slice(row + 1, None)
-        flat[..., row] = pivots <= floors[..., row]
-        unused = flat[..., row] | flat[-1, :, row]
+        constant[..., row] = pivots <= floors[..., row]
+        unused = constant[..., row] | constant[-1, :, row]
         pivots = np.where(unused, 1.0, pivots)
         logs += np.log(pivots)
         scales = (~unused / np.sqrt(pivots))[..., None]
@@ -207,7 +208,7 @@ def _whiten(weights: Array, covariances: Array, floors: Array) -> tuple[Array, A
             column = covariances[..., later, row] * scales
             weights[:, :, later] -= column[..., None] * weights[:, :, row, None]
             covariances[..., later, later] -= column[..., None] * column[..., None, :]
-    return logs, flat
+    return logs, constant
 
 
 def independent(matrix: Array, share: float = _DEPENDENT) -> Array:

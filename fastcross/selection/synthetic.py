@@ -1,17 +1,15 @@
 """The four sets on which Ünsalan and Erçil (1998) compare selectors."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.datasets import load_iris
 
 from fastcross.data.arrays import Array
-from fastcross.data.seeds import as_generator
+from fastcross.data.seeds import Seed, as_generator
 from fastcross.runtime.checks import check_count
 
 
 def make_paper_set(
-    number: int, n_per_class: int | None = None, *, random_state: Any = 0
+    number: int, n_per_class: int | None = None, *, random_state: Seed = 0
 ) -> tuple[Array, Array]:
     """Rows and labels of one of the paper's sets, class after class.
 

@@ -1,19 +1,20 @@
 """Bounds on the Bayes error, from Bhattacharyya distances."""
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from fastcross.data.arrays import Array
+from fastcross.data.arrays import Array, Data
 from fastcross.data.tables import column_names
 
 
 class ErrorBounds(NamedTuple):
-    lower: Any
-    upper: Any
+    lower: float | Array
+    upper: float | Array
 
 
-def error_bounds(bhattacharyya_distance: Any, priors: Any = None) -> ErrorBounds:
+def error_bounds(bhattacharyya_distance: Data, priors: Data = None) -> ErrorBounds:
     """The least and the most that the best possible classifier can err.
 
     For two classes, with BC = exp(-distance), they are (1 - √(1 - 4 π₁π₂ BC²)) / 2 and
@@ -42,8 +43,12 @@ def error_bounds(bhattacharyya_distance: Any, priors: Any = None) -> ErrorBounds
     return ErrorBounds(lower, upper) if distances.ndim else ErrorBounds(lower.item(), upper.item())
 
 
-def _pair_bounds(distances: Array, first: Any, second: Any) -> tuple[Array, Array]:
-    """Bounds on ∫ min(π₁p₁, π₂p₂). The lower is in a form that does not cancel."""
+def _pair_bounds(distances: Array, first: Array, second: Array) -> tuple[Array, Array]:
+    """Bounds on the overlap ∫ min(π₁p₁, π₂p₂) of two classes with the priors ``first`` and ``second``.
+
+    The upper is u = √(π₁π₂) BC. The lower is (s - r) / 2, with s = π₁ + π₂ and r = √(s² - 4u²). It is
+    computed as 2u² / (s + r), which does not cancel.
+    """
     upper = np.sqrt(first * second) * np.exp(-distances)
     root = np.sqrt((first - second) ** 2 - 4 * first * second * np.expm1(-2 * distances))
     return 2 * upper**2 / np.maximum(first + second + root, 1e-300), upper
@@ -63,7 +68,7 @@ def _heaviest_tree(weights: Array) -> float:
     return float(total)
 
 
-def _as_distances(given: Any) -> Array:
+def _as_distances(given: Data) -> Array:
     name, distances = "bhattacharyya_distance", np.asarray(given)
     if distances.dtype.kind not in "fiu" or not distances.size:
         raise ValueError(f"{name} must be a number or a table of numbers, not {given!r}")
@@ -72,18 +77,20 @@ def _as_distances(given: Any) -> Array:
     if distances.ndim > 1:
         if distances.shape != (len(distances),) * 2:
             raise ValueError(f"{name} must be (classes, classes), but has shape {distances.shape}")
-        symmetric = (distances == distances.T).all() or np.allclose(distances, distances.T)
-        if not symmetric or distances.diagonal().max() > 1e-8:
+        if not np.allclose(distances, distances.T) or distances.diagonal().max() > 1e-8:
             raise ValueError(
                 f"{name} must be symmetric with 0 on its diagonal, as separability(X, y) is"
             )
     return distances.astype(np.float64, copy=False)
 
 
-def _in_class_order(priors: Any, distances: Any) -> Any:
+def _in_class_order(priors: Data, distances: Data) -> Data:
     if not hasattr(priors, "keys"):
         return priors
-    by_label, columns = dict(priors), list(getattr(distances, "columns", ()))
+    by_label, columns = (
+        dict(cast("Mapping[str, float]", priors)),
+        list(getattr(distances, "columns", ())),
+    )
     if set(columns) == set(by_label):
         return [by_label[label] for label in columns]
     if column_names(distances) and not by_label.keys().isdisjoint(columns):
@@ -93,7 +100,7 @@ def _in_class_order(priors: Any, distances: Any) -> Any:
     return [by_label[label] for label in sorted(by_label)]
 
 
-def _as_priors(priors: Any, classes: int) -> Array:
+def _as_priors(priors: Data, classes: int) -> Array:
     if priors is None:
         return np.full(classes, 1 / classes)
     shares = np.asarray(priors)

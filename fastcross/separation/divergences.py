@@ -2,10 +2,9 @@
 
 import numbers
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,12 +16,11 @@ from fastcross.separation.gaussian import (
     on_shared_support,
     singular_squared_gap,
 )
-from fastcross.separation.gaussian_pairs import AllPairs, Pair
+from fastcross.separation.gaussian_pairs import AllPairs, Pair, Values
 from fastcross.separation.jensen_shannon import LARGEST, SAMPLES
 from fastcross.separation.quasi_random import check_sampling
 
 Pairs = Pair | AllPairs
-_UNTHREADED_WIDTH = 48  # BLAS starts no threads for matrices this small
 
 
 class BhattacharyyaTerms(NamedTuple):
@@ -40,35 +38,35 @@ class BhattacharyyaTerms(NamedTuple):
         return float(np.exp(-self.distance))
 
 
-def _mean_term(pairs: Pairs) -> Any:
+def _mean_term(pairs: Pairs) -> Values:
     return pairs.blend(0.5)[0] / 8
 
 
-def _covariance_term(pairs: Pairs) -> Any:
+def _covariance_term(pairs: Pairs) -> Values:
     return np.maximum(pairs.blend(0.5)[1] / 2, 0)
 
 
-def _chernoff(pairs: Pairs, alpha: Any = None) -> Any:
-    """-ln ∫ a^α b^(1 - α)."""
+def _chernoff(pairs: Pairs, alpha: Values | None = None) -> Values:
+    """-ln ∫ a^α b^(1 - α), which is (α (1 - α) dᵀM⁻¹d + the log ratio) / 2 for the blend at α."""
     if alpha is None:
         return pairs.maximum(_chernoff)
     squared, log_ratio = pairs.blend(alpha)
     return (alpha * (1 - alpha) * squared + np.maximum(log_ratio, 0)) / 2
 
 
-def _bhattacharyya(pairs: Pairs) -> Any:
+def _bhattacharyya(pairs: Pairs) -> Values:
     return _chernoff(pairs, 0.5)
 
 
-def _squared_hellinger(pairs: Pairs) -> Any:
+def _squared_hellinger(pairs: Pairs) -> Values:
     return -np.expm1(-_bhattacharyya(pairs))
 
 
-def _symmetric_kl(pairs: Pairs) -> Any:
+def _symmetric_kl(pairs: Pairs) -> Values:
     return pairs.kullback_leibler() + pairs.reversed().kullback_leibler()
 
 
-def _renyi(pairs: Pairs, alpha: float) -> Any:
+def _renyi(pairs: Pairs, alpha: float) -> Values:
     """Past order 1 the integral diverges where the blend is not positive definite."""
     if alpha == 1:
         return pairs.kullback_leibler()
@@ -78,7 +76,7 @@ def _renyi(pairs: Pairs, alpha: float) -> Any:
 
 @dataclass(frozen=True)
 class Measure:
-    of: Callable[..., Any]
+    of: Callable[..., Values]
     apart: float = np.inf  # its value where the supports differ
     same: float = 0.0
     symmetric: bool = True
@@ -101,7 +99,7 @@ MEASURES = {
 }
 
 
-def as_measure(name: Any, alpha: Any, samples: Any, seed: Any) -> Measure:
+def as_measure(name: str, alpha: float | None, samples: int, seed: int) -> Measure:
     """The measure of this name, with its parameters checked and filled in."""
     measure = MEASURES[check_choice(name, "measure", MEASURES)]
     if name == "renyi" or (name == "chernoff" and alpha is not None):
@@ -115,11 +113,6 @@ def as_measure(name: Any, alpha: Any, samples: Any, seed: Any) -> Measure:
         check_sampling(samples, seed)
         return replace(measure, of=lambda pairs: measure.of(pairs, samples, seed))
     return measure
-
-
-def _blas(gaussian: Gaussian) -> AbstractContextManager[None]:
-    width = len(gaussian.mean)
-    return blas_for(width) if width > _UNTHREADED_WIDTH else nullcontext()
 
 
 def divergence(
@@ -158,7 +151,7 @@ def divergence(
     """
     check_comparable(a, b)
     chosen = as_measure(measure, alpha, samples, seed)
-    with _blas(a):
+    with blas_for(len(a.mean)):
         pair = on_shared_support(a, b)
         if pair:
             return float(chosen.of(Pair(*pair)))
@@ -179,9 +172,9 @@ def bhattacharyya_terms(a: Gaussian, b: Gaussian) -> BhattacharyyaTerms:
         The result also has their sum, ``distance``, and ``coefficient``.
     """
     check_comparable(a, b)
-    with _blas(a):
+    with blas_for(len(a.mean)):
         pair = on_shared_support(a, b, centred=True)
         squared, log_ratio = Pair(*pair).blend(0.5) if pair else (np.inf, np.inf)
-        if not (a._regular and b._regular):
+        if not (a.regular and b.regular):
             squared = singular_squared_gap(a, b)
-    return BhattacharyyaTerms(squared / 8, max(log_ratio / 2, 0.0))
+    return BhattacharyyaTerms(float(squared) / 8, max(float(log_ratio) / 2, 0.0))

@@ -2,30 +2,25 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fastcross.data.arrays import Array
+from fastcross.data.arrays import Array, Data
 from fastcross.data.finite import check_finite
 from fastcross.data.rows import as_rows
 from fastcross.data.tables import check_same_columns, column_names
 from fastcross.kernels.cholesky import log_determinants
 from fastcross.linalg.moments import Moments
-from fastcross.linalg.whitening import (
-    NOISE,
-    as_covariance,
-    inverse_factor,
-    spectrum,
-    unit_scales,
-)
+from fastcross.linalg.whitening import NOISE, as_covariance, inverse_factor, spectrum, unit_scales
+from fastcross.runtime.records import Record
 
 _FLOAT32_NOISE = 1e-6
 _MEAN_ROUNDING = 128 * np.finfo(np.float64).eps
 
 
 @dataclass(frozen=True, eq=False)
-class Regular:
+class Regular(Record):
     """A Gaussian with a density. ``factor`` is the lower triangular F with F P Fᵀ = 1."""
 
     mean: Array
@@ -51,7 +46,7 @@ class Support:
     """The directions in which a covariance varies, judged in each feature's own units."""
 
     def __init__(self, covariance: Array, noise: float) -> None:
-        self._scales, self._noise = unit_scales(covariance.diagonal()), noise
+        self._scales, self.noise = unit_scales(covariance.diagonal()), noise
         values, vectors = spectrum(covariance * self._scales * self._scales[:, None])
         kept = values > noise * values.max(initial=0)
         self._vectors, self.rank = vectors[:, kept], int(kept.sum())
@@ -63,7 +58,7 @@ class Support:
             return False
         scaled = covariance * self._scales * self._scales[:, None]
         inside = np.vdot(self._vectors, scaled @ self._vectors)
-        return bool(scaled.trace() - inside <= 10 * self._noise * scaled.trace())
+        return bool(scaled.trace() - inside <= 10 * self.noise * scaled.trace())
 
     def joins(self, start: Array, end: Array) -> bool:
         """Whether these directions lead from one point to the other."""
@@ -72,11 +67,11 @@ class Support:
             return False
         gap = (end - start) * self._scales
         stray = np.abs(gap - self._vectors @ (self._vectors.T @ gap)).max()
-        slack = np.sqrt(self._noise) * (1 + np.abs(gap).max()) + (rounding * self._scales).max()
+        slack = np.sqrt(self.noise) * (1 + np.abs(gap).max()) + (rounding * self._scales).max()
         return bool(stray <= slack)
 
 
-class Gaussian:
+class Gaussian(Record):
     """The normal distribution N(mean, covariance). The covariance may be singular.
 
     Parameters
@@ -87,9 +82,11 @@ class Gaussian:
     Attributes
     ----------
     mean, covariance : read-only float64 copies
+    names : of the features, or None
+    noise : the share of a variance that is put down to rounding
     """
 
-    def __init__(self, mean: Any, covariance: Any) -> None:
+    def __init__(self, mean: ArrayLike, covariance: ArrayLike) -> None:
         if mean is None or np.ndim(mean) > 1:
             raise ValueError("mean must be a number or a vector, with one number per feature")
         row = as_rows(np.atleast_2d(mean), "mean")
@@ -97,10 +94,10 @@ class Gaussian:
         index = list(mean.keys()) if hasattr(mean, "keys") else []
         names = index if index and all(isinstance(name, str) for name in index) else None
         check_same_columns(column_names(covariance), "covariance", names, "mean")
-        self._names = names or column_names(covariance)
+        self.names = names or column_names(covariance)
         self._mean = np.array(row[0], np.float64)
         self._covariance = as_covariance(covariance, "covariance", len(self._mean))
-        self._noise = _FLOAT32_NOISE if np.asarray(covariance).dtype == np.float32 else NOISE
+        self.noise = _FLOAT32_NOISE if np.asarray(covariance).dtype == np.float32 else NOISE
         # A constant column's computed variance is the square of its mean's rounding error.
         constant = np.sqrt(self._covariance.diagonal().clip(0)) <= _MEAN_ROUNDING * abs(self._mean)
         if constant.any() and not constant.all():
@@ -108,13 +105,13 @@ class Gaussian:
         self._mean.flags.writeable = self._covariance.flags.writeable = False
 
     @classmethod
-    def of(cls, rows: Any) -> "Gaussian":
+    def of(cls, rows: Data) -> "Gaussian":
         """The Gaussian with the mean and covariance of some rows."""
         moments = Moments.of(rows)
         if moments.count < 2:
             raise ValueError("rows has 1 sample, and a covariance needs at least 2")
         gaussian = cls(moments.means[0], moments.covariances[0])
-        gaussian._names = column_names(rows)
+        gaussian.names = column_names(rows)
         return gaussian
 
     @property
@@ -126,8 +123,9 @@ class Gaussian:
         return self._covariance
 
     @cached_property
-    def _regular(self) -> Regular | None:
-        return Regular.of(self._mean, self._covariance, self._noise)
+    def regular(self) -> Regular | None:
+        """The same with its Cholesky factor, or None if the covariance is singular."""
+        return Regular.of(self._mean, self._covariance, self.noise)
 
     def __repr__(self) -> str:
         if len(self._mean) == 1:
@@ -143,7 +141,7 @@ def check_comparable(a: Gaussian, b: Gaussian) -> None:
             )
     if len(a.mean) != len(b.mean):
         raise ValueError(f"a has {len(a.mean)} features, but b has {len(b.mean)}")
-    check_same_columns(a._names, "a", b._names, "b")
+    check_same_columns(a.names, "a", b.names, "b")
 
 
 def on_shared_support(
@@ -153,9 +151,9 @@ def on_shared_support(
 
     With ``centred``, only their covariances are compared.
     """
-    if a._regular and b._regular:
-        return a._regular, b._regular
-    noise = max(a._noise, b._noise)
+    if a.regular and b.regular:
+        return a.regular, b.regular
+    noise = max(a.noise, b.noise)
     support = Support(a.covariance, noise)
     if support.rank != Support(b.covariance, noise).rank or not support.spans(b.covariance):
         return None
@@ -171,7 +169,7 @@ def on_shared_support(
 
 def singular_squared_gap(a: Gaussian, b: Gaussian) -> float:
     """The squared Mahalanobis distance of the means; infinite if neither varies along their gap."""
-    support = Support(a.covariance / 2 + b.covariance / 2, max(a._noise, b._noise))
+    support = Support(a.covariance / 2 + b.covariance / 2, max(a.noise, b.noise))
     if not support.joins(a.mean, b.mean):
         return np.inf
     gap = (b.mean - a.mean) @ support.whitener

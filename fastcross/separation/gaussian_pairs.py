@@ -7,7 +7,7 @@ ln|M| - (1 - s) ln|Pa| - s ln|Pb|.
 from collections.abc import Callable, Iterator
 from copy import copy
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -20,45 +20,46 @@ from fastcross.runtime.progress import progress
 from fastcross.separation.gaussian import Regular
 from fastcross.separation.jensen_shannon import Integrator
 
+Values = float | Array  # of one pair, or of each pair
 _FEW_PAIRS = 16
 _GOLDEN = (5**0.5 - 1) / 2
 _GOLDEN_STEPS = 30  # which find the exponent to 1e-6, and so a smooth maximum to 1e-12
 
 
 class Outside(NamedTuple):
-    """More features, in which both have mean 0 and one variance: b's is ``ratio`` times a's."""
+    """The directions outside the span of wide rows, where both Gaussians have mean 0.
+
+    Each has one variance in all of them, and b's is ``ratio`` times a's. The methods give what
+    these directions add to the quantities of the same names.
+    """
 
     features: int = 0
-    ratio: Any = 1.0
+    ratio: Values = 1.0
 
     def reversed(self) -> "Outside":
         return Outside(self.features, 1 / self.ratio)
 
-    def log_ratio(self, s: Any) -> Any:
+    def log_ratio(self, s: Values) -> Values:
         if not self.features:
             return 0.0
         blend = 1 + s * (self.ratio - 1)
         return self.features * (np.log(np.where(blend > 0, blend, np.nan)) - s * np.log(self.ratio))
 
-    def kullback_leibler(self) -> Any:
-        if not self.features:
-            return 0.0
+    def kullback_leibler(self) -> Values:
         return self.features * (1 / self.ratio - 1 + np.log(self.ratio)) / 2
 
 
-_NO_OUTSIDE = Outside()
-
-
-class Pair:
+class Pair(NamedTuple):
     """One pair. Its methods return numbers."""
 
-    def __init__(self, a: Regular, b: Regular, outside: Outside = _NO_OUTSIDE) -> None:
-        self.a, self.b, self.outside = a, b, outside
+    a: Regular
+    b: Regular
+    outside: Outside = Outside()
 
     def reversed(self) -> "Pair":
         return Pair(self.b, self.a, self.outside.reversed())
 
-    def blend(self, s: float) -> tuple[float, float]:
+    def blend(self, s: Values) -> tuple[Values, Values]:
         """dᵀM⁻¹d and the log ratio, or NaN if M is not positive definite."""
         a, b = self.a, self.b
         blend = blas.daxpy(b.covariance.ravel(), (1 - s) * a.covariance.ravel(), a=s)
@@ -67,18 +68,19 @@ class Pair:
         if failed:
             return np.nan, np.nan
         gap = lapack.dtrtrs(lower, a.mean - b.mean, lower=True)[0]
-        log_ratio = 2 * float(np.log(lower.diagonal()).sum()) - a.log_determinant
-        log_ratio -= s * (b.log_determinant - a.log_determinant)
+        own, other = a.log_determinant, b.log_determinant
+        log_ratio = 2 * float(np.log(lower.diagonal()).sum()) - own - s * (other - own)
         return float(np.vdot(gap, gap)), log_ratio + self.outside.log_ratio(s)
 
-    def kullback_leibler(self) -> float:
+    def kullback_leibler(self) -> Values:
+        """(tr(Pb⁻¹ (Pa - Pb)) + dᵀPb⁻¹d + ln|Pb| - ln|Pa|) / 2"""
         a, b = self.a, self.b
         gap = b.factor @ (a.mean - b.mean)
         excess = np.vdot(b.precision, a.covariance - b.covariance)
         inside = (excess + np.vdot(gap, gap) + b.log_determinant - a.log_determinant) / 2
         return max(inside + self.outside.kullback_leibler(), 0.0)
 
-    def maximum(self, concave: Callable[[Any, Any], Any]) -> float:
+    def maximum(self, concave: Callable[["Pair", float], Values]) -> float:
         """The largest value of ``concave(pair, s)`` for s in (0, 1), by Brent's method."""
         from scipy.optimize import minimize_scalar  # slow to import
 
@@ -87,7 +89,7 @@ class Pair:
 
     def jensen_shannon(self, samples: int, seed: int) -> float:
         integrate = Integrator(len(self.a.mean), samples, seed, self.outside.features)
-        return integrate(self.a, self.b, self.outside.ratio).value
+        return integrate(self.a, self.b, float(self.outside.ratio)).value
 
 
 class AllPairs:
@@ -105,40 +107,40 @@ class AllPairs:
         self._log_determinants = log_determinants(factors)
         self.second, self.first = np.tri(len(means), k=-1, dtype=bool).nonzero()
         variances = np.ones(len(means)) if variances is None else variances
-        self._outside = Outside(outside, variances[self.second] / variances[self.first])
-        self._flipped = False
+        self.outside = Outside(outside, variances[self.second] / variances[self.first])
+        self.flipped = False
 
     def reversed(self) -> "AllPairs":
         other = copy(self)
         other.first, other.second = self.second, self.first
-        other._outside, other._flipped = self._outside.reversed(), not self._flipped
+        other.outside, other.flipped = self.outside.reversed(), not self.flipped
         return other
 
     def _each(self) -> Iterator[Pair]:
         gaussians = list(map(Regular, self._means, self._covariances, self._factors))
-        for i, j, ratio in zip(self.first, self.second, self._outside.ratio, strict=True):
-            yield Pair(gaussians[i], gaussians[j], Outside(self._outside.features, ratio))
+        for i, j, ratio in zip(self.first, self.second, np.ravel(self.outside.ratio), strict=True):
+            yield Pair(gaussians[i], gaussians[j], Outside(self.outside.features, ratio))
 
-    def matrix(self, forward: Array, backward: Array, diagonal: float) -> Array:
+    def matrix(self, forward: Values, backward: Values, diagonal: float) -> Array:
         """The values of the pairs, and of the reversed pairs, as a table of a against b."""
         table = np.full((len(self._means),) * 2, diagonal)
         table[self.first, self.second], table[self.second, self.first] = forward, backward
         return table
 
-    def blend(self, s: Any) -> tuple[Array, Array]:
+    def blend(self, s: Values) -> tuple[Array, Array]:
         """dᵀM⁻¹d and the log ratio, for one s or for one per pair."""
         s = np.full(len(self.first), s)
         if not suits_kernel(*self._means.shape):
             squared, log_ratios = np.array(list(map(Pair.blend, self._each(), s.tolist()))).T
             return squared, log_ratios
-        weights = (s, 1 - s) if self._flipped else (1 - s, s)
+        weights = (s, 1 - s) if self.flipped else (1 - s, s)
         squared, logs = blend_all_pairs(self._means, self._covariances, *weights)
         own, other = self._log_determinants[self.first], self._log_determinants[self.second]
-        return squared, logs - own - s * (other - own) + self._outside.log_ratio(s)
+        return squared, logs - own - s * (other - own) + self.outside.log_ratio(s)
 
     def kullback_leibler(self) -> Array:
         inside = self._kullback_leibler_table[self.first, self.second]
-        return np.maximum(inside + self._outside.kullback_leibler(), 0)
+        return np.maximum(inside + self.outside.kullback_leibler(), 0)
 
     @cached_property
     def _kullback_leibler_table(self) -> Array:
@@ -148,13 +150,14 @@ class AllPairs:
         log_b_at_means = QuadraticForms(self._means, factors, -logs / 2).scores(self._means)
         return (traces - width - logs[:, None]) / 2 - log_b_at_means
 
-    def maximum(self, concave: Callable[[Any, Any], Any]) -> Array:
+    def maximum(self, concave: Callable[["Pair | AllPairs", Values], Values]) -> Values:
         """Each pair's largest value of ``concave(pairs, s)`` for s in (0, 1).
 
         Golden section takes three times the steps of Brent's method, but for all pairs at once.
         """
         if len(self.first) < _FEW_PAIRS or not suits_kernel(*self._means.shape):
             return np.array([pair.maximum(concave) for pair in self._each()])
+        # The maximum lies between near and far, and best is the golden section nearer to near.
         near, far = np.zeros(len(self.first)), np.ones(len(self.first))
         best = far - _GOLDEN * (far - near)
         highest = concave(self, best)
@@ -167,10 +170,10 @@ class AllPairs:
         return highest
 
     def jensen_shannon(self, samples: int, seed: int) -> Array:
-        integrate = Integrator(self._means.shape[1], samples, seed, self._outside.features)
+        integrate = Integrator(self._means.shape[1], samples, seed, self.outside.features)
         values = []
         with progress(len(self.first), "Jensen–Shannon", "pair") as bar:
             for pair in self._each():
-                values.append(integrate(pair.a, pair.b, pair.outside.ratio).value)
+                values.append(integrate(pair.a, pair.b, float(pair.outside.ratio)).value)
                 bar.update(1)
         return np.array(values)

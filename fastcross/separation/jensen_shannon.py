@@ -11,12 +11,7 @@ from scipy.special import chdtri
 
 from fastcross.data.arrays import Array
 from fastcross.runtime.threads import blas_for
-from fastcross.separation.gaussian import (
-    Gaussian,
-    Regular,
-    check_comparable,
-    on_shared_support,
-)
+from fastcross.separation.gaussian import Gaussian, Regular, check_comparable, on_shared_support
 from fastcross.separation.quasi_random import (
     REPLICATES,
     check_sampling,
@@ -65,7 +60,12 @@ class Integrator:
         return Estimate(float(estimates.mean().clip(0, LARGEST)), standard_error(estimates))
 
     def _information(self, precisions: Array, gaps: Array, outside_precision: float) -> Array:
-        """Each replicate's mean over standard rows, when the other source is N(gaps, 1 / precisions)."""
+        """Each replicate's mean over standard rows z, when the other source is N(gaps, 1 / precisions).
+
+        With g a gap and p a precision, the log odds of the other source sum over the features
+        (z² (1 - p) + ln p - p g²) / 2 + z p g. The first term is even in z and the second odd, so
+        the mirror image -z costs nothing more.
+        """
         even = self._squares @ (1 - precisions) + (np.log(precisions) - precisions * gaps**2).sum()
         even += self._outside_squares * (1 - outside_precision)
         even += self._outside * np.log(outside_precision)

@@ -1,7 +1,5 @@
 """Seeded quasi-Monte Carlo points, in independent replicates whose spread gives the error."""
 
-from typing import Any
-
 import numpy as np
 from scipy.special import ndtri
 
@@ -15,7 +13,7 @@ _BITS = 30
 _QUANTILE_WORK = 600  # in multiply-adds
 
 
-def check_sampling(samples: Any, seed: Any) -> None:
+def check_sampling(samples: object, seed: object) -> None:
     check_count(samples, "samples", 2**_BITS, "the length of the Sobol sequence")
     if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
         raise ValueError(f"seed must be a whole number of at least 0, not {seed!r}")

@@ -78,8 +78,9 @@ def plot_separability(
 
 
 def divergence_table(pairs: AllPairs, measure: Measure) -> Array:
+    """The measure from each Gaussian, down, to each other, across."""
     forward = measure.of(pairs) if len(pairs.first) else np.empty(0)
-    one_way = measure.symmetric or not len(forward)
+    one_way = measure.symmetric or not len(pairs.first)
     return pairs.matrix(forward, forward if one_way else measure.of(pairs.reversed()), measure.same)
 
 

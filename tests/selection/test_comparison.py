@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.model_selection import KFold, StratifiedKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 
 import fastcross
@@ -57,6 +57,26 @@ def test_groups_stay_together(rng):
     apart, together = compare_selectors([FisherSelector(3)], sets).accuracies[0, :, 1]
     assert apart > 95
     assert together < 75
+
+
+@pytest.mark.parametrize("cv", [None, {"iris": None}])
+def test_no_cv_is_five_shuffled_stratified_folds(cv):
+    sets, folds = {"iris": make_paper_set(1)}, StratifiedKFold(5, shuffle=True, random_state=0)
+    found, expected = (compare_selectors([FisherSelector(1)], sets, cv=c) for c in (cv, folds))
+    assert_array_equal(found.accuracies, expected.accuracies)
+
+
+@pytest.mark.parametrize("library", ["dask.dataframe", "polars", "pyarrow"])
+def test_tables_keep_their_column_names(library):
+    module, (X, y) = pytest.importorskip(library), make_paper_set(3, 30)
+    frame, groups = pd.DataFrame(X, columns=list("abcd")), np.arange(60) // 3
+    if library == "dask.dataframe":
+        held = [module.from_pandas(part, 3) for part in (frame, pd.Series(y), pd.Series(groups))]
+    else:
+        held = [(module.DataFrame if library == "polars" else module.table)(frame), y, groups]
+    found = compare_selectors([fastcross.SequentialSelector(2, fixed="d")], [held])
+    expected = compare_selectors([fastcross.SequentialSelector(2, fixed=3)], [(X, y, groups)])
+    assert_array_equal(found.accuracies, expected.accuracies)
 
 
 def test_an_iterator_of_splits_serves_every_set():

@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -44,7 +45,8 @@ def test_data_as_users_hold_it(backend, estimator, data):
     expected, names = output(estimator, X, y), np.array(["a", "b", "c"])[y]
     X.flags.writeable = False
     for held in (
-        X, X.tolist(), X.astype(np.uint8), X.astype(np.float32), X.astype(">f8"), np.asfortranarray(X),
+        X, X.tolist(), X.astype(np.uint8), X.astype(np.float32), X.astype(">f8"),
+        X.astype(np.longdouble), X.astype(np.float16), np.asfortranarray(X),
         X.repeat(2, axis=1)[:, ::2], X.repeat(2, axis=0)[::2], X[::-1].copy()[::-1],
         np.asfortranarray(np.vstack([X, X]))[:50], X.reshape(50, 3, 3), pd.DataFrame(X), pl.DataFrame(X),
     ):  # fmt: skip
@@ -101,6 +103,36 @@ def test_feature_names(estimator, data):
     pd.testing.assert_frame_equal(fitted.transform(frame), frame.loc[:, fitted.support_])
     with pytest.raises(ValueError, match="order"):
         fitted.transform(frame.iloc[:, ::-1])
+
+
+@each([*SELECTORS, fastcross.SequentialSelector(2), fastcross.BranchAndBoundSelector(2)])
+@pytest.mark.parametrize("given", [pd.DataFrame, pl.DataFrame], ids=["pandas", "polars"])
+@pytest.mark.parametrize("asked", ["pandas", "polars"])
+def test_a_table_that_is_asked_for_keeps_its_dtypes(estimator, data, given, asked):
+    X, y = data
+    columns = {
+        "a": X[:, 0].astype(np.float32),
+        "b": X[:, 1].astype(np.int64) + 2**53,
+        "c": X[:, 2] > 50,
+    }
+    fitted = clone(estimator).set_output(transform=asked).fit(given(columns), y)
+    table = fitted.transform(given(columns))
+    assert type(table).__module__.startswith(asked)
+    assert list(table.columns) == list(fitted.get_feature_names_out())
+    for name in table.columns:
+        assert_array_equal(table[name].to_numpy(), columns[name], strict=True)
+
+
+def test_a_frame_keeps_its_index_and_nullable_columns_and_is_left_alone(data):
+    frame = pd.DataFrame(data[0][:, :2], index=np.arange(50)[::-1] + 7).astype({1: "Int16"})
+    selector, before = fastcross.EntropySelector(2).fit(frame), frame.copy()
+    assert isinstance(selector.transform(frame), np.ndarray)
+    with config_context(transform_output="pandas"):
+        table = selector.transform(frame)
+    pd.testing.assert_frame_equal(
+        table, before.set_axis(["x0", "x1"], axis=1), check_column_type=False
+    )
+    pd.testing.assert_frame_equal(frame, before)
 
 
 @pytest.mark.parametrize("shape", [(30_000, 40), (130, 9_000)])

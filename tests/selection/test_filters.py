@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris
 
 from fastcross import EntropySelector, FisherSelector, Moments, options
-from fastcross.selection.feature_scores import Extent, class_moments
+from fastcross.linalg.extent import Extent
+from fastcross.selection.feature_scores import class_moments, entropy_deficits
 from tests.naive import selection as naive
 
 
@@ -97,7 +98,7 @@ def test_statistics_of_blocks_add(backend, rng):
     X, y = rng.normal(size=(200, 11)), np.sort(np.arange(200) % 4)
     blocks = slice(1), slice(1, 70), slice(70, None)
     extent = Extent.of(X[blocks[0]]) + Extent.of(X[blocks[1]]) + Extent.of(X[blocks[2]])
-    deficits = sum(extent.entropy_deficits(X[block], "absolute") for block in blocks)
+    deficits = sum(entropy_deficits(X[block], extent, "absolute") for block in blocks)
     assert_allclose(np.log(200) - deficits, naive.entropy(X))
     a, b, c = (class_moments(X[block], y[block]) for block in blocks)
     assert_allclose((a + b + c).scatter, Moments.of(X, y, form="diagonal").scatter)

@@ -1,9 +1,19 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn import config_context
 from sklearn.feature_selection import SelectKBest
+from sklearn.model_selection import cross_validate
+from sklearn.pipeline import make_pipeline
 
-from fastcross import FisherSelector, HierarchicalSelector, PrincipalComponents, ShapeSelector
+from fastcross import (
+    FisherSelector,
+    HierarchicalSelector,
+    LinearClassifier,
+    PrincipalComponents,
+    SequentialSelector,
+    ShapeSelector,
+)
 from tests.naive import selection as naive
 
 
@@ -51,3 +61,24 @@ def test_named_groups_equal_selection_by_hand(data):
 def test_bad_settings_are_refused(data, settings, cause):
     with pytest.raises(ValueError, match=cause):
         HierarchicalSelector(**{"selector": FisherSelector(3)} | settings).fit(*data)
+
+
+def test_routed_reference_reaches_every_round(data):
+    X, y = data[0][:, :12], data[1]
+    reference = X[:, [3, 9]] + y[:, None] / 2
+    rounds = HierarchicalSelector(SequentialSelector(2), group_size=6)
+    expected = rounds.fit(X, y, reference=reference).support_
+    assert (rounds.fit(X, y).support_ != expected).any()
+    pipeline, every = make_pipeline(rounds, LinearClassifier()), np.arange(len(y))
+    with config_context(enable_metadata_routing=True):
+        assert_array_equal(rounds.fit(X, y, reference=reference).support_, expected)
+        run = cross_validate(
+            pipeline,
+            X,
+            y,
+            cv=[(every, every)],
+            params={"reference": reference},
+            return_estimator=True,
+        )
+    assert run["estimator"][0][0].selector_.criterion_ == "cross"
+    assert_array_equal(run["estimator"][0][0].support_, expected)

@@ -69,3 +69,14 @@ def test_no_component_is_lost_among_equal_variances(copies):
 def test_transform_before_fit_says_so():
     with pytest.raises(NotFittedError, match="call fit first"):
         PrincipalComponents(1).transform(np.eye(3))
+
+
+@pytest.mark.parametrize(("spreads", "rest"), [([3, 3, 3], 0), ([3, 2, 2], 1), ([4, 3, 2], 0)])
+def test_a_fit_repeats_when_variances_tie(spreads, rest):
+    axes = np.diag(np.concatenate([spreads, np.full(597, rest)]))
+    X = np.vstack([axes, -axes])
+    first, *others = (PrincipalComponents(3).fit(X) for _ in range(3))
+    assert_allclose(first.scores_ * 1199 / 2, np.square(spreads))
+    assert_allclose(first.components_[:, 3:], 0, atol=1e-12)
+    for other in others:
+        assert_allclose(other.components_, first.components_, rtol=0, atol=1e-14)
