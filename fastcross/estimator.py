@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import partial
+from itertools import takewhile
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import Inputs
@@ -23,19 +25,19 @@ from fastcross.runtime.records import Record
 from fastcross.runtime.threads import cut
 
 _SLAB_ITEMS = 2**21
+_BEHAVIOUR = {
+    "fit", "partial_fit", "solve", "predict", "predict_proba", "predict_log_proba", "decision_function",
+    "transform", "transform_reference",
+}  # fmt: skip
 
 
 class Estimator(BaseEstimator, Record):
+    model_: Any  # immutable
     schema_: Schema  # of the first argument
+    sample_: Any  # what partial_fit continues
     _input = "X"  # what messages call the first argument
     _unsolved = ""  # why the batches so far give no model
     _image_shape: Shape = None  # of the first argument, if that was a stack
-
-    @classmethod
-    @cache
-    def _get_param_names(cls) -> Any:
-        """scikit-learn reads the signature at every clone, which is a tenth of a small fit."""
-        return super()._get_param_names()
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:
@@ -118,12 +120,40 @@ class Estimator(BaseEstimator, Record):
         size = size if width else rows.shape[0]
         return source_of(rows).mapped(partial(_in_slabs, function, size, name))
 
+    def _earlier_sample(self) -> Any:
+        """What ``partial_fit`` adds to: None before the first batch."""
+        if "model_" in vars(self) and getattr(self, "sample_", None) is None:
+            raise ValueError(
+                f"this {type(self).__name__} keeps no sample of its rows to add to: call fit"
+            )
+        return vars(self).get("sample_")
+
+    def holding(self, model: Record, schema: Schema, reference: Schema | None = None) -> Self:
+        """An estimator with these parameters, fitted with a model that was solved elsewhere."""
+        fitted = clone(self)
+        fitted.model_, fitted.sample_ = model, vars(model).get("sample")
+        fitted.schema_, fitted.n_features_in_ = schema, schema.width
+        if schema.names and all(isinstance(name, str) for name in schema.names):
+            fitted.feature_names_in_ = np.array(schema.names, object)
+        if reference:
+            fitted.reference_schema_ = reference
+        return fitted
+
+    def for_columns(self, *schemas: Schema) -> Self:
+        """The estimator, with each parameter that is keyed by column name in its view's order."""
+        if not any(schema.names for schema in schemas):
+            return self
+        return clone(self).set_params(**self._by_column(*schemas))
+
+    def _by_column(self, *schemas: Schema) -> dict[str, object]:
+        return {}
+
     def resolved(self) -> Self:
         """An unfitted copy in which each "auto" has become what this fit chose."""
         self._check_fitted()
         return clone(self).set_params(**self._choices())
 
-    def _choices(self) -> dict[str, Any]:
+    def _choices(self) -> dict[str, object]:
         return {}
 
 
@@ -149,33 +179,27 @@ def _in_slabs(
     return out
 
 
-class Classifier(ClassifierMixin, Estimator):
-    """A classifier whose subclasses work on checked rows and on places in ``classes_``."""
+def from_model(name: str) -> Any:
+    """A fitted attribute, which is read from the estimator's model."""
 
-    classes_: Array
+    def read(estimator: Estimator) -> Any:
+        check_is_fitted(estimator)
+        return attrgetter(name)(estimator.model_)
 
-    def _best(self, rows: Rows) -> Array:
-        raise NotImplementedError
+    return property(read, doc=f"The fitted model's ``{name}``.")
 
-    def _probabilities(self, rows: Rows) -> Array:
-        raise NotImplementedError
 
-    def _labels(self, rows: Rows) -> Array:
-        best, classes = self._best(rows), self.classes_
-        # Many rows of classes 0, 1, ... need no lookup, which can take as long as the scores.
-        counted = len(best) > 4096 and classes.dtype == best.dtype and classes[0] == 0
-        return best if counted and classes[-1] == len(classes) - 1 else classes.take(best)
+def is_native(estimator: object) -> bool:
+    """Whether it is ours, and no subclass has changed how it fits or answers.
 
-    def _working_width(self) -> int:
-        return len(self.classes_)
-
-    def predict(self, X: Any) -> Array:
-        """The most probable class of each row."""
-        return self._apply(self._labels, self._rows(X), self._working_width())
-
-    def predict_proba(self, X: Any) -> Array:
-        """The probability of each class, (rows, classes), in the order of ``classes_``."""
-        return self._apply(self._probabilities, self._rows(X), self._working_width())
+    Only then may its model stand in for its methods.
+    """
+    theirs = takewhile(
+        lambda kind: not kind.__module__.startswith("fastcross."), type(estimator).__mro__
+    )
+    return isinstance(estimator, Estimator) and not any(
+        vars(kind).keys() & _BEHAVIOUR for kind in theirs
+    )
 
 
 def thawed(estimator: Any) -> tuple[Any, bool]:

@@ -8,9 +8,9 @@ from scipy.linalg import eigh, svd
 
 from fastcross.bridges.regression import Regression
 from fastcross.data.arrays import Array, Rows
-from fastcross.evaluation.rank_one import LEAST_KEPT, NoShortcutError
 from fastcross.kernels.secular import largest_of_downdate, lowest_of_pencil
 from fastcross.linalg.downdates import downdated_whiteners
+from fastcross.linalg.tolerances import LEAST_KEPT, NoDowndateError
 from fastcross.linalg.views import View, principal_axes, wanted_variance
 
 _LEAST_SQUARED_CORRELATION = 1e-9  # and the least 1 - ρ²
@@ -54,7 +54,7 @@ class PrincipalBase(Base):
 
     def __init__(self, view: View, rows: Rows, wanted: Any) -> None:
         if np.ndim(view.ridge) or view.axes is None:
-            raise NoShortcutError
+            raise NoDowndateError
         self.values, axes = principal_axes(view.scatter, view.span)
         super().__init__(view, rows, axes)
         self.kept, self.wanted = min(view.axes.shape[1], view.count - 2), wanted
@@ -148,7 +148,7 @@ class PencilFolds:
         self.gain = coupling @ rotation.T
         self.components = min(components, bridge.measured.count - 2)
         if self.poles[0] < _LEAST_SQUARED_CORRELATION or self.components < 1:
-            raise NoShortcutError
+            raise NoDowndateError
         self.measured = Base(bridge.measured, measured)
         self.reference = Base(bridge.reference, reference, bridge.reference.whitener @ rotation.T)
 
@@ -202,7 +202,7 @@ class PrincipalFolds:
     ) -> None:
         """Without ``components``, the folds have only the LMMSE estimate."""
         if bridge.measured.count < 3:
-            raise NoShortcutError
+            raise NoDowndateError
         self.measured = base_of(bridge.measured, measured, pca[0])
         self.reference = base_of(bridge.reference, reference, pca[1])
         self.cross = self.reference.weights.T @ bridge.cross.T @ self.measured.weights
@@ -249,8 +249,8 @@ def canonical_folds(
     measured: Rows,
     reference: Rows,
     components: int | None,
-    pca: tuple[Any, Any],
 ) -> PencilFolds | PrincipalFolds:
+    pca = bridge.measured.pca, bridge.reference.pca
     if components and pca == (None, None):
         return PencilFolds(bridge, measured, reference, components)
     return PrincipalFolds(bridge, measured, reference, components, pca)

@@ -4,25 +4,30 @@ With x and y centred, α = Σxᵀy / Σyᵀy and d = x - αy. The estimate is x�
 regression of d on y, and the ridged covariance of d says which differences to overlook.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from fastcross.bridges.model import BridgeModel
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import check_result
-from fastcross.kernels.projection import Projection
+from fastcross.kernels.projection import Chain, Map, Projection
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.ridge import with_ridge
+from fastcross.linalg.sample import Sample
 from fastcross.linalg.whitening import NOISE, UnsolvableError, spectrum
+from fastcross.runtime.threads import cut
 
-Map = Callable[[Rows], Array]
+_SLAB_ITEMS = 2**21
 
 
-class Stretch:
-    """The map c ↦ gain · c + (c @ left) @ right of centred rows, with no square matrix."""
+class Stretch(Map):
+    """With c = row - origin, the map gain · c + (c @ left) @ right + offset, with no square matrix."""
+
+    offset: Array | float = 0.0
 
     def __init__(
         self, origin: Array, gain: float, left: Array | None = None, right: Array | None = None
@@ -33,37 +38,52 @@ class Stretch:
             self.steps = [Projection(origin, left), Projection(np.zeros(len(right)), right)]
 
     def __call__(self, rows: Rows) -> Array:
-        with np.errstate(all="ignore"):
-            out = np.subtract(rows, self.origin, dtype=np.float64, order="C")
-            out *= self.gain
-            if self.steps:
-                out += self.steps[1](self.steps[0](rows))
-        return out
+        out = np.empty(rows.shape)
+        for slab in cut(len(out), max(_SLAB_ITEMS // out.shape[1], 32)):
+            block = np.asarray(rows[slab])
+            with np.errstate(all="ignore"):
+                np.subtract(block, self.origin, out=out[slab], dtype=np.float64)
+                out[slab] *= self.gain
+                if self.steps:
+                    out[slab] += self.steps[1](self.steps[0](block))
+        return np.add(out, self.offset, out=out) if np.ndim(self.offset) else out
+
+    def finite(self, rows: Rows) -> Array:
+        return check_result(self(rows))
+
+    def merged(self) -> Projection:
+        width = len(self.origin)
+        low_rank = Chain(*self.steps).merged().matrix if self.steps else np.zeros((width, width))
+        return Projection(
+            self.origin, with_ridge(low_rank, self.gain), np.zeros(width) + self.offset
+        )
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class Grid(BridgeModel):
+    saved = ("gain", "ridge", "reference_mean", "centred_estimate", "whiten")
+
     gain: float  # α
-    ridges: tuple[float, float]  # of the regression, and of the covariance of d
-    origin: Array  # μx
-    estimate: Map  # y to x̂ - μx
-    whiten: Map  # of centred reference rows
+    ridge: tuple[float, float]  # of the regression, and of the covariance of d
+    reference_mean: Array  # μx
+    centred_estimate: Projection | Stretch  # y to x̂ - μx
+    whiten: Projection | Stretch  # of centred reference rows
+    sample: Sample | None = None
 
     @cached_property
-    def _whole(self) -> Projection | None:
-        if not isinstance(self.estimate, Projection):
-            return None
-        return Projection(self.estimate.origin, self.estimate.matrix, self.origin)
-
-    def predict(self, rows: Rows) -> Array:
-        if self._whole:
-            return self._whole.finite(rows)
-        return check_result(self.estimate(rows) + self.origin)
+    def estimate(self) -> Map:
+        estimate = copy(self.centred_estimate)
+        estimate.offset = self.reference_mean
+        return estimate if isinstance(estimate, Stretch) else Chain(estimate)
 
     @classmethod
-    def solve(cls, measured: Rows, reference: Rows, ridges: tuple[Any, Any]) -> "Grid":
-        n, width = measured.shape
-        return (_from_moments if n > width else _from_rows)(measured, reference, ridges)
+    def solve(cls, pairs: Sample, ridges: tuple[Any, Any]) -> "Grid":
+        grid = (
+            _from_moments(pairs.moments, ridges)
+            if pairs.moments
+            else _from_rows(pairs.views[0], pairs.views[1], ridges)
+        )
+        return replace(grid, sample=pairs)
 
 
 def _gain(products: float, squares: float, count: int) -> float:
@@ -95,9 +115,8 @@ def _singular() -> UnsolvableError:
     )
 
 
-def _from_moments(measured: Rows, reference: Rows, given: tuple[Any, Any]) -> Grid:
-    n, width = measured.shape
-    moments = Moments.of_views([measured, reference], None)
+def _from_moments(moments: Moments, given: tuple[Any, Any]) -> Grid:
+    n, width = moments.count, moments.width // 2
     measured_mean, origin = np.split(moments.means[0], 2)
     (syy, syx), (_, sxx) = moments.scatter[0].reshape(2, width, 2, width).swapaxes(1, 2)
     gain = _gain(syx.trace(), syy.trace(), n)
@@ -105,7 +124,7 @@ def _from_moments(measured: Rows, reference: Rows, given: tuple[Any, Any]) -> Gr
     ridges = _resolve(given, syy.trace(), sdd.trace(), gain**2 * syy.trace(), n)
     values, vectors = spectrum(syy)
     regression = (vectors / (values + ridges[0])) @ (vectors.T @ (syx - gain * syy))
-    whiten: Map = Stretch(np.zeros(width), 1.0)
+    whiten: Projection | Stretch = Stretch(np.zeros(width), 1.0)
     if ridges[1] < np.inf:
         values, vectors = np.linalg.eigh(sdd)
         noise = NOISE * max(values[-1], 0)

@@ -1,13 +1,12 @@
 """LMMSE, CCA and the channel, from the scatter of pairs. x is the reference view, y the measured."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import ClassVar
 
 import numpy as np
 
-from fastcross.classifiers.class_models import ClassModel
-from fastcross.classifiers.discriminants import Discriminant, gaussian_discriminant
+from fastcross.bridges.model import BridgeModel
 from fastcross.classifiers.shrinkage import bulk_share, class_ridge
 from fastcross.data.arrays import Array
 from fastcross.kernels.projection import Chain, Projection
@@ -24,12 +23,28 @@ _GAIN_RIDGE_SHARE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class Regression:
+class Regression(BridgeModel):
     """x̂ = μx + Sxy Syy⁻¹ (y - μy), with the ridge in Syy."""
+
+    saved: ClassVar[tuple[str, ...]] = ("estimate", "ridge", "reference_mean", "rank")
 
     measured: View
     reference: View
     cross: Array  # Syx
+    sample: Sample | None = field(default=None, kw_only=True)  # of the pairs
+
+    @cached_property
+    def ridge(self) -> Ridge | tuple[Ridge, Ridge]:
+        return self.measured.ridge
+
+    @cached_property
+    def reference_mean(self) -> Array:  # type: ignore[override]
+        return self.reference.origin
+
+    @property
+    def truncated(self) -> bool:
+        """Whether PCA has cut either view."""
+        return self.measured.axes is not None or self.reference.axes is not None
 
     @cached_property
     def factors(self) -> tuple[Array, Array]:
@@ -38,9 +53,8 @@ class Regression:
         axes = self.reference.axes
         return self.measured.whitener, directions if axes is None else axes @ (axes.T @ directions)
 
-    @property
+    @cached_property
     def rank(self) -> int:
-        """How many directions the estimates can take."""
         latent, axes = self.factors[0].shape[1], self.reference.axes
         return latent if axes is None else min(latent, axes.shape[1])
 
@@ -55,6 +69,24 @@ class Regression:
         explained = directions @ (weights.T @ self.cross)
         return self.reference.scatter - explained - explained.T + directions @ directions.T
 
+    def channel(self, noise: Requested, gain: Requested) -> "Canonical":
+        """The regression y ≈ Hx + b as all its canonical components, under ridges for R and for H."""
+        measured, reference, cross, pairs = self.measured, self.reference, self.cross, self.sample
+        by_feature = any(isinstance(ridge, np.ndarray) for ridge in (noise, gain, measured.ridge))
+        if (
+            by_feature and pairs and pairs.moments is None
+        ):  # a wide view's span depends on such a ridge
+            measured, reference, cross = split_views(
+                pairs, (noise, gain), (measured.pca, reference.pca)
+            )
+        reference = with_view_ridge(reference, gain, measured, cross.T)
+        if isinstance(gain, str):
+            reference = replace(reference, ridge=reference.ridge * _GAIN_RIDGE_SHARE)
+        if isinstance(noise, str):
+            noise = _noise_ridge(measured, reference, cross)
+        return Canonical.solve(replace(measured, ridge=noise), reference, cross, None)
+
+    @property
     def error_covariance(self) -> Array:
         view = self.reference
         check_memory(
@@ -70,13 +102,20 @@ class Canonical(Regression):
     The estimate of u is ρv, and the way back to x is Px A.
     """
 
+    saved: ClassVar = (*Regression.saved, "correlations", "to_u", "to_v")
+
     correlations: Array
     measured_weights: Array  # B
     reference_weights: Array  # A
 
     @classmethod
     def solve(
-        cls, measured: View, reference: View, cross: Array, components: int | None
+        cls,
+        measured: View,
+        reference: View,
+        cross: Array,
+        components: int | None,
+        sample: Sample | None = None,
     ) -> "Canonical":
         whitened = measured.whitener.T @ cross @ reference.whitener
         left, correlations, right = np.linalg.svd(whitened, full_matrices=False)
@@ -88,7 +127,13 @@ class Canonical(Regression):
         a_signs = b_signs = reference.signs(a)
         if correlations[-1] < _NO_CORRELATION:
             b_signs = np.where(correlations < _NO_CORRELATION, measured.signs(b), a_signs)
-        return cls(measured, reference, cross, correlations, b * b_signs, a * a_signs)
+        return cls(
+            measured, reference, cross, correlations, b * b_signs, a * a_signs, sample=sample
+        )
+
+    @cached_property
+    def ridge(self) -> tuple[Ridge, Ridge]:
+        return self.measured.ridge, self.reference.ridge
 
     @cached_property
     def factors(self) -> tuple[Array, Array]:
@@ -106,44 +151,6 @@ class Canonical(Regression):
 
     def to_estimated_u(self) -> Projection:
         return Projection(self.to_v.origin, self.to_v.matrix * self.correlations)
-
-    def classes_in_u(self, model: ClassModel, model_is_of_u: bool) -> tuple[Array, Array]:
-        size = len(self.correlations)
-        return model.along(Projection(np.zeros(size), np.eye(size)) if model_is_of_u else self.to_u)
-
-    def channel(self, model: ClassModel, model_is_of_u: bool) -> tuple[Array, Array]:
-        """The classes as seen in v = ρu + noise of variance 1 - ρ²: their means and covariances.
-
-        With all components this is N(Hμ + b, HPHᵀ + R) for the regression y ≈ Hx + b; the
-        directions of y that v leaves out are the same for every class.
-        """
-        rho = self.correlations
-        means, covariances = self.classes_in_u(model, model_is_of_u)
-        return means * rho, covariances * np.outer(rho, rho) + np.diag(1 - rho**2)
-
-    def channel_discriminant(self, model: ClassModel, model_is_of_u: bool) -> Discriminant:
-        means, covariances = self.channel(model, model_is_of_u)
-        front = Chain(self.to_v)
-        return gaussian_discriminant(
-            means, covariances, model.log_priors, model.labels, front, model.ridged
-        )
-
-
-def fit_channel(
-    regression: Regression, pairs: Sample, ridges: tuple[Requested, Requested], pca: tuple[Any, Any]
-) -> Canonical:
-    """The channel of an LMMSE bridge: all canonical components, under ridges that suit it."""
-    measured, reference, cross = regression.measured, regression.reference, regression.cross
-    noise, gain = ridges
-    by_feature = any(isinstance(ridge, np.ndarray) for ridge in (*ridges, measured.ridge))
-    if by_feature and pairs.moments is None:  # the span of a wide view depends on such a ridge
-        measured, reference, cross = split_views(pairs, ridges, pca)
-    reference = with_view_ridge(reference, gain, measured, cross.T)
-    if isinstance(gain, str):
-        reference = replace(reference, ridge=reference.ridge * _GAIN_RIDGE_SHARE)
-    if isinstance(noise, str):
-        noise = _noise_ridge(measured, reference, cross)
-    return Canonical.solve(replace(measured, ridge=noise), reference, cross, None)
 
 
 def _noise_ridge(measured: View, reference: View, cross: Array) -> Ridge:

@@ -8,10 +8,11 @@ from scipy.special import fdtrc
 
 from fastcross.bridges.regression import Canonical
 from fastcross.data.arrays import Array
+from fastcross.runtime.records import Record
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Significance:
+class Significance(Record):
     """Entry i tests whether correlation i and all those after it are 0, for Gaussian pairs.
 
     ``correlations`` are those without a ridge, for which alone the test is valid.

@@ -7,9 +7,9 @@ import numpy as np
 from fastcross.classifiers.class_models import ClassModel, scatter_divisors
 from fastcross.classifiers.low_rank import Gaussians, Gram
 from fastcross.data.arrays import Array
-from fastcross.evaluation.rank_one import LEAST_KEPT, NoShortcutError
 from fastcross.kernels.distances import distance_matrix
 from fastcross.kernels.quadratic import QuadraticForms
+from fastcross.linalg.tolerances import LEAST_KEPT, NoDowndateError
 from fastcross.runtime.memory import check_memory
 
 _COPIES = 17  # of the class covariances, with those of the fitted model
@@ -21,8 +21,8 @@ Scored = tuple[Array, Array]  # scores (folds, classes), and the folds that are 
 class Counts:
     """What leaving out a row does to the counts, divisors and priors of a class model."""
 
-    def __init__(self, model: ClassModel, priors_are_shares: bool) -> None:
-        self.model, self.counts, self._shares = model, model.moments.counts, priors_are_shares
+    def __init__(self, model: ClassModel) -> None:
+        self.model, self.counts = model, model.moments.counts
         self.pooled, self.spherical = model.pooled, model.spherical
         freedom = (self.counts - 1).sum(keepdims=True) if self.pooled else self.counts - 1
         self.divisors = scatter_divisors(freedom, model.ridge_rows)
@@ -40,7 +40,7 @@ class Counts:
         return np.where(self.own(codes), self.lessened, self.divisors)
 
     def log_priors(self, codes: Array) -> Array:
-        if not self._shares:
+        if not self.model.priors_are_shares:
             return self.model.log_priors
         return np.where(self.own(codes), -np.log(self.step), np.log(self.counts))
 
@@ -72,6 +72,7 @@ class GaussianFolds:
         noise: Array | float = 0.0, ridge: Array | float = 0.0, gain_changes: bool = False,
     ) -> None:  # fmt: skip
         self.counts, self.means, self.gain = counts, means, gain
+        self.items = _items(counts, gain)
         widest = max(covariances.shape[1:] if gain is None else gain.shape)
         remedy = "use LinearClassifier, or fewer features"
         check_memory(_COPIES * len(covariances) * widest**2, "the folds' covariances", remedy)
@@ -125,6 +126,11 @@ class GaussianFolds:
         return scores.T + counts.log_priors(codes), stable
 
 
+def _items(counts: Counts, gain: Array | None) -> int:
+    """The numbers that a fold needs. Classes count for little: each has a fixed cost per block."""
+    return 4 * len(counts.counts) + (0 if gain is None else 2 * sum(gain.shape))
+
+
 def _change_gain(gram: Gram, pulls: Array, spreads: Array, shrink: Array | float) -> None:
     """With M' = M - e gᵀ, a mean moves by -e gᵀμ, and with w = M P g and s = gᵀP g,
 
@@ -146,7 +152,7 @@ def _spreads(covariances: Array) -> QuadraticForms:
     try:
         factors = np.linalg.cholesky(covariances[:, ::-1, ::-1] + rounding * np.eye(width))
     except np.linalg.LinAlgError as error:
-        raise NoShortcutError from error
+        raise NoDowndateError from error
     return QuadraticForms(np.zeros((classes, width)), factors.mT[:, ::-1, ::-1], np.zeros(classes))
 
 
@@ -162,6 +168,7 @@ class SphericalFolds:
     ) -> None:
         self.counts, self.means, self.gain, self.within = counts, means, gain, within
         self.centres = means if gain is None else means @ gain.T
+        self.items = _items(counts, gain)
         self.trace = counts.model.moments.squares.sum()
 
     def scores(

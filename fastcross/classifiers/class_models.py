@@ -3,12 +3,14 @@
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastcross.classifiers.discriminants import (
     Discriminant,
+    DiscriminantModel,
     Remainder,
     gaussian_discriminant,
     spherical_forms,
@@ -22,12 +24,13 @@ from fastcross.linalg.sample import Sample
 from fastcross.linalg.span import Span
 from fastcross.linalg.whitening import UnsolvableError, whitener
 from fastcross.runtime.memory import check_memory
+from fastcross.runtime.records import Record
 
 _COPIES = 6  # of the scatter matrices, while a model is solved
 
 
 @dataclass(frozen=True, eq=False)
-class ClassModel:
+class ClassModel(Record):
     """Class c is N(mean, (scatter + ridge) / divisor).
 
     The moments are in the coordinates of ``span`` if there is one. A spherical model has no use
@@ -43,6 +46,7 @@ class ClassModel:
     span: Span | None = None
     spherical: bool = False
     rank: int | None = None  # of a subspace known to hold every row, tested ones included
+    priors_are_shares: bool = False  # of the rows, and so different in every fold
 
     @classmethod
     def fit(
@@ -72,8 +76,17 @@ class ClassModel:
                 raise ValueError(f"ridge_rows must be 'auto' or at least 0, not {ridge_rows!r}")
             rows = float(ridge_rows)
         assert moments.labels is not None
-        priors = class_priors(priors, moments)
-        return cls(moments, moments.labels, priors, ridge, rows, features, span)
+        shares = class_priors(priors, moments)
+        return cls(
+            moments,
+            moments.labels,
+            shares,
+            ridge,
+            rows,
+            features,
+            span,
+            priors_are_shares=priors is None,
+        )
 
     @classmethod
     def fit_spherical(cls, sample: Sample) -> "ClassModel":
@@ -144,9 +157,12 @@ class ClassModel:
         scatter /= self.divisors[:, None, None]
         return Supported(Chain(*steps), means, scatter, remainder)
 
-    def empty_scores(self, width: int, divisors: Array) -> Array | float:
-        """What directions beyond the rank add to the scores. They tell only of the classes' sizes, so
-        a ridge that stands for rows is not let act there.
+    def null_space_scores(self, width: int, divisors: Array) -> Array | float:
+        """What the width - rank directions in which no row varies add to each class's score.
+
+        A class's variance there is ridge / divisor, so each adds ½ ln(divisor) and favours large
+        classes whatever the row. With ``ridge_rows``, which is there to keep size from deciding,
+        this term is taken off again.
         """
         if self.rank is None or not (self.ridge_rows and self.ridged):
             return 0.0
@@ -157,9 +173,40 @@ class ClassModel:
             forms = spherical_forms(self.means, float(self.ridge), self.log_priors)
             return Discriminant(Chain(), forms)
         front, means, covariances, remainder = supported = self.in_support()
-        offsets = self.log_priors - self.empty_scores(supported.width, self.divisors)
+        offsets = self.log_priors - self.null_space_scores(supported.width, self.divisors)
         found = gaussian_discriminant(means, covariances, offsets, self.labels, front, self.ridged)
         return replace(found, remainder=remainder)
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianModel(DiscriminantModel):
+    """A discriminant, with the statistics and the sample that it was solved from."""
+
+    saved = ("classes", "discriminant", "means", "priors", "ridge", "ridge_rows")
+
+    statistics: ClassModel
+    sample: Sample
+    priors: Array
+    ridge: Ridge
+    ridge_rows: float
+
+    @classmethod
+    def of(cls, classes: ClassModel, sample: Sample) -> "GaussianModel":
+        chosen = classes.priors, classes.ridge, classes.ridge_rows
+        return cls(classes.labels, classes.discriminant(), classes, sample, *chosen)
+
+    @cached_property
+    def means(self) -> Array:
+        return self.statistics.means
+
+    @property
+    def covariances(self) -> Array:
+        """(classes, features, features), ridge included. A shared covariance is repeated."""
+        count, width = self.means.shape
+        distinct = 1 if self.statistics.pooled else count
+        check_memory(3 * distinct * width**2, "the covariances", "use fewer features")
+        covariances = self.statistics.along(Projection(np.zeros(width), np.eye(width)))[1]
+        return np.broadcast_to(covariances, (count, width, width))
 
 
 class Supported(NamedTuple):

@@ -6,7 +6,9 @@ Scores are right up to a constant per row.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import log_softmax
 
+from fastcross.classifiers.model import ClassifierModel
 from fastcross.data.arrays import Array, Rows
 from fastcross.kernels.cholesky import inverse_factors, log_determinants
 from fastcross.kernels.distances import distance_matrix
@@ -15,13 +17,15 @@ from fastcross.kernels.layout import typical_row
 from fastcross.kernels.linear import LinearForms
 from fastcross.kernels.projection import Chain, Projection
 from fastcross.kernels.quadratic import QuadraticForms
+from fastcross.kernels.softmax import probabilities
 from fastcross.linalg.whitening import LEAST_RIDGE, SINGULAR_INFLATION, UnsolvableError
+from fastcross.runtime.records import Record
 
 # Linear scores lose this factor of their accuracy when the means are far apart.
 _MOST_SQUARED_SPREAD = 1e5
 
 
-class DistanceForms:
+class DistanceForms(Record):
     """``offsets[c] - |row - centres[c]|² / (2 variance)``, right however far apart the centres are."""
 
     def __init__(self, centres: Array, variance: float, offsets: Array) -> None:
@@ -48,7 +52,7 @@ def spherical_forms(centres: Array, variance: float, offsets: Array) -> LinearFo
 
 
 @dataclass(frozen=True, eq=False)
-class Remainder:
+class Remainder(Record):
     """The part of a wide row outside the training rows' span, where a class has only its ridge."""
 
     origin: Array
@@ -68,7 +72,7 @@ class Remainder:
 
 
 @dataclass(frozen=True, eq=False)
-class Discriminant:
+class Discriminant(Record):
     """Class scores of rows, which first pass through ``front``."""
 
     front: Chain
@@ -86,10 +90,25 @@ class Discriminant:
         return self.forms.best(self.front(rows))
 
 
+@dataclass(frozen=True, eq=False)
+class DiscriminantModel(ClassifierModel):
+    classes: Array
+    discriminant: Discriminant
+
+    def best(self, rows: Rows) -> Array:
+        return self.discriminant.best(rows)
+
+    def probabilities(self, rows: Rows) -> Array:
+        return probabilities(self.discriminant.scores(rows))
+
+    def log_probabilities(self, rows: Rows) -> Array:
+        return log_softmax(self.discriminant.scores(rows), axis=1)
+
+
 def class_factors(covariances: Array, ridged: bool) -> tuple[Array, Array]:
     """The `inverse_factors` of class covariances, and the places of those that are singular.
 
-    A ``ridged`` covariance is singular only when a giant row has rounded its ridge away. It then
+    A ``ridged`` covariance is singular only when an outlier has rounded its ridge away. It then
     gets, in place, the least ridge that float64 can hold.
     """
     factors, inflations = inverse_factors(covariances)

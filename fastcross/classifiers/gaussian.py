@@ -1,84 +1,86 @@
 """The quadratic, linear and nearest-mean classifiers: Bayes' rule for three Gaussian models."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Literal, Self
 
-from scipy.special import log_softmax
+from numpy.typing import ArrayLike
 
-from fastcross.classifiers.class_models import ClassModel
-from fastcross.data.arrays import Array, Rows
+from fastcross.classifiers.base import SampleClassifier
+from fastcross.classifiers.class_models import ClassModel, GaussianModel
+from fastcross.data.arrays import Array, Data
 from fastcross.data.finite import Inputs
 from fastcross.data.labels import check_declared, class_labels
-from fastcross.estimator import Classifier
+from fastcross.data.pairing import aligned
+from fastcross.data.schema import Schema
+from fastcross.data.tables import by_column
+from fastcross.estimator import from_model
 from fastcross.kernels.moments import Form
-from fastcross.kernels.softmax import probabilities
 from fastcross.linalg.sample import Sample
 from fastcross.runtime.threads import blas_for
 
 
-class GaussianClassifier(Classifier):
-    _form: Form
+class GaussianClassifier(SampleClassifier):
+    form: ClassVar[Form]
+    model_: GaussianModel
+    means_, priors_ = from_model("means"), from_model("priors")
+    covariances_ = from_model("covariances")
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Data, y: Data) -> Self:
         """Learn each class from the rows X that have its label in y."""
         return self._learn(X, y, partial=False)
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+    def partial_fit(self, X: Data, y: Data, classes: Data = None) -> Self:
         """Add a batch. Any split into batches gives the result of one `fit`."""
         return self._learn(X, y, partial=True, classes=classes)
 
-    def _learn(self, X: Any, y: Any, partial: bool, classes: Any = None) -> Self:
-        earlier = getattr(self, "_sample", None) if partial else None
+    def _learn(self, X: Data, y: Data, partial: bool, classes: Data = None) -> Self:
+        earlier = self._earlier_sample() if partial else None
+        X, y = aligned(X=X, y=y)
         with self._fitting():
             rows = self._training_rows(X, more=bool(earlier))
             labels = class_labels(y, X=rows)
             check_declared(labels, classes)
             with Inputs(X=rows), blas_for(min(rows.shape)), self._solving(partial):
-                self._solve(Sample.of([rows], labels, self._form).after(earlier))
+                self.sample_ = Sample.of([rows], labels, self.form).after(earlier)
+                self.model_ = self.for_columns(self.schema_).solve(self.sample_)
         return self
 
-    def _solve(self, sample: Sample, shared_units: bool = False, rank: int | None = None) -> Self:
-        self._sample = sample
-        self._model = replace(self._class_model(sample, shared_units), rank=rank)
-        self._discriminant = self._model.discriminant()
-        self.classes_, self.priors_ = self._model.labels, self._model.priors
-        self.means_ = self._model.means
-        self.n_features_in_ = sample.widths[0]
-        return self
+    def solve(
+        self, sample: Sample, shared_units: bool = False, rank: int | None = None
+    ) -> GaussianModel:
+        return GaussianModel.of(replace(self._class_model(sample, shared_units), rank=rank), sample)
 
     def _class_model(self, sample: Sample, shared_units: bool) -> ClassModel:
         raise NotImplementedError
 
-    def _best(self, rows: Rows) -> Array:
-        return self._discriminant.best(rows)
-
-    def _probabilities(self, rows: Rows) -> Array:
-        return probabilities(self._discriminant.scores(rows))
-
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: Data) -> Array:
         """The logarithm of `predict_proba`, which stays finite where that underflows."""
-        rows = self._rows(X)
-        return self._apply(
-            lambda slab: log_softmax(self._discriminant.scores(slab), axis=1),
-            rows,
-            len(self.classes_),
-        )
+        return self._answer("log_probabilities", X)
+
+    def decision_function(self, X: Data) -> Array:
+        """`predict_log_proba`; with two classes, the log odds of the second, (rows,)."""
+        return self._answer("decisions", X)
 
 
 class _RidgedClassifier(GaussianClassifier):
+    ridge_, ridge_rows_ = from_model("ridge"), from_model("ridge_rows")
+
     def __init__(
-        self, ridge: Any = "auto", priors: Any = None, *, ridge_rows: Any = "auto"
-    ) -> None:
+        self, ridge: ArrayLike = "auto", priors: ArrayLike | Mapping[Any, float] | None = None, *,
+        ridge_rows: float | Literal["auto"] = "auto",
+    ) -> None:  # fmt: skip
         self.ridge = ridge
         self.priors = priors
         self.ridge_rows = ridge_rows
 
-    def _class_model(self, sample: Sample, shared_units: bool) -> ClassModel:
-        model = ClassModel.fit(sample, self.ridge, self.ridge_rows, self.priors, shared_units)
-        self.ridge_, self.ridge_rows_ = model.ridge, model.ridge_rows
-        return model
+    def _by_column(self, *schemas: Schema) -> dict[str, object]:
+        return {"ridge": by_column(self.ridge, schemas[0].names, "ridge")}
 
-    def _choices(self) -> dict[str, Any]:
+    def _class_model(self, sample: Sample, shared_units: bool) -> ClassModel:
+        return ClassModel.fit(sample, self.ridge, self.ridge_rows, self.priors, shared_units)
+
+    def _choices(self) -> dict[str, object]:
         by_label = dict(zip(self.classes_.tolist(), self.priors_.tolist(), strict=True))
         priors = None if self.priors is None else by_label
         return {"ridge": self.ridge_, "ridge_rows": self.ridge_rows_, "priors": priors}
@@ -99,10 +101,10 @@ class QuadraticClassifier(_RidgedClassifier):
 
     Attributes
     ----------
-    classes_, means_, priors_, ridge_, ridge_rows_
+    classes_, means_, covariances_, priors_, ridge_, ridge_rows_
     """
 
-    _form = "full"
+    form = "full"
 
 
 class LinearClassifier(_RidgedClassifier):
@@ -112,7 +114,7 @@ class LinearClassifier(_RidgedClassifier):
     parameters and attributes are those of `QuadraticClassifier`.
     """
 
-    _form = "pooled"
+    form = "pooled"
 
 
 class NearestMeanClassifier(GaussianClassifier):
@@ -123,10 +125,10 @@ class NearestMeanClassifier(GaussianClassifier):
 
     Attributes
     ----------
-    classes_, means_, priors_
+    classes_, means_, covariances_, priors_
     """
 
-    _form = "diagonal"
+    form = "diagonal"
 
     def _class_model(self, sample: Sample, shared_units: bool) -> ClassModel:
         return ClassModel.fit_spherical(sample)

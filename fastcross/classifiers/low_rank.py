@@ -8,10 +8,10 @@ import numpy as np
 
 from fastcross.data.arrays import Array
 from fastcross.data.groups import members
-from fastcross.evaluation.rank_one import NoShortcutError
 from fastcross.kernels.cholesky import inverse_factors, log_determinants
 from fastcross.kernels.distances import distance_matrix
 from fastcross.kernels.products import ClassWhiteners, Products
+from fastcross.linalg.tolerances import NoDowndateError
 from fastcross.linalg.whitening import SINGULAR_INFLATION
 
 Vectors = dict[str, Array]  # each has a row per fold; the first is "point"
@@ -65,7 +65,7 @@ class Gaussians:
     def __init__(self, means: Array, covariances: Array, couplings: Array | None) -> None:
         self.factors, inflations = inverse_factors(covariances)
         if not inflations.max() < SINGULAR_INFLATION:
-            raise NoShortcutError
+            raise NoDowndateError
         self.log_determinants = log_determinants(self.factors)
         self.couplings = None if couplings is None else self.factors @ couplings
         self.pooled, self.origin = len(covariances) < len(means), means.mean(axis=0)

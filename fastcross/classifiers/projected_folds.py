@@ -10,9 +10,9 @@ import numpy as np
 from fastcross.bridges.downdates import along
 from fastcross.classifiers.class_folds import Counts, Scored
 from fastcross.data.arrays import Array
-from fastcross.evaluation.rank_one import LEAST_KEPT
 from fastcross.kernels.cholesky import factor_and_solve
 from fastcross.linalg.ridge import Ridge
+from fastcross.linalg.tolerances import LEAST_KEPT
 
 _LEAST_PIVOT = 1e-9  # of the diagonal
 

@@ -4,28 +4,30 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastcross.evaluation.problem import Problem
-from fastcross.evaluation.rank_one import LEAST_KEPT, NoShortcutError
-from fastcross.evaluation.rank_one.held import Held, Scorer, counts_of
+from fastcross.classifiers.class_folds import Counts
+from fastcross.classifiers.class_models import GaussianModel
+from fastcross.classifiers.fold_scores import FoldScores, Scorer
+from fastcross.data.batch import Batch
 from fastcross.kernels.projection import Projection
+from fastcross.linalg.tolerances import LEAST_KEPT, NoDowndateError
 
 _LEAST_EIGENVALUE = 1e-7  # of the largest; eigenvalues are right only to its rounding
 
 
-def ridge_scorer(problem: Problem, ridges: Sequence[float]) -> Scorer:
+def ridge_scorer(fitted: GaussianModel, batch: Batch, ridges: Sequence[float]) -> Scorer:
     """One variant per ridge. In a class's eigenbasis, a ridge only reweights squared coordinates."""
-    model, counts = problem.fitted._model, counts_of(problem.fitted)
+    model, counts = fitted.statistics, Counts(fitted.statistics)
     if model.span:
-        raise NoShortcutError
+        raise NoDowndateError
     values, vectors = np.linalg.eigh(model.moments.scatter)
     values = values[:, None] + np.array(ridges)[:, None]  # (classes, ridges, features)
     if (values[..., 0] < _LEAST_EIGENVALUE * values[..., -1]).any():
-        raise NoShortcutError
+        raise NoDowndateError
     rotations = [Projection(*part) for part in zip(model.moments.means, vectors, strict=True)]
     precisions, log_determinants = 1 / values, np.log(values).sum(axis=2).T[..., None]
 
-    def score(rows: slice) -> Held:
-        block, codes = problem.measured[rows], problem.codes(rows)
+    def score(rows: slice) -> FoldScores:
+        block, codes = batch.measured[rows], batch.codes(rows, fitted.classes)
         distances = np.empty((len(ridges), len(rotations), len(codes)))
         for place, (rotate, precision) in enumerate(zip(rotations, precisions, strict=True)):
             rotated = rotate(block)
@@ -40,6 +42,6 @@ def ridge_scorer(problem: Problem, ridges: Sequence[float]) -> Scorer:
         distances[own] += np.log(kept)
         distances -= (model.features * np.log(divisors) + 2 * counts.log_priors(codes)).T
         distances *= -0.5
-        return Held.of(distances.mT, (kept > LEAST_KEPT).all(axis=0) & counts.survives(codes))
+        return FoldScores.of(distances.mT, (kept > LEAST_KEPT).all(axis=0) & counts.survives(codes))
 
     return Scorer(score, model.features + len(ridges) * len(rotations))

@@ -1,31 +1,32 @@
 """Cross classification: a classifier of the reference view, used on measured rows."""
 
+import math
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
-import numpy as np
-from sklearn.base import clone
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.metaestimators import available_if
 
-from fastcross.bridges.linear import LMMSE, Bridge
-from fastcross.bridges.regression import Canonical
-from fastcross.classifiers.discriminants import Discriminant
+from fastcross.bridges.linear import LMMSE
+from fastcross.classifiers.base import Classifier
 from fastcross.classifiers.gaussian import QuadraticClassifier
-from fastcross.cross.parts import channel_of, checked_frozen, trained
-from fastcross.cross.plan import Labelled, Plan
-from fastcross.data.arrays import Array, Rows
+from fastcross.cross.rule import CrossModel, CrossSample, Rule
+from fastcross.cross.rules import choose_rule
+from fastcross.data.arrays import Array, Data, Rows
+from fastcross.data.batch import Batch, read_labelled
 from fastcross.data.finite import Inputs
-from fastcross.data.labels import check_declared
-from fastcross.data.pairing import check_same_length
-from fastcross.data.tables import framed
-from fastcross.estimator import Classifier
-from fastcross.kernels.projection import Chain
-from fastcross.kernels.softmax import probabilities
-from fastcross.linalg.labelled_pairs import LabelledPairs
-from fastcross.linalg.moments import Moments
-from fastcross.linalg.sample import Sample
-from fastcross.linalg.whitening import UnsolvableError
+from fastcross.data.labels import check_declared, class_labels
+from fastcross.data.pairing import aligned, check_same_length
+from fastcross.estimator import from_model
 from fastcross.runtime.threads import blas_for
+
+Labelled = tuple[Data, Data]  # reference rows, and their labels
+
+
+def _classifier_has(method: str) -> Callable[["CrossClassifier"], bool]:
+    return lambda self: self.classifier is None or hasattr(self.classifier, method)
 
 
 class CrossClassifier(Classifier):
@@ -33,7 +34,7 @@ class CrossClassifier(Classifier):
 
     Parameters
     ----------
-    bridge : `LMMSE` (the default) or `CCA`
+    bridge : `LMMSE` (the default), `CCA`, `GridBridge`, or any scikit-learn regressor or pipeline
         Wrap a fitted one in scikit-learn's ``FrozenEstimator`` to keep it as it is.
     classifier : any classifier; the default is `QuadraticClassifier`
         A fitted one, wrapped in ``FrozenEstimator``, needs no labels.
@@ -41,7 +42,7 @@ class CrossClassifier(Classifier):
         "estimate" classifies the estimated reference row. "refit" trains the classifier on the
         estimates of the labelled pairs. "channel" carries each Gaussian class into the measured
         view, with the noise that the pairs show. "auto" is "channel" for the quadratic and linear
-        classifiers, else "estimate".
+        classifiers behind `LMMSE` or `CCA`, else "estimate".
     space : "auto", "reference" or "canonical"
         Where the classifier works. "auto" is "canonical" with CCA, unless the classifier is frozen.
     channel_ridge : "auto", or a ridge as for `CCA`
@@ -54,19 +55,23 @@ class CrossClassifier(Classifier):
     bridge_, classifier_, classes_, rule_, space_, channel_ridge_
     """
 
-    bridge_: Any
-    _pairs: Sample | None
-    _classes: Sample | None
-    _pair_means: Moments | None = None  # of each class of labelled pairs, for `forecast`
-    _input = "measured"
     __metadata_request__fit: ClassVar = {"reference": True, "labelled": True, "measured": UNUSED}
     __metadata_request__partial_fit: ClassVar = __metadata_request__fit
     __metadata_request__predict: ClassVar = {"measured": UNUSED}
-    __metadata_request__predict_proba: ClassVar = {"measured": UNUSED}
+    __metadata_request__predict_proba: ClassVar = __metadata_request__predict
+    __metadata_request__predict_log_proba: ClassVar = __metadata_request__predict
+    __metadata_request__decision_function: ClassVar = __metadata_request__predict
+
+    _input = "measured"
+    model_: CrossModel
+    bridge_, classifier_ = from_model("fitted_bridge"), from_model("fitted_classifier")
+    rule_, space_ = from_model("rule_name"), from_model("space")
+    channel_ridge_ = from_model("channel_ridge")
 
     def __init__(
-        self, bridge: Any = None, classifier: Any = None, rule: str = "auto", space: str = "auto",
-        *, channel_ridge: Any = "auto",
+        self, bridge: BaseEstimator | None = None, classifier: BaseEstimator | None = None,
+        rule: str = "auto", space: str = "auto", *,
+        channel_ridge: ArrayLike | tuple[ArrayLike, ArrayLike] = "auto",
     ) -> None:  # fmt: skip
         self.bridge = bridge
         self.classifier = classifier
@@ -74,7 +79,7 @@ class CrossClassifier(Classifier):
         self.space = space
         self.channel_ridge = channel_ridge
 
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **params: object) -> Self:
         """As in scikit-learn; ``bridge__ridge`` and the like also reach the default parts."""
         for part, default in (("bridge", LMMSE), ("classifier", QuadraticClassifier)):
             nested = any(name.startswith(f"{part}__") for name in params)
@@ -82,173 +87,126 @@ class CrossClassifier(Classifier):
                 params[part] = default()
         return super().set_params(**params)
 
-    def _plan(self) -> Plan:
-        return Plan.of(self.bridge, self.classifier, self.rule, self.space)
+    def solver(self) -> Rule[Any]:
+        """What the parameters mean."""
+        return choose_rule(self.bridge, self.classifier, self.rule, self.space, self.channel_ridge)
 
     def fit(
-        self, measured: Any, y: Any = None, *, reference: Any = None, labelled: Any = None
+        self,
+        measured: Data,
+        y: Data = None,
+        *,
+        reference: Data = None,
+        labelled: Labelled | None = None,
     ) -> Self:
         """Learn the bridge from pairs, and the classes from labelled rows.
 
         Parameters
         ----------
         measured, reference : the pairs
-            Without ``reference`` the two views are the same.
+            A frozen bridge needs no ``reference``. Given only ``measured`` and ``y``, the two views
+            are the same.
         y : the labels of the pairs, optional
         labelled : (reference rows, labels), optional
             More labelled rows, which have no measured view.
         """
         return self._learn(measured, y, reference, labelled, partial=False)
 
-    @available_if(lambda self: self._plan().gaussian or self._plan().frozen_classifier)
+    @available_if(lambda self: self.solver().streams)
     def partial_fit(
-        self, measured: Any, y: Any = None, classes: Any = None, *, reference: Any = None,
-        labelled: Any = None,
+        self, measured: Data, y: Data = None, classes: Data = None, *, reference: Data = None,
+        labelled: Labelled | None = None,
     ) -> Self:  # fmt: skip
         """Add a batch, with or without labels. Any split into batches gives the result of one `fit`.
 
-        The classifier must be a Gaussian one of ours, or frozen.
+        The bridge must be ours or frozen, and the classifier a Gaussian one of ours or frozen.
         """
         return self._learn(measured, y, reference, labelled, partial=True, classes=classes)
 
     def _learn(
-        self,
-        measured: Any,
-        y: Any,
-        reference: Any,
-        labelled: Any,
-        partial: bool,
-        classes: Any = None,
-    ) -> Self:
-        more, plan = partial and hasattr(self, "_view"), self._plan()
+        self, measured: Data, y: Data, reference: Data, labelled: Labelled | None, partial: bool,
+        classes: Data = None,
+    ) -> Self:  # fmt: skip
+        rule, sample = self.solver(), self._earlier_sample() if partial else None
+        measured, y, reference = aligned(measured=measured, y=y, reference=reference)
+        _check_reference_is_given(rule, y, reference, labelled)
         with self._fitting():
-            rows = self._training_rows(measured, more)
-            if more:
-                self._check_continues(plan, reference)
+            rows = self._training_rows(measured, bool(sample))
+            if sample:
+                _check_continues(sample, rule, reference)
             else:
-                self._start(plan, measured, reference)
-            target = rows if reference is None else self._view.read(reference, "reference")
-            check_same_length(measured=rows, reference=target)
-            sources = plan.labelled_rows(rows, target, y, labelled, self._view)
-            for _, labels in sources:
-                check_declared(labels, classes)
-            extra = sources[-1][0] if sources else None
+                known = rule.bridge.reference_schema(self.schema_, rows, reference)
+                sample = rule.start((self.schema_, known), reference is None)
+            if rule.classifier.frozen:
+                y = labelled = None
+            batch = _read_batch(sample, rows, y, reference, labelled, classes)
+            extra = batch.labelled[0] if batch.labelled else None
             with (
-                Inputs(measured=rows, reference=target, labelled=extra),
-                blas_for(max(min(rows.shape), min(target.shape))),
+                Inputs(measured=rows, reference=batch.reference, labelled=extra),
+                blas_for(batch.size),
                 self._solving(partial),
             ):
-                self._absorb(plan, rows, target, sources, pairs_labelled=y is not None)
-                self._solve(plan, self._pairs, self._classes or sources)
+                self.sample_ = rule.gather(sample, batch)
+                self.model_ = rule.solve(self.sample_)
+                self.sample_ = self.model_.sample
         return self
 
-    def _absorb(
-        self, plan: Plan, rows: Rows, target: Rows, sources: Labelled, pairs_labelled: bool
-    ) -> None:
-        """Add a batch to the samples of the pairs and of the classes."""
-        paired = None
-        if pairs_labelled and not (plan.frozen_bridge or plan.frozen_classifier):
-            paired = LabelledPairs.of(rows, target, sources[0][1], plan.class_form)
-            self._pairs = paired.pairs().after(self._pairs)
-            earlier = self._pair_means
-            self._pair_means = earlier + paired.means() if earlier else paired.means()
-        elif not plan.frozen_bridge:
-            self._pairs = Sample.of([rows, target]).after(self._pairs)
-        if plan.gaussian:
-            self._classes = plan.class_sample(sources, self._view, self._classes, paired)
+    def _choices(self) -> dict[str, object]:
+        return clone(self.model_.choices, safe=False)
 
-    def _start(self, plan: Plan, measured: Any, reference: Any) -> None:
-        self._pairs = self._classes = self._pair_means = None
-        self._one_view, self._reading = reference is None, plan.reading
-        self._view = plan.reference_view(measured, reference)
-
-    def _check_continues(self, plan: Plan, reference: Any) -> None:
-        if plan.reading != self._reading:
-            raise ValueError("the rule, space or kind of a part changed between batches: call fit")
-        if (reference is None) != self._one_view:
-            raise ValueError("reference must be given with every batch, or with none")
-
-    def _solve(self, plan: Plan, pairs: Sample | None, classes: Sample | Labelled) -> Self:
-        """The model of these samples. There are no ``pairs`` if the bridge is frozen."""
-        if not (classes or plan.frozen_classifier):
-            raise UnsolvableError(
-                "no row has a label: the classifier requires y to be passed, but the target y is "
-                "None. Give y or labelled, or wrap a fitted classifier in sklearn's FrozenEstimator"
-            )
-        bridge: Any = plan.bridge if pairs is None else self._fit_bridge(plan.bridge, pairs)
-        self.bridge_, self.rule_, self.space_ = bridge, plan.rule, plan.space
-        self._front = Chain()  # to the classifier's space, which the channel rule never enters
-        if plan.rule != "channel":
-            self._front = (
-                Chain(bridge._solution.to_estimated_u()) if plan.canonical else bridge._estimate
-            )
-        if plan.frozen_classifier:
-            self.classifier_ = checked_frozen(plan, bridge, self._view)
-        else:
-            self.classifier_ = trained(plan, bridge, self._front, classes, self._view)
-        self.classes_ = np.asarray(self.classifier_.classes_)
-        self.channel_ridge_: tuple[Any, Any] | None = None
-        self._channel: Canonical | None = None
-        self._discriminant: Discriminant | None = None
-        if plan.rule == "channel":
-            self._channel, self.channel_ridge_ = channel_of(bridge, self.channel_ridge)
-            model = self.classifier_._model
-            self._discriminant = self._channel.channel_discriminant(model, plan.canonical)
-        return self
-
-    def _fit_bridge(self, template: Bridge, pairs: Sample) -> Bridge:
-        bridge = clone(template)._solve(pairs)
-        bridge._flat = False
-        bridge._share_inputs(self, self._view.names, self._view.images)
-        return bridge
-
-    def _choices(self) -> dict[str, Any]:
-        plan = self._plan()
-        choices: dict[str, Any] = {"rule": self.rule_, "space": self.space_}
-        if not plan.frozen_bridge:
-            choices["bridge"] = self.bridge_.resolved()
-        if not plan.frozen_classifier and isinstance(self.classifier_, Classifier):
-            choices["classifier"] = self.classifier_.resolved()
-        return choices | ({"channel_ridge": self.channel_ridge_} if self.channel_ridge_ else {})
-
-    def _working_width(self) -> int:
-        space = 0 if self._discriminant else self._front.steps[-1].matrix.shape[1]
-        return max(len(self.classes_), space)
-
-    def _for_other_library(self, rows: Rows) -> Any:
-        names = getattr(self.classifier_, "feature_names_in_", None)
-        return framed(self._front.finite(rows), names)
-
-    def _best(self, rows: Rows) -> Array:
-        if self._discriminant:
-            return self._discriminant.best(rows)
-        return self.classifier_._best(self._front(rows))
-
-    def _labels(self, rows: Rows) -> Array:
-        if is_native(self.classifier_):
-            return super()._labels(rows)
-        predictions = self.classifier_.predict(self._for_other_library(rows))
-        return np.asarray(predictions, self.classes_.dtype)
-
-    def _probabilities(self, rows: Rows) -> Array:
-        if self._discriminant:
-            return probabilities(self._discriminant.scores(rows))
-        if is_native(self.classifier_):
-            return self.classifier_._probabilities(self._front(rows))
-        return np.asarray(self.classifier_.predict_proba(self._for_other_library(rows)))
-
-    def predict(self, measured: Any) -> Array:
+    def predict(self, measured: Data) -> Array:
         """The class of each measured row."""
-        return super().predict(measured)
+        return self._answer("predictions", measured)
 
-    @available_if(lambda self: self.classifier is None or hasattr(self.classifier, "predict_proba"))
-    def predict_proba(self, measured: Any) -> Array:
+    @available_if(_classifier_has("predict_proba"))
+    def predict_proba(self, measured: Data) -> Array:
         """The probability of each class, (rows, classes), in the order of ``classes_``."""
-        return super().predict_proba(measured)
+        return self._answer("probabilities", measured)
+
+    @available_if(_classifier_has("predict_proba"))
+    def predict_log_proba(self, measured: Data) -> Array:
+        """The logarithm of `predict_proba`. For Gaussian classes it stays finite where that underflows."""
+        return self._answer("log_probabilities", measured)
+
+    @available_if(_classifier_has("decision_function"))
+    def decision_function(self, measured: Data) -> Array:
+        """The classifier's own scores: higher for a likelier class, and (rows,) for two classes."""
+        return self._answer("decisions", measured)
 
 
-def is_native(classifier: Any) -> bool:
-    """Whether a fitted classifier is ours throughout, so that it predicts its most probable class."""
-    if isinstance(classifier, CrossClassifier):
-        return is_native(classifier.classifier_)
-    return isinstance(classifier, Classifier)
+def _check_reference_is_given(rule: Rule[Any], y: Data, reference: Data, labelled: Data) -> None:
+    if reference is not None:
+        return
+    if math.prod(shape := getattr(y, "shape", ())[1:]) > 1:
+        raise ValueError(
+            f"y should be a 1d array of labels, but its rows have shape {shape}: "
+            "pass the other view as reference="
+        )
+    if not rule.bridge.frozen and (labelled is not None or rule.classifier.frozen):
+        raise ValueError(
+            "reference is missing, so no pairs join the measured view to the one that the classifier "
+            "knows: give reference=, or a fitted bridge in sklearn's FrozenEstimator"
+        )
+
+
+def _check_continues(sample: CrossSample, rule: Rule[Any], reference: Data) -> None:
+    if rule.sample_kind != sample.rule.sample_kind:
+        raise ValueError("the rule, space or kind of a part changed between batches: call fit")
+    if (reference is None) != sample.one_view:
+        raise ValueError("reference must be given with every batch, or with none")
+
+
+def _read_batch(
+    sample: CrossSample, measured: Rows, y: Data, reference: Data, labelled: Data, classes: Data
+) -> Batch:
+    def read(data: Data, name: str) -> Rows:
+        return sample.schemas[1].read(data, name, "the reference view")
+
+    target = measured if reference is None else read(reference, "reference")
+    check_same_length(measured=measured, reference=target)
+    labels = None if y is None else class_labels(y, measured=measured)
+    extra = None if labelled is None else read_labelled(labelled, "labelled", read)
+    for given in labels, extra[1] if extra else None:
+        if given is not None:
+            check_declared(given, classes)
+    return Batch(measured, target, labels, extra)

@@ -1,67 +1,68 @@
 """All seven error curves, at every number of features, in one leave-one-out pass."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from fastcross.bridges.downdates import Base, PrincipalBase, along, canonical_folds
-from fastcross.classifiers.gaussian import GaussianClassifier
+from fastcross.classifiers.class_folds import Counts
+from fastcross.classifiers.class_models import GaussianModel
+from fastcross.classifiers.fold_scores import FoldScores, Scorer
+from fastcross.classifiers.model import ClassifierModel
 from fastcross.classifiers.projected_folds import ProjectedFolds
 from fastcross.data.arrays import Array
+from fastcross.data.batch import Batch
 from fastcross.evaluation.curve_spaces import CURVES, Spaces, mapped_back
-from fastcross.evaluation.problem import Problem, has_shortcut
-from fastcross.evaluation.rank_one import NoShortcutError
-from fastcross.evaluation.rank_one.held import Held, Scorer, counts_of
 from fastcross.linalg.moments import Moments
+from fastcross.linalg.tolerances import NoDowndateError
 
 Named = dict[str, Array]
-# By space, the folds' weights and the left-out rows in its base; by curve, the points; and certainty.
+# By space, the folds' weights and the left-out rows in its base; by curve, the points; stability.
 Block = tuple[Named, Named, Named, Array | bool]
 
 
-def curve_scorer(problem: Problem, spaces: Spaces, trained: dict[str, Any]) -> Scorer:
+def curve_scorer(
+    batch: Batch, spaces: Spaces, models: dict[str, ClassifierModel], frozen: bool
+) -> Scorer:
     """The variants are curve by curve, and within a curve by number of features."""
-    if not (isinstance(trained["x"], GaussianClassifier) and has_shortcut(trained["x"])):
-        raise NoShortcutError
-    frozen, size = problem.fitted._plan().frozen_bridge, spaces.size
-    bases, block_of = (_frozen if frozen else _refitted)(problem, spaces)
-    counts = {space: counts_of(classifier) for space, classifier in trained.items()}
+    counts = {s: Counts(m.statistics) for s, m in models.items() if type(m) is GaussianModel}
+    if not counts:
+        raise NoDowndateError
+    size, classes = spaces.size, models["x"].classes
+    bases, block_of = (_frozen if frozen else _refitted)(batch, spaces)
     folds = {}
     for space, rows in bases.items():
-        moments = Moments.of(
-            rows, problem.labels, form="pooled" if counts[space].pooled else "full"
-        )
+        moments = Moments.of(rows, batch.labels, form="pooled" if counts[space].pooled else "full")
         ridge = counts[space].model.ridge
         folds[space] = ProjectedFolds(counts[space], moments.means, moments.scatter, ridge)
 
-    def score(rows: slice) -> Held:
+    def score(rows: slice) -> FoldScores:
         weights, sources, points, stable = block_of(rows)
-        codes, sizes, best = problem.codes(rows), range(1, size + 1), []
+        codes, sizes, best = batch.codes(rows, classes), range(1, size + 1), []
         for curve, s in CURVES.items():
             scores, kept = folds[s].scores(weights[s], points[curve], sources[s], codes, sizes)
             best.append(scores.argmax(axis=2))
             stable = stable & kept
-        return Held(None, np.concatenate(best), np.asarray(stable))
+        return FoldScores(None, np.concatenate(best), np.asarray(stable))
 
     widest = max(rows.shape[1] for rows in bases.values())
-    return Scorer(score, size * (8 * widest + size * len(trained["x"].classes_)))
+    return Scorer(score, size * (8 * widest + size * len(classes)))
 
 
-def _frozen(problem: Problem, spaces: Spaces) -> tuple[Named, Callable[[slice], Block]]:
+def _frozen(batch: Batch, spaces: Spaces) -> tuple[Named, Callable[[slice], Block]]:
     def block_of(rows: slice) -> Block:
-        points = spaces.points(problem.measured[rows], problem.reference[rows])
+        points = spaces.points(batch.measured[rows], batch.reference[rows])
         same = np.tile(np.eye(spaces.size), (len(points["x"]), 1, 1))
         return dict.fromkeys("xyuv", same), points, points, True
 
-    return spaces.training(problem.measured, problem.reference), block_of
+    return spaces.training(batch.measured, batch.reference), block_of
 
 
-def _refitted(problem: Problem, spaces: Spaces) -> tuple[Named, Callable[[slice], Block]]:
-    size, pca = spaces.size, problem.fitted.bridge_._pca()
-    if size > problem.count - 2:
-        raise NoShortcutError
-    bridges = canonical_folds(spaces.bridge, problem.measured, problem.reference, size, pca)
+def _refitted(batch: Batch, spaces: Spaces) -> tuple[Named, Callable[[slice], Block]]:
+    size = spaces.size
+    if size > batch.count - 2:
+        raise NoDowndateError
+    bridges = canonical_folds(spaces.bridge, batch.measured, batch.reference, size)
 
     def leading(base: Base, columns: Array) -> Callable[[Array], Array]:
         """Each fold's weights, on the base, of a view's first features or principal components."""
@@ -79,7 +80,7 @@ def _refitted(problem: Problem, spaces: Spaces) -> tuple[Named, Callable[[slice]
         weights = {"x": x_leading(fold.x), "y": y_leading(fold.y), "u": fold.weights, "v": to_v}
         sources = {"x": fold.x, "y": fold.y, "u": fold.x, "v": fold.y}
         points = {space: along(sources[space], weights[space]) for space in weights}
-        x_mean, u_mean = (-points[space] / (problem.count - 1) for space in "xu")
+        x_mean, u_mean = (-points[space] / (batch.count - 1) for space in "xu")
         points["lmmse_x"] = x_mean + along(fold.regressed, weights["x"])
         points["cca_u"] = u_mean + fold.estimate
         points["cca_x"] = x_mean + mapped_back(fold.estimate, fold.loadings().mT @ weights["x"])

@@ -1,34 +1,39 @@
 """The thesis's seven curves of held-out error against the number of features."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from fastcross.bridges.linear import CCA
+from fastcross.bridges.part import BridgePart
+from fastcross.bridges.regression import Canonical
+from fastcross.classifiers.fold_scores import FoldScores
 from fastcross.classifiers.gaussian import NearestMeanClassifier, QuadraticClassifier
+from fastcross.classifiers.model import ClassifierModel
+from fastcross.classifiers.part import model_of
+from fastcross.cross.bridged import BridgedModel
 from fastcross.cross.classifier import CrossClassifier
-from fastcross.data.arrays import Array
+from fastcross.data.arrays import Array, Data
+from fastcross.data.batch import Fold, take
+from fastcross.data.pairing import aligned
 from fastcross.estimator import Estimator, thawed
 from fastcross.evaluation.curve_folds import curve_scorer
 from fastcross.evaluation.curve_spaces import CURVES, Spaces, varying_columns
-from fastcross.evaluation.engine import run_rank_one
-from fastcross.evaluation.folds import Fold, is_leave_one_out, single_folds, split
+from fastcross.evaluation.driver import run_folds, scored_by
+from fastcross.evaluation.folds import CV, is_leave_one_out, split
 from fastcross.evaluation.problem import Problem
-from fastcross.evaluation.rank_one import NoShortcutError
-from fastcross.evaluation.rank_one.held import Held
-from fastcross.evaluation.refits import Refitter, take
 from fastcross.runtime.checks import check_count
 from fastcross.runtime.progress import progress
+from fastcross.runtime.records import Record
 from fastcross.runtime.threads import serial_blas
 
 _DEFAULT_FEATURES = 32
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ErrorCurves:
+class ErrorCurves(Record):
     """What `error_curves` returns.
 
     Attributes
@@ -54,8 +59,8 @@ class ErrorCurves:
 
 
 def error_curves(
-    measured: Any, y: Any, *, reference: Any, classifier: Any = None, cv: Any = "loo",
-    bridge: Any = None, n_features: int | None = None, groups: Any = None,
+    measured: Data, y: Data, *, reference: Data, classifier: BaseEstimator | None = None, cv: CV = "loo",
+    bridge: BaseEstimator | None = None, n_features: int | None = None, groups: Data = None,
 ) -> ErrorCurves:  # fmt: skip
     """Held-out error on the first 1, 2, ... features, for seven ways to classify.
 
@@ -81,65 +86,70 @@ def error_curves(
     """
     bridge = CCA() if bridge is None else bridge
     classifier = QuadraticClassifier() if classifier is None else classifier
-    if not isinstance(thawed(bridge)[0], CCA):
+    part = BridgePart.of(bridge)
+    if not part.is_a(CCA):
         raise ValueError(f"bridge must be a CCA, which gives the LMMSE curve too, not {bridge!r}")
     if thawed(classifier)[1] or reference is None:
         raise ValueError(
             "error_curves needs the reference view, and a classifier that is not frozen"
         )
+    measured, y, reference, groups = aligned(
+        measured=measured, y=y, reference=reference, groups=groups
+    )
     problem = Problem.of(CrossClassifier(bridge, NearestMeanClassifier()), measured, y, reference)
-    most = problem.fitted.bridge_.n_components_
+    batch, labels, solution = problem.batch, np.asarray(problem.batch.labels), _cca(problem.model)
+    most = len(solution.correlations)
     if n_features is None:
-        n_features = most if thawed(bridge)[0].n_components else min(most, _DEFAULT_FEATURES)
+        n_features = most if part.estimator.n_components else min(most, _DEFAULT_FEATURES)
     size = check_count(n_features, "n_features", most, "the bridge's components")
-    solution = problem.fitted.bridge_._solution
     columns = varying_columns(solution.reference, size), varying_columns(solution.measured, size)
     spaces = Spaces(solution, size, columns)
     trained = {
-        space: clone(classifier).fit(rows, problem.labels)
-        for space, rows in spaces.training(problem.measured, problem.reference).items()
+        space: clone(classifier).fit(rows, labels)
+        for space, rows in spaces.training(batch.measured, batch.reference).items()
     }
     templates = {s: c.resolved() if isinstance(c, Estimator) else c for s, c in trained.items()}
-    refitter = Refitter(problem, problem.fitted.resolved())
-    folds, path = split(cv, measured, problem.labels, groups), "refit"
-    tests, wrong = sum(len(fold.test) for fold in folds), [np.zeros((len(CURVES), size))]
+    folds, wrong = split(cv, measured, labels, groups), []
 
-    def consume(rows: slice, held: Held) -> None:
-        missed = (held.best != problem.codes(rows)) & held.stable
+    def store(rows: slice, scores: FoldScores) -> None:
+        missed = (scores.best != batch.codes(rows, problem.model.classes)) & scores.stable
         wrong.append(missed.sum(axis=1).reshape(len(CURVES), size))
 
+    def refit(fold: int) -> None:
+        wrong.append(_wrong_in_fold(problem, folds[fold], spaces, templates))
+
+    models, downdate = {space: model_of(fitted) for space, fitted in trained.items()}, None
+    if is_leave_one_out(cv, groups):
+        downdate = scored_by(lambda: curve_scorer(batch, spaces, models, part.frozen), store)
     with progress(len(folds), "Curves") as bar, serial_blas():
-        if is_leave_one_out(cv, groups):
-            with suppress(NoShortcutError):
-                scorer = curve_scorer(problem, spaces, trained)
-                left = run_rank_one(scorer, problem.count, consume, bar)
-                folds, path = list(single_folds(left)), "rank-one"
-        for fold in folds:
-            wrong[0] += _wrong_in_fold(refitter, fold, spaces, templates)
-            bar.update()
-    errors = dict(zip(CURVES, np.sum(wrong, axis=0) / tests, strict=True))
-    return ErrorCurves(np.arange(1, size + 1), errors, path)
+        run_folds(len(folds), downdate, refit, bar.update)
+    errors = np.sum(wrong, axis=0) / sum(len(fold.test) for fold in folds)
+    path = "rank-one" if downdate else "refit"
+    return ErrorCurves(np.arange(1, size + 1), dict(zip(CURVES, errors, strict=True)), path)
 
 
-def _wrong_in_fold(
-    refitter: Refitter, fold: Fold, whole: Spaces, templates: dict[str, Any]
-) -> Array:
+def _cca(model: ClassifierModel) -> Canonical:
+    assert isinstance(model, BridgedModel) and isinstance(model.bridge, Canonical)
+    return model.bridge
+
+
+def _wrong_in_fold(problem: Problem, fold: Fold, whole: Spaces, templates: dict[str, Any]) -> Array:
     """The fold's errors, (curves, numbers of features), with a classifier fitted for each."""
-    problem = refitter.problem
-    train, test = fold.training_rows(problem.count), fold.test
-    spaces = Spaces(refitter.fit(fold).bridge_._solution, whole.size, whole.columns)
-    training = spaces.training(take(problem.measured, train), take(problem.reference, train))
-    points = spaces.points(take(problem.measured, test), take(problem.reference, test))
+    batch, labels = problem.batch, np.asarray(problem.batch.labels)
+    train, test = fold.training_rows(batch.count), fold.test
+    spaces = Spaces(_cca(problem.model_of(fold)), whole.size, whole.columns)
+    training = spaces.training(take(batch.measured, train), take(batch.reference, train))
+    points = spaces.points(take(batch.measured, test), take(batch.reference, test))
     wrong = np.empty((len(CURVES), whole.size))
     for end in range(whole.size):
         models = {
-            s: _fit_first(templates[s], rows[:, : end + 1], problem.labels[train])
+            s: _fit_first(templates[s], rows[:, : end + 1], labels[train])
             for s, rows in training.items()
         }
-        for place, (curve, space) in enumerate(CURVES.items()):
+        for index, (curve, space) in enumerate(CURVES.items()):
             tested = points[curve] if points[curve].ndim == 2 else points[curve][: end + 1][-1]
             predictions = models[space].predict(tested[:, : end + 1])
-            wrong[place, end] = (predictions != problem.labels[test]).sum()
+            wrong[index, end] = (predictions != labels[test]).sum()
     return wrong
 
 

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastcross.classifiers.fold_scores import FoldScores, Scorer
 from fastcross.data.arrays import Array
+from fastcross.linalg.tolerances import NoDowndateError
 from fastcross.runtime.settings import options
 from fastcross.runtime.threads import cut, run_tasks, serial_blas
 
@@ -56,3 +58,21 @@ def _blocks(count: int, items_per_fold: int) -> list[slice]:
     if count * items_per_fold > _BLOCK_ITEMS // 16:
         blocks += blocks % 2
     return cut(count, -(-count // blocks))
+
+
+def scored_by(
+    make_scorer: Callable[[], Scorer], store: Callable[[slice, FoldScores], None], first: int = 0
+) -> Downdate | None:
+    """The downdate of a classifier's folds, if it has one. Fold 0 leaves out the row ``first``."""
+    try:
+        with serial_blas():
+            scorer = make_scorer()
+    except NoDowndateError:
+        return None
+
+    def run(block: slice) -> Array:
+        scores = scorer.score(slice(first + block.start, first + block.stop))
+        store(block, scores)
+        return scores.stable
+
+    return Downdate(run, scorer.items, None if scorer.thread_safe else 1)

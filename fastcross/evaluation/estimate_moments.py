@@ -1,26 +1,27 @@
 """The moments of a bridge's estimate and of its error, class by class."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator
 
-from fastcross.bridges.linear import LMMSE, Bridge
-from fastcross.data.arrays import Array
+from fastcross.bridges.linear import LMMSE
+from fastcross.bridges.part import BridgePart
+from fastcross.data.arrays import Array, Data
 from fastcross.data.finite import Inputs
 from fastcross.data.labels import class_labels
-from fastcross.data.pairing import check_same_length
+from fastcross.data.pairing import aligned, check_same_length
 from fastcross.data.rows import as_rows, as_target
-from fastcross.estimator import thawed
+from fastcross.data.schema import Schema
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.sample import Sample
 from fastcross.runtime.memory import check_memory
+from fastcross.runtime.records import Record
 from fastcross.runtime.threads import blas_for
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class EstimateMoments:
+class EstimateMoments(Record):
     """What `estimate_moments` returns: four `Moments`, each with one group per class.
 
     Their ``means`` and ``covariances`` are by class, and their ``total()`` is of all rows.
@@ -49,7 +50,7 @@ class EstimateMoments:
 
 
 def estimate_moments(
-    measured: Any, y: Any, *, reference: Any, bridge: Any = None
+    measured: Data, y: Data, *, reference: Data, bridge: BaseEstimator | None = None
 ) -> EstimateMoments:
     """The thesis's tables 3.1 and 3.2, for any number of classes of any sizes.
 
@@ -59,29 +60,31 @@ def estimate_moments(
     Parameters
     ----------
     measured, y, reference : labelled pairs
-    bridge : `LMMSE` (the default) or `CCA`; the thesis's is ``LMMSE(ridge=0)``
+    bridge : `LMMSE` (the default), `CCA` or `GridBridge`; the thesis's is ``LMMSE(ridge=0)``
         A copy is fitted to the pairs, unless it is wrapped in scikit-learn's ``FrozenEstimator``.
     """
-    bridge, frozen = thawed(LMMSE() if bridge is None else bridge)
-    if not isinstance(bridge, Bridge):
-        raise ValueError(f"bridge must be an LMMSE or a CCA, not {bridge!r}")
-    rows = bridge._rows(measured) if frozen else as_rows(measured, "measured")
-    target = bridge._reference_rows(reference) if frozen else as_target(reference)[0]
+    part = BridgePart.of(LMMSE() if bridge is None else bridge)
+    if not part.native:
+        raise ValueError(f"bridge must be an LMMSE, a CCA or a GridBridge, not {part.estimator!r}")
+    measured, y, reference = aligned(measured=measured, y=y, reference=reference)
+    rows, target = as_rows(measured, "measured"), as_target(reference)[0]
+    schema = Schema.of(measured, rows)
+    schemas = schema, part.reference_schema(schema, rows, reference)
+    schemas[1].check(reference, target, "reference", "the bridge's reference view")
     check_same_length(measured=rows, reference=target)
     labels, edge = class_labels(y, measured=rows), rows.shape[1]
     check_memory(4 * (edge + target.shape[1]) ** 2, "the covariances", "use fewer features")
     with Inputs(measured=rows, reference=target), blas_for(max(edge, target.shape[1])):
         joint = Moments.of_views([rows, target], labels)
-        if not frozen:
-            widths = edge, target.shape[1]
+        widths, pairs = (edge, target.shape[1]), None
+        if not part.frozen:
             tall = joint.count > max(widths)
             pairs = Sample(widths, "full", joint.total()) if tall else Sample.of([rows, target])
-            bridge = clone(bridge)._solve(pairs)
+        estimator = part.solve(pairs, schemas).estimate.merged()
         in_y, in_x = (
-            replace(joint, means=joint.means[:, part], scatter=joint.scatter[:, part, part])
-            for part in (slice(edge), slice(edge, None))
+            replace(joint, means=joint.means[:, view], scatter=joint.scatter[:, view, view])
+            for view in (slice(edge), slice(edge, None))
         )
-        estimator = bridge._estimate.merged()
         means, gain = estimator(in_y.means), estimator.matrix
         scatter = gain.T @ in_y.scatter @ gain
         shared = gain.T @ joint.scatter[:, :edge, edge:]

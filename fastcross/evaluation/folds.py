@@ -1,28 +1,28 @@
 """What ``cv`` means: the training and the test rows of each fold."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.model_selection import LeaveOneOut, LeavePOut, StratifiedGroupKFold, check_cv
 
-from fastcross.data.arrays import Array
+from fastcross.data.arrays import Array, Data
+from fastcross.data.batch import Fold
+from fastcross.data.indexing import gathered, sized
 from fastcross.data.labels import encode_labels
-from fastcross.data.rows import as_rows
-from fastcross.data.sources import cluster_for
 
 _MOST_FOLDS = 10_000_000
 
 
-class Fold(NamedTuple):
-    test: Array
-    train: Array | None = None  # None stands for all the other rows, and takes no memory
-
-    def training_rows(self, count: int) -> Array:
-        return np.delete(np.arange(count), self.test) if self.train is None else self.train
+class Splitter(Protocol):
+    def split(self, X: Any, y: Any, groups: Any) -> Iterable[tuple[ArrayLike, ArrayLike]]: ...
 
 
-def is_leave_one_out(cv: Any, groups: Any) -> bool:
+CV = int | str | Splitter | Iterable[tuple[ArrayLike, ArrayLike]] | None
+
+
+def is_leave_one_out(cv: CV, groups: Data) -> bool:
     if isinstance(cv, str) and cv != "loo":
         raise ValueError(f"cv must be 'loo', a number of folds or a splitter, not {cv!r}")
     single = isinstance(cv, str) or type(cv) is LeaveOneOut  # a subclass may split otherwise
@@ -31,23 +31,18 @@ def is_leave_one_out(cv: Any, groups: Any) -> bool:
     return single
 
 
-def single_folds(rows: Array) -> Iterator[Fold]:
-    return map(Fold, rows[:, None])
-
-
-def split(cv: Any, X: Any, labels: Array, groups: Any) -> list[Fold]:
+def split(cv: CV, X: Data, labels: Array, groups: Data) -> list[Fold]:
     """The checked folds. A number of folds is stratified, and keeps each group whole."""
     rows = np.arange(len(labels))
     if is_leave_one_out(cv, groups):
-        return list(single_folds(rows))
+        return list(map(Fold, rows[:, None]))
     if isinstance(cv, LeavePOut) and (count := cv.get_n_splits(labels)) > _MOST_FOLDS:
         raise ValueError(f"cv has {count:,} folds, and the limit is {_MOST_FOLDS:,}")
     if not hasattr(cv, "split") or labels.dtype.kind in "SMm":
         labels = encode_labels(labels)[1]  # scikit-learn is slow on text, and refuses bytes
     if groups is not None and isinstance(cv, int | np.integer | None):
         cv = StratifiedGroupKFold(5 if cv is None else cv)
-    X = as_rows(X, "X") if cluster_for(X) else X  # a splitter needs its length
-    splits = check_cv(cv, labels, classifier=True).split(X, labels, groups)
+    splits = check_cv(cv, labels, classifier=True).split(sized(X, "X"), labels, gathered(groups))
     try:
         folds = [_checked_fold(rows, train, test) for train, test in splits]
     except (IndexError, TypeError) as error:
@@ -58,7 +53,7 @@ def split(cv: Any, X: Any, labels: Array, groups: Any) -> list[Fold]:
     return folds
 
 
-def _checked_fold(rows: Array, train: Any, test: Any) -> Fold:
+def _checked_fold(rows: Array, train: Array, test: Array) -> Fold:
     """Either side may be a mask, or indices that repeat or count from the end."""
     train, test = (rows[np.asarray(side)] if len(side) else rows[:0] for side in (train, test))
     trained, tested = (np.bincount(side, minlength=len(rows)) for side in (train, test))

@@ -1,26 +1,28 @@
 """The error that a fitted `CrossClassifier` will have if its classes are Gaussian."""
 
-from collections.abc import Callable
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from fastcross.bridges.regression import Regression
 from fastcross.classifiers.class_models import class_priors
-from fastcross.cross.classifier import CrossClassifier
-from fastcross.data.arrays import Array, Rows
+from fastcross.cross.bridged import BridgedModel
+from fastcross.cross.classifier import CrossClassifier, Labelled
+from fastcross.data.arrays import Array, Data
+from fastcross.data.batch import read_labelled
 from fastcross.data.finite import Inputs
-from fastcross.data.labels import class_labels
+from fastcross.data.schema import Schema
 from fastcross.evaluation.known_classes import KnownClasses, known_classes
 from fastcross.evaluation.new_rows import NewRows, Variables, expected_classes
 from fastcross.kernels.projection import Chain, Projection
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.sample import Sample
-from fastcross.runtime.threads import blas_for
+from fastcross.runtime.records import Record
+from fastcross.runtime.threads import blas_for, cut
 from fastcross.separation.bounds import ErrorBounds, error_bounds
 from fastcross.separation.noise_model import noisy_distances
 from fastcross.separation.quasi_random import (
@@ -32,11 +34,12 @@ from fastcross.separation.quasi_random import (
 )
 
 _SAMPLES = 2**16  # of all classes together, by default
+_SLAB_ITEMS = 2**21
 _LEAST_SAMPLES = 256  # of each class
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Forecast:
+class Forecast(Record):
     """What `forecast` returns.
 
     Attributes
@@ -76,9 +79,9 @@ class Forecast:
 def forecast(
     fitted_cross_classifier: CrossClassifier,
     *,
-    labelled: Any = None,
-    labelled_measured: Any = None,
-    priors: Any = None,
+    labelled: Labelled | None = None,
+    labelled_measured: Labelled | None = None,
+    priors: Data = None,
     samples: int | None = None,
     seed: int = 0,
 ) -> Forecast:
@@ -103,24 +106,26 @@ def forecast(
     samples : the rows drawn of each class, rounded up to a power of two; about 65,536 in all
     seed : int
     """
-    model = fitted_cross_classifier
-    if not isinstance(model, CrossClassifier):
-        raise ValueError(f"forecast needs a fitted CrossClassifier, not {type(model).__name__}")
-    model._check_fitted()
+    fitted = fitted_cross_classifier
+    if not isinstance(fitted, CrossClassifier):
+        raise ValueError(f"forecast needs a fitted CrossClassifier, not {type(fitted).__name__}")
+    check_is_fitted(fitted)
+    model = fitted.model_
+    if not (isinstance(model, BridgedModel) and isinstance(bridge := model.bridge, Regression)):
+        raise ValueError("forecast needs an LMMSE or a CCA as the bridge")
     if samples is None:
-        samples = max(_SAMPLES >> (len(model.classes_) - 1).bit_length(), _LEAST_SAMPLES)
+        samples = max(_SAMPLES >> (len(model.classes) - 1).bit_length(), _LEAST_SAMPLES)
     check_sampling(samples, seed)
-    bridge: Regression = model.bridge_._solution
     with blas_for(max(bridge.cross.shape)):
-        new_rows = NewRows(model._channel or bridge)
-        canonical, seen = new_rows.canonical, None
+        new_rows = NewRows(model.channel or bridge)
+        canonical, seen, schemas = new_rows.canonical, None, model.sample.schemas
         if labelled is None:
-            known = known_classes(model, canonical.reference_weights)
+            known = known_classes(model, bridge, canonical.reference_weights)
         else:
-            read = partial(model.bridge_._reference_rows, name="labelled")
-            known = KnownClasses.of_reference(_sample(labelled, "labelled", read, model), bridge)
+            sample = _sample(labelled, "labelled", schemas[1], model.classes)
+            known = KnownClasses.of_reference(sample, bridge)
         if labelled_measured is not None:
-            sample = _sample(labelled_measured, "labelled_measured", model._rows, model)
+            sample = _sample(labelled_measured, "labelled_measured", schemas[0], model.classes)
             to_s = canonical.to_estimated_u()
             seen = KnownClasses.of(
                 sample, bridge, to_s, canonical.reference_weights, estimated=True
@@ -128,10 +133,10 @@ def forecast(
         known = known or seen
         if known is None:
             raise ValueError(
-                f"{type(model.classifier_).__name__} keeps no moments of its classes: "
+                f"{type(fitted.classifier_).__name__} keeps no moments of its classes: "
                 "pass labelled=(reference rows, labels)"
             )
-        shares = _shares(model, seen or known, priors)
+        shares = _shares(fitted.classifier_, seen or known, priors)
         if seen:
             no_noise = np.zeros_like(seen.covariances[0])
             means, covariances = expected_classes(
@@ -140,7 +145,11 @@ def forecast(
         else:
             variables = Variables.of(bridge, known.weights, known.estimated)
             means, covariances = new_rows.carry(
-                variables, known.counts, known.means, known.covariances, _labelled_pairs(model)
+                variables,
+                known.counts,
+                known.means,
+                known.covariances,
+                _labelled_pairs(model, bridge),
             )
         confusions = _confusions(model, new_rows.as_measured(), means, covariances, samples, seed)
         distances = _noise_model(known, bridge)
@@ -156,12 +165,9 @@ def forecast(
     )
 
 
-def _sample(given: Any, name: str, read: Callable[[Any], Rows], model: CrossClassifier) -> Sample:
-    if not isinstance(given, tuple | list) or len(given) != 2:
-        raise ValueError(f"{name} must be a pair (rows, labels)")
-    rows = read(given[0])
-    labels = class_labels(given[1], f"{name}[1]", **{name: rows})
-    strays = set(np.unique(labels).tolist()) ^ set(model.classes_.tolist())
+def _sample(given: Data, name: str, schema: Schema, classes: Array) -> Sample:
+    rows, labels = read_labelled(given, name, partial(schema.read, source="the fitted view"))
+    strays = set(np.unique(labels).tolist()) ^ set(classes.tolist())
     if strays:
         raise ValueError(
             f"{name} must have the classifier's classes, but only one of them has "
@@ -171,17 +177,17 @@ def _sample(given: Any, name: str, read: Callable[[Any], Rows], model: CrossClas
         return Sample.of([rows], labels)
 
 
-def _labelled_pairs(model: CrossClassifier) -> Moments | None:
+def _labelled_pairs(model: BridgedModel, bridge: Regression) -> Moments | None:
     """The class means of the pairs, if every pair has a label and every class has some pairs."""
-    means, classes = model._pair_means, len(model.classes_)
-    if means is None or means.count != model.bridge_._solution.measured.count:
+    means, classes = model.sample.pair_means, len(model.classes)
+    if means is None or means.count != bridge.measured.count:
         return None
     return means if len(means.counts) == classes and means.count >= 2 * classes else None
 
 
-def _shares(model: CrossClassifier, known: KnownClasses, priors: Any) -> Array:
-    if priors is None and getattr(model.classifier_, "priors", None) is not None:
-        priors = getattr(model.classifier_, "priors_", None)
+def _shares(classifier: object, known: KnownClasses, priors: Data) -> Array:
+    if priors is None and getattr(classifier, "priors", None) is not None:
+        priors = getattr(classifier, "priors_", None)
     return class_priors(priors, Moments(known.counts, known.means, known.covariances, known.labels))
 
 
@@ -192,7 +198,7 @@ def _noise_model(known: KnownClasses, bridge: Regression) -> Array:
 
 
 def _confusions(
-    model: CrossClassifier,
+    model: BridgedModel,
     to_measured: Projection,
     means: Array,
     covariances: Array,
@@ -208,22 +214,16 @@ def _confusions(
     values, vectors = np.linalg.eigh(covariances)
     roots = vectors * np.sqrt(values.clip(0))[:, None] @ vectors.mT
     # The maps are merged, so that wide measured rows are never formed.
-    first, *others = (model._discriminant.front if model._discriminant else model._front).steps
-    front, labels = (to_measured.then(first), *others), np.sort(model.classes_)
+    assert isinstance(model.front, Chain)
+    first, *others = model.front.steps
+    front, labels = (to_measured.then(first), *others), np.sort(model.classes)
+    slabs = cut(len(points), max(_SLAB_ITEMS // model.working_width, 256))
     confusions = np.empty((REPLICATES, classes, classes))
     for c, (mean, root) in enumerate(zip(means, cycle(roots))):  # one root may serve all
-        rule = _with_front(model, Chain(Projection(np.zeros(width), root, mean), *front))
-        chosen = np.searchsorted(labels, rule._apply(rule._labels, points, rule._working_width()))
-        counts = np.bincount(replicates + chosen, minlength=REPLICATES * classes)
+        rule = replace(model, front=Chain(Projection(np.zeros(width), root, mean), *front))
+        predictions = np.concatenate([rule.predictions(points[slab]) for slab in slabs])
+        counts = np.bincount(
+            replicates + np.searchsorted(labels, predictions), minlength=REPLICATES * classes
+        )
         confusions[:, c] = counts.reshape(REPLICATES, classes) / each
     return confusions
-
-
-def _with_front(model: CrossClassifier, front: Chain) -> CrossClassifier:
-    """A copy of the model that maps rows by ``front`` before it classifies them."""
-    rule = copy(model)
-    if model._discriminant:
-        rule._discriminant = replace(model._discriminant, front=front)
-    else:
-        rule._front = front
-    return rule

@@ -1,14 +1,14 @@
 """What a fitted `CrossClassifier` knows of its classes, in variables that its pairs also have."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from fastcross.bridges.regression import Regression
-from fastcross.classifiers.gaussian import GaussianClassifier
-from fastcross.classifiers.neighbors import NeighborsClassifier
-from fastcross.cross.classifier import CrossClassifier
+from fastcross.bridges.regression import Canonical, Regression
+from fastcross.classifiers.class_models import GaussianModel
+from fastcross.classifiers.model import ClassifierModel
+from fastcross.classifiers.neighbors import Neighbors
+from fastcross.cross.bridged import BridgedModel
 from fastcross.data.arrays import Array
 from fastcross.evaluation.new_rows import Variables
 from fastcross.kernels.projection import Projection
@@ -68,16 +68,17 @@ class KnownClasses:
         return cls.of(sample, bridge, bridge.reference.encoder(same), same, estimated=False)
 
 
-def known_classes(model: CrossClassifier, canonical_weights: Array) -> KnownClasses | None:
+def known_classes(
+    model: BridgedModel, bridge: Regression, canonical_weights: Array
+) -> KnownClasses | None:
     """The classes that the model's classifier was trained on, if it has kept their moments.
 
     ``canonical_weights`` see all that an estimate of the reference row can vary in.
     """
-    sample, bridge = _training_sample(model.classifier_), model.bridge_._solution
-    refit = model.rule_ == "refit"
+    sample, refit = _training_sample(model.classifier), model.rule.trains_on_estimates
     if sample is None:
         return None
-    if model.space_ == "canonical":
+    if model.rule.canonical and isinstance(bridge, Canonical):
         return KnownClasses.of(sample, bridge, None, bridge.reference_weights, refit)
     if refit:
         to_known = bridge.reference.encoder(canonical_weights)
@@ -85,11 +86,11 @@ def known_classes(model: CrossClassifier, canonical_weights: Array) -> KnownClas
     return KnownClasses.of_reference(sample, bridge)
 
 
-def _training_sample(classifier: Any) -> Sample | None:
-    if isinstance(classifier, GaussianClassifier):
-        return classifier._sample
-    if isinstance(classifier, NeighborsClassifier):
-        return Sample.of([classifier._gallery], classifier.classes_[classifier._codes])
+def _training_sample(classifier: ClassifierModel) -> Sample | None:
+    if isinstance(classifier, GaussianModel):
+        return classifier.sample
+    if isinstance(classifier, Neighbors):
+        return Sample.of([classifier.gallery], classifier.classes[classifier.codes])
     return None
 
 

@@ -1,39 +1,39 @@
 """Exact leave-one-out, and the same for any splitter."""
 
 from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
-from fastcross.data.arrays import Array
+from fastcross.classifiers.base import Classifier
+from fastcross.classifiers.fold_scores import FoldScores
+from fastcross.classifiers.model import Outcome
+from fastcross.cross.classifier import Labelled
+from fastcross.data.arrays import Array, Data, Rows
+from fastcross.data.batch import Batch, Fold, RowsElsewhereError, Window
+from fastcross.data.indexing import gathered, without_ids
 from fastcross.data.labels import class_labels, distinct_labels
-from fastcross.data.pairing import check_same_length
-from fastcross.data.sources import cluster_for
-from fastcross.estimator import Classifier
-from fastcross.evaluation.engine import run_rank_one
-from fastcross.evaluation.folds import Fold, is_leave_one_out, single_folds, split
+from fastcross.data.pairing import aligned, check_same_length
+from fastcross.data.sources import source_of
+from fastcross.evaluation.driver import run_folds, scored_by
+from fastcross.evaluation.folds import CV, is_leave_one_out, split
 from fastcross.evaluation.literal import literal_outcomes
-from fastcross.evaluation.problem import Problem, check_values, fit_arguments, has_shortcut
-from fastcross.evaluation.rank_one import NoShortcutError
-from fastcross.evaluation.rank_one.held import Held
-from fastcross.evaluation.rank_one.scorers import scorer_for
-from fastcross.evaluation.refits import Refitter
+from fastcross.evaluation.problem import Problem, check_values, fit_arguments, solves_samples
 from fastcross.evaluation.results import HeldOutResult
-from fastcross.evaluation.table import Outcome, Table
+from fastcross.evaluation.routes import scorer_of
+from fastcross.evaluation.table import Table
 from fastcross.runtime.progress import progress
-from fastcross.runtime.threads import serial_blas
+
+_DOWNDATED, _REFITTED, _NEEDS_OTHER_BLOCKS = range(3)  # how a fold was solved
 
 
 def leave_one_out(
-    estimator: Any,
-    X: Any,
-    y: Any,
-    *,
-    reference: Any = None,
-    labelled: Any = None,
-    n_jobs: int | None = None,
-) -> HeldOutResult:
+    estimator: BaseEstimator, X: Data, y: Data, *, reference: Data = None,
+    labelled: Labelled | None = None, n_jobs: int | None = None,
+) -> HeldOutResult:  # fmt: skip
     """Classify each row with a model fitted on all the others, for about the cost of one fit.
 
     Everything that is not frozen is refitted without the row: means, PCA, bridge, classifier and
@@ -48,53 +48,14 @@ def leave_one_out(
         The ``labelled`` rows train every fold and are never tested.
     n_jobs : joblib's workers, for literal refits
     """
-    if not has_shortcut(estimator):
-        return leave_out(
-            estimator, X, y, cv="loo", reference=reference, labelled=labelled, n_jobs=n_jobs
-        )
-    return one_at_a_time(Problem.of(estimator, X, y, reference, labelled, lazy=True))
-
-
-def one_at_a_time(problem: Problem) -> HeldOutResult:
-    if cluster := cluster_for(problem.measured, problem.reference):
-        return cluster.held_out_blocks(problem)
-    n, resolved = problem.count, problem.fitted.resolved()
-    table, rows = Table.of(problem, n), np.arange(n)
-    labels = np.array(problem.labels)  # a copy, as the caller may change its own
-    with progress(n, "Leave-one-out") as bar:
-        left = downdate(problem, table, bar)
-        refitter = Refitter(problem, resolved)
-        for fold in single_folds(left):
-            table.write(fold.test, refitter.outcome(fold))
-            bar.update()
-    return table.result(labels, rows, resolved, *path_taken(len(left), n))
-
-
-def downdate(problem: Problem, table: Table, bar: Any, first: int = 0) -> Array:
-    """Fill in a table of the rows from ``first`` by rank-one downdates. Returns the rows left."""
-    classes, count = problem.fitted.classes_, len(table.predictions)
-
-    def consume(rows: slice, held: Held) -> None:
-        shares = None if held.probabilities is None else held.probabilities[0]
-        places = slice(rows.start - first, rows.stop - first)
-        table.write(places, Outcome(classes[held.best[0]], shares, classes))
-
-    try:
-        with serial_blas():
-            scorer = scorer_for(problem)
-    except NoShortcutError:
-        return np.arange(first, first + count)
-    return run_rank_one(scorer, count, consume, bar, first)
-
-
-def path_taken(left: int, count: int) -> tuple[str, int]:
-    """A result's ``path`` and ``recomputed``, if downdates left this many folds."""
-    return ("moments", 0) if left == count else ("rank-one", left)
+    return leave_out(
+        estimator, X, y, cv="loo", reference=reference, labelled=labelled, n_jobs=n_jobs
+    )
 
 
 def leave_out(
-    estimator: Any, X: Any, y: Any, *, cv: Any, groups: Any = None, reference: Any = None,
-    labelled: Any = None, n_jobs: int | None = None,
+    estimator: BaseEstimator, X: Data, y: Data, *, cv: CV, groups: Data = None, reference: Data = None,
+    labelled: Labelled | None = None, n_jobs: int | None = None,
 ) -> HeldOutResult:  # fmt: skip
     """`leave_one_out` for any folds. Our estimators subtract each fold's moments from the whole.
 
@@ -104,22 +65,113 @@ def leave_out(
         Such folds are stratified, and keep each of ``groups`` whole.
     groups : passed to the splitter
     """
-    if not has_shortcut(estimator):
+    X, y, reference, groups = aligned(X=X, y=y, reference=reference, groups=groups)
+    if not solves_samples(estimator):
         return _by_refits(estimator, X, y, reference, labelled, cv, groups, n_jobs)
     if is_leave_one_out(cv, groups):
-        return leave_one_out(estimator, X, y, reference=reference, labelled=labelled)
+        return one_at_a_time(Problem.of(estimator, X, y, reference, labelled, lazy=True))
     problem = Problem.of(estimator, X, y, reference, labelled)
-    labels, resolved = problem.labels, problem.fitted.resolved()
+    labels = np.asarray(problem.batch.labels)
     folds = split(cv, X, labels, groups)
-    outcomes = map(Refitter(problem, resolved).outcome, folds)
-    return _gathered(folds, outcomes, labels, problem.fitted.classes_, resolved, "moments")
+    outcomes = map(problem.outcome, folds)
+    return _gathered(folds, outcomes, labels, problem.model.classes, problem.estimator, "moments")
+
+
+def one_at_a_time(problem: Problem) -> HeldOutResult:
+    """Each block's folds are solved where the block lies, and their results stay there."""
+    batch, empty = problem.batch, _table(problem, 0)
+    source = source_of(batch.measured, batch.reference, batch.labels)
+    rowless = replace(problem, batch=Batch(np.empty((batch.count, 0)), np.empty(0)))
+    like = (
+        empty.predictions,
+        empty.probabilities,
+        problem.present,
+        np.empty(0, np.int64),
+        np.empty(0, np.int8),
+    )
+    solve = partial(_solve_block, rowless, batch.labelled)
+    predictions, probabilities, labels, rows, ways = source.kept(solve, lambda: like)
+    refitted, waiting = source_of(rows, ways).reduced(
+        _tally, lambda a, b: (a[0] + b[0], a[1] + b[1])
+    )
+    if waiting:
+        if 2 * len(waiting) > batch.count:  # as when the model itself keeps its rows
+            problem = replace(problem, batch=Batch(*source.in_memory(), batch.labelled))  # type: ignore[call-arg]
+        table = _table(problem, len(waiting))
+        with progress(len(waiting), "Leave-one-out") as bar:
+            run_folds(
+                len(waiting),
+                None,
+                lambda fold: _refit(problem, table, fold, waiting[fold]),
+                bar.update,
+            )
+        predictions[waiting] = table.predictions
+        if probabilities is not None:
+            probabilities[waiting] = table.probabilities
+    path = ("moments", 0) if refitted == batch.count else ("rank-one", refitted)
+    return HeldOutResult(
+        predictions, probabilities, labels, empty.classes, rows, problem.estimator, *path
+    )
+
+
+def _solve_block(
+    problem: Problem, labelled: tuple[Rows, Array] | None, first: int, *blocks: Any
+) -> tuple[Any, ...]:
+    """For a block of (measured, reference, labels): its results, labels, rows and ways."""
+    count, size = problem.batch.count, blocks[0].shape[0]
+    measured, reference, labels = (
+        blocks if size == count else (Window(b, first, count) for b in blocks)
+    )
+    problem = replace(problem, batch=Batch(measured, reference, labels, labelled))
+    table, ways, classes = (
+        _table(problem, size),
+        np.full(size, _DOWNDATED, np.int8),
+        problem.model.classes,
+    )
+
+    def store(folds: slice, scores: FoldScores) -> None:
+        shares = None if scores.probabilities is None else scores.probabilities[0]
+        table.write(folds, Outcome(classes[scores.best[0]], shares, classes))
+
+    def refit(fold: int) -> None:
+        try:
+            _refit(problem, table, fold, first + fold)
+            ways[fold] = _REFITTED
+        except RowsElsewhereError:
+            ways[fold] = _NEEDS_OTHER_BLOCKS
+
+    with progress(size, "Leave-one-out", shown=size == count) as bar:
+        downdate = scored_by(lambda: scorer_of(problem.model, problem.batch), store, first)
+        run_folds(size, downdate, refit, bar.update)
+    return (
+        table.predictions,
+        table.probabilities,
+        np.array(blocks[2]),
+        np.arange(first, first + size),
+        ways,
+    )
+
+
+def _refit(problem: Problem, table: Table, index: int, row: int) -> None:
+    table.write(slice(index, index + 1), problem.outcome(Fold(np.array([row]))))
+
+
+def _tally(rows: Array, ways: Array) -> tuple[int, list[int]]:
+    return int(np.count_nonzero(ways != _DOWNDATED)), rows[ways == _NEEDS_OTHER_BLOCKS].tolist()
+
+
+def _table(problem: Problem, tests: int) -> Table:
+    has_probabilities = hasattr(problem.estimator, "predict_proba")
+    return Table(problem.present, problem.model.classes, tests, has_probabilities)
 
 
 def _by_refits(
-    estimator: Any, X: Any, y: Any, reference: Any, labelled: Any, cv: Any, groups: Any,
-    n_jobs: int | None,
+    estimator: BaseEstimator, X: Data, y: Data, reference: Data, labelled: Labelled | None, cv: CV,
+    groups: Data, n_jobs: int | None,
 ) -> HeldOutResult:  # fmt: skip
-    X, reference = (np.asarray(view) if cluster_for(view) else view for view in (X, reference))
+    X, reference = gathered(X), gathered(reference)
+    if reference is not None:  # parts of two indexes that pair by position would no longer do so
+        X, reference = without_ids(X), without_ids(reference)
     labels, arguments = class_labels(y), fit_arguments(estimator, reference, labelled)
     check_same_length(X=_with_shape(X), y=labels, reference=_with_shape(reference))
     if isinstance(estimator, Classifier):
@@ -136,7 +188,7 @@ def _with_shape(data: Any) -> Any:
 
 
 def _gathered(
-    folds: list[Fold], outcomes: Iterable[Outcome], labels: Array, known: Array, estimator: Any,
+    folds: list[Fold], outcomes: Iterable[Outcome], labels: Array, known: Array, estimator: BaseEstimator,
     path: str,
 ) -> HeldOutResult:  # fmt: skip
     """The tests are in the order of the rows if each row has one, and otherwise fold by fold."""
@@ -154,4 +206,6 @@ def _gathered(
             bar.update()
     assert table
     rows = np.arange(len(rows)) if once else rows
-    return table.result(labels[rows], rows, estimator, path)
+    return HeldOutResult(
+        table.predictions, table.probabilities, labels[rows], table.classes, rows, estimator, path
+    )

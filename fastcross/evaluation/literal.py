@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 from sklearn import config_context
-from sklearn.base import clone
-from sklearn.utils import _safe_indexing, indexable
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
-from fastcross.data.arrays import Array
-from fastcross.evaluation.folds import Fold
-from fastcross.evaluation.table import Outcome
+from fastcross.classifiers.model import Outcome
+from fastcross.data.arrays import Array, Data
+from fastcross.data.batch import Fold
 
-Arguments = dict[str, Any]  # keywords for ``fit``
+Arguments = dict[str, Data]  # keywords for ``fit``
 
 
 def literal_outcomes(
-    estimator: Any,
+    estimator: BaseEstimator,
     X: Any,
     y: Array,
     arguments: Arguments,
@@ -30,21 +30,21 @@ def literal_outcomes(
     return run(delayed(_outcome)(estimator, X, y, arguments, fold) for fold in folds)
 
 
-def _outcome(estimator: Any, X: Any, y: Array, arguments: Arguments, fold: Fold) -> Outcome:
+def _outcome(
+    estimator: BaseEstimator, X: Any, y: Array, arguments: Arguments, fold: Fold
+) -> Outcome:
     train = fold.training_rows(len(y))
     if "reference" in arguments:
         arguments = arguments | {"reference": _safe_indexing(arguments["reference"], train)}
-    model = fit_clone(estimator, _safe_indexing(X, train), y[train], arguments)
-    return predicted(model, _safe_indexing(X, fold.test))
+    training, tested = _safe_indexing(X, train), _safe_indexing(X, fold.test)
+    if hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.pairwise:
+        if np.shape(X) != (len(y), len(y)):
+            raise ValueError(f"a precomputed kernel must be square, but X has shape {np.shape(X)}")
+        training, tested = (_safe_indexing(rows, train, axis=1) for rows in (training, tested))
+    return Outcome.of(fit_clone(estimator, training, y[train], arguments), tested)
 
 
-def fit_clone(estimator: Any, X: Any, y: Array, arguments: Arguments) -> Any:
+def fit_clone(estimator: BaseEstimator, X: Data, y: Data, arguments: Arguments) -> Any:
     """A pipeline passes ``reference`` on only while scikit-learn's metadata routing is enabled."""
     with config_context(enable_metadata_routing=True if arguments else None):
         return clone(estimator).fit(X, y, **arguments)
-
-
-def predicted(model: Any, rows: Any) -> Outcome:
-    """Both methods are called, as a prediction need not be the most probable class."""
-    shares = np.asarray(model.predict_proba(rows)) if hasattr(model, "predict_proba") else None
-    return Outcome(np.asarray(model.predict(rows)), shares, np.asarray(model.classes_))

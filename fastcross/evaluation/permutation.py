@@ -6,18 +6,24 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing
 
-from fastcross.data.arrays import Array
+from fastcross.cross.classifier import Labelled
+from fastcross.data.arrays import Array, Data
+from fastcross.data.indexing import gathered, sized, without_ids
 from fastcross.data.labels import as_labels, class_labels, encode_labels
-from fastcross.data.seeds import as_generator
+from fastcross.data.pairing import aligned
+from fastcross.data.seeds import Seed, as_generator
+from fastcross.evaluation.folds import CV
 from fastcross.evaluation.leave_out import leave_out
 from fastcross.runtime.checks import check_choice, check_count
 from fastcross.runtime.progress import progress
+from fastcross.runtime.records import Record
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PermutationResult:
+class PermutationResult(Record):
     """The held-out ``error``, and the ``null_errors`` of the shuffled data sets."""
 
     error: float
@@ -42,8 +48,9 @@ class PermutationResult:
 
 
 def permutation_test(
-    estimator: Any, X: Any, y: Any, *, reference: Any = None, labelled: Any = None, cv: Any = "loo",
-    groups: Any = None, shuffle: str = "labels", n_permutations: int = 199, random_state: Any = 0,
+    estimator: BaseEstimator, X: Data, y: Data, *, reference: Data = None, labelled: Labelled | None = None,
+    cv: CV = "loo", groups: Data = None, shuffle: str = "labels", n_permutations: int = 199,
+    random_state: Seed = 0,
 ) -> PermutationResult:  # fmt: skip
     """Compare the error of `leave_out` with those on shuffled data. Each run resolves its own "auto".
 
@@ -61,11 +68,15 @@ def permutation_test(
     n_permutations = check_count(n_permutations, "n_permutations")
     if shuffle == "pairs" and reference is None:
         raise ValueError("shuffle='pairs' needs the reference view")
+    X, y, reference, groups = aligned(X=X, y=y, reference=reference, groups=groups)
+    # With their ids, shuffled rows would be paired up again.
+    X, reference = without_ids(sized(X, "X")), without_ids(sized(reference, "reference"))
     labels, rng = class_labels(y), as_generator(random_state)
-    if not (isinstance(cv, str | int | np.integer) or hasattr(cv, "split")):
-        cv = list(cv)  # a generator of folds would serve only once
+    groups = None if groups is None else as_labels(gathered(groups), "groups")
+    if isinstance(cv, Iterator):
+        cv = list(cv)  # it would serve only once
 
-    def error(rows: Any, classes: Array) -> float:
+    def error(rows: Data, classes: Array) -> float:
         return leave_out(
             estimator, rows, classes, cv=cv, groups=groups, reference=reference, labelled=labelled
         ).error
@@ -73,14 +84,14 @@ def permutation_test(
     observed, null_errors = error(X, labels), np.empty(n_permutations)
     codes = np.zeros(len(labels), int)
     if groups is not None:
-        codes = encode_labels(as_labels(groups, "groups"))[1]
+        codes = encode_labels(groups)[1]
     orders = _orders(codes, labels, shuffle, rng)
     with progress(n_permutations, "Permutations", "run") as bar:
         for run, order in enumerate(islice(orders, n_permutations)):
             if shuffle == "labels":
                 null_errors[run] = error(X, labels[order])
             else:
-                null_errors[run] = error(_safe_indexing(X, order), labels)
+                null_errors[run] = error(without_ids(_safe_indexing(X, order)), labels)
             bar.update()
     return PermutationResult(observed, null_errors)
 

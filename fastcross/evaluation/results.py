@@ -8,12 +8,13 @@ import numpy as np
 from scipy.special import ndtri
 
 from fastcross.data.arrays import Array
-from fastcross.data.sources import cluster_for
+from fastcross.data.sources import source_of
+from fastcross.runtime.records import Record
 from fastcross.runtime.threads import cut
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class HeldOutResult:
+class HeldOutResult(Record):
     """What `leave_one_out` and `leave_out` return.
 
     After `leave_one_out` of Dask arrays, what has one entry per test is a Dask array on the workers.
@@ -44,7 +45,7 @@ class HeldOutResult:
     @cached_property
     def confusion(self) -> Array:
         """Counts, with the true class in the row and the predicted one in the column."""
-        return _confusion(self.classes, self.labels, self.predictions)
+        return source_of(self.labels, self.predictions).summed(partial(_confusion, self.classes))
 
     @cached_property
     def error(self) -> float:
@@ -52,8 +53,10 @@ class HeldOutResult:
 
     @cached_property
     def _distinct_rows(self) -> int:
-        once = cluster_for(self.rows)  # only leave-one-out leaves them there
-        return len(self.rows) if once else int(np.count_nonzero(np.bincount(self.rows)))
+        """No row is in two blocks: only leave-one-out leaves its results in blocks."""
+        return source_of(self.rows).summed(
+            lambda rows: int(np.count_nonzero(np.bincount(rows - rows.min())))
+        )
 
     def confidence_interval(self, level: float = 0.95) -> tuple[float, float]:
         """Wilson's interval for the error, counting each distinct row as one independent test."""
@@ -79,8 +82,6 @@ class HeldOutResult:
 
 
 def _confusion(classes: Array, labels: Array, predictions: Array) -> Array:
-    if cluster := cluster_for(predictions):
-        return cluster.summed(partial(_confusion, classes), labels, predictions)
     size = len(classes)
     counts = np.zeros((size, size), np.int64)
     for part in cut(len(labels), 2**20):

@@ -2,38 +2,42 @@
 
 import numbers
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from fastcross.bridges.linear import CCA
+from fastcross.classifiers.fold_scores import FoldScores, Scorer
 from fastcross.classifiers.gaussian import QuadraticClassifier
 from fastcross.classifiers.ridge_folds import ridge_scorer
-from fastcross.cross.classifier import CrossClassifier
-from fastcross.data.arrays import Array
+from fastcross.cross.bridged import BridgedRule
+from fastcross.cross.channel import components_scorer
+from fastcross.cross.classifier import CrossClassifier, Labelled
+from fastcross.cross.rule import CrossModel
+from fastcross.data.arrays import Array, Data
+from fastcross.data.batch import Fold
+from fastcross.data.pairing import aligned
 from fastcross.estimator import Estimator
-from fastcross.evaluation.engine import run_rank_one
-from fastcross.evaluation.folds import single_folds
+from fastcross.evaluation.driver import run_folds, scored_by
+from fastcross.evaluation.folds import CV
 from fastcross.evaluation.leave_out import leave_one_out, leave_out, one_at_a_time
 from fastcross.evaluation.literal import Arguments, fit_clone
-from fastcross.evaluation.problem import Problem, fit_arguments, has_shortcut
-from fastcross.evaluation.rank_one import NoShortcutError
-from fastcross.evaluation.rank_one.held import Held, Scorer
-from fastcross.evaluation.rank_one.scorers import scorer_for
-from fastcross.evaluation.refits import Refitter
+from fastcross.evaluation.problem import Problem, fit_arguments, solves_samples
 from fastcross.evaluation.results import HeldOutResult
 from fastcross.runtime.checks import check_count
 from fastcross.runtime.progress import progress
-from fastcross.runtime.threads import serial_blas
+from fastcross.runtime.threads import blas_for
 
 _COMPONENTS, _BRIDGE_RIDGE, _CLASS_RIDGE = "bridge__n_components", "bridge__ridge", "ridge"
 _LEAST_PROBABILITY = 1e-15
+Grid = Mapping[str, Sequence[object] | Array]
 Tried = tuple[Any, float, float]  # the resolved estimator, its error and its log loss
 
 
@@ -59,26 +63,29 @@ class LeaveOneOutSearch(MetaEstimatorMixin, ClassifierMixin, Estimator):
 
     __metadata_request__fit: ClassVar = {"reference": True, "labelled": True}
 
-    def __init__(self, estimator: Any, param_grid: Any) -> None:
+    def __init__(self, estimator: BaseEstimator, param_grid: Grid | Sequence[Grid]) -> None:
         self.estimator = estimator
         self.param_grid = param_grid
 
-    def fit(self, X: Any, y: Any, *, reference: Any = None, labelled: Any = None) -> Self:
+    def fit(
+        self, X: Data, y: Data, *, reference: Data = None, labelled: Labelled | None = None
+    ) -> Self:
         """Score every candidate, then fit the best on all rows."""
+        X, y, reference = aligned(X=X, y=y, reference=reference)
         arguments = fit_arguments(self.estimator, reference, labelled)
         candidates = list(ParameterGrid(self.param_grid))
         if not candidates:
             raise ValueError("param_grid has no candidates")
         estimators = [clone(self.estimator).set_params(**clone(c, safe=False)) for c in candidates]
         tried: dict[int, Tried] = {}
-        for (axis, _), places in _families(candidates, estimators).items():
-            results = _try_family([estimators[place] for place in places], axis, X, y, arguments)
-            for place in places:
+        for (axis, _), indices in _families(candidates, estimators).items():
+            results = _try_family([estimators[index] for index in indices], axis, X, y, arguments)
+            for index in indices:
                 try:
-                    tried[place] = next(results)
+                    tried[index] = next(results)
                 except ValueError as error:
-                    raise ValueError(f"with {candidates[place]}: {error}") from error
-        resolved, errors, losses = zip(*(tried[place] for place in range(len(tried))), strict=True)
+                    raise ValueError(f"with {candidates[index]}: {error}") from error
+        resolved, errors, losses = zip(*(tried[index] for index in range(len(tried))), strict=True)
         best = int(np.lexsort((losses, errors))[0])
         self.best_estimator_ = fit_clone(resolved[best], X, y, arguments)
         self.candidates_ = candidates
@@ -91,30 +98,35 @@ class LeaveOneOutSearch(MetaEstimatorMixin, ClassifierMixin, Estimator):
                 setattr(self, name, getattr(self.best_estimator_, name))
         return self
 
-    def nested_estimate(self, X: Any, y: Any, *, cv: Any = 5, **arguments: Any) -> HeldOutResult:
+    def nested_estimate(self, X: Data, y: Data, *, cv: CV = 5, **arguments: Any) -> HeldOutResult:
         """The error of the whole search, repeated in each training fold; see `leave_out`."""
         return leave_out(self, X, y, cv=cv, **arguments)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Data) -> Array:
         check_is_fitted(self)
         return self.best_estimator_.predict(X)
 
     @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Data) -> Array:
         check_is_fitted(self)
         return self.best_estimator_.predict_proba(X)
 
+    @available_if(lambda self: hasattr(self.estimator, "decision_function"))
+    def decision_function(self, X: Data) -> Array:
+        check_is_fitted(self)
+        return self.best_estimator_.decision_function(X)
+
 
 def _families(candidates: list[dict[str, Any]], estimators: list[Any]) -> dict[Any, list[int]]:
-    """The places of the candidates that can share work, under the parameter that they differ in."""
+    """The indices of the candidates that can share work, under the parameter that they differ in."""
     families = defaultdict(list)
-    for place, (candidate, estimator) in enumerate(zip(candidates, estimators, strict=True)):
+    for index, (candidate, estimator) in enumerate(zip(candidates, estimators, strict=True)):
         axis = _shared_axis(estimator)
         rest = tuple((name, id(value)) for name, value in sorted(candidate.items()) if name != axis)
-        families[axis, rest if axis else place].append(place)
-    for (axis, _), places in families.items():
+        families[axis, rest if axis else index].append(index)
+    for (axis, _), indices in families.items():
         if axis in (_COMPONENTS, _CLASS_RIDGE):  # the largest is the one to fit
-            places.sort(key=lambda place: estimators[place].get_params()[axis], reverse=True)
+            indices.sort(key=lambda index: estimators[index].get_params()[axis], reverse=True)
     return families
 
 
@@ -123,40 +135,57 @@ def _shared_axis(estimator: Any) -> str | None:
         ridge: Any = estimator.ridge
         positive = isinstance(ridge, numbers.Real) and 0 < float(ridge) < np.inf
         return _CLASS_RIDGE if positive else None
-    if not (isinstance(estimator, CrossClassifier) and has_shortcut(estimator)):
+    if not (isinstance(estimator, CrossClassifier) and solves_samples(estimator)):
         return None
-    plan = estimator._plan()
-    if plan.frozen_bridge or plan.frozen_classifier or not plan.gaussian:
+    rule = estimator.solver()
+    bridge, classifier = rule.bridge, rule.classifier
+    if (
+        not isinstance(rule, BridgedRule)
+        or bridge.frozen
+        or classifier.frozen
+        or not classifier.gaussian
+    ):
         return None
-    if not isinstance(plan.bridge, CCA) or plan.bridge.n_components is None:
+    if not bridge.is_a(CCA) or bridge.estimator.n_components is None:
         return _BRIDGE_RIDGE
-    check_count(plan.bridge.n_components, "n_components")
-    if plan.canonical:  # a ridge for each component fits only one number of them
-        return None if np.ndim(getattr(plan.classifier, "ridge", 0)) else _COMPONENTS
-    return _COMPONENTS if plan.rule == "channel" else None
+    check_count(bridge.estimator.n_components, "n_components")
+    if rule.canonical:  # a ridge for each component fits only one number of them
+        return None if np.ndim(getattr(classifier.estimator, "ridge", 0)) else _COMPONENTS
+    return _COMPONENTS if rule.name == "channel" else None
 
 
 def _try_family(
-    estimators: list[Any], axis: str | None, X: Any, y: Any, arguments: Arguments
+    estimators: list[Any], axis: str | None, X: Data, y: Data, arguments: Arguments
 ) -> Iterator[Tried]:
+    views = arguments.get("reference"), arguments.get("labelled")
     if axis == _BRIDGE_RIDGE:
-        problem = Problem.of(estimators[0], X, y, **arguments, lazy=True)
+        problem = Problem.of(estimators[0], X, y, *views, lazy=True)
         yield _tried(one_at_a_time(problem))
-        for estimator in estimators[1:]:
-            yield _tried(one_at_a_time(problem.with_bridge(estimator.bridge)))
+        yield from (
+            _tried(one_at_a_time(_solved_again(problem, other))) for other in estimators[1:]
+        )
         return
     if axis and len(estimators) > 1:
         values = [estimator.get_params()[axis] for estimator in estimators]
-        problem = Problem.of(estimators[0], X, y, **arguments)
-        resolved = problem.fitted.resolved()
-        estimators = [clone(resolved).set_params(**{axis: value}) for value in values]
-        build: Callable[..., Scorer] = scorer_for if axis == _COMPONENTS else ridge_scorer
-        with suppress(NoShortcutError):
-            with serial_blas():
-                scorer = build(problem, values)
-            yield from _try_together(problem, scorer, estimators)
+        problem = Problem.of(estimators[0], X, y, *views)
+        estimators = [clone(problem.estimator).set_params(**{axis: value}) for value in values]
+        build: Callable[..., Scorer] = components_scorer if axis == _COMPONENTS else ridge_scorer
+        if together := _try_together(
+            problem, partial(build, problem.model, problem.batch, values), estimators
+        ):
+            yield from together
             return
-    yield from (_tried(leave_one_out(estimator, X, y, **arguments)) for estimator in estimators)
+    yield from (_tried(leave_one_out(estimator, X, y, **arguments)) for estimator in estimators)  # type: ignore[arg-type]
+
+
+def _solved_again(problem: Problem, estimator: CrossClassifier) -> Problem:
+    """The problem under another bridge, which is solved from the moments at hand."""
+    assert isinstance(problem.model, CrossModel)
+    with blas_for(problem.batch.size):
+        model = estimator.solver().solve(problem.model.sample)
+    return replace(problem, model=model).with_estimator(
+        estimator.holding(model, problem.schema).resolved()
+    )
 
 
 def _tried(result: HeldOutResult) -> Tried:
@@ -164,27 +193,39 @@ def _tried(result: HeldOutResult) -> Tried:
     return result.estimator, result.error, loss
 
 
-def _try_together(problem: Problem, scorer: Scorer, estimators: list[Any]) -> list[Tried]:
-    """One pass, in which the scorer has a variant for each estimator."""
-    parts: dict[int, Array] = {}
+def _try_together(
+    problem: Problem, make_scorer: Callable[[], Scorer], estimators: list[Any]
+) -> list[Tried] | None:
+    """One pass, in which the scorer has a variant for each estimator; None if there is no scorer."""
+    batch, variants = problem.batch, [problem.with_estimator(each) for each in estimators]
+    sums: dict[tuple[int, int], Array] = {}  # (errors, losses) × variants, of each run of folds
 
-    def consume(rows: slice, held: Held) -> None:
-        assert held.probabilities is not None
-        folds, codes = np.flatnonzero(held.stable), problem.codes(rows)[held.stable]
-        errors = held.best[:, folds] != codes
-        losses = _surprise(held.probabilities[:, folds, codes])
-        parts[rows.start] = np.array([errors.sum(axis=1), losses.sum(axis=1)])
+    def store(rows: slice, scores: FoldScores) -> None:
+        assert scores.probabilities is not None
+        folds = np.flatnonzero(scores.stable)
+        codes = batch.codes(rows, problem.model.classes)[folds]
+        errors, losses = (
+            scores.best[:, folds] != codes,
+            _surprise(scores.probabilities[:, folds, codes]),
+        )
+        sums[0, rows.start] = np.array([errors.sum(axis=1), losses.sum(axis=1)])
 
-    with progress(problem.count, "Grid") as bar:
-        left = run_rank_one(scorer, problem.count, consume, bar)
-        totals = np.sum([parts[start] for start in sorted(parts)], axis=0)
-        for fold in single_folds(left):
-            label = problem.labels[fold.test]
-            for place, estimator in enumerate(estimators):
-                predicted, shares, classes = Refitter(problem, estimator).outcome(fold)
-                totals[:, place] += predicted[0] != label[0], _log_loss(shares, classes, label)
-            bar.update()
-    return list(zip(estimators, *(totals / problem.count).tolist(), strict=True))
+    def refit(row: int) -> None:
+        label = np.asarray(batch.labels)[[row]]
+        outcomes = [variant.outcome(Fold(np.array([row]))) for variant in variants]
+        sums[1, row] = np.array(
+            [
+                (best[0] != label[0], _log_loss(shares, classes, label))
+                for best, shares, classes in outcomes
+            ]
+        ).T
+
+    if (downdate := scored_by(make_scorer, store)) is None:
+        return None
+    with progress(batch.count, "Grid") as bar:
+        run_folds(batch.count, downdate, refit, bar.update)
+    totals = np.sum([sums[key] for key in sorted(sums)], axis=0)
+    return list(zip(estimators, *(totals / batch.count).tolist(), strict=True))
 
 
 def _log_loss(probabilities: Array | None, classes: Array, labels: Array) -> float:

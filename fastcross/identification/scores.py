@@ -98,8 +98,14 @@ def regression_space(solution: Regression, score: str) -> Space:
 def grid_space(grid: Grid, score: str) -> Space:
     """x̂ against x, both centred, and whitened for the likelihood and the cosine."""
     after = (grid.whiten,) if score in ("likelihood", "cosine") else ()
-    if after and isinstance(grid.estimate, Projection) and isinstance(grid.whiten, Projection):
-        entry = Projection(grid.origin, grid.whiten.matrix)
-        return Space(score, (grid.estimate.then(grid.whiten),), (entry,), len(grid.origin))
-    centre = Stretch(grid.origin, 1.0)
-    return Space(score, (grid.estimate, *after), (centre, *after), len(grid.origin))
+    if (
+        after
+        and isinstance(grid.centred_estimate, Projection)
+        and isinstance(grid.whiten, Projection)
+    ):
+        entry = Projection(grid.reference_mean, grid.whiten.matrix)
+        return Space(
+            score, (grid.centred_estimate.then(grid.whiten),), (entry,), len(grid.reference_mean)
+        )
+    centre = Stretch(grid.reference_mean, 1.0)
+    return Space(score, (grid.centred_estimate, *after), (centre, *after), len(grid.reference_mean))

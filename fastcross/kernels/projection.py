@@ -21,6 +21,10 @@ class Map(Record):
     def __call__(self, rows: Rows) -> Array:
         raise NotImplementedError
 
+    def merged(self) -> "Projection":
+        """The map as one matrix, if it is affine."""
+        raise NotImplementedError
+
     def finite(self, rows: Rows) -> Array:
         """The mapped rows, or a `NotFiniteError`. NaN and infinity reach every column, so one tells."""
         mapped = self(rows)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastcross.data.arrays import Array, Rows
+from fastcross.data.arrays import Rows
 from fastcross.data.labels import distinct_labels
 from fastcross.kernels.moments import Form
 from fastcross.linalg.moments import Moments
@@ -18,11 +18,11 @@ class LabelledPairs:
     """The class moments of two views side by side, in the richest form that costs little."""
 
     views: tuple[Rows, Rows]
-    labels: Array
+    labels: Rows
     moments: Moments
 
     @classmethod
-    def of(cls, measured: Rows, reference: Rows, labels: Array, wanted: Form) -> "LabelledPairs":
+    def of(cls, measured: Rows, reference: Rows, labels: Rows, wanted: Form) -> "LabelledPairs":
         count, widths = measured.shape[0], (measured.shape[1], reference.shape[1])
         form: Form = "pooled" if count > max(widths) else "diagonal"
         if (wanted, form) == ("full", "pooled"):

@@ -1,5 +1,6 @@
 """Counts, means and scatter matrices, which can be added and subtracted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
@@ -54,7 +55,7 @@ class Moments:
             return cls.of_views([rows], labels, form)
 
     @classmethod
-    def of_views(cls, views: list[Rows], labels: Array | None, form: Form = "full") -> "Moments":
+    def of_views(cls, views: Sequence[Rows], labels: Rows | None, form: Form = "full") -> "Moments":
         """The moments of one checked view, or of two side by side."""
 
         def of_blocks(labels: Array | None, *views: Rows) -> "Moments":

@@ -4,11 +4,14 @@ An automatic ridge is a multiple of each feature's own scatter, so that units do
 features share a unit, as in a wide view or after PCA, it is one number for all.
 """
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from fastcross.data.arrays import Array
+from fastcross.data.schema import Schema
+from fastcross.data.tables import by_column
 from fastcross.linalg.whitening import NOISE, spectrum, unit_scales
 
 Ridge = float | Array
@@ -41,6 +44,21 @@ def per_view(value: Any, name: str) -> tuple[Any, Any]:
     if len(value) != 2:
         raise ValueError(f"{name} as a tuple is (measured, reference), but has {len(value)} items")
     return value
+
+
+def ridges_by_column(
+    ridge: object, schemas: Sequence[Schema], name: str = "ridge"
+) -> tuple[Any, Any]:
+    """The ridge of each view. One that is keyed by column name takes the order of the columns."""
+    first, second = per_view(ridge, name)
+    return by_column(first, schemas[0].names, name), by_column(second, schemas[1].names, name)
+
+
+def view_ridges(
+    ridge: object, widths: Sequence[int], name: str = "ridge"
+) -> tuple[Requested, Requested]:
+    first, second = per_view(ridge, name)
+    return as_ridge(first, widths[0], name), as_ridge(second, widths[1], name)
 
 
 def with_ridge(scatter: Array, ridge: Ridge) -> Array:

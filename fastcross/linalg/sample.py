@@ -1,5 +1,6 @@
 """Training data as models need it: moments when it is tall, its rows while it is wide."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,16 +11,18 @@ from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import NotFiniteError
 from fastcross.data.labels import join_labels
 from fastcross.kernels.moments import Form
-from fastcross.kernels.projection import Chain
+from fastcross.kernels.projection import Map
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.span import Span
+from fastcross.runtime.records import Record
 
+EVERY_ROW = sys.maxsize  # as ``widest``, for a model that needs the rows themselves
 _ROUNDING = 4 * np.finfo(np.float64).eps
 _LEAST_KEPT = 1e-2  # of a feature's scatter, or a subtraction has cancelled too much
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Sample(Record):
     """Rows of one view, or pairs of rows of two. Samples add, as `Moments` do.
 
     Attributes
@@ -42,7 +45,7 @@ class Sample:
     def of(
         cls,
         views: Sequence[Rows],
-        labels: Array | None = None,
+        labels: Rows | None = None,
         form: Form = "full",
         widest: int = 0,
     ) -> "Sample":
@@ -85,10 +88,11 @@ class Sample:
         after = self.moments - Moments.of_views(list(views), labels, self.form)
         return None if _cancelled(self.moments, after, ridge) else replace(self, moments=after)
 
-    def mapped(self, chain: Chain, form: Form) -> "Sample":
-        """The sample of ``chain(rows)``, for a single view."""
+    def mapped(self, chain: Map, form: Form | None) -> "Sample":
+        """The sample of ``chain(rows)``, for a single view. Without a ``form`` the rows are kept."""
         if self.moments is None:
-            return Sample.of([chain(self.views[0])], self.labels, form)
+            widest = 0 if form else EVERY_ROW
+            return Sample.of([chain(self.views[0])], self.labels, form or "full", widest)
         projection = chain.merged()
         scatter = projection.matrix.T @ self.moments.scatter @ projection.matrix
         means = projection(self.moments.means)

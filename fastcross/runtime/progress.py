@@ -15,6 +15,13 @@ class _Bar(tqdm):
 _Bar.set_lock(threading.RLock())  # tqdm's own lock would fix the host's start method
 
 
-def progress(total: int, description: str, unit: str = "fold") -> Any:
+def progress(total: int, description: str, unit: str = "fold", shown: bool = True) -> Any:
     """A bar for a ``with`` block; call its ``update(count)``."""
-    return _Bar(total=total, desc=description, unit=unit, disable=None, delay=PATIENCE, leave=False)
+    return _Bar(
+        total=total,
+        desc=description,
+        unit=unit,
+        disable=None if shown else True,
+        delay=PATIENCE,
+        leave=False,
+    )

@@ -161,7 +161,8 @@ def test_pipelines_route_the_reference(steps):
     [
         ({"rule": "best"}, "rule must be one of"),
         ({"space": "canonical"}, "needs a CCA"),
-        ({"bridge": RidgeCV()}, "LMMSE or a CCA"),
+        ({"bridge": StandardScaler()}, "or a scikit-learn regressor"),
+        ({"bridge": RidgeCV(), "rule": "channel"}, "needs an LMMSE or a CCA"),
         ({"classifier": "qda"}, "scikit-learn classifier"),
         ({"classifier": LinearSVC(), "rule": "channel"}, "needs a Gaussian"),
         ({"classifier": FrozenEstimator(LinearSVC()), "rule": "refit"}, "frozen"),

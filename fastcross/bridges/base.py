@@ -1,0 +1,148 @@
+"""The estimator around a linear bridge's model."""
+
+from typing import ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import UNUSED
+
+from fastcross.bridges.model import BridgeModel
+from fastcross.data.arrays import Array, Data, Rows
+from fastcross.data.batch import Batch
+from fastcross.data.finite import Inputs
+from fastcross.data.pairing import aligned, check_same_length
+from fastcross.data.rows import as_target
+from fastcross.data.schema import Schema
+from fastcross.estimator import Estimator, from_model
+from fastcross.kernels.projection import Map, Projection
+from fastcross.linalg.sample import Sample
+from fastcross.runtime.memory import check_memory
+from fastcross.runtime.threads import blas_for
+
+
+class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    """scikit-learn wraps ``transform`` for ``set_output``, and renames its first argument X."""
+
+    def transform(self, X: Data) -> Array:
+        rows = self._rows(X)
+        return self._apply(self._transformation.finite, rows, 0)
+
+    @property
+    def _transformation(self) -> Map:
+        raise NotImplementedError
+
+
+class Bridge(RegressorMixin, _Transformer, auto_wrap_output_keys=None):
+    """A linear regressor of the reference view on the measured one. A subclass gives `solve`."""
+
+    # scikit-learn takes every argument that is not called X or y for metadata.
+    __metadata_request__fit: ClassVar = {"reference": True, "measured": UNUSED}
+    __metadata_request__partial_fit: ClassVar = __metadata_request__fit
+    __metadata_request__predict: ClassVar = {"measured": UNUSED}
+    __metadata_request__transform: ClassVar = {"measured": UNUSED}
+
+    _input = "measured"
+    _flat = False  # whether the reference view came as one number per row
+    model_: BridgeModel
+    reference_schema_: Schema
+    ridge_ = from_model("ridge")
+
+    def solve(self, pairs: Sample) -> BridgeModel:
+        """The model of a sample of pairs. The estimator stays as it is."""
+        raise NotImplementedError
+
+    def check_views(self, measured: Schema, reference: Schema) -> None:
+        """Refuse views that this kind of bridge cannot join."""
+
+    def fit(self, measured: Data, y: Data = None, *, reference: Data = None) -> Self:
+        """Learn from pairs: ``fit(measured, reference)``.
+
+        The reference rows are the second argument, or go by keyword where a pipeline needs that
+        position for its labels.
+        """
+        return self._learn(measured, y if reference is None else reference, partial=False)
+
+    def partial_fit(self, measured: Data, y: Data = None, *, reference: Data = None) -> Self:
+        """Add a batch of pairs. Any split into batches gives the result of one `fit`."""
+        return self._learn(measured, y if reference is None else reference, partial=True)
+
+    def _learn(self, measured: Data, reference: Data, partial: bool) -> Self:
+        earlier = self._earlier_sample() if partial else None
+        measured, reference = aligned(measured=measured, reference=reference)
+        with self._fitting():
+            rows = self._training_rows(measured, bool(earlier))
+            if earlier:
+                target = self.read_reference(reference)
+            else:
+                target, self._flat = as_target(reference)
+                self.reference_schema_ = Schema.of(reference, target)
+            check_same_length(measured=rows, reference=target)
+            schemas = self.schema_, self.reference_schema_
+            self.check_views(*schemas)
+            with (
+                Inputs(measured=rows, reference=target),
+                blas_for(Batch(rows, target).size),
+                self._solving(partial),
+            ):
+                self.sample_ = Sample.of([rows, target]).after(earlier)
+                self.model_ = self.for_columns(*schemas).solve(self.sample_)
+        return self
+
+    def read_reference(self, data: Data, name: str = "reference") -> Rows:
+        """Checked rows like the reference rows that the bridge was fitted on."""
+        rows = as_target(data)[0]
+        self.reference_schema_.check(data, rows, name, "the bridge's reference view")
+        return rows
+
+    def predict(self, measured: Data) -> Array:
+        """The estimated reference rows."""
+        rows = self._rows(measured)
+        estimates = self._apply(self.model_.estimate.finite, rows, 0)
+        return estimates[:, 0] if self._flat else estimates
+
+    def transform(self, measured: Data, y: Data = None) -> Array:
+        """The estimates, always in two dimensions; for `CCA`, the variates v. ``y`` is ignored."""
+        return super().transform(measured)
+
+    def fit_transform(self, measured: Data, y: Data = None, *, reference: Data = None) -> Array:
+        """`fit`, then `transform`."""
+        return self.fit(measured, y, reference=reference).transform(measured)
+
+    @property
+    def _transformation(self) -> Map:
+        return self.model_.estimate
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_reference_features_
+
+    @property
+    def n_reference_features_(self) -> int:
+        self._check_fitted()
+        return self.reference_schema_.width
+
+    def _affine_map(self) -> Projection:
+        size = self.n_reference_features_ * self.n_features_in_
+        check_memory(2 * size, "the coefficients", "use predict, which needs no such matrix")
+        return self.model_.estimate.merged()
+
+    @property
+    def coef_(self) -> Array:
+        """(reference features, measured features): x̂ = y @ coef_.T + intercept_."""
+        matrix = np.array(self._affine_map().matrix.T)
+        return matrix[0] if self._flat else matrix
+
+    @property
+    def intercept_(self) -> Array:
+        self._check_fitted()
+        intercept = self.model_.estimate(np.zeros((1, self.n_features_in_)))[0]
+        return intercept[0] if self._flat else intercept
+
+    def _choices(self) -> dict[str, object]:
+        return {"ridge": self.ridge_}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

@@ -1,0 +1,245 @@
+"""What the estimate, refit and channel rules share: one bridge, and one classifier in its space."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from fastcross.bridges.model import BridgeModel, ForeignBridge
+from fastcross.bridges.part import Schemas
+from fastcross.bridges.regression import Canonical
+from fastcross.classifiers.fold_scores import FoldScores, Scorer
+from fastcross.classifiers.model import ClassifierModel, Outcome
+from fastcross.cross.rule import CrossModel, CrossSample, Route, Rule
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.batch import Batch
+from fastcross.data.schema import Schema
+from fastcross.kernels.moments import Form
+from fastcross.kernels.projection import Chain, Map
+from fastcross.linalg.fold_samples import TrainingFold
+from fastcross.linalg.labelled_pairs import LabelledPairs
+from fastcross.linalg.moments import Moments
+from fastcross.linalg.ridge import Ridge
+from fastcross.linalg.sample import EVERY_ROW, Sample
+from fastcross.linalg.whitening import UnsolvableError
+
+
+@dataclass(frozen=True, eq=False)
+class BridgedSample(CrossSample):
+    """A frozen part has no sample. Nor, once it is solved, has a part that needed every row."""
+
+    pairs: Sample | None = None
+    classes: Sample | None = None  # of the labelled rows, before any bridge is known
+    pair_means: Moments | None = None  # of each class of labelled pairs
+
+
+@dataclass(frozen=True, eq=False)
+class BridgedModel(CrossModel):
+    """``head`` classifies what ``front`` makes of a measured row."""
+
+    saved = (
+        "classes",
+        "front",
+        "head",
+        "choices",
+        "rule_name",
+        "space",
+        "channel_ridge",
+        "working_width",
+    )
+
+    classes: Array
+    front: Map
+    head: ClassifierModel
+    rule: "BridgedRule"
+    sample: BridgedSample
+    bridge: BridgeModel
+    classifier: ClassifierModel  # in its own space
+    channel: Canonical | None = None
+    channel_ridge: tuple[Ridge, Ridge] | None = None
+
+    def probabilities(self, rows: Rows) -> Array:
+        return self.head.probabilities(self.front(rows))
+
+    def log_probabilities(self, rows: Rows) -> Array:
+        return self.head.log_probabilities(self.front(rows))
+
+    def predictions(self, rows: Rows) -> Array:
+        return self.head.predictions(self.front(rows))
+
+    def decisions(self, rows: Rows) -> Array:
+        return self.head.decisions(self.front(rows))
+
+    def outcome(self, rows: Rows) -> Outcome:
+        return self.head.outcome(self.front(rows))
+
+    @cached_property
+    def working_width(self) -> int:
+        space = self.channel.correlations.size if self.channel else self.space_schema.width
+        return max(self.head.working_width, space)
+
+    @property
+    def thread_safe(self) -> bool:
+        return self.head.thread_safe and isinstance(self.front, Chain)
+
+    @property
+    def space_schema(self) -> Schema:
+        return self.rule.space_schema(self.bridge, self.sample)
+
+    @property
+    def fitted_bridge(self) -> Any:
+        return self.rule.bridge.fitted(self.bridge, self.sample.schemas)
+
+    @property
+    def fitted_classifier(self) -> Any:
+        return self.rule.classifier.fitted(self.classifier, self.space_schema)
+
+    @cached_property
+    def choices(self) -> dict[str, Any]:
+        rule = self.rule
+        choices: dict[str, Any] = {"rule": rule.name, "space": rule.space}
+        if rule.bridge.native and not rule.bridge.frozen:
+            choices["bridge"] = self.fitted_bridge.resolved()
+        if rule.classifier.native and not rule.classifier.frozen:
+            choices["classifier"] = self.fitted_classifier.resolved()
+        return choices | ({"channel_ridge": self.channel_ridge} if self.channel_ridge else {})
+
+
+@dataclass(frozen=True, eq=False)
+class BridgedRule(Rule[BridgedSample]):
+    """By default, the classifier learns from reference rows and is given the bridge's estimate."""
+
+    @property
+    def trains_on_estimates(self) -> bool:
+        return False
+
+    @property
+    def streams(self) -> bool:
+        bridge, classifier = self.bridge, self.classifier
+        return (bridge.frozen or bridge.native) and (classifier.frozen or bool(self._class_form))
+
+    @property
+    def solves_samples(self) -> bool:
+        return (self.bridge.frozen or self.bridge.native) and self.classifier.solves_samples
+
+    @property
+    def sample_kind(self) -> tuple[object, ...]:
+        frozen = self.bridge.frozen, self.classifier.frozen
+        return self.trains_on_estimates, self.space, self.classifier.form, frozen
+
+    @property
+    def _is_mapped(self) -> bool:
+        """Whether the labelled rows pass through the bridge before the classifier sees them."""
+        return self.canonical or self.trains_on_estimates
+
+    @property
+    def _class_form(self) -> Form | None:
+        """Full moments can be carried through a linear map, but not a diagonal, nor any other map."""
+        form = self.classifier.form
+        if self.trains_on_estimates and not self.bridge.native:
+            return None
+        return "pooled" if form == "diagonal" and self._is_mapped else form
+
+    def _labelled_view(self, batch: Batch) -> Rows:
+        return batch.measured if self.trains_on_estimates else batch.reference
+
+    def start(self, schemas: Schemas, one_view: bool) -> BridgedSample:
+        return BridgedSample(self, schemas, one_view)
+
+    def gather(self, earlier: BridgedSample, batch: Batch) -> BridgedSample:
+        pairs, classes, means = earlier.pairs, earlier.classes, earlier.pair_means
+        labels, form, both = batch.labels, self._class_form, None
+        if self.bridge.frozen:
+            if labels is not None and earlier.one_view and not self.trains_on_estimates:
+                raise ValueError(
+                    "the classifier learns from reference rows, and there are none: with a frozen "
+                    "bridge give reference or labelled, or use rule='refit'"
+                )
+        elif labels is not None and self.bridge.native:  # one pass serves both parts
+            both = LabelledPairs.of(batch.measured, batch.reference, labels, form or "diagonal")
+            pairs, means = (
+                both.pairs().after(pairs),
+                means + both.means() if means else both.means(),
+            )
+        else:
+            pairs = self.bridge.sample(batch.measured, batch.reference).after(pairs)
+        in_reference = self.trains_on_estimates and not self.canonical
+        widest = EVERY_ROW if form is None else earlier.schemas[1].width if in_reference else 0
+        if both and form:
+            classes = both.classes(int(not self.trains_on_estimates), form, widest).after(classes)
+        elif labels is not None:
+            view = self._labelled_view(batch)
+            classes = Sample.of([view], labels, form or "full", widest).after(classes)
+        if batch.labelled:
+            rows, names = batch.labelled
+            classes = Sample.of([rows], names, form or "full", widest).after(classes)
+        return replace(earlier, pairs=pairs, classes=classes, pair_means=means)
+
+    def refit(self, whole: BridgedModel, fold: TrainingFold) -> BridgedModel:
+        sample, view = whole.sample, self._labelled_view(fold.batch)
+        pairs, classes = None if self.bridge.frozen else fold.pairs(sample.pairs), None
+        if self._is_mapped and not self.classifier.frozen:  # its ridge is on other features
+            classes = fold.classes(sample.classes, view)
+        elif not self.classifier.frozen:
+            classes = self.classifier.fold_sample(sample.classes, fold, view)
+        return self.solve(replace(sample, pairs=pairs, classes=classes))
+
+    def solve(self, sample: BridgedSample) -> BridgedModel:
+        if not (sample.classes or self.classifier.frozen):
+            raise UnsolvableError(
+                "no row has a label: the classifier requires y to be passed, but the target y is "
+                "None. Give y or labelled, or wrap a fitted classifier in sklearn's FrozenEstimator"
+            )
+        bridge = self.bridge.solve(sample.pairs, sample.schemas)
+        classifier = self._solve_classifier(bridge, sample)
+        pairs = None if isinstance(bridge, ForeignBridge) else sample.pairs
+        kept = replace(sample, pairs=pairs, classes=sample.classes if self._class_form else None)
+        return self._join(bridge, classifier, kept)
+
+    def _join(
+        self, bridge: BridgeModel, classifier: ClassifierModel, sample: BridgedSample
+    ) -> BridgedModel:
+        front = self._estimate(bridge)
+        return BridgedModel(classifier.classes, front, classifier, self, sample, bridge, classifier)
+
+    def _solve_classifier(self, bridge: BridgeModel, sample: BridgedSample) -> ClassifierModel:
+        schema, classes, rank = self.space_schema(bridge, sample), sample.classes, None
+        if classes is None:
+            return self.classifier.frozen_model(schema, self.space)
+        if self.trains_on_estimates:
+            classes, rank = (
+                classes.mapped(self._estimate(bridge), self.classifier.form),
+                bridge.rank,
+            )
+        elif self.canonical:
+            classes = classes.mapped(self.to_space(bridge), self.classifier.form)
+        return self.classifier.solve(classes, schema, self.canonical, rank)
+
+    def space_schema(self, bridge: BridgeModel, sample: BridgedSample) -> Schema:
+        if self.canonical and isinstance(bridge, Canonical):
+            return Schema(len(bridge.correlations))
+        return sample.schemas[1]
+
+    def to_space(self, bridge: BridgeModel) -> Chain:
+        """Reference rows to the classifier's space."""
+        return Chain(bridge.to_u) if self.canonical and isinstance(bridge, Canonical) else Chain()
+
+    def _estimate(self, bridge: BridgeModel) -> Map:
+        """Measured rows to the classifier's space."""
+        if self.canonical and isinstance(bridge, Canonical):
+            return Chain(bridge.to_estimated_u())
+        return bridge.estimate
+
+
+def _unchanged_scorer(model: BridgedModel, batch: Batch) -> Scorer:
+    items = batch.measured.shape[1] + model.working_width
+    return Scorer(
+        lambda rows: FoldScores.unchanged(model, batch.measured[rows]), items, model.thread_safe
+    )
+
+
+ALL_FROZEN = Route(
+    "A frozen bridge and a frozen classifier",
+    "None: no fold changes the model",
+    lambda model: model.rule.bridge.frozen and model.rule.classifier.frozen,
+    _unchanged_scorer,
+)

@@ -1,0 +1,105 @@
+"""What a rule of cross classification is: what it keeps of rows, how it solves, and its routes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+from fastcross.bridges.part import BridgePart, Schemas
+from fastcross.classifiers.fold_scores import Scorer
+from fastcross.classifiers.model import ClassifierModel
+from fastcross.classifiers.part import ClassifierPart
+from fastcross.data.batch import Batch
+from fastcross.linalg.fold_samples import TrainingFold
+from fastcross.runtime.records import Record
+
+
+class Route(NamedTuple):
+    """A way to leave-one-out by downdates. The two texts make a row of the manual's table."""
+
+    covers: str
+    downdate: str
+    applies: Callable[[Any], bool]  # to a model
+    scorer: Callable[[Any, Batch], Scorer]  # may raise `NoDowndateError` for the data at hand
+
+
+@dataclass(frozen=True, eq=False)
+class CrossSample(Record):
+    """What a rule has kept of the batches so far. Each rule adds fields."""
+
+    rule: "Rule[Any]"  # that gathered it
+    schemas: Schemas
+    one_view: bool  # whether the batches came without a reference view
+
+
+Kept = TypeVar("Kept", bound=CrossSample)
+
+
+@dataclass(frozen=True, eq=False)
+class Rule(Record, Generic[Kept]):
+    """A `CrossClassifier`'s parameters, checked, with the defaults filled in."""
+
+    name: ClassVar[str]
+    routes: ClassVar[tuple[Route, ...]] = ()
+
+    bridge: BridgePart
+    classifier: ClassifierPart
+    space: str
+    channel_ridge: object
+
+    def check(self) -> None:
+        """Refuse parts that this rule cannot use."""
+
+    def start(self, schemas: Schemas, one_view: bool) -> Kept:
+        """The sample of no rows."""
+        raise NotImplementedError
+
+    def gather(self, earlier: Kept, batch: Batch) -> Kept:
+        """The sample with one more batch."""
+        raise NotImplementedError
+
+    def solve(self, sample: Kept) -> "CrossModel":
+        raise NotImplementedError
+
+    def refit(self, whole: Any, fold: TrainingFold) -> "CrossModel":
+        """The model of a fold, given that of all the rows."""
+        raise NotImplementedError
+
+    @property
+    def streams(self) -> bool:
+        """Whether its sample stays small, so that it can learn by batches."""
+        raise NotImplementedError
+
+    @property
+    def solves_samples(self) -> bool:
+        """Whether `refit` is quicker than a call of ``fit``."""
+        raise NotImplementedError
+
+    @property
+    def sample_kind(self) -> tuple[object, ...]:
+        """All that decides what is kept of the rows. It must not change between batches."""
+        raise NotImplementedError
+
+    @property
+    def canonical(self) -> bool:
+        return self.space == "canonical"
+
+
+class CrossModel(ClassifierModel):
+    """A classifier of measured rows, as a rule has solved it."""
+
+    rule: Rule[Any]
+    sample: CrossSample
+
+    @cached_property
+    def choices(self) -> dict[str, Any]:
+        """The parameters of a `CrossClassifier` that leave nothing to "auto"."""
+        return {"rule": self.rule.name, "space": self.rule.space}
+
+    @cached_property
+    def rule_name(self) -> str:
+        return self.rule.name
+
+    @cached_property
+    def space(self) -> str:
+        return self.rule.space

@@ -1,0 +1,87 @@
+"""Checked rows as a fit or an evaluation is given them, and the folds that divide them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcross.data.arrays import Array, Data, Rows
+from fastcross.data.labels import class_labels, encode_labels
+from fastcross.data.pairing import aligned
+from fastcross.data.rows import as_rows
+
+
+class Fold(NamedTuple):
+    test: Array
+    train: Array | None = None  # None stands for all the other rows, and takes no memory
+
+    def training_rows(self, count: int) -> Array:
+        return np.delete(np.arange(count), self.test) if self.train is None else self.train
+
+
+class Window:
+    """A block of an array of ``count`` rows, indexed as the whole array is."""
+
+    def __init__(self, block: Array, first: int, count: int) -> None:
+        self.block, self.first = block, first
+        self.shape, self.dtype = (count, *block.shape[1:]), block.dtype
+
+    def __getitem__(self, rows: slice | Array) -> Array:
+        if isinstance(rows, slice):
+            return self.block[rows.start - self.first : rows.stop - self.first]
+        return self.block[rows - self.first]
+
+    def __array__(self) -> Array:
+        raise RowsElsewhereError
+
+
+class RowsElsewhereError(Exception):
+    """All the rows are needed, and only a `Window` on them is at hand."""
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Pairs, their labels if they have any, and further labelled reference rows.
+
+    Without a reference view, ``reference`` is ``measured``.
+    """
+
+    measured: Rows
+    reference: Rows
+    labels: Rows | None = None
+    labelled: tuple[Rows, Array] | None = None
+
+    @property
+    def count(self) -> int:
+        return self.measured.shape[0]
+
+    @property
+    def size(self) -> int:
+        """The side of the largest matrix that a model of these pairs is solved from."""
+        return max(min(self.measured.shape), min(self.reference.shape))
+
+    def codes(self, rows: slice, classes: Array) -> Array:
+        """The index in ``classes`` of each of these rows' labels."""
+        assert self.labels is not None
+        present, codes = encode_labels(self.labels[rows])
+        return np.searchsorted(classes, present)[codes]
+
+
+def take(rows: Rows, indices: Array) -> Array:
+    """Rows by index. Chunked arrays want their indices rising and distinct."""
+    if isinstance(rows, np.ndarray):
+        return np.asarray(rows[indices])
+    rising, back = np.unique(indices, return_inverse=True)
+    return np.asarray(rows[rising])[back]
+
+
+def read_labelled(
+    given: Data, name: str, read: Callable[[Data, str], Rows] = as_rows
+) -> tuple[Rows, Array]:
+    """A pair (rows, labels), whose rows ``read(rows, name)`` checks."""
+    if not isinstance(given, tuple | list) or len(given) != 2:
+        raise ValueError(f"{name} must be a pair (rows, labels)")
+    data, labels = aligned(**{f"{name}[0]": given[0], f"{name}[1]": given[1]})
+    rows = read(data, name)
+    return rows, class_labels(labels, f"{name}[1]", **{name: rows})

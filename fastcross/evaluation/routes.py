@@ -1,0 +1,38 @@
+"""The one table of routes to leave-one-out by downdates. Run the module for the manual's copy."""
+
+from fastcross.classifiers.downdates import own_rows_scorer
+from fastcross.classifiers.fold_scores import Scorer
+from fastcross.classifiers.model import ClassifierModel
+from fastcross.cross.rule import CrossModel, Route
+from fastcross.cross.rules import RULES
+from fastcross.data.batch import Batch
+from fastcross.linalg.tolerances import NoDowndateError
+
+_ONE_VIEW = Route(
+    "A Gaussian or k-neighbours classifier",
+    "A class loses one outer product, by Sherman–Morrison and the determinant lemma; a search finds "
+    "one neighbour more",
+    lambda model: True,
+    lambda model, batch: own_rows_scorer(model, batch, batch.measured.__getitem__),
+)
+ROUTES = {"": (_ONE_VIEW,)} | {name: rule.routes for name, rule in RULES.items()}
+
+
+def scorer_of(model: ClassifierModel, batch: Batch) -> Scorer:
+    """That of the first route that applies, or else a `NoDowndateError`."""
+    for route in ROUTES[model.rule.name if isinstance(model, CrossModel) else ""]:
+        if route.applies(model):
+            return route.scorer(model, batch)
+    raise NoDowndateError
+
+
+def manual_table() -> str:
+    rows = [("Rule", "With", "Downdate"), ("---", "---", "---")]
+    for rule, routes in ROUTES.items():
+        name = f'`"{rule}"`' if rule else "One view"
+        rows += [(name, route.covers, route.downdate) for route in routes]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+if __name__ == "__main__":
+    print(manual_table())

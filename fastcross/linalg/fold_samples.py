@@ -1,0 +1,60 @@
+"""The sample of a fold's training rows: by subtraction where that is stable, else from the rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.batch import Batch, Fold, RowsElsewhereError, Window, take
+from fastcross.data.sources import source_of
+from fastcross.kernels.moments import Form
+from fastcross.linalg.ridge import Ridge
+from fastcross.linalg.sample import EVERY_ROW, Sample
+from fastcross.runtime.threads import cut
+
+_GATHERED_ITEMS = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingFold:
+    batch: Batch
+    fold: Fold
+
+    def pairs(self, whole: Sample | None) -> Sample:
+        """What is left of ``whole``, the sample of all the pairs. Without it, the rows are kept."""
+        return self._sample(whole, [self.batch.measured, self.batch.reference], None, 0.0)
+
+    def classes(self, whole: Sample | None, view: Rows, ridge: Ridge = 0.0) -> Sample:
+        """The same for the labelled rows of one view. A ``ridge`` makes subtraction more stable."""
+        return self._sample(whole, [view], self.batch.labels, ridge)
+
+    def _sample(
+        self, whole: Sample | None, views: list[Rows], labels: Rows | None, ridge: Ridge
+    ) -> Sample:
+        form: Form = whole.form if whole else "full"
+        widest = whole.widest if whole else EVERY_ROW
+        (test, train), count = self.fold, self.batch.count
+        size = max(_GATHERED_ITEMS // sum(view.shape[1] for view in views), widest + 1)
+
+        def rows(indices: Array) -> tuple[list[Array], Array | None]:
+            names = None if labels is None else take(labels, indices)
+            return [take(view, indices) for view in views], names
+
+        def sample_of(blocks: Sequence[Rows], names: Array | None) -> Sample:
+            return Sample.of(blocks, names, form, widest)
+
+        few_tests = train is None and len(test) <= size
+        if whole and few_tests and (left := whole.without(*rows(test), ridge)):
+            return left
+        if isinstance(views[0], Window):
+            raise RowsElsewhereError
+        if train is None and count - len(test) > widest:
+            others = source_of(labels, *views)
+            sample = others.without(test, lambda names, *blocks: sample_of(blocks, names))
+        else:
+            train = self.fold.training_rows(count)
+            sample = reduce(add, (sample_of(*rows(train[part])) for part in cut(len(train), size)))
+        if labels is None or self.batch.labelled is None:
+            return sample
+        return sample + sample_of([self.batch.labelled[0]], self.batch.labelled[1])

@@ -1,0 +1,29 @@
+"""An estimator that is given as a parameter of another."""
+
+from copy import copy
+from dataclasses import dataclass
+from typing import Any, Self
+
+from sklearn.base import clone
+
+from fastcross.estimator import Estimator, is_native, thawed
+from fastcross.runtime.records import Record
+
+
+@dataclass(frozen=True, eq=False)
+class Part(Record):
+    """``estimator`` is fitted if the part is frozen, and otherwise stands for its parameters."""
+
+    estimator: Any
+    frozen: bool
+    native: bool  # as `is_native` has it
+
+    @classmethod
+    def of(cls, parameter: object) -> Self:
+        """A later fit or change of the caller's own estimator does not reach the part."""
+        estimator, frozen = thawed(parameter)
+        if not frozen:
+            estimator = clone(estimator, safe=False)
+        elif isinstance(estimator, Estimator):
+            estimator = copy(estimator)
+        return cls(estimator, frozen, is_native(estimator))
