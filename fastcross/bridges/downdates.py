@@ -1,19 +1,40 @@
-"""The bridge of each fold: a regression that loses a pair, or canonical variates that do."""
+"""The bridge of each fold that leaves one pair out. x is the reference view, y the measured.
+
+With c = n / (n - 1), leaving out the centred row z takes c zzᵀ from a scatter, and moves the mean by
+-z / (n - 1). The row is then c z from its fold's mean. Results have the folds on their first axis.
+"""
 
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh, svd
+from scipy.linalg import svd
 
 from fastcross.bridges.regression import Regression
 from fastcross.data.arrays import Array, Rows
-from fastcross.kernels.secular import largest_of_downdate, lowest_of_pencil
-from fastcross.linalg.downdates import downdated_whiteners
-from fastcross.linalg.tolerances import LEAST_KEPT, NoDowndateError
-from fastcross.linalg.views import View, principal_axes, wanted_variance
+from fastcross.linalg.downdates import (
+    Spectra,
+    downdated_pencils,
+    downdated_spectra,
+    downdated_whiteners,
+    least_gaps,
+)
+from fastcross.linalg.tolerances import FOLD_ERROR, LEAST_KEPT, NoDowndateError
+from fastcross.linalg.views import View, principal_axes, wanted_share
+from fastcross.linalg.whitening import unit_scales
 
-_LEAST_SQUARED_CORRELATION = 1e-9  # and the least 1 - ρ²
+_SPARE_COMPONENTS = 2  # a fold can need more than the whole does, for one share of the variance
+
+
+def along(rows: Array, weights: Array) -> Array:
+    """Each row under its own fold's weights."""
+    return (rows[:, None] @ weights)[:, 0]
+
+
+class Whitening(NamedTuple):
+    weights: Array  # (folds, base, components), which take a fold's ridged scatter to 1
+    sizes: Array  # the components that each fold has; its weights on the others are 0
+    stable: Array
 
 
 class Base:
@@ -26,6 +47,7 @@ class Base:
         self.view, self.rows, self.n = view, rows, view.count
         self.weights = view.whitener if weights is None else weights
         self.encoder = view.encoder(self.weights) if view.span is None else None
+        self.kept = self.weights.shape[1]
         self.c = self.n / (self.n - 1)
 
     def __getitem__(self, rows: slice) -> Array:
@@ -36,47 +58,47 @@ class Base:
 
     @cached_property
     def directions(self) -> Array:
+        """The way back from the base to the view's coordinates."""
         return self.view.loadings(self.weights)
 
     def free_share(self, z: Array) -> Array:
         """1 - h, where h is the row's leverage."""
         return 1 - 1 / self.n - np.vecdot(z, z)
 
-    def whiten(self, z: Array) -> tuple[Array, Array, Array]:
-        """For each fold: weights that whiten its view, the directions back, and whether it is stable."""
-        e = np.sqrt(self.c) * z
-        weights, kept = downdated_whiteners(e)
-        return weights, weights - e[:, :, None] * (e[:, None] @ weights), kept > LEAST_KEPT
+    def whiten(self, z: Array) -> Whitening:
+        weights, stable = downdated_whiteners(np.sqrt(self.c) * z)
+        return Whitening(weights, np.full(len(z), self.kept), stable)
+
+    def loadings(self, z: Array, weights: Array) -> Array:
+        """The way back from `whiten`: each fold's ridged scatter times its weights."""
+        return weights - self.c * z[:, :, None] * (z[:, None] @ weights)
 
 
 class PrincipalBase(Base):
-    """A view with PCA. Its base is all its principal axes, of which each fold keeps its own first few."""
+    """A base of all a view's principal axes. Each fold keeps the first few of its own."""
 
-    def __init__(self, view: View, rows: Rows, wanted: Any) -> None:
-        if np.ndim(view.ridge) or view.axes is None:
+    def __init__(self, view: View, rows: Rows) -> None:
+        if np.ndim(view.ridge) or view.count < 3:
             raise NoDowndateError
         self.values, axes = principal_axes(view.scatter, view.span)
         super().__init__(view, rows, axes)
-        self.kept, self.wanted = min(view.axes.shape[1], view.count - 2), wanted
-        self.directions = axes
+        self.directions, self.share = axes, wanted_share(view.pca)
+        most = min(len(self.values), view.count - 2)
+        self.kept = most if view.axes is None else min(view.axes.shape[1], most)
+        self.solved = min(self.kept + _SPARE_COMPONENTS, most) if self.share else self.kept
 
-    def axes(self, z: Array) -> tuple[Array, Array, Array]:
-        """For each fold: its eigenvalues, its axes, and whether it is stable."""
-        values, axes, stable = largest_of_downdate(self.values, np.sqrt(self.c) * z, self.kept)
-        stable &= (values > LEAST_KEPT * self.values[: self.kept]).all(axis=1)
-        needed = wanted_variance(self.wanted, self.values.sum() - self.c * np.vecdot(z, z))
-        if needed is not None:  # a fold can need another number of components
-            stable &= (values[:, :-1].sum(axis=1) < needed) & (values.sum(axis=1) >= needed)
-        return values, axes, stable
+    def axes(self, z: Array) -> Spectra:
+        return downdated_spectra(self.values, np.sqrt(self.c) * z, self.solved, self.share)
 
-    def whiten(self, z: Array) -> tuple[Array, Array, Array]:
-        values, axes, stable = self.axes(z)
-        roots = np.sqrt(np.where(stable[:, None], values, 1) + self.view.ridge)[:, None]
-        return axes / roots, axes * roots, stable
+    def whiten(self, z: Array) -> Whitening:
+        values, axes, sizes, stable = self.axes(z)
+        kept = np.arange(self.solved) < sizes[:, None]
+        axes *= unit_scales((values + self.view.ridge) * kept)[:, None]
+        return Whitening(axes, sizes, stable)
 
-
-def base_of(view: View, rows: Rows, pca: Any = None) -> Base:
-    return Base(view, rows) if view.axes is None else PrincipalBase(view, rows, pca)
+    def loadings(self, z: Array, weights: Array) -> Array:
+        """The columns are orthogonal, so each goes back by the inverse of its length."""
+        return weights * unit_scales(np.einsum("fbk,fbk->fk", weights, weights))[:, None] ** 2
 
 
 class RegressionFolds:
@@ -129,13 +151,18 @@ class FoldBridges:
         raise NotImplementedError
 
 
-def along(rows: Array, weights: Array) -> Array:
-    """Each row under its own fold's weights."""
-    return (rows[:, None] @ weights)[:, 0]
+def _inside(squared_correlations: Array) -> Array:
+    """The folds whose falling ρ² keep clear of 1 and of 0, as scores divide by ρ² and by 1 - ρ²."""
+    return np.minimum(1 - squared_correlations[:, 0], squared_correlations[:, -1]) > FOLD_ERROR
 
 
 class PencilFolds:
-    """CCA without PCA. In the full canonical base, a fold's 1 - ρ² are the roots of a secular equation."""
+    """CCA without PCA. The base of x is all its canonical variates.
+
+    There x has the scatter 1, and its residual from y has the scatter diag(poles), with the poles
+    1 - ρ². A fold takes uuᵀ from the first and eeᵀ from the second, so that its weights a solve
+    (diag(poles) - eeᵀ) a = (1 - ρ²)(1 - uuᵀ) a.
+    """
 
     def __init__(
         self, bridge: Regression, measured: Rows, reference: Rows, components: int
@@ -147,7 +174,7 @@ class PencilFolds:
         self.poles[: len(correlations)] -= correlations**2
         self.gain = coupling @ rotation.T
         self.components = min(components, bridge.measured.count - 2)
-        if self.poles[0] < _LEAST_SQUARED_CORRELATION or self.components < 1:
+        if self.poles[0] < FOLD_ERROR or self.components < 1:
             raise NoDowndateError
         self.measured = Base(bridge.measured, measured)
         self.reference = Base(bridge.reference, reference, bridge.reference.whitener @ rotation.T)
@@ -157,100 +184,95 @@ class PencilFolds:
 
 
 class _PencilBridges(FoldBridges):
-    """A fold's weights a solve (diag λ - eeᵀ) a = (1 - ρ²)(1 - uuᵀ) a, where λ are the poles.
-
-    e eᵀ is what the residual scatter loses, and u uᵀ what the reference view's does.
-    """
-
     def __init__(self, folds: PencilFolds, y: Array, x: Array) -> None:
-        self.y, self.x, self.gain = y, x, folds.gain
-        self.n, self.c = folds.measured.n, folds.measured.c
-        free = folds.measured.free_share(y)
-        self.error = (x - y @ self.gain) / free[:, None]
-        self.regressed = self.c * x - self.error
-        e, u = self.error * np.sqrt(free)[:, None], np.sqrt(self.c) * x
-        self.stable = np.minimum(free, folds.reference.free_share(x)) > LEAST_KEPT
-        roots, self.weights, certified = lowest_of_pencil(folds.poles, e, u, folds.components)
-        for fold in np.flatnonzero(self.stable & ~certified):  # as at repeated correlations
-            left = np.diag(folds.poles) - np.outer(e[fold], e[fold])
-            right = np.eye(len(left)) - np.outer(u[fold], u[fold])
-            values, vectors = eigh(left, right, check_finite=False)
-            roots[fold] = values[: folds.components]
-            self.weights[fold] = vectors[:, : folds.components]
-        self.weights *= np.sqrt(self.n - 2)
+        self.folds, self.y, self.x = folds, y, x
+        free, c = folds.measured.free_share(y), folds.measured.c
+        self.error = (x - y @ folds.gain) / free[:, None]  # of the held-out estimate
+        self.regressed = c * x - self.error
+        e, u = self.error * np.sqrt(free)[:, None], np.sqrt(c) * x
+        stable = np.minimum(free, folds.reference.free_share(x)) > LEAST_KEPT
+        roots, self.weights, stable = downdated_pencils(folds.poles, e, u, folds.components, stable)
+        self.weights *= np.sqrt(folds.measured.n - 2)
         self.squared_correlations = 1 - roots
-        self.stable &= np.minimum(roots[:, 0], 1 - roots[:, -1]) > _LEAST_SQUARED_CORRELATION
+        self.stable = stable & _inside(self.squared_correlations)
 
     def estimate_weights(self) -> Array:
-        return self.gain @ self.weights - self.y[:, :, None] * (self.error[:, None] @ self.weights)
+        lost = self.y[:, :, None] * (self.error[:, None] @ self.weights)
+        return self.folds.gain @ self.weights - lost
 
     def loadings(self) -> Array:
-        lost = self.c * self.x[:, :, None] * (self.x[:, None] @ self.weights)
-        return (self.weights - lost) / (self.n - 2)
+        return self.folds.reference.loadings(self.x, self.weights) / (self.folds.measured.n - 2)
 
 
 class PrincipalFolds:
-    """A bridge with PCA. Each fold's axes come from a secular equation, and the rest is small."""
+    """A bridge whose folds each whiten their own views, as they must after PCA.
+
+    The singular values of a fold's whitened cross scatter are its ρ. ``cross`` is Syx in the views'
+    coordinates. Without ``components``, the folds have only the LMMSE estimate.
+    """
 
     def __init__(
-        self,
-        bridge: Regression,
-        measured: Rows,
-        reference: Rows,
-        components: int | None,
-        pca: tuple[Any, Any],
+        self, measured: Base, reference: Base, cross: Array, components: int | None
     ) -> None:
-        """Without ``components``, the folds have only the LMMSE estimate."""
-        if bridge.measured.count < 3:
-            raise NoDowndateError
-        self.measured = base_of(bridge.measured, measured, pca[0])
-        self.reference = base_of(bridge.reference, reference, pca[1])
-        self.cross = self.reference.weights.T @ bridge.cross.T @ self.measured.weights
-        self.components = components and min(components, bridge.measured.count - 2)
+        self.measured, self.reference = measured, reference
+        self.cross = reference.weights.T @ cross.T @ measured.weights
+        self.components = components and min(components, measured.n - 2)
+
+    def gains(self, y: Array, x: Array) -> tuple[Whitening, Array]:
+        """Each fold's whitening W of y, and Sxy W, which takes a whitened y to its estimate of x."""
+        whitening = self.measured.whiten(y)
+        lost = x[:, :, None] * along(self.measured.c * y, whitening.weights)[:, None]
+        return whitening, self.cross @ whitening.weights - lost
 
     def __call__(self, rows: slice) -> FoldBridges:
         return _PrincipalBridges(self, self.measured[rows], self.reference[rows])
 
 
-class _PrincipalBridges(FoldBridges):
-    """Each fold whitens its own views; the singular values of their cross scatter are its ρ."""
+def separated(squared_correlations: Array, count: int) -> Array:
+    """The folds in which none of the first ``count`` falling ρ² ties with the next."""
+    squares = squared_correlations[:, : count + 1]
+    return (-np.diff(squares) > least_gaps(squares[:, :-1])).all(axis=1)
 
+
+class _PrincipalBridges(FoldBridges):
     def __init__(self, folds: PrincipalFolds, y: Array, x: Array) -> None:
         self.y, self.x, self.unit = y, x, np.sqrt(folds.measured.n - 2)
-        self.y_weights, _, self.stable = folds.measured.whiten(y)
-        white = along(folds.measured.c * y, self.y_weights)
-        self.cross = folds.cross @ self.y_weights - x[:, :, None] * white[:, None]
-        self.regressed = along(white, self.cross.mT)
-        truncated = isinstance(folds.reference, PrincipalBase)
-        if not (truncated or folds.components):
+        (self.y_weights, y_sizes, self.stable), self.gains = folds.gains(y, x)
+        self.regressed = along(along(folds.measured.c * y, self.y_weights), self.gains.mT)
+        truncated, count = isinstance(folds.reference, PrincipalBase), folds.components
+        if not (truncated or count):
             return
-        x_weights, self.x_directions, stable = folds.reference.whiten(x)
+        x_weights, x_sizes, stable = folds.reference.whiten(x)
+        self.x_loadings = folds.reference.loadings(x, x_weights)
         self.stable &= stable
         if truncated:
-            self.regressed = along(along(self.regressed, x_weights), self.x_directions.mT)
-        if folds.components:
-            coupling = np.where(self.stable[:, None, None], x_weights.mT @ self.cross, 0)
+            self.regressed = along(along(self.regressed, x_weights), self.x_loadings.mT)
+        if count:
+            self.stable &= (y_sizes == folds.measured.kept) & (x_sizes == folds.reference.kept)
+            coupling = np.where(self.stable[:, None, None], x_weights.mT @ self.gains, 0)
             left, correlations, _ = np.linalg.svd(coupling, full_matrices=False)
-            self.rotation = left[:, :, : folds.components]
+            self.rotation = left[:, :, :count]
             self.weights = x_weights @ self.rotation * self.unit
-            self.squared_correlations = np.minimum(correlations[:, : folds.components] ** 2, 1)
-            self.stable &= self.squared_correlations[:, -1] > _LEAST_SQUARED_CORRELATION
-            self.stable &= 1 - self.squared_correlations[:, 0] > _LEAST_SQUARED_CORRELATION
+            self.squared_correlations = np.minimum(correlations[:, :count] ** 2, 1)
+            self.stable &= _inside(self.squared_correlations) & separated(correlations**2, count)
 
     def estimate_weights(self) -> Array:
-        return self.y_weights @ (self.cross.mT @ self.weights)
+        return self.y_weights @ (self.gains.mT @ self.weights)
 
     def loadings(self) -> Array:
-        return self.x_directions @ self.rotation / self.unit
+        return self.x_loadings @ self.rotation / self.unit
 
 
 def canonical_folds(
-    bridge: Regression,
-    measured: Rows,
-    reference: Rows,
-    components: int | None,
+    bridge: Regression, measured: Rows, reference: Rows, components: int | None
 ) -> PencilFolds | PrincipalFolds:
-    pca = bridge.measured.pca, bridge.reference.pca
-    if components and pca == (None, None):
+    """The folds of a bridge that was fitted on these rows."""
+    if components and bridge.measured.axes is None and bridge.reference.axes is None:
         return PencilFolds(bridge, measured, reference, components)
-    return PrincipalFolds(bridge, measured, reference, components, pca)
+    if bridge.measured.count < 3:
+        raise NoDowndateError
+    y, x = (
+        Base(view, rows) if view.axes is None else PrincipalBase(view, rows)
+        for view, rows in ((bridge.measured, measured), (bridge.reference, reference))
+    )
+    return PrincipalFolds(y, x, bridge.cross, components)

@@ -18,7 +18,9 @@ from fastcross.kernels.projection import Chain, Map, Projection
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.ridge import with_ridge
 from fastcross.linalg.sample import Sample
-from fastcross.linalg.whitening import NOISE, UnsolvableError, spectrum
+from fastcross.linalg.span import centre, gram_matrix
+from fastcross.linalg.tolerances import NOISE
+from fastcross.linalg.whitening import UnsolvableError, spectrum
 from fastcross.runtime.threads import cut
 
 _SLAB_ITEMS = 2**21
@@ -139,7 +141,8 @@ def _from_moments(moments: Moments, given: tuple[Any, Any]) -> Grid:
 def _from_rows(measured: Rows, reference: Rows, given: tuple[Any, Any]) -> Grid:
     n, width = measured.shape
     with np.errstate(all="ignore"):
-        (y, measured_mean), (d, origin) = _centred(measured), _centred(reference)
+        y, d = np.empty((n, width)), np.empty((n, width))
+        measured_mean, origin = centre(np.asarray(measured), y), centre(np.asarray(reference), d)
         squares = float(np.vdot(y, y))
         gain = _gain(float(np.vdot(d, y)), squares, n)
         d -= gain * y
@@ -147,24 +150,15 @@ def _from_rows(measured: Rows, reference: Rows, given: tuple[Any, Any]) -> Grid:
     ridges = _resolve(given, squares, float(left), gain**2 * squares, n)
     estimate, whiten = Stretch(measured_mean, gain), Stretch(np.zeros(width), 1.0)
     if ridges[0] < np.inf:
-        values, vectors = spectrum(y @ y.T)
+        values, vectors = spectrum(gram_matrix(lambda part: y[:, part], n, width))
         coefficients = (vectors / (values + ridges[0])) @ vectors.T @ d
         estimate = Stretch(measured_mean, gain, y.T, coefficients)
     if not ridges[1]:
         raise _singular()
     if ridges[1] < np.inf:
-        values, vectors = spectrum(d @ d.T)
+        values, vectors = spectrum(gram_matrix(lambda part: d[:, part], n, width))
         outside = np.sqrt((n - 1) / ridges[1])
         axes = (vectors / np.sqrt(values)).T @ d
         change = np.sqrt((n - 1) / (values + ridges[1])) - outside
         whiten = Stretch(np.zeros(width), outside, axes.T, change[:, None] * axes)
     return Grid(gain, ridges, origin, estimate, whiten)
-
-
-def _centred(rows: Rows) -> tuple[Array, Array]:
-    centred = np.array(rows, np.float64, order="C")
-    first = centred[0].copy()
-    centred -= first  # a constant feature becomes exactly 0
-    shift = centred.mean(axis=0)
-    centred -= shift
-    return centred, first + shift

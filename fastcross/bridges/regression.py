@@ -10,14 +10,13 @@ from fastcross.bridges.model import BridgeModel
 from fastcross.classifiers.shrinkage import bulk_share, class_ridge
 from fastcross.data.arrays import Array
 from fastcross.kernels.projection import Chain, Projection
+from fastcross.linalg.canonical import canonical_weights
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.ridge import Requested, Ridge
 from fastcross.linalg.sample import Sample
 from fastcross.linalg.views import View, split_views, with_view_ridge
 from fastcross.runtime.memory import check_memory
 
-_NO_CORRELATION = 1e-12
-_SLIGHT_CORRELATION = 1e-3
 # A ridge on H moves class signal into R, so the channel wants less than prediction does.
 _GAIN_RIDGE_SHARE = 0.5
 
@@ -117,19 +116,8 @@ class Canonical(Regression):
         components: int | None,
         sample: Sample | None = None,
     ) -> "Canonical":
-        whitened = measured.whitener.T @ cross @ reference.whitener
-        left, correlations, right = np.linalg.svd(whitened, full_matrices=False)
-        if correlations[:components][-1] < _SLIGHT_CORRELATION:  # a ridge can hide a low rank
-            components = min(components or len(correlations), measured.rank(), reference.rank())
-        correlations, unit = np.minimum(correlations[:components], 1), np.sqrt(measured.count - 1)
-        b = measured.whitener @ left[:, :components] * unit
-        a = reference.whitener @ right[:components].T * unit
-        a_signs = b_signs = reference.signs(a)
-        if correlations[-1] < _NO_CORRELATION:
-            b_signs = np.where(correlations < _NO_CORRELATION, measured.signs(b), a_signs)
-        return cls(
-            measured, reference, cross, correlations, b * b_signs, a * a_signs, sample=sample
-        )
+        weights = canonical_weights(measured, reference, cross, components)
+        return cls(measured, reference, cross, *weights, sample=sample)
 
     @cached_property
     def ridge(self) -> tuple[Ridge, Ridge]:

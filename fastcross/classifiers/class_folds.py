@@ -9,11 +9,10 @@ from fastcross.classifiers.low_rank import Gaussians, Gram
 from fastcross.data.arrays import Array
 from fastcross.kernels.distances import distance_matrix
 from fastcross.kernels.quadratic import QuadraticForms
-from fastcross.linalg.tolerances import LEAST_KEPT, NoDowndateError
+from fastcross.linalg.tolerances import LEAST_KEPT, LEAST_KEPT_TWICE, NoDowndateError
 from fastcross.runtime.memory import check_memory
 
 _COPIES = 17  # of the class covariances, with those of the fitted model
-_LEAST_KEPT_IN_CHANGE = 1e-3  # a change of gain cancels in several steps
 
 Scored = tuple[Array, Array]  # scores (folds, classes), and the folds that are stable
 
@@ -121,7 +120,7 @@ class GaussianFolds:
                 _change_gain(others, pulls, spreads, change.shrink)
             own, scores, kept = (scores, kept), others.log_density(), others.kept
             scores[where], kept[where] = own
-        least = _LEAST_KEPT_IN_CHANGE if change else LEAST_KEPT
+        least = LEAST_KEPT_TWICE if change else LEAST_KEPT
         stable = (kept > least).all(axis=0) & counts.survives(codes)
         return scores.T + counts.log_priors(codes), stable
 

@@ -18,7 +18,8 @@ from fastcross.kernels.linear import LinearForms
 from fastcross.kernels.projection import Chain, Projection
 from fastcross.kernels.quadratic import QuadraticForms
 from fastcross.kernels.softmax import probabilities
-from fastcross.linalg.whitening import LEAST_RIDGE, SINGULAR_INFLATION, UnsolvableError
+from fastcross.linalg.tolerances import LEAST_RIDGE, is_regular
+from fastcross.linalg.whitening import UnsolvableError
 from fastcross.runtime.records import Record
 
 # Linear scores lose this factor of their accuracy when the means are far apart.
@@ -112,7 +113,7 @@ def class_factors(covariances: Array, ridged: bool) -> tuple[Array, Array]:
     gets, in place, the least ridge that float64 can hold.
     """
     factors, inflations = inverse_factors(covariances)
-    singular = np.flatnonzero(~(inflations < SINGULAR_INFLATION))
+    singular = np.flatnonzero(~is_regular(inflations))
     if not (ridged and len(singular)):
         return factors, singular
     np.einsum("cii->ci", covariances)[singular] *= 1 + LEAST_RIDGE

@@ -11,8 +11,7 @@ from fastcross.data.groups import members
 from fastcross.kernels.cholesky import inverse_factors, log_determinants
 from fastcross.kernels.distances import distance_matrix
 from fastcross.kernels.products import ClassWhiteners, Products
-from fastcross.linalg.tolerances import NoDowndateError
-from fastcross.linalg.whitening import SINGULAR_INFLATION
+from fastcross.linalg.tolerances import NoDowndateError, is_regular
 
 Vectors = dict[str, Array]  # each has a row per fold; the first is "point"
 
@@ -64,7 +63,7 @@ class Gaussians:
 
     def __init__(self, means: Array, covariances: Array, couplings: Array | None) -> None:
         self.factors, inflations = inverse_factors(covariances)
-        if not inflations.max() < SINGULAR_INFLATION:
+        if not is_regular(inflations).all():
             raise NoDowndateError
         self.log_determinants = log_determinants(self.factors)
         self.couplings = None if couplings is None else self.factors @ couplings

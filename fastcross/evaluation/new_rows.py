@@ -15,6 +15,7 @@ from fastcross.data.arrays import Array
 from fastcross.kernels.projection import Projection
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.ridge import regression_ridge, with_ridge
+from fastcross.linalg.tolerances import LEAST_KEPT
 from fastcross.linalg.views import View, with_view_ridge
 from fastcross.linalg.whitening import UnsolvableError, whitener
 
@@ -22,7 +23,6 @@ _LEAST_CORRELATION = 1e-7
 _FIRST_BLOCK = 4  # variables whose means are drawn together as one
 # A ridge moves class signal into noise, so carrying classes wants far less than prediction does.
 _RIDGE_SHARE = 0.03
-_LEAST_SLACK = 1e-5  # of 1 - h; below it the held-out estimate is 0 / 0
 _TINY_RIDGE = 1e-3  # of the mean variance
 _LEAST_WITHIN = 1e-9  # of the scatter between classes, so that rounding leaves no variance below 0
 
@@ -70,11 +70,11 @@ class NewRows:
 
     def __init__(self, bridge: Regression) -> None:
         measured, reference, cross = bridge.measured, bridge.reference, bridge.cross
-        if 1 - _leverage(measured) < _LEAST_SLACK:  # take the limit of small ridges
+        if 1 - _leverage(measured) < LEAST_KEPT:  # take the limit of small ridges
             squares = measured.scatter.diagonal()
             units = float(squares.mean()) if measured.shared_units else squares
             measured = replace(measured, ridge=_TINY_RIDGE * units)
-            if 1 - _leverage(measured) < _LEAST_SLACK:
+            if 1 - _leverage(measured) < LEAST_KEPT:
                 raise UnsolvableError(
                     "the bridge reproduces its pairs exactly, so they do not show its error: "
                     "use ridge='auto' or a larger ridge"

@@ -1,173 +1,98 @@
-"""PCA, CCA and a score in many folds at once, each of which leaves one row out of a base set.
+"""The scores of CCA in many folds at once, each of which leaves one more pair out of a base set.
 
-Leaving out the centred row z takes c·zzᵀ from each scatter, with c = n / (n - 1), and moves the
-mean by -z / (n - 1). On the base's principal axes that is a diagonal matrix less one outer product,
-whose eigenvectors need no new decomposition. A fold that rounding could spoil is marked as
-doubtful, for the caller to refit.
+`PrincipalFolds` whitens each fold's views. Let y and x be whitened rows, and C their cross scatter.
+Its singular vectors take them to v and u, and its singular values are ρ. With every component,
+two metrics need no decomposition:
+
+    estimate    ‖x - Cᵀy‖², if x has no more components than y
+    likelihood  (y - Cx)ᵀ (1 - CCᵀ)⁻¹ (y - Cx), up to a term that is the same for all x
 """
-
-from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastcross.bridges.downdates import Base, PrincipalBase, PrincipalFolds, separated
 from fastcross.data.arrays import Array
 from fastcross.identification.scores import LEAST_NOISE, variate_weights
-from fastcross.kernels.secular import largest_of_downdate
-from fastcross.linalg.downdates import downdated_whiteners
-from fastcross.linalg.ridge import Ridge, with_ridge
-from fastcross.linalg.span import Span
-from fastcross.linalg.views import kept_components, wanted_variance
-from fastcross.linalg.whitening import spectrum, whitener
-
-_CANCELLED = 1e-6  # a share of a sum that is too small to be left by a subtraction
-_SURELY_THERE, _SURELY_NOISE = 1e-8, 1e-14  # eigenvalues, as shares of the base's largest
+from fastcross.linalg.ridge import with_ridge
+from fastcross.linalg.tolerances import LEAST_GAP, NOISE, NoDowndateError
+from fastcross.linalg.views import View
 
 
-class Whiteners(NamedTuple):
-    """For each fold, a matrix that takes its ridged scatter to 1."""
-
-    matrices: Array  # (folds, coordinates, components)
-    kept: Array  # how many of the components the fold has
-    doubtful: Array
-
-
-def _about_base(rows: Array, base: Array) -> Array:
-    centred = rows - rows[base[0]]  # a constant feature becomes exactly 0
-    centred -= centred[base].mean(axis=0)
-    return centred
-
-
-class _WholeView:
-    """A tall view without PCA. Its coordinates are whitened for the base."""
-
-    def __init__(self, rows: Array, base: Array, ridge: Ridge) -> None:
-        centred = _about_base(rows, base)
-        varying = np.count_nonzero(centred.any(axis=0))
-        self.points = centred @ whitener(with_ridge(centred[base].T @ centred[base], ridge))
-        self.count = self.points.shape[1]
-        self.singular = self.count < varying
-
-    def whiteners(self, lost: Array) -> Whiteners:
-        matrices, kept = downdated_whiteners(lost)
-        doubtful = (kept < _CANCELLED) | self.singular
-        return Whiteners(matrices, np.full(len(lost), self.count), doubtful)
-
-
-class _PrincipalView:
-    """A view that is wide, or cut by PCA. Its coordinates are on the base's principal axes."""
-
-    def __init__(self, rows: Array, base: Array, ridge: float, pca: Any) -> None:
-        centred = _about_base(rows, base)
-        if len(base) <= rows.shape[1]:
-            span = Span(centred[base])
-            self.values, axes = span.squares, span.weights(np.eye(len(span.squares)))
-        else:
-            self.values, axes = spectrum(centred[base].T @ centred[base])
-        self.points, self.ridge = centred @ axes, ridge
-        self.count = self.most = min(len(self.values), len(base) - 2)
-        self.share = None if pca is None else wanted_variance(pca, 1.0)
-        if pca is not None and self.count:
-            wanted = kept_components(pca, self.values, self.values.sum(), 2**62, "")
-            spare = 2 if self.share else 0  # a fold may need more components for the same share
-            self.count = min(wanted + spare, self.most)
-
-    def whiteners(self, lost: Array) -> Whiteners:
-        values, vectors, stable = largest_of_downdate(self.values, lost, self.count)
-        largest = self.values[0]
-        there = values > _SURELY_THERE * largest
-        kept, unclear = there.sum(axis=1), ~there & (values > _SURELY_NOISE * largest)
-        doubtful = ~stable | unclear.any(axis=1) | ~(values[:, 0] > 0.01 * largest)
-        if self.share:
-            traces = self.values.sum() - np.vecdot(lost, lost)
-            short = (values.cumsum(axis=1) < self.share * traces[:, None]).sum(axis=1)
-            doubtful |= (short == self.count) & (self.count < self.most)
-            kept = np.minimum(short + 1, kept)
-        vectors *= 1 / np.sqrt(np.where(there, values, largest) + self.ridge)[:, None]
-        return Whiteners(vectors, kept, doubtful)
+def _base(view: View, rows: Array) -> Base:
+    if view.axes is not None or view.count - 1 <= rows.shape[1]:
+        return PrincipalBase(view, rows)  # a wide fold is fitted in the span of its own rows
+    base = Base(view, rows)
+    if base.kept < np.count_nonzero(np.ptp(rows, axis=0)):
+        raise NoDowndateError  # each fold would project a row from outside in its own way
+    return base
 
 
 class CanonicalFolds:
-    """The folds of ``CCA(components, ridges, pca)`` that leave one more row out of ``base``."""
+    """``views`` and ``cross`` are those of the base set; ``rows`` are all the pairs."""
 
     def __init__(
-        self, views: tuple[Array, Array], base: Array, ridges: tuple[Any, Any], pca: tuple[Any, Any],
-        components: int | None, score: str,
+        self, views: tuple[View, View], cross: Array, rows: tuple[Array, Array],
+        components: int | None, metric: str,
     ) -> None:  # fmt: skip
-        self.views: list[_WholeView | _PrincipalView] = [
-            _WholeView(rows, base, ridge)
-            if wanted is None and len(base) - 1 > rows.shape[1]
-            else _PrincipalView(rows, base, ridge, wanted)
-            for rows, ridge, wanted in zip(views, ridges, pca, strict=True)
-        ]
-        y, x = (view.points for view in self.views)
-        self.cross, self.count = y[base].T @ x[base], len(base)
-        self.components, self.score = components, score
-        self.items = max(view.points.shape[1] * view.count for view in self.views) + 1  # per fold
-
-    @staticmethod
-    def suit(
-        views: tuple[Array, Array], count: int, ridges: tuple[Any, Any], pca: tuple[Any, Any]
-    ) -> bool:
-        """A ridge that differs by feature is not diagonal on principal axes."""
-        return all(
-            not np.ndim(ridge) or (wanted is None and count > rows.shape[1])
-            for rows, ridge, wanted in zip(views, ridges, pca, strict=True)
-        )
+        if views[0].count < 4:
+            raise NoDowndateError
+        measured, reference = bases = list(map(_base, views, rows))
+        self.folds = PrincipalFolds(measured, reference, cross, components)
+        self.y, self.x = (base.view.encoder(base.weights)(base.rows) for base in bases)
+        self.components, self.metric = components, metric
+        self.items = max(base.weights.shape[1] * base.kept for base in bases)  # per fold
+        # A fit drops the directions that only a ridge fills, and these bases do not.
+        self.padded = any(type(base) is Base and np.any(base.view.ridge) for base in bases)
 
     def distances(self, left_out: Array, probes: Array, gallery: Array) -> tuple[Array, Array]:
-        """Squared distances, (folds, probes, entries), and which folds are doubtful.
+        """Squared distances, (folds, probes, entries), and which folds are stable.
 
-        ``probes`` and ``gallery`` hold row numbers, a row of them for each fold. The distances
-        from one probe are right up to a common term.
+        The arguments hold row numbers: one for each fold, then a row of them for each fold. The
+        distances from one probe are right up to a common factor and term.
         """
-        out = np.zeros((*probes.shape, gallery.shape[1]))
-        if not self.cross.size or self.count < 4:
-            return out, np.ones(len(out), bool)
-        root_c, step = np.sqrt(self.count / (self.count - 1)), 1 / (self.count - 1)
-        y, x = (view.points for view in self.views)
-        y_out, x_out = y[left_out, None], x[left_out, None]
-        measured = self.views[0].whiteners(root_c * y_out[:, 0])
-        reference = self.views[1].whiteners(root_c * x_out[:, 0])
-        doubtful = measured.doubtful | reference.doubtful
-        sizes = np.column_stack([measured.kept, reference.kept])
-        for size in set(map(tuple, sizes[~doubtful].tolist())):  # folds of one shape go together
-            folds: Any = ~doubtful & (sizes == size).all(axis=1)
-            folds = slice(None) if folds.all() else folds
-            wy, wx = measured.matrices[folds, :, : size[0]], reference.matrices[folds, :, : size[1]]
-            lost = (root_c * y_out[folds] @ wy).mT * (root_c * x_out[folds] @ wx)
-            out[folds], unsure = self._score(
-                wy.mT @ (self.cross @ wx) - lost,
-                (y[probes[folds]] + step * y_out[folds]) @ wy,
-                (x[gallery[folds]] + step * x_out[folds]) @ wx,
-            )
-            doubtful[folds] |= unsure
-        return out, doubtful
+        y_out, x_out, others = self.y[left_out], self.x[left_out], self.folds.measured.n - 1
+        measured, gains = self.folds.gains(y_out, x_out)
+        reference = self.folds.reference.whiten(x_out)
+        y = (self.y[probes] + y_out[:, None] / others) @ measured.weights
+        x = (self.x[gallery] + x_out[:, None] / others) @ reference.weights
+        parts = gains.mT @ reference.weights, y, x, measured.sizes, reference.sizes
+        stable = measured.stable & reference.stable
+        if stable.all():
+            return self._from_whitened(*parts)
+        distances = np.zeros((*probes.shape, gallery.shape[1]))
+        if len(folds := np.flatnonzero(stable)):
+            distances[folds], stable[folds] = self._from_whitened(*(part[folds] for part in parts))
+        return distances, stable
 
-    def _score(self, cross: Array, y: Array, x: Array) -> tuple[Array, Array]:
-        """From whitened rows and their cross scatter, whose singular values are the correlations."""
-        n, measured, reference = cross.shape
-        if self.components is None or self.components >= min(measured, reference):
-            if self.score == "estimate" and reference <= measured:
-                return _squared_distances(y @ cross, x), np.zeros(n, bool)
-            if self.score == "likelihood":
-                noise = np.eye(measured) - cross @ cross.mT
-                if _above(noise, 100 * LEAST_NOISE):
-                    errors = (y[:, :, None] - (x @ cross.mT)[:, None]).reshape(n, -1, measured).mT
-                    squares = (errors * np.linalg.solve(noise, errors)).sum(axis=1)
-                    return squares.reshape(n, y.shape[1], -1), np.zeros(n, bool)
-        if measured < reference:
-            right, rho, left = _singular_vectors(cross.mT, self.components)
-        else:
-            left, rho, right = _singular_vectors(cross, self.components)
-        weights = variate_weights(rho[:, None], self.score)
-        v, u = y @ left * weights[0], x @ right * weights[1]
-        doubtful = rho.min(axis=1) < _CANCELLED
-        if self.score == "cosine":
+    def _from_whitened(
+        self, cross: Array, y: Array, x: Array, y_sizes: Array, x_sizes: Array
+    ) -> tuple[Array, Array]:
+        sizes, stable = np.minimum(y_sizes, x_sizes), np.ones(len(cross), bool)
+        count = min(self.components or sizes.max(), sizes.max())
+        if self.metric == "estimate" and count == sizes.max() and (x_sizes <= y_sizes).all():
+            if not self.padded or _above(cross.mT @ cross, LEAST_GAP**2):
+                return _squared_distances(y @ cross, x), stable
+        elif self.metric == "likelihood" and count == sizes.max():
+            noise = np.eye(cross.shape[1]) - cross @ cross.mT
+            if _above(noise, 100 * LEAST_NOISE):  # the fit's floor on 1 - ρ² has no effect
+                errors = y[:, :, None] - (x @ cross.mT)[:, None]
+                columns = errors.reshape(len(y), -1, y.shape[2]).mT
+                squares = (columns * np.linalg.solve(noise, columns)).sum(axis=1)
+                return squares.reshape(errors.shape[:3]), stable
+        left, rho, right, stable = _singular_triples(cross, count)
+        kept = np.arange(count) < sizes[:, None]
+        stable |= count == sizes.max()  # a tie matters only at a cut
+        stable &= ((rho > LEAST_GAP) | ~kept).all(axis=1)
+        v_weights, u_weights = variate_weights(rho, self.metric)
+        v, u = y @ left * (v_weights * kept)[:, None], x @ right * (u_weights * kept)[:, None]
+        if self.metric == "cosine":
             for points in (v, u):
                 lengths = np.linalg.norm(points, axis=2, keepdims=True)
-                doubtful |= lengths.min(axis=(1, 2)) < 1e-12
-                points /= np.maximum(lengths, 1e-12)
-        return _squared_distances(v, u), doubtful
+                stable &= (
+                    lengths.min(axis=(1, 2)) > 10 * NOISE
+                )  # a row at the mean has no direction
+                points /= np.maximum(lengths, NOISE)
+        return _squared_distances(v, u), stable
 
 
 def _squared_distances(probes: Array, entries: Array) -> Array:
@@ -184,10 +109,17 @@ def _above(matrices: Array, floor: float) -> bool:
     return True
 
 
-def _singular_vectors(matrices: Array, count: int | None) -> tuple[Array, Array, Array]:
-    """The leading singular triples of tall matrices, by `eigh`, which takes half the time of `svd`."""
-    right = np.linalg.eigh(matrices.mT @ matrices)[1][:, :, -(count or matrices.shape[2]) :]
-    left = matrices @ right
+def _singular_triples(matrices: Array, count: int) -> tuple[Array, Array, Array, Array]:
+    """The leading left vectors, values and right vectors, and whether the last is clear of the next.
+
+    `eigh` of the smaller square takes half the time of `svd`.
+    """
+    if matrices.shape[1] < matrices.shape[2]:
+        right, values, left, clear = _singular_triples(matrices.mT, count)
+        return left, values, right, clear
+    negated, right = np.linalg.eigh(-(matrices.mT @ matrices))  # so that the largest come first
+    left = matrices @ right[:, :, :count]
     values = np.sqrt(np.einsum("fij,fij->fj", left, left))
-    left /= np.maximum(values, _CANCELLED)[:, None]
-    return left, np.minimum(values, 1), right
+    left /= np.maximum(values, LEAST_GAP)[:, None]
+    clear = separated(-negated[:, count - 1 :], 1)
+    return left, np.minimum(values, 1), right[:, :, :count], clear

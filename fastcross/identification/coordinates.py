@@ -8,11 +8,10 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fastcross.data.arrays import Array, Rows
-from fastcross.data.finite import check_result
 from fastcross.kernels.layout import typical_row
+from fastcross.linalg.span import gram_matrix
 from fastcross.linalg.whitening import unit_scales
 from fastcross.runtime.memory import check_memory
-from fastcross.runtime.threads import cut, run_tasks
 
 # Of a block, which stays in cache. So many products of bytes less 128 sum exactly in float32.
 _COLUMNS = 1024
@@ -49,22 +48,14 @@ def _gram(views: list[Array]) -> Array:
     size, pixels = n * len(views), all(view.dtype == np.uint8 for view in views)
     check_memory(6 * size**2, "the Gram matrices", "use fewer pairs")
 
-    def over(part: slice) -> Array:
-        gram = np.zeros((size, size))
-        room = np.empty((len(views), n, _COLUMNS), np.float32 if pixels else np.float64)
-        for start in range(part.start, part.stop, _COLUMNS):
-            columns = slice(start, min(start + _COLUMNS, part.stop))
-            block = room[:, :, : columns.stop - start]
-            with np.errstate(all="ignore"):
-                for view, centred in zip(views, block, strict=True):
-                    centred[:] = view[:, columns]
-                    centred -= 128 if pixels else typical_row(centred)
-                stacked = block.reshape(size, -1)
-                gram += stacked @ stacked.T
-        return gram
+    def columns(part: slice) -> Array:
+        block = np.empty((len(views), n, part.stop - part.start), np.float32 if pixels else None)
+        for view, centred in zip(views, block, strict=True):
+            centred[:] = view[:, part]
+            centred -= 128 if pixels else typical_row(centred)
+        return block.reshape(size, -1)
 
-    parts = cut(width, max(-(-width // (8 if size < 1000 else 2)), _COLUMNS))
-    gram = check_result(np.sum(run_tasks(over, parts), axis=0))
+    gram = gram_matrix(columns, size, width, _COLUMNS)
     if pixels:  # whole numbers, so the origin moves to each view's first row without rounding
         firsts = np.arange(size) // n * n
         gram -= gram[firsts]

@@ -75,7 +75,7 @@ class GridFolds:
         lengths = squares[:, :2, None] + squares[:, None, 2:]
         out = lengths - 2 * across
         # A small distance is rough, which matters only if its rival is small too.
-        return out, doubtful | (out < _CANCELLED * lengths).all(axis=2).any(axis=1)
+        return out, ~(doubtful | (out < _CANCELLED * lengths).all(axis=2).any(axis=1))
 
     def _products(self, vectors: Array, change: Array) -> tuple[Array, Array]:
         """Inner products under (1 + δ·linear + δ²·quadratic)⁻¹, and where the series is too slow."""

@@ -11,12 +11,13 @@ from fastcross.bridges.grid_bridge import GridBridge
 from fastcross.bridges.linear import CCA
 from fastcross.data.arrays import Array
 from fastcross.identification.canonical_folds import CanonicalFolds
-from fastcross.identification.choice import choose
+from fastcross.identification.choice import _views, choose
 from fastcross.identification.gallery import Gallery, probe_points
 from fastcross.identification.grid_folds import GridFolds
 from fastcross.identification.matching import Matching, fit_bridge, space_of
 from fastcross.identification.trials import Trial
-from fastcross.linalg.ridge import as_ridge, per_view
+from fastcross.linalg.ridge import per_view
+from fastcross.linalg.tolerances import NoDowndateError
 from fastcross.linalg.whitening import UnsolvableError
 from fastcross.runtime.progress import progress
 from fastcross.runtime.threads import cut, run_tasks
@@ -112,17 +113,20 @@ def _settled(study: Study, cv: int, together: int) -> list[tuple[Study, list[Arr
     return run_tasks(settle, choices)
 
 
-def _canonical_folds(study: Study, count: int) -> Callable[[Array], CanonicalFolds] | None:
+def _canonical_folds(study: Study, count: int) -> Any:
     """What makes the downdates of a base set, if they suit folds of ``count`` rows."""
     bridge, views = study.plan.bridge, (study.measured, study.reference)
     if type(bridge) is not CCA or not study.one_pair_each:
         return None
-    given = per_view(bridge.ridge, "ridge")
-    ridges = as_ridge(given[0], views[0].shape[1]), as_ridge(given[1], views[1].shape[1])
-    if not CanonicalFolds.suit(views, count, ridges, bridge._pca()):
-        return None
-    settings = ridges, bridge._pca(), bridge.n_components, study.plan.score
-    return lambda base: CanonicalFolds(views, base, *settings)
+
+    def make(base: Array) -> CanonicalFolds | None:
+        try:
+            y, x, cross = _views(bridge, views[0][base], views[1][base], study.plan.hidden)
+            return CanonicalFolds((y, x), cross, views, bridge.n_components, study.plan.score)
+        except (UnsolvableError, NoDowndateError):
+            return None
+
+    return make
 
 
 def _grid_folds(study: Study) -> GridFolds | None:
@@ -141,7 +145,7 @@ def _counted(distances: Array, own: Array, doubtful: Array) -> tuple[Array, Arra
     """How many rivals match as well as each probe's own entry, and which folds to refit."""
     own = own[:, :, None]
     near = ~(np.abs(distances - own) > _NEAR_TIE * own + _NEAR_TIE**2)
-    return (distances <= own).sum(axis=2) - 1, doubtful | (near.sum(axis=2) > 1).any(axis=1)
+    return (distances <= own).sum(axis=2) - 1, ~doubtful | (near.sum(axis=2) > 1).any(axis=1)
 
 
 class _PairFolds:
@@ -177,9 +181,8 @@ class _PairFolds:
             return [(batch, self.grid.distances(pairs[batch])) for batch in batches]
         if not self.canonical:
             return []
-        try:
-            folds = self.canonical(np.delete(np.arange(self.study.size), pairs[0, 0]))
-        except UnsolvableError:
+        folds = self.canonical(np.delete(np.arange(self.study.size), pairs[0, 0]))
+        if not folds:
             return []
         batches = _batches(len(pairs), folds.items)
         return [(b, folds.distances(pairs[b, 1], pairs[b], pairs[b])) for b in batches]
@@ -227,7 +230,7 @@ def training_gallery(study: Study, cv: int) -> Array:
         refit(settled, people[0])  # refuses what a literal fit refuses
         make = _canonical_folds(settled, n - 1)
         folds = make(everyone) if make and len(people) > 1 else None
-        items = folds.items + n * len(folds.cross) if folds else _BATCH_ITEMS
+        items = folds.items + n * folds.x.shape[1] if folds else _BATCH_ITEMS
         tasks += [(settled, folds, people[1:][batch]) for batch in _batches(len(people) - 1, items)]
     _with_progress(rank, tasks, [len(task[2]) for task in tasks])
     return ranks

@@ -1,18 +1,90 @@
-"""Whitening a scatter that has lost one row."""
+"""What a scatter's whitener and eigenvectors become when it loses eeᵀ, for many e at once.
+
+Each row of ``lost`` is the e of one fold. Results have the folds on their first axis.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import eigh
 
 from fastcross.data.arrays import Array
+from fastcross.kernels.secular import Eigenpairs, largest_of_downdate, lowest_of_pencil
+from fastcross.linalg.tolerances import LEAST_GAP, LEAST_KEPT, NOISE, ROUNDING
 
-_LEAST_SHARE = 1e-12  # keeps the matrices finite
+
+class Spectra(NamedTuple):
+    values: Array  # (folds, count), falling
+    axes: Array  # (folds, coordinates, count)
+    sizes: Array  # how many of them each fold keeps
+    stable: Array
 
 
 def downdated_whiteners(lost: Array) -> tuple[Array, Array]:
-    """For each row e of ``lost``: (1 - eeᵀ)^(-1/2), and k = 1 - eᵀe, the share that is kept along e.
+    """(1 - eeᵀ)^(-1/2), and which folds are stable.
 
-    The matrix is 1 + eeᵀ / (k + √k). It is of no use where k is near 0.
+    With k = 1 - eᵀe, the share that is kept along e, the matrix is 1 + eeᵀ / (k + √k).
     """
     kept = 1 - np.vecdot(lost, lost)
-    share = np.maximum(kept, _LEAST_SHARE)[:, None]
+    share = np.maximum(kept, LEAST_KEPT)[:, None]
     outer = (lost / (share + np.sqrt(share)))[:, :, None] * lost[:, None]
-    return outer + np.eye(lost.shape[1]), kept
+    return outer + np.eye(lost.shape[1]), kept > LEAST_KEPT
+
+
+def downdated_spectra(whole: Array, lost: Array, count: int, share: float | None) -> Spectra:
+    """The ``count`` leading eigenpairs of diag(whole) - eeᵀ, where ``whole`` falls.
+
+    A fold keeps those that have not vanished with its row, and no more than hold ``share`` of its
+    trace. It is unstable if one of them has cancelled, or ties with the next.
+    """
+    values, axes, stable = largest_of_downdate(whole, lost, count)
+    kept = values > LEAST_KEPT * whole[:count]
+    # A value that is rounding beside the largest has vanished, unless it was nearly so before.
+    vanished = (values < 10 * ROUNDING * whole[0]) & (whole[:count] > NOISE / LEAST_KEPT * whole[0])
+    sizes = kept.sum(axis=1)
+    stable &= kept[:, 0] & (kept | vanished).all(axis=1)
+    if share is not None:
+        needed = share * (whole.sum() - np.vecdot(lost, lost))
+        too_few = (values.cumsum(axis=1) < needed[:, None]).sum(axis=1)
+        stable &= too_few < count
+        sizes = np.minimum(too_few + 1, sizes)
+    # Eigenvalues interlace, so the fold's next one is at most the next one of the whole.
+    gaps = -np.diff(values, append=whole[count] if count < len(whole) else 0)
+    stable &= ((gaps > LEAST_GAP * values) | (np.arange(count) >= sizes[:, None])).all(axis=1)
+    return Spectra(values, axes, sizes, stable)
+
+
+def downdated_pencils(poles: Array, e: Array, u: Array, count: int, stable: Array) -> Eigenpairs:
+    """The ``count`` lowest roots μ of (diag(poles) - eeᵀ) a = μ (1 - uuᵀ) a, and their vectors.
+
+    The poles rise within [0, 1]. Of the folds that are ``stable``, those stay so whose roots do not
+    tie, with each other or with the next.
+    """
+    roots, vectors, solved = lowest_of_pencil(poles, e, u, count)
+    for fold in np.flatnonzero(stable & ~solved):  # as at repeated poles
+        left = np.diag(poles) - np.outer(e[fold], e[fold])
+        right = np.eye(len(poles)) - np.outer(u[fold], u[fold])
+        values, axes = eigh(left, right, check_finite=False)
+        roots[fold], vectors[fold] = values[:count], axes[:, :count]
+    clear = roots + least_gaps(roots)
+    stable = stable & (clear[:, :-1] < roots[:, 1:]).all(axis=1)
+    if count < len(poles):
+        stable &= _roots_below(clear[:, -1], poles, e, u) == count
+    return Eigenpairs(roots, vectors, stable)
+
+
+def least_gaps(squares: Array) -> Array:
+    """How far values of ρ², or of 1 - ρ², must lie from their neighbours in a stable fold."""
+    return LEAST_GAP * np.minimum(squares, 1 - squares) + 10 * NOISE
+
+
+def _roots_below(limits: Array, poles: Array, e: Array, u: Array) -> Array:
+    """By Sylvester's law of inertia. With D = 1 / (poles - μ), the roots below μ number
+
+    #(poles < μ) - 1 + #(negative eigenvalues of [[1 - eᵀDe, -eᵀDu], [-eᵀDu, -1/μ - uᵀDu]]).
+    """
+    inverses = 1 / (poles - limits[:, None])
+    weighted = inverses * e
+    first, second = 1 - np.vecdot(weighted, e), -1 / limits - np.vecdot(inverses * u, u)
+    determinants = first * second - np.vecdot(weighted, u) ** 2
+    return np.searchsorted(poles, limits) - 1 + np.where(determinants < 0, 1, 2 * (first < 0))

@@ -12,7 +12,8 @@ import numpy as np
 from fastcross.data.arrays import Array
 from fastcross.data.schema import Schema
 from fastcross.data.tables import by_column
-from fastcross.linalg.whitening import NOISE, spectrum, unit_scales
+from fastcross.linalg.tolerances import NOISE
+from fastcross.linalg.whitening import spectrum, unit_scales
 
 Ridge = float | Array
 Requested = Ridge | Literal["auto"]

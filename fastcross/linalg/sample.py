@@ -14,11 +14,11 @@ from fastcross.kernels.moments import Form
 from fastcross.kernels.projection import Map
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.span import Span
+from fastcross.linalg.tolerances import LEAST_KEPT_BY_FEATURE
 from fastcross.runtime.records import Record
 
 EVERY_ROW = sys.maxsize  # as ``widest``, for a model that needs the rows themselves
 _ROUNDING = 4 * np.finfo(np.float64).eps
-_LEAST_KEPT = 1e-2  # of a feature's scatter, or a subtraction has cancelled too much
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +122,7 @@ def _cancelled(before: Moments, after: Moments, ridge: Any) -> bool:
         np.vstack([whole, before.total().squares]),
         np.vstack([left, after.total().squares]),
     )
-    return bool((left + ridge < _LEAST_KEPT * whole).any())
+    return bool((left + ridge < LEAST_KEPT_BY_FEATURE * whole).any())
 
 
 def _span(rows: Array, ridge: object) -> Span | None:

@@ -1,4 +1,8 @@
-"""Coordinates for a wide view: an orthonormal basis of its rows, from their Gram matrix."""
+"""Wide rows, through their Gram matrix. For centred rows Z and ZZᵀ = V diag(s) Vᵀ, the principal
+axes are ZᵀV / √s, and the rows' coordinates on them are V √s.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,53 +16,91 @@ from fastcross.linalg.whitening import (
     spectrum,
     unit_scales,
 )
+from fastcross.runtime.records import Record
 from fastcross.runtime.threads import cut, run_tasks, serial_blas
 
-_MOST_BLOCKS, _LEAST_BLOCK_ITEMS = 8, 2**17  # of features, for the threads
+_MOST_TASKS, _LEAST_TASK_ITEMS = 8, 2**17
 
 
-class Span:
+def _tasks(count: int, width: int) -> list[slice]:
+    """Parts of the features, for the threads. Their Gram matrices take less room than the rows."""
+    return cut(width, max(-(-width // _MOST_TASKS), 2 * count, _LEAST_TASK_ITEMS // count))
+
+
+def gram_matrix(
+    columns: Callable[[slice], Array], count: int, width: int, most: int | None = None
+) -> Array:
+    """ZZᵀ, in float64. ``columns(part)`` gives some columns of Z, ``most`` at a time."""
+
+    def over(task: slice) -> Array:
+        gram, step = np.zeros((count, count)), most or width
+        with np.errstate(all="ignore"):
+            for start in range(task.start, task.stop, step):
+                block = columns(slice(start, min(start + step, task.stop)))
+                gram += block @ block.T
+        return gram
+
+    with serial_blas(), np.errstate(all="ignore"):
+        gram, *others = run_tasks(over, _tasks(count, width))
+        for other in others:
+            gram += other
+    check_result(gram.diagonal())
+    return gram
+
+
+def centre(rows: Array, out: Array) -> Array:
+    """Write the centred rows to ``out``, and return their mean. A constant becomes exactly 0."""
+    np.subtract(rows, rows[0], out=out, dtype=np.float64)
+    shift = out.mean(axis=0)
+    out -= shift
+    return rows[0] + shift
+
+
+def centred_gram(rows: Rows, units: Array | None = None) -> tuple[Array, Array, Array]:
+    """The mean, the centred rows in ``units``, and their Gram matrix, in one pass."""
+    mean, centred = np.empty(rows.shape[1]), np.empty(rows.shape)
+
+    def columns(part: slice) -> Array:
+        mean[part] = centre(rows[:, part], centred[:, part])
+        if units is not None:
+            centred[:, part] /= units[part]
+        return centred[:, part]
+
+    return mean, centred, gram_matrix(columns, *centred.shape)
+
+
+class Span(Record):
     """The span of some centred rows, on their principal axes.
 
     A ridge that is the same for all features stays so in these coordinates. To make it so,
     features can first be divided by ``units``.
+
+    Attributes
+    ----------
+    squares : the scatter along each axis, falling
+    coordinates : (rows, axes)
+    rows, coefficients : the axes are the columns of ``rows.T @ coefficients``
     """
 
     def __init__(self, rows: Rows, units: Array | None = None) -> None:
-        n, width = rows.shape
-        self._centred, self.origin, self.units = np.empty((n, width)), np.empty(width), units
-        self._blocks = cut(width, max(-(-width // _MOST_BLOCKS), 2 * n, _LEAST_BLOCK_ITEMS // n))
-
-        def products(block: slice) -> Array:
-            with np.errstate(all="ignore"):
-                first, centred = rows[0, block], self._centred[:, block]  # a constant becomes 0
-                np.subtract(rows[:, block], first, out=centred, dtype=np.float64)
-                shift = centred.mean(axis=0)
-                centred -= shift
-                self.origin[block] = first + shift
-                if units is not None:
-                    centred /= units[block]
-                return centred @ centred.T
-
-        with serial_blas():
-            gram = np.sum(run_tasks(products, self._blocks), axis=0)
-        check_result(gram.diagonal())
+        self.units = units
+        self.origin, self.rows, gram = centred_gram(rows, units)
         self.squares, vectors = spectrum(gram)
         if not len(self.squares):
-            raise UnsolvableError(f"no feature varies among the {len(rows)} sample(s)")
+            raise UnsolvableError(f"no feature varies among the {len(gram)} sample(s)")
         self.coordinates: Array = vectors * np.sqrt(self.squares)
-        self._coefficients = vectors / np.sqrt(self.squares)  # of the axes, on the rows of _centred
-        if is_steep(self.squares, n - 1):
+        self.coefficients = vectors / np.sqrt(self.squares)
+        if is_steep(self.squares, len(gram) - 1):
             self._regrade()
 
     def _regrade(self) -> None:
         """Recover the directions of small features, which large ones round out of the Gram matrix."""
-        rows, squares = self._centred, np.einsum("ij,ij->j", self._centred, self._centred)
+        rows, squares = self.rows, np.einsum("ij,ij->j", self.rows, self.rows)
         if is_graded(self.squares, len(rows) - 1, squares):
             scaled = rows * unit_scales(squares)
             self.squares, axes = graded_axes(rows.T @ spectrum(scaled @ scaled.T)[1])
             self.coordinates = rows @ axes
-            self._centred, self._coefficients = axes.T * (squares > 0), np.eye(len(self.squares))
+            self.rows, self.coefficients = axes.T * (squares > 0), np.eye(len(self.squares))
 
     def ridge_inside(self, ridge: float | Array) -> float:
         """A ridge on the features, in proportion to the squared units, as one on the coordinates."""
@@ -66,18 +108,18 @@ class Span:
 
     @property
     def varying(self) -> Array:
-        return np.asarray(self._centred.any(axis=0))
+        return np.asarray(self.rows.any(axis=0))
 
     def _lift(self, vectors: Array, power: int) -> Array:
         """Columns that mix the axes, as columns of features times a power of their units."""
-        mixtures = (self._coefficients @ vectors).T
+        mixtures = (self.coefficients @ vectors).T
         out = np.empty((*mixtures.shape[:-1], len(self.origin)))
 
         def fill(block: slice) -> None:
-            np.matmul(mixtures, self._centred[:, block], out=out[..., block])
+            np.matmul(mixtures, self.rows[:, block], out=out[..., block])
 
         with serial_blas():
-            run_tasks(fill, self._blocks)
+            run_tasks(fill, _tasks(*self.rows.shape))
         if self.units is not None:
             out *= self.units**power
         return out.T
@@ -93,4 +135,4 @@ class Span:
     def restrict(self, weights: Array) -> Array:
         """Columns of weights on the features, as they act on points of the span."""
         scaled = weights if self.units is None else weights * self.units[:, None]
-        return self._coefficients.T @ (self._centred @ scaled)
+        return self.coefficients.T @ (self.rows @ scaled)

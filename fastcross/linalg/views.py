@@ -3,7 +3,6 @@
 import numbers
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,8 @@ from fastcross.kernels.projection import Projection
 from fastcross.linalg.ridge import Requested, Ridge, regression_ridge, with_ridge
 from fastcross.linalg.sample import Sample
 from fastcross.linalg.span import Span
+from fastcross.linalg.ties import HiddenTieError, earliest_first, runs
+from fastcross.linalg.tolerances import NOISE, TIE
 from fastcross.linalg.whitening import (
     UnsolvableError,
     graded_spectrum,
@@ -20,12 +21,14 @@ from fastcross.linalg.whitening import (
     whitener,
 )
 from fastcross.runtime.checks import check_count
+from fastcross.runtime.records import Record
 
 NAMES = ("measured", "reference")
+Components = int | float | None  # a count, a share of the variance, or all
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class View(Record):
     """A view's statistics. Its *coordinates* are its features, or those of its span if it is wide."""
 
     name: str
@@ -35,7 +38,8 @@ class View:
     span: Span | None
     axes: Array | None  # the principal axes that are kept, (coordinates, components)
     ridge: Ridge = 0.0
-    pca: int | float | None = None  # the count or share of the variance that gave the axes
+    pca: Components = None  # what gave the axes
+    hidden: int = 0  # as in `Sample`
 
     @property
     def shared_units(self) -> bool:
@@ -90,18 +94,27 @@ class View:
         """Multiples of columns of directions in the coordinates to rows of this view."""
         return Projection(np.zeros(directions.shape[1]), self.directions(directions).T, self.origin)
 
-    def signs(self, weights: Array) -> Array:
-        """Signs that make each variate correlate positively with the feature that it follows most.
+    def _correlations(self, weights: Array) -> Array:
+        """Of each feature with each variate, up to a factor for the variate.
 
         In a wide view, whose features share a unit, covariance takes the place of correlation.
         """
-        covariances = self.directions(self.scatter @ weights)
         scales = 1.0 if self.span else unit_scales(self.scatter.diagonal())[:, None]
-        return leading_signs(covariances * scales)
+        return self.directions(self.scatter @ weights) * scales
+
+    def signs(self, weights: Array) -> Array:
+        """Signs that make each variate correlate positively with the feature that it follows most."""
+        return leading_signs(self._correlations(weights))
+
+    def break_tie(self, weights: Array, kept: int) -> Array:
+        """The rotation that orders equally good columns of weights, of which the first are kept."""
+        if self.hidden and kept < weights.shape[1]:
+            raise HiddenTieError
+        return earliest_first(self._correlations(weights))
 
 
 def split_views(
-    pairs: Sample, ridges: tuple[Requested, Requested], pca: tuple[Any, Any]
+    pairs: Sample, ridges: tuple[Requested, Requested], pca: tuple[Components, Components]
 ) -> tuple[View, View, Array]:
     """The measured and the reference view, and their cross scatter in their coordinates."""
     moments, spans = pairs.reduced(
@@ -110,17 +123,13 @@ def split_views(
     edge = spans[0].coordinates.shape[1] if spans[0] else pairs.widths[0]
     parts = slice(edge), slice(edge, None)
     views = []
-    for name, part, span, wanted, width in zip(NAMES, parts, spans, pca, pairs.widths, strict=True):
+    for side, (name, part, span) in enumerate(zip(NAMES, parts, spans, strict=True)):
         scatter = moments.scatter[0, part, part]
         if not scatter.diagonal().max() > 0:
             raise UnsolvableError(f"no feature of {name} varies among the {pairs.count} sample(s)")
-        axes = None
-        if wanted is not None:
-            values, axes = principal_axes(scatter, span)
-            width += pairs.hidden[name == "reference"]
-            axes = axes[:, : kept_components(wanted, values, scatter.trace(), width, name)]
         origin = span.origin if span else moments.means[0, part]
-        views.append(View(name, pairs.count, origin, scatter, span, axes, pca=wanted))
+        view = View(name, pairs.count, origin, scatter, span, None, hidden=pairs.hidden[side])
+        views.append(view if pca[side] is None else _with_axes(view, pca[side]))
     cross = moments.scatter[0, parts[0], parts[1]]
     measured, reference = views
     return (
@@ -131,26 +140,34 @@ def split_views(
 
 
 def principal_axes(scatter: Array, span: Span | None) -> tuple[Array, Array]:
+    """The falling eigenvalues of a view's scatter, and their vectors."""
     return (span.squares, np.eye(len(scatter))) if span else graded_spectrum(scatter)
 
 
-def wanted_variance(wanted: Any, trace: Any) -> Any:
-    """How much of a scatter's trace ``pca`` asks for, or None if it is a count."""
-    if isinstance(wanted, numbers.Integral):
+def _with_axes(view: View, pca: Components) -> View:
+    values, axes = principal_axes(view.scatter, view.span)
+    width = len(view.origin) + view.hidden
+    count = kept_components(pca, values, view.scatter.trace(), width, view.name)
+    for run in runs(-np.diff(values) <= TIE * values[:-1], count):
+        axes[:, run] = axes[:, run] @ view.break_tie(axes[:, run], count - run.start)
+    return replace(view, axes=axes[:, :count], pca=pca)
+
+
+def wanted_share(pca: Components) -> float | None:
+    """The share of the variance that ``pca`` asks for, less rounding; None if it is not a share."""
+    if pca is None or isinstance(pca, numbers.Integral):
         return None
-    if not isinstance(wanted, numbers.Real) or not 0 < float(wanted) <= 1:
-        raise ValueError(
-            f"pca must be a count, or a share of the variance in (0, 1], not {wanted!r}"
-        )
-    return float(wanted) * trace * (1 - 1e-12)
+    if not isinstance(pca, numbers.Real) or not 0 < float(pca) <= 1:
+        raise ValueError(f"pca must be a count, or a share of the variance in (0, 1], not {pca!r}")
+    return float(pca) * (1 - 10 * NOISE)
 
 
-def kept_components(wanted: Any, values: Array, trace: float, width: int, name: str) -> int:
+def kept_components(pca: Components, values: Array, trace: float, width: int, name: str) -> int:
     """How many of the falling eigenvalues ``pca`` keeps: a count, or a share of the variance."""
-    needed = wanted_variance(wanted, trace)
-    if needed is None:
-        return min(check_count(wanted, "pca", width, f"the features of {name}"), len(values))
-    return min(int(np.searchsorted(values.cumsum(), needed)) + 1, len(values))
+    share = wanted_share(pca)
+    if share is None:
+        return min(check_count(pca, "pca", width, f"the features of {name}"), len(values))
+    return min(int(np.searchsorted(values.cumsum(), share * trace)) + 1, len(values))
 
 
 def with_view_ridge(view: View, ridge: Requested, other: View, cross: Array) -> View:

@@ -1,38 +1,35 @@
-"""Whitening, and the one decision of what counts as singular.
+"""Whitening and spectra.
 
-Every test is made on the matrix scaled to a unit diagonal, so no feature's units matter.
+A matrix is judged singular once it is scaled to a unit diagonal, so no feature's units matter.
+A *graded* matrix has features of such different scales that its plain spectrum loses the small ones.
 """
-
-from typing import Any
 
 import numpy as np
 from scipy.linalg import eigh, lapack, qr, svd
 
-from fastcross.data.arrays import Array
+from fastcross.data.arrays import Array, Data
 from fastcross.data.finite import check_finite
 from fastcross.data.rows import as_rows
+from fastcross.linalg.tolerances import NOISE, is_regular
 
-# Rounding leaves eigenvalues of about 1e-15 of the largest where there should be none.
-NOISE = 1e-13
-# A feature's variance over what remains of it given the others: its variance inflation.
-SINGULAR_INFLATION = 1e13
-SAFE_INFLATION = 1e8
-LEAST_RIDGE = 1e-11  # of the diagonal
-_STEEP, _UNEVEN = 1e-7, 1e4
+# A Cholesky factor whitens only this far from singular; nearer, eigenvalues must settle the rank.
+_CHOLESKY_NOISE = 1e-8
+_STEEP = 1e-7  # of the largest eigenvalue: below it, half the digits are gone
+_UNEVEN = 1e4  # times the median variance: a feature on a scale 100 times the others'
 
 
 class UnsolvableError(ValueError):
     """The rows given so far do not determine the model."""
 
 
-def inverse_factor(matrix: Array, limit: float) -> Array | None:
-    """The lower triangular F with F @ matrix @ F.T = 1, or None if an inflation passes ``limit``."""
+def inverse_factor(matrix: Array, noise: float) -> Array | None:
+    """The lower triangular F with F @ matrix @ F.T = 1, or None if the matrix is not regular."""
     upper, failed = lapack.dpotrf(matrix.T, lower=False, clean=True)
     if failed:
         return None
     factor = lapack.dtrtri(upper, lower=False, overwrite_c=True)[0].T
     inflation = np.einsum("ij,ij,j->j", factor, factor, matrix.diagonal())
-    return factor if inflation.max() < limit else None
+    return factor if is_regular(inflation.max(), noise) else None
 
 
 def unit_scales(squares: Array) -> Array:
@@ -75,7 +72,7 @@ def graded_spectrum(scatter: Array) -> tuple[Array, Array]:
 
 def whitener(matrix: Array) -> Array:
     """W, (features, rank), with W.T @ matrix @ W = 1. Directions of mere noise are dropped."""
-    factor = inverse_factor(matrix, SAFE_INFLATION)
+    factor = inverse_factor(matrix, _CHOLESKY_NOISE)
     if factor is not None:
         return factor.T
     scales = unit_scales(matrix.diagonal())
@@ -83,9 +80,9 @@ def whitener(matrix: Array) -> Array:
     return scales[:, None] * vectors / np.sqrt(values)
 
 
-def as_covariance(covariance: Any, name: str, width: int) -> Array:
+def as_covariance(covariance: Data, name: str, width: int) -> Array:
     """A user's covariance matrix, checked to be symmetric with no negative eigenvalue."""
-    given = as_rows(np.atleast_2d(covariance), name)
+    given = as_rows(np.atleast_2d(np.asanyarray(covariance)), name)
     if given.shape != (width, width):
         raise ValueError(f"{name} has shape {given.shape}, but the data has {width} features")
     check_finite(given, name)

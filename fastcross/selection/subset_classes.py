@@ -15,7 +15,7 @@ from fastcross.kernels.subset_errors import HeldOutRows, class_places
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.ridge import as_ridge
 from fastcross.linalg.sample import Sample
-from fastcross.linalg.whitening import LEAST_RIDGE, SINGULAR_INFLATION
+from fastcross.linalg.tolerances import LEAST_RIDGE, NOISE
 from fastcross.runtime.memory import check_memory
 from fastcross.runtime.threads import cut
 from fastcross.selection.subset_factors import Models, RootScatters, WholeScatters
@@ -141,7 +141,7 @@ def class_models(data: Candidates, shrinkage: Shrinkage, mix: Array) -> Models:
         return Models(data.scatters(), whole, ridges, data.classes)
     # As in the classifier, a class in which an outlier would round the ridge away gets a larger one.
     # Two features that it dominates have a variance inflation of squares / (2 ridge).
-    has_outlier = (squares / (2 * SINGULAR_INFLATION) > ridge).any(axis=1, keepdims=True)
+    has_outlier = (squares * NOISE / 2 > ridge).any(axis=1, keepdims=True)
     ridges = np.concatenate([mix @ (ridge + has_outlier * LEAST_RIDGE * squares), [ridge > 0]])
     return Models(data.scatters(), whole, ridges, data.classes, ridged=True)
 

@@ -18,7 +18,8 @@ from scipy.linalg import lapack
 
 from fastcross.data.arrays import Array
 from fastcross.kernels.cholesky import inverse_factors, log_determinants
-from fastcross.linalg.whitening import SINGULAR_INFLATION, UnsolvableError, unit_scales
+from fastcross.linalg.tolerances import is_regular
+from fastcross.linalg.whitening import UnsolvableError, unit_scales
 from fastcross.selection.feature_sets import Subset
 
 # A feature is redundant if this share of its variance, or less, is left given the others.
@@ -88,7 +89,7 @@ class Models:
 
     def check_regular(self, inflations: Array, size: int) -> None:
         """Refuse the first model that is singular, going by its largest variance inflation."""
-        regular = inflations < (np.inf if self.ridged else SINGULAR_INFLATION)
+        regular = np.isfinite(inflations) if self.ridged else is_regular(inflations)
         if not regular.all():
             raise self.singular(int(regular.argmin()), size)
 
@@ -214,7 +215,7 @@ def _whiten(weights: Array, covariances: Array, floors: Array) -> tuple[Array, A
 def independent(matrix: Array, share: float = _DEPENDENT) -> Array:
     """A mask of features, given which every other has at most this share of its variance left."""
     kept = np.ones(len(matrix), bool)
-    if not inverse_factors(matrix[None])[1][0] < 1 / share:
+    if not is_regular(inverse_factors(matrix[None])[1], share).all():
         scales = unit_scales(matrix.diagonal())
         _, order, rank, _ = lapack.dpstrf(matrix * scales * scales[:, None], tol=share)
         kept[order[rank:] - 1] = False

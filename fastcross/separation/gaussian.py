@@ -12,7 +12,8 @@ from fastcross.data.rows import as_rows
 from fastcross.data.tables import check_same_columns, column_names
 from fastcross.kernels.cholesky import log_determinants
 from fastcross.linalg.moments import Moments
-from fastcross.linalg.whitening import NOISE, as_covariance, inverse_factor, spectrum, unit_scales
+from fastcross.linalg.tolerances import NOISE
+from fastcross.linalg.whitening import as_covariance, inverse_factor, spectrum, unit_scales
 from fastcross.runtime.records import Record
 
 _FLOAT32_NOISE = 1e-6
@@ -30,7 +31,7 @@ class Regular(Record):
     @classmethod
     def of(cls, mean: Array, covariance: Array, noise: float = NOISE) -> "Regular | None":
         """None if the covariance is singular."""
-        factor = inverse_factor(covariance, 1 / noise)
+        factor = inverse_factor(covariance, noise)
         return None if factor is None else cls(mean, covariance, factor)
 
     @cached_property

@@ -8,7 +8,8 @@ import numpy as np
 from fastcross.data.arrays import Array
 from fastcross.kernels.cholesky import inverse_factors
 from fastcross.kernels.distances import distance_matrix
-from fastcross.linalg.whitening import SINGULAR_INFLATION, whitener
+from fastcross.linalg.tolerances import is_regular
+from fastcross.linalg.whitening import whitener
 from fastcross.separation.divergences import MEASURES
 from fastcross.separation.gaussian_pairs import AllPairs
 from fastcross.separation.separability import divergence_table
@@ -28,7 +29,7 @@ def noisy_distances(means: Array, covariances: Array, noise: Array) -> Array:
     means, covariances = means @ whiten, whiten.T @ covariances @ whiten
     covariances += _FLOOR * np.eye(whiten.shape[1])
     factors, inflations = inverse_factors(covariances)
-    if not (inflations < SINGULAR_INFLATION).all():  # rounding has left an eigenvalue below 0
+    if not is_regular(inflations).all():  # rounding has left an eigenvalue below 0
         values, vectors = np.linalg.eigh(covariances)
         values = values.clip(_FLOOR * values[:, -1:].clip(1))
         covariances = vectors * values[:, None] @ vectors.mT
