@@ -8,18 +8,20 @@ from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastcross.data.arrays import Array, Rows
-from fastcross.data.finite import Inputs
-from fastcross.data.rows import as_rows
+from fastcross.data.arrays import Array, Data, Rows
+from fastcross.data.finite import Inputs, check_finite
+from fastcross.data.labels import class_labels
+from fastcross.data.pairing import aligned
+from fastcross.data.rows import as_rows, as_target
 from fastcross.data.schema import Schema
-from fastcross.data.sources import is_dask, source_of
-from fastcross.data.stacks import Shape, check_images, check_not_one_image, image_shape
-from fastcross.data.tables import column_names
+from fastcross.data.sources import computed, source_of
+from fastcross.data.tables import are_text, check_same_columns, framed
 from fastcross.linalg.whitening import UnsolvableError
 from fastcross.runtime.records import Record
 from fastcross.runtime.threads import cut
@@ -37,7 +39,6 @@ class Estimator(BaseEstimator, Record):
     sample_: Any  # what partial_fit continues
     _input = "X"  # what messages call the first argument
     _unsolved = ""  # why the batches so far give no model
-    _image_shape: Shape = None  # of the first argument, if that was a stack
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:
@@ -49,26 +50,32 @@ class Estimator(BaseEstimator, Record):
             self.__dict__ = before
             raise
 
-    def _training_rows(self, data: Any, more: bool = False) -> Rows:
-        """The first argument of ``fit``. Its width, column names and image shape are remembered,
-        unless it is ``more`` of what came before.
+    def _training_rows(self, data: Data, more: bool = False) -> Rows:
+        """The first argument of ``fit``. Its schema is remembered, unless it is ``more`` of what
+        came before.
         """
         rows = as_rows(data, self._input)
         if more:
-            check_images(data, self._input, self._image_shape, "the fitted view")
+            self._check_schema(data, rows)
         else:
-            self._image_shape, self.schema_ = image_shape(data), Schema.of(data, rows)
-        names = column_names(data)
-        plain = len(set(names)) == len(names) if names else not hasattr(data, "columns")
-        if more or not plain:
-            validate_data(self, _header(data, rows), reset=not more, skip_check_array=True)
-        else:  # the same, in a tenth of the time
-            self.__dict__.pop("feature_names_in_", None)
-            self.n_features_in_ = rows.shape[1]
-            if names:
-                self.feature_names_in_ = np.array(names, object)
+            self._expect(Schema.of(data, rows))
         self._unsolved = ""
         return rows
+
+    def _expect(self, schema: Schema) -> None:
+        self.schema_, self.n_features_in_ = schema, schema.width
+        self.__dict__.pop("feature_names_in_", None)
+        if are_text(schema.names):
+            self.feature_names_in_ = np.array(schema.names, object)
+
+    def _check_schema(self, data: Data, rows: Rows) -> None:
+        given, source = Schema.of(data, rows), "the fitted view"
+        if given != self.schema_:
+            self.schema_.check_images(data, rows, self._input, source)
+            # Of widths and feature names, scikit-learn has the warnings and the messages.
+            header = framed(np.empty((0, given.width)), given.names)
+            validate_data(self, header, reset=False, skip_check_array=True)
+            check_same_columns(given.names, self._input, self.schema_.names, source)
 
     @contextmanager
     def _solving(self, partial: bool) -> Iterator[None]:
@@ -94,19 +101,11 @@ class Estimator(BaseEstimator, Record):
             )
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet: {remedy}")
 
-    def _rows(self, data: Any) -> Rows:
+    def _rows(self, data: Data) -> Rows:
         """Rows like those that the estimator was fitted on."""
         self._check_fitted()
-        rows, known = as_rows(data, self._input), vars(self).get("feature_names_in_")
-        if self._image_shape:
-            check_images(data, self._input, self._image_shape, "the fitted view")
-            check_not_one_image(rows, self._input, self._image_shape)
-        if known is None:
-            same = rows.shape[1] == self.n_features_in_ and not hasattr(data, "columns")
-        else:
-            same = column_names(data) == known.tolist()
-        if not same:  # scikit-learn has the warnings and the messages
-            validate_data(self, _header(data, rows), reset=False, skip_check_array=True)
+        rows = as_rows(data, self._input)
+        self._check_schema(data, rows)
         return rows
 
     def _apply(
@@ -132,9 +131,7 @@ class Estimator(BaseEstimator, Record):
         """An estimator with these parameters, fitted with a model that was solved elsewhere."""
         fitted = clone(self)
         fitted.model_, fitted.sample_ = model, vars(model).get("sample")
-        fitted.schema_, fitted.n_features_in_ = schema, schema.width
-        if schema.names and all(isinstance(name, str) for name in schema.names):
-            fitted.feature_names_in_ = np.array(schema.names, object)
+        fitted._expect(schema)
         if reference:
             fitted.reference_schema_ = reference
         return fitted
@@ -157,11 +154,27 @@ class Estimator(BaseEstimator, Record):
         return {}
 
 
-def _header(data: Any, rows: Rows) -> Any:
-    """What scikit-learn can read the width and the names from: for Dask's frame, its empty model."""
-    if not hasattr(data, "columns"):
-        return rows
-    return data._meta if is_dask(data) else data
+class AccuracyMixin(ClassifierMixin):
+    predict: Callable[..., Array]
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """The share of the rows whose class is predicted correctly."""
+        X, y, sample_weight = aligned(X=X, y=y, sample_weight=sample_weight)
+        labels, predictions = class_labels(y), computed(self.predict(X))
+        return accuracy_score(labels, predictions, sample_weight=computed(sample_weight))
+
+
+class R2Mixin(RegressorMixin):
+    predict: Callable[..., Array]
+    reference_schema_: Schema
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """R² of the estimates of the reference rows ``y``, averaged over their features."""
+        X, y, sample_weight = aligned(X=X, y=y, sample_weight=sample_weight)
+        estimates, target = computed(self.predict(X)), as_target(y)[0]
+        self.reference_schema_.check(y, target, "y", "the bridge's reference view")
+        check_finite(target, "y")
+        return r2_score(computed(target), estimates, sample_weight=computed(sample_weight))
 
 
 def _in_slabs(

@@ -1,11 +1,11 @@
 """Preparing faces: alignment by the eyes, and downsampling."""
 
-from typing import Any
-
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from fastcross.data.arrays import Array
+from fastcross.data.arrays import Array, Data
+from fastcross.data.rows import read_array
+from fastcross.data.sources import computed
 from fastcross.runtime.checks import check_count
 from fastcross.runtime.memory import check_memory
 from fastcross.runtime.threads import cut, run_tasks, serial_blas
@@ -15,7 +15,7 @@ _BLOCK_ITEMS = 2**17
 _EYE_SHARES = np.array([[0.375, 0.5], [0.625, 0.5]])
 
 
-def downsample(images: Any, shape: tuple[int, int], *, color: bool = False) -> Array:
+def downsample(images: Data, shape: tuple[int, int], *, color: bool = False) -> Array:
     """Shrink images to ``shape``, (height, width). Each pixel is the mean of the area it covers.
 
     ``images`` is one image or a stack; with ``color``, its last axis holds the channels. Values
@@ -50,11 +50,11 @@ def _area_weights(old: int, new: int) -> Array:
 
 
 def align_face(
-    images: Any,
-    eyes: Any,
+    images: Data,
+    eyes: Data,
     shape: tuple[int, int] = (250, 200),
     *,
-    to: Any = None,
+    to: Data = None,
     color: bool = False,
 ) -> Array:
     """Rotate, scale and crop faces so that their eyes land on fixed points. Needs scikit-image.
@@ -116,10 +116,10 @@ def _covering(ends: Array, margin: float, size: int) -> slice:
     return slice(start, int(np.clip(ends.max() + margin + 1, start + 1, size)))
 
 
-def _as_stack(images: Any, color: bool) -> tuple[Array, bool]:
+def _as_stack(images: Data, color: bool) -> tuple[Array, bool]:
     """A stack of images, and whether they came as one image."""
     try:
-        array = np.asarray(images)
+        array = read_array(computed(images), "images")
     except ValueError as error:
         raise ValueError("images must all have one shape: pass others one at a time") from error
     if array.dtype.kind not in "fiub":
@@ -150,15 +150,15 @@ def _check_inside(eyes: Array, stack: Array) -> None:
         )
 
 
-def _as_shape(shape: Any) -> tuple[int, int]:
+def _as_shape(shape: tuple[int, int]) -> tuple[int, int]:
     if np.shape(shape) != (2,):
         raise ValueError(f"shape must be (height, width), not {shape!r}")
     return check_count(shape[0], "the height in shape"), check_count(shape[1], "the width in shape")
 
 
-def _as_eyes(eyes: Any, name: str, count: int) -> Array:
+def _as_eyes(eyes: Data, name: str, count: int) -> Array:
     """Each image's two eyes, as x + iy."""
-    points = np.asarray(eyes, np.float64)
+    points = read_array(eyes, name).astype(np.float64)
     if points.shape not in ((2, 2), (count, 2, 2)):
         raise ValueError(
             f"{name} has shape {points.shape}, but must be ((x, y), (x, y)), or that for each of {count} "

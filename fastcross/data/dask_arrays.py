@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Callable
+from hashlib import sha256
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 
@@ -33,3 +35,21 @@ def as_numbers(data: Any, name: str, convert: Callable[[Any], Array]) -> Any:
         chunks=(array.chunks[0], (math.prod(array.shape[1:]),)),
         drop_axis=list(range(2, array.ndim)), meta=np.empty((0, 0), dtype),
     )  # fmt: skip
+
+
+def indexes_to_compare(frames: dict[str, Any]) -> dict[str, Any]:
+    """The frames' indexes; none if all lie on the workers, and agree partition by partition."""
+    indexes = {name: frame.index for name, frame in frames.items()}
+    if all(map(dask.is_dask_collection, indexes.values())):
+        digests = dask.compute(
+            *(list(map(dask.delayed(_digest), index.to_delayed())) for index in indexes.values())
+        )
+        if all(digest == digests[0] for digest in digests):
+            return {}
+    return dask.compute(indexes)[0]
+
+
+def _digest(index: Any) -> str:
+    from pandas.util import hash_pandas_object
+
+    return sha256(hash_pandas_object(index).to_numpy()).hexdigest()

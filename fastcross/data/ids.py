@@ -1,16 +1,15 @@
 """Identities, kept exact whatever their type."""
 
 import numbers
-from typing import Any
 
 import numpy as np
 
-from fastcross.data.arrays import Array, Rows
+from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.labels import as_labels, join_labels
 from fastcross.data.pairing import check_same_length
 
 
-def as_ids(ids: Any, name: str, **rows: Rows) -> Array:
+def as_ids(ids: Data, name: str, **rows: Rows) -> Array:
     """One identity or class for each of ``rows``."""
     labels = as_labels(ids, name)
     check_same_length(**rows, **{name: labels})
@@ -30,7 +29,7 @@ def in_one_type(first: Array, second: Array) -> tuple[Array, Array]:
     return first, second
 
 
-def or_nobody(ids: Array, rejected: Array, nobody: Any) -> Array:
+def or_nobody(ids: Array, rejected: Array, nobody: object) -> Array:
     """The ids keep their type if ``nobody`` is of its kind; otherwise they become objects."""
     stand_in = np.asarray(nobody)
     if stand_in.ndim or stand_in.dtype.kind != ids.dtype.kind:

@@ -2,31 +2,30 @@
 
 import numbers
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import numpy as np
 
-from fastcross.data.arrays import Array, Rows
+from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.finite import check_finite
 from fastcross.data.pairing import check_same_length
-from fastcross.data.sources import is_dask, source_of
+from fastcross.data.sources import computed, is_dask, source_of
+from fastcross.data.tables import values_of
 
 _SMALL_LABEL = 2**12  # whole numbers below this are counted in a table
 
 
-def as_labels(labels: Any, name: str, first: int = 0) -> Array:
+def as_labels(labels: Data, name: str, first: int = 0) -> Array:
     """One label per row. Missing labels and mixtures of text and numbers are refused."""
-    array = np.asarray(labels)
+    array = values_of(computed(labels))
     if array.dtype.kind == "U" and isinstance(labels, list | tuple):
         _check_one_kind(np.asarray(labels, object).ravel(), name)  # NumPy turns 1 and NaN into text
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1:
         raise ValueError(f"{name} should be a 1d array of labels, but has shape {array.shape}")
-    if np.ma.is_masked(labels):
-        raise ValueError(
-            f"{name} has no label at row {first + np.ma.getmaskarray(labels).argmax()}"
-        )
+    if np.ma.is_masked(array):
+        raise ValueError(f"{name} has no label at row {first + np.ma.getmaskarray(array).argmax()}")
+    array = np.asarray(array)
     if array.dtype.kind in "mM" and np.isnat(array).any():
         raise ValueError(f"{name} has no label at row {first + np.isnat(array).argmax()}")
     if array.dtype.kind == "f":
@@ -37,7 +36,7 @@ def as_labels(labels: Any, name: str, first: int = 0) -> Array:
 
 
 def labels_beside(
-    rows: Iterable[Rows], labels: Any, name: str, check: Callable[..., Array] = as_labels
+    rows: Iterable[Rows], labels: Data, name: str, check: Callable[..., Array] = as_labels
 ) -> Array:
     """Checked labels. Those in Dask stay there if their rows do, and are checked as they are read."""
     if not is_dask(labels):
@@ -54,7 +53,7 @@ def labels_beside(
     )
 
 
-def class_labels(y: Any, name: str = "y", **rows: Rows) -> Array:
+def class_labels(y: Data, name: str = "y", **rows: Rows) -> Array:
     """Labels that name classes, one for each of ``rows``."""
     if y is None:
         raise ValueError("this estimator requires y to be passed, but the target y is None")
@@ -63,11 +62,11 @@ def class_labels(y: Any, name: str = "y", **rows: Rows) -> Array:
     return labels
 
 
-def _as_classes(y: Any, name: str, first: int = 0) -> Array:
-    if not isinstance(y, list | tuple) and np.asarray(y).shape[1:] == (1,):
+def _as_classes(y: Data, name: str, first: int = 0) -> Array:
+    if not isinstance(y, list | tuple) and (y := values_of(y)).shape[1:] == (1,):
         from sklearn.utils.validation import column_or_1d
 
-        column_or_1d(np.asarray(y), warn=True)  # for its warning
+        column_or_1d(np.zeros((1, 1)), warn=True)  # for the warning that its users expect
     labels = as_labels(y, name, first)
     if labels.dtype.kind == "O" and len(labels) and not isinstance(labels[0], str):
         labels = np.array(labels.tolist())
@@ -80,7 +79,7 @@ def _as_classes(y: Any, name: str, first: int = 0) -> Array:
     return labels
 
 
-def check_declared(labels: Array, classes: Any) -> None:
+def check_declared(labels: Array, classes: Data) -> None:
     """``partial_fit`` needs no ``classes``, as it meets them on the way; but if given, they hold."""
     if classes is None:
         return

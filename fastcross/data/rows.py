@@ -6,43 +6,52 @@ from typing import Any
 
 import numpy as np
 
-from fastcross.data.arrays import Array, Rows
-from fastcross.data.sources import is_dask, source_of
-from fastcross.data.tables import _listed
+from fastcross.data.arrays import Array, Data, Rows
+from fastcross.data.sources import computed, is_dask
+from fastcross.data.tables import is_table, numbers_of, values_of
 
 
-def as_rows(data: Any, name: str) -> Rows:
+def as_rows(data: Data, name: str) -> Rows:
     """One row per sample, without a copy where the data allows. Stacks of images are flattened.
 
     Values are not looked at here: the kernels notice NaN on their way, see `Inputs`.
     """
-    if type(data) is not np.ndarray or data.dtype.kind != "f":
-        data = _as_numbers(data, name)
-    if len(data.shape) < 2:
+    array = _as_numbers(data, name)
+    if len(array.shape) < 2:
         raise ValueError(
-            f"{name} must have one row per sample, but has shape {data.shape}. Reshape your data "
+            f"{name} must have one row per sample, but has shape {array.shape}. Reshape your data "
             "with .reshape(-1, 1) for one feature, or .reshape(1, -1) for one sample."
         )
-    if 0 in data.shape:
-        lacking = "feature(s)" if data.shape[0] else "sample(s)"
+    if 0 in array.shape:
+        lacking = "feature(s)" if array.shape[0] else "sample(s)"
         raise ValueError(
-            f"{name} has 0 {lacking} (shape={data.shape}) while a minimum of 1 is required."
+            f"{name} has 0 {lacking} (shape={array.shape}) while a minimum of 1 is required."
         )
-    if len(data.shape) == 2:
-        return data
-    return data.reshape(data.shape[0], -1) if hasattr(data, "reshape") else FlatStack(data)
+    if len(array.shape) == 2:
+        return array
+    return array.reshape(array.shape[0], -1) if hasattr(array, "reshape") else FlatStack(array)
 
 
-def as_target(reference: Any) -> tuple[Rows, bool]:
+def streamed_rows(data: Data, name: str) -> Rows:
+    """`as_rows`, except that a cropped stack is not copied whole."""
+    if isinstance(data, np.ndarray) and type(data) in (np.ndarray, np.memmap):
+        stack = data.ndim > 2 and data.size and data.dtype.kind in "fiub"
+        if stack and not data.flags.c_contiguous:
+            return FlatStack(data)
+    return as_rows(data, name)
+
+
+def as_target(reference: Data) -> tuple[Rows, bool]:
     """The reference rows, and whether they came as one number per row."""
     if reference is None:
         raise ValueError(
             "reference is missing: a bridge requires y to be passed, but the target y is None"
         )
-    reference = reference if hasattr(reference, "shape") else np.asarray(reference)
-    flat = len(reference.shape) == 1
+    if not hasattr(reference, "shape") and not is_table(reference):
+        reference = read_array(reference, "reference")
+    flat = len(getattr(reference, "shape", ())) == 1
     if flat:
-        reference = np.asanyarray(source_of(reference).in_memory()[0])[:, None]
+        reference = values_of(computed(reference))[:, None]
     return as_rows(reference, "reference"), flat
 
 
@@ -73,16 +82,10 @@ def _as_numbers(data: Any, name: str) -> Any:
         from fastcross.data.dask_arrays import as_numbers
 
         return as_numbers(data, name, lambda block: np.asarray(as_rows(block, name)))
-    if isinstance(data, np.ma.MaskedArray):
-        data = np.ma.filled(data.astype(np.float64), np.nan)
-    elif hasattr(type(data), "columns"):
-        data = _frame_values(data)
-    elif hasattr(data, "chunks") and not hasattr(data, "coords") and data.dtype.kind in "fiub":
+    chunked = not is_table(data) and hasattr(data, "chunks") and not hasattr(data, "coords")
+    if chunked and hasattr(data, "dtype") and data.dtype.kind in "fiub":
         return data  # HDF5, Zarr and the like, but not xarray, are read a block at a time
-    try:
-        array = np.asarray(data)
-    except ValueError as error:
-        raise ValueError(f"{name} must have rows of one length: {error}") from error
+    array = read_array(data, name)
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must be real")
     if array.dtype.kind == "O":
@@ -92,15 +95,17 @@ def _as_numbers(data: Any, name: str) -> Any:
     return array
 
 
-def _frame_values(frame: Any) -> Any:
-    """A pandas frame of nullable columns, or of numbers beside booleans, would become objects."""
-    kinds = set(_listed(getattr(frame, "dtypes", ())))
-    if not (kinds and all(getattr(kind, "kind", "O") in "fiub" for kind in kinds)):
-        return frame
-    plain = all(isinstance(kind, np.dtype) for kind in kinds)
-    if plain and (len(kinds) == 1 or np.dtype(bool) not in kinds):
-        return frame.to_numpy()
-    return frame.to_numpy(np.float64, na_value=np.nan)
+def read_array(data: Data, name: str) -> Array:
+    """A plain array, in which masked numbers have become NaN."""
+    if is_table(data):
+        return numbers_of(data, name)
+    try:
+        array = values_of(data)
+    except ValueError as error:
+        raise ValueError(f"{name} must have rows of one length: {error}") from error
+    if np.ma.is_masked(array) and array.dtype.kind in "fiubO":
+        return np.where(np.ma.getmaskarray(array), np.nan, np.ma.getdata(array))
+    return np.asarray(array)
 
 
 def _objects_as_numbers(array: Array, name: str) -> Array:

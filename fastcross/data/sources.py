@@ -6,11 +6,16 @@ from typing import Any
 from fastcross.data.arrays import Data, Rows
 from fastcross.data.row_source import RowSource
 
-__all__ = ["RowSource", "is_dask", "source_of"]
+__all__ = ["RowSource", "computed", "is_dask", "source_of"]
 
 
 def is_dask(data: Data) -> bool:
     return type(data).__module__.startswith("dask.")
+
+
+def computed(data: Any) -> Any:
+    """What a Dask collection stands for, with its masks and its index. Anything else as it is."""
+    return data.compute() if is_dask(data) else data
 
 
 def source_of(*arrays: Rows | None) -> RowSource:

@@ -125,7 +125,7 @@ class CrossMatcher(Estimator):
                     self.bridge_ = fit_bridge(bridge, rows, target)
                     self.bridge_._share_inputs(self, names, images)
                 self._space = space_of(self.bridge_, self.score_)
-            self._reference_names, self._images = names, (self._image_shape, images)
+            self._reference_names, self._images = names, (self.schema_.images, images)
             return self.forget()
 
     def _choices(self) -> dict[str, Any]:

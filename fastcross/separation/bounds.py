@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from fastcross.data.arrays import Array, Data
-from fastcross.data.tables import column_names
+from fastcross.data.tables import are_text, column_names
 
 
 class ErrorBounds(NamedTuple):
@@ -93,7 +93,7 @@ def _in_class_order(priors: Data, distances: Data) -> Data:
     )
     if set(columns) == set(by_label):
         return [by_label[label] for label in columns]
-    if column_names(distances) and not by_label.keys().isdisjoint(columns):
+    if are_text(column_names(distances)) and not by_label.keys().isdisjoint(columns):
         raise ValueError(
             f"priors has the labels {list(by_label)}, but the distances have {columns}"
         )
