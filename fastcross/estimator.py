@@ -11,16 +11,15 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
-from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.finite import Inputs, check_finite
 from fastcross.data.labels import class_labels
 from fastcross.data.pairing import aligned
-from fastcross.data.rows import as_rows, as_target
+from fastcross.data.rows import as_rows
 from fastcross.data.schema import Schema
-from fastcross.data.sources import computed, source_of
+from fastcross.data.sources import source_of
 from fastcross.data.tables import are_text, check_same_columns, framed
 from fastcross.linalg.whitening import UnsolvableError
 from fastcross.runtime.records import Record
@@ -155,26 +154,22 @@ class Estimator(BaseEstimator, Record):
 
 
 class AccuracyMixin(ClassifierMixin):
-    predict: Callable[..., Array]
-
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The share of the rows whose class is predicted correctly."""
         X, y, sample_weight = aligned(X=X, y=y, sample_weight=sample_weight)
-        labels, predictions = class_labels(y), computed(self.predict(X))
-        return accuracy_score(labels, predictions, sample_weight=computed(sample_weight))
+        return super().score(X, class_labels(y), sample_weight)
 
 
 class R2Mixin(RegressorMixin):
-    predict: Callable[..., Array]
-    reference_schema_: Schema
+    read_reference: Callable[[Data, str], Rows]
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """R² of the estimates of the reference rows ``y``, averaged over their features."""
+        check_is_fitted(self)
         X, y, sample_weight = aligned(X=X, y=y, sample_weight=sample_weight)
-        estimates, target = computed(self.predict(X)), as_target(y)[0]
-        self.reference_schema_.check(y, target, "y", "the bridge's reference view")
+        target = self.read_reference(y, "y")
         check_finite(target, "y")
-        return r2_score(computed(target), estimates, sample_weight=computed(sample_weight))
+        return super().score(X, np.asarray(target), sample_weight)
 
 
 def _in_slabs(

@@ -3,7 +3,7 @@
 from typing import ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
@@ -14,7 +14,7 @@ from fastcross.data.finite import Inputs
 from fastcross.data.pairing import aligned, check_same_length
 from fastcross.data.rows import as_target
 from fastcross.data.schema import Schema
-from fastcross.estimator import Estimator, from_model
+from fastcross.estimator import Estimator, R2Mixin, from_model
 from fastcross.kernels.projection import Map, Projection
 from fastcross.linalg.sample import Sample
 from fastcross.runtime.memory import check_memory
@@ -33,7 +33,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         raise NotImplementedError
 
 
-class Bridge(RegressorMixin, _Transformer, auto_wrap_output_keys=None):
+class Bridge(R2Mixin, _Transformer, auto_wrap_output_keys=None):
     """A linear regressor of the reference view on the measured one. A subclass gives `solve`."""
 
     # scikit-learn takes every argument that is not called X or y for metadata.

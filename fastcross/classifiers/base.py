@@ -3,16 +3,14 @@
 from collections.abc import Callable
 from typing import ClassVar
 
-from sklearn.base import ClassifierMixin
-
 from fastcross.classifiers.model import ClassifierModel
 from fastcross.data.arrays import Array, Data, Rows
-from fastcross.estimator import Estimator, from_model
+from fastcross.estimator import AccuracyMixin, Estimator, from_model
 from fastcross.kernels.moments import Form
 from fastcross.linalg.sample import Sample
 
 
-class Classifier(ClassifierMixin, Estimator):
+class Classifier(AccuracyMixin, Estimator):
     """A classifier that checks its input, and leaves the rest to ``model_``."""
 
     model_: ClassifierModel

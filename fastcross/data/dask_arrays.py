@@ -10,7 +10,7 @@ import dask.array as da
 import numpy as np
 
 from fastcross.data.arrays import Array
-from fastcross.data.dask_blocks import in_blocks
+from fastcross.data.dask_blocks import in_blocks, readable
 
 
 def sized(data: Any, name: str) -> Any:
@@ -18,7 +18,7 @@ def sized(data: Any, name: str) -> Any:
     array = data.to_dask_array() if hasattr(data, "to_dask_array") else data
     if not isinstance(array, da.Array):
         raise ValueError(f"{name} must be a Dask array or frame, not a {type(data).__name__}")
-    return array.copy().compute_chunk_sizes() if math.isnan(array.size) else array
+    return array.copy().compute_chunk_sizes() if math.isnan(array.size) else readable(array)
 
 
 def as_numbers(data: Any, name: str, convert: Callable[[Any], Array]) -> Any:
@@ -30,11 +30,12 @@ def as_numbers(data: Any, name: str, convert: Callable[[Any], Array]) -> Any:
         return array
     (array,) = in_blocks(array)
     dtype = convert(np.zeros_like(array._meta, shape=(1, 1))).dtype
-    return array.map_blocks(
+    rows = array.map_blocks(
         lambda block: np.asarray(convert(block), dtype),
         chunks=(array.chunks[0], (math.prod(array.shape[1:]),)),
         drop_axis=list(range(2, array.ndim)), meta=np.empty((0, 0), dtype),
     )  # fmt: skip
+    return readable(rows)
 
 
 def indexes_to_compare(frames: dict[str, Any]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 A block's result may be any object. It lies in a *cell*: one chunk of a Dask array of objects.
 """
 
+import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,9 +11,9 @@ from functools import partial, reduce
 from typing import Any
 
 import cloudpickle
-import dask
 import dask.array as da
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fastcross.data.arrays import Array
 from fastcross.runtime.settings import current, options
@@ -22,6 +23,22 @@ Heights = tuple[int, ...]  # the number of rows in each block
 _FAN_IN = 8
 
 
+class _Readable(da.Array):
+    """Under ``array.query-planning``, Dask's arrays neither convert to NumPy's nor take an index array."""
+
+    def __getitem__(self, where: object) -> Any:
+        if isinstance(where, np.ndarray):
+            return np.asarray(self[where.min() : where.max() + 1])[where - where.min()]
+        return readable(super().__getitem__(where))
+
+    def __array__(self, dtype: DTypeLike = None, copy: bool | None = None, **_: object) -> Array:
+        return np.asarray(self.compute(), dtype)
+
+
+def readable(array: Any) -> da.Array:
+    return array if hasattr(array, "__array__") else _Readable(array.expr)
+
+
 def in_blocks(*arrays: Any) -> list[Any]:
     """The arrays in the same blocks of whole rows, none empty. None stays None.
 
@@ -29,7 +46,7 @@ def in_blocks(*arrays: Any) -> list[Any]:
     """
     lazy = [array for array in arrays if isinstance(array, da.Array)]
     widest = max(lazy or [da.asarray(arrays[0])], key=lambda array: array.shape[1:])
-    if widest.npartitions > widest.numblocks[0]:  # whole rows of its chunks may be too much
+    if math.prod(widest.numblocks[1:]) > 1:  # whole rows of its chunks may be too much
         widest = widest.rechunk(("auto", *widest.shape[1:]))
     heights = tuple(height for height in widest.chunks[0] if height)
 
@@ -53,7 +70,8 @@ def cells(function: Callable[..., Any], *groups: list[Any]) -> Any:
     pickled now, so that a later refit cannot change a lazy result, and goes to each worker once.
     """
     axes = "ij"[: len(groups)]
-    arguments = [dask.delayed(cloudpickle.dumps((function, current.get().backend))), None]
+    job = _cell(cloudpickle.dumps((function, current.get().backend)), 0)
+    arguments = [da.from_array(job, (), name=False), ()]
     for axis, group in zip(axes, groups, strict=True):
         arguments += [da.from_array(np.cumsum((0, *heights_of(group)[:-1])), 1), axis]
         for array in group:
@@ -61,7 +79,7 @@ def cells(function: Callable[..., Any], *groups: list[Any]) -> Any:
             arguments += [array, index]
     # With the columns among its axes, Dask fuses a task with the reading of its blocks, which then
     # never travel. The blocks of several groups serve many tasks, and are better read once.
-    fused = len(groups) == 1 and any(np.ndim(array) == 2 for array in groups[0])
+    fused = len(groups) == 1 and any(a is not None and a.ndim == 2 for a in groups[0])
     out = (*axes, "columns") if fused else tuple(axes)
     results = da.blockwise(
         _run, out, *arguments, align_arrays=False, adjust_chunks=dict.fromkeys(out, 1),
@@ -71,9 +89,9 @@ def cells(function: Callable[..., Any], *groups: list[Any]) -> Any:
     return results[:, 0] if fused else results
 
 
-def _run(job: bytes, *given: Any, sizes: tuple[int, ...], axes: int) -> Array:
+def _run(job: Array, *given: Any, sizes: tuple[int, ...], axes: int) -> Array:
     """Dask's own threads fill the cores, so a task keeps to one."""
-    function, backend = cloudpickle.loads(job)
+    function, backend = cloudpickle.loads(job[()])
     blocks, arguments = (part[0] if isinstance(part, list) else part for part in given), []
     for size in sizes:
         arguments += [int(next(blocks)[0]), *(next(blocks) for _ in range(size))]
@@ -120,10 +138,11 @@ def joined(
     cells: Any, heights: Heights, like: Array, pick: Callable[[Any], Array] = np.asarray
 ) -> Any:
     """One lazy array of what ``pick`` takes from each cell: rows like those of ``like``."""
-    return cells.map_blocks(
+    rows = cells.map_blocks(
         partial(_pick, pick), chunks=(heights, *((size,) for size in like.shape[1:])),
-        new_axis=list(range(1, like.ndim)), meta=like[:0], token="fastcross-rows",
+        new_axis=list(range(1, like.ndim)), meta=like[:0],
     )  # fmt: skip
+    return readable(rows)
 
 
 def _pick(pick: Callable[[Any], Array], cell: Array) -> Array:

@@ -12,11 +12,6 @@ def sized(data: Data, name: str) -> Any:
     return as_rows(data, name) if is_dask(data) else data
 
 
-def gathered(data: Any) -> Any:
-    """The data in this process."""
-    return data.compute() if is_dask(data) else data
-
-
 def without_ids(data: Any) -> Any:
     """The data with a plain index, so that it pairs by position."""
     return data.reset_index(drop=True) if hasattr(data, "reset_index") else data

@@ -48,7 +48,7 @@ def labels_beside(
         raise ValueError(f"{name} should be a 1d array of labels, but has shape {lazy.shape}")
     if not (lazy.size and any(is_dask(view) and view.shape[0] > view.shape[1] for view in rows)):
         return check(lazy.compute(), name)
-    return source_of(lazy.ravel()).mapped(
+    return source_of(lazy if lazy.ndim == 1 else lazy[:, 0]).mapped(
         lambda first_row, block: check(block, name, first_row), lambda: np.empty(0, lazy.dtype)
     )
 

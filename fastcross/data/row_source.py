@@ -89,6 +89,17 @@ class RowSource:
         rows, others = self.arrays
         return function(0, rows, 0, others)
 
+    def replaced(self, indices: Array, values: Array) -> Array:
+        """The one array, with ``values`` as its rows at ``indices``."""
+
+        def replace(first_row: int, block: Array) -> Array:
+            inside = (first_row <= indices) & (indices < first_row + len(block))
+            block = np.array(block)
+            block[indices[inside] - first_row] = values[inside]
+            return block
+
+        return self.mapped(replace, lambda: values)
+
     def in_memory(self) -> list[Any]:
         """The arrays, in a form that this process can index freely."""
         return list(self.arrays)

@@ -10,7 +10,8 @@ __all__ = ["RowSource", "computed", "is_dask", "source_of"]
 
 
 def is_dask(data: Data) -> bool:
-    return type(data).__module__.startswith("dask.")
+    """An xarray may wrap a Dask array, but is read as any other."""
+    return hasattr(type(data), "__dask_keys__") and not hasattr(type(data), "coords")
 
 
 def computed(data: Any) -> Any:

@@ -14,10 +14,10 @@ from fastcross.classifiers.model import Outcome
 from fastcross.cross.classifier import Labelled
 from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.batch import Batch, Fold, RowsElsewhereError, Window
-from fastcross.data.indexing import gathered, without_ids
+from fastcross.data.indexing import without_ids
 from fastcross.data.labels import class_labels, distinct_labels
 from fastcross.data.pairing import aligned, check_same_length
-from fastcross.data.sources import source_of
+from fastcross.data.sources import computed, source_of
 from fastcross.evaluation.driver import run_folds, scored_by
 from fastcross.evaluation.folds import CV, is_leave_one_out, split
 from fastcross.evaluation.literal import literal_outcomes
@@ -105,9 +105,11 @@ def one_at_a_time(problem: Problem) -> HeldOutResult:
                 lambda fold: _refit(problem, table, fold, waiting[fold]),
                 bar.update,
             )
-        predictions[waiting] = table.predictions
+        predictions = source_of(predictions).replaced(np.array(waiting), table.predictions)
         if probabilities is not None:
-            probabilities[waiting] = table.probabilities
+            probabilities = source_of(probabilities).replaced(
+                np.array(waiting), table.probabilities
+            )
     path = ("moments", 0) if refitted == batch.count else ("rank-one", refitted)
     return HeldOutResult(
         predictions, probabilities, labels, empty.classes, rows, problem.estimator, *path
@@ -169,7 +171,7 @@ def _by_refits(
     estimator: BaseEstimator, X: Data, y: Data, reference: Data, labelled: Labelled | None, cv: CV,
     groups: Data, n_jobs: int | None,
 ) -> HeldOutResult:  # fmt: skip
-    X, reference = gathered(X), gathered(reference)
+    X, reference = computed(X), computed(reference)
     if reference is not None:  # parts of two indexes that pair by position would no longer do so
         X, reference = without_ids(X), without_ids(reference)
     labels, arguments = class_labels(y), fit_arguments(estimator, reference, labelled)

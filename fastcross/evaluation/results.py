@@ -49,7 +49,8 @@ class HeldOutResult(Record):
 
     @cached_property
     def error(self) -> float:
-        return float(np.mean(self.predictions != self.labels))
+        source = source_of(self.predictions, self.labels)
+        return source.summed(lambda a, b: int(np.count_nonzero(a != b))) / len(self.labels)
 
     @cached_property
     def _distinct_rows(self) -> int:

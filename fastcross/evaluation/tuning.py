@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -24,7 +24,7 @@ from fastcross.cross.rule import CrossModel
 from fastcross.data.arrays import Array, Data
 from fastcross.data.batch import Fold
 from fastcross.data.pairing import aligned
-from fastcross.estimator import Estimator
+from fastcross.estimator import AccuracyMixin, Estimator
 from fastcross.evaluation.driver import run_folds, scored_by
 from fastcross.evaluation.folds import CV
 from fastcross.evaluation.leave_out import leave_one_out, leave_out, one_at_a_time
@@ -41,7 +41,7 @@ Grid = Mapping[str, Sequence[object] | Array]
 Tried = tuple[Any, float, float]  # the resolved estimator, its error and its log loss
 
 
-class LeaveOneOutSearch(MetaEstimatorMixin, ClassifierMixin, Estimator):
+class LeaveOneOutSearch(MetaEstimatorMixin, AccuracyMixin, Estimator):
     """Fit the candidate of least leave-one-out error; ties go to the least log loss.
 
     Candidates that differ only in CCA's ``n_components``, or only in a quadratic classifier's

@@ -67,7 +67,8 @@ def nearest(
     )
     with Inputs(queries=queries, gallery=gallery):
         distances, indices = top_k(queries, gallery, k, whiten)
-    return np.sqrt(distances, out=distances), indices
+    distances **= 0.5
+    return distances, indices
 
 
 def _prepare(
