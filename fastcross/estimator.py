@@ -188,11 +188,15 @@ def _in_slabs(
 
 
 def from_model(name: str) -> Any:
-    """A fitted attribute, which is read from the estimator's model."""
+    """A fitted attribute, which is read from the estimator's model and cannot change it."""
 
     def read(estimator: Estimator) -> Any:
         check_is_fitted(estimator)
-        return attrgetter(name)(estimator.model_)
+        value = attrgetter(name)(estimator.model_)
+        if isinstance(value, np.ndarray):
+            value = value.view()
+            value.flags.writeable = False
+        return value
 
     return property(read, doc=f"The fitted model's ``{name}``.")
 

@@ -2,8 +2,10 @@ import _thread
 import io
 import sys
 import threading
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from scipy.sparse import coo_matrix
@@ -15,8 +17,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import confusion_matrix
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
 import fastcross as fc
+from fastcross.evaluation.routes import manual_table
 from fastcross.runtime import progress
 from tests.naive import models
 from tests.naive.models import two_views
@@ -370,3 +374,40 @@ def test_whole_groups_trade_when_each_has_one_label(rng, shuffle):
 def test_the_permutation_test_names_a_bad_seed():
     with pytest.raises(ValueError, match="random_state must be"):
         fc.permutation_test(fc.LinearClassifier(), *two_views(30, 3, 3)[:2], random_state="a")
+
+
+def test_a_precomputed_kernel_is_cut_both_ways():
+    X, y, _ = two_views(40, 3, 3)
+    found = fc.leave_out(SVC(kernel="precomputed"), X @ X.T, y, cv=4)
+    assert (found.predictions == fc.leave_out(SVC(kernel="linear"), X, y, cv=4).predictions).all()
+
+
+@pytest.mark.parametrize("shuffle", ["labels", "pairs"])
+def test_the_permutation_test_takes_data_as_users_hold_it(rng, shuffle):
+    da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
+    measured, y, reference = two_views(40, 3, 3)
+
+    def null_errors(*views, cv=None):
+        arguments = {"reference": views[1], "shuffle": shuffle, "n_permutations": 2, "cv": cv}
+        model = fc.CrossClassifier(fc.LMMSE(1.0), fc.LinearClassifier(1.0))
+        return fc.permutation_test(model, views[0], y, **arguments).null_errors.tolist()
+
+    def of_unknown_size(rows):
+        lazy = da.from_array(rows, (20, -1))
+        return lazy[lazy[:, 0] < np.inf]
+
+    ids = [f"id{row}" for row in rng.permutation(40)]
+    for hold in [
+        of_unknown_size,
+        lambda rows: dd.from_pandas(pd.DataFrame(rows), npartitions=2),
+        lambda rows: pd.DataFrame(rows, index=ids),  # ids must not undo the shuffle
+    ]:
+        assert null_errors(hold(measured), hold(reference)) == null_errors(
+            measured, reference, cv=5
+        )
+
+
+def test_the_manual_has_the_table_of_routes():
+    assert manual_table() in (Path(__file__).parents[2] / "docs" / "evaluation.md").read_text(
+        "utf8"
+    )
