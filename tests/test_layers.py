@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -10,81 +11,103 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "fastcross"
 LAYERS = [
-    ("validation", "labels", "progress"),
-    ("kernels",),
-    ("statistics",),
-    ("estimators",),
-    ("evaluation", "selection"),
-    ("plots", "images", "distributed"),
+    ("runtime",),
+    ("data",),
+    ("kernels", "plots", "images"),
+    ("linalg",),
+    ("estimator",),
+    ("part",),
+    ("classifiers",),
+    ("bridges", "separation"),
+    ("cross",),
+    ("evaluation",),
+    ("identification", "selection"),
+    ("storage",),
 ]
 HEIGHT = {part: height for height, parts in enumerate(LAYERS) for part in parts}
-HAND_OVER = ("fastcross.validation", "fastcross.distributed")  # on meeting a Dask array
 ONLY_IN = {
     "numba": ("fastcross.kernels.numba_backend",),
     "llvmlite": ("fastcross.kernels.numba_backend",),
-    "sklearn": tuple(f"fastcross.{part}" for parts in LAYERS[3:] for part in parts),
+    "sklearn": (
+        "fastcross.data.labels",
+        *(f"fastcross.{p}" for parts in LAYERS[4:] for p in parts),
+    ),
     "matplotlib": ("fastcross.plots",),
     "skimage": ("fastcross.images",),
-    "dask": ("fastcross.distributed",),
-    "distributed": ("fastcross.distributed",),
+    "dask": ("fastcross.data.dask_",),
+    "distributed": ("fastcross.data.dask_",),
+}
+MODULES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path.read_text("utf8")
+    for path in sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"})
 }
 
 
-def imports(node, package, function=""):
-    """Each name imported at run time, with the function in which that happens."""
-    match node:
-        case ast.If(test=ast.Name("TYPE_CHECKING")):
-            return
-        case ast.FunctionDef(name):
-            function = name
-        case ast.Import(names):
-            yield from ((alias.name, function) for alias in names)
-        case ast.ImportFrom(module, names, level):
-            source = resolve_name("." * level + (module or ""), package)
-            yield from ((f"{source}.{alias.name}", function) for alias in names)
-        case ast.Call(ast.Name("import_module"), [ast.Constant(name)]):
-            yield name, function
-    for child in ast.iter_child_nodes(node):
-        yield from imports(child, package, function)
+def imports(module, source):
+    """Each name that is imported at run time, inside functions and by `import_module` too."""
+
+    def under(node):
+        match node:
+            case ast.If(test=ast.Name("TYPE_CHECKING")):
+                return
+            case ast.Import(names):
+                yield from (alias.name for alias in names)
+            case ast.ImportFrom(name, names, level):
+                origin = resolve_name("." * level + (name or ""), module.rpartition(".")[0])
+                yield from (f"{origin}.{alias.name}" for alias in names)
+            case ast.Call(ast.Name("import_module"), [ast.Constant(name)]):
+                yield name
+        for child in ast.iter_child_nodes(node):
+            yield from under(child)
+
+    return list(under(ast.parse(source)))
 
 
-def is_allowed(module, imported, function):
+def is_allowed(module, imported):
     top, part, *_ = [*imported.split("."), ""]
     if top != "fastcross":
         return module.startswith(ONLY_IN.get(top, ""))
-    draws = part == "plots" and function.startswith("plot")
-    hands_over = function and (module, f"{top}.{part}") == HAND_OVER
-    return draws or hands_over or HEIGHT.get(part, len(LAYERS)) <= HEIGHT[module.split(".")[1]]
+    own = module.split(".")[1]
+    return part == own or HEIGHT.get(part, len(LAYERS)) < HEIGHT[own]
 
 
 def offences(module, source):
-    found = imports(ast.parse(source), module.rpartition(".")[0])
     return [
-        f"{module} imports {name}" for name, where in found if not is_allowed(module, name, where)
+        f"{module} imports {name}"
+        for name in imports(module, source)
+        if not is_allowed(module, name)
     ]
 
 
 def test_imports_follow_the_layers():
-    paths = sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"})
-    modules = {
-        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path for path in paths
+    assert {module.split(".")[1] for module in MODULES} == set(HEIGHT)
+    assert [line for module in MODULES.items() for line in offences(*module)] == []
+
+
+def test_the_import_graph_has_no_cycle():
+    def file_of(name):
+        parent = name.rpartition(".")[0]
+        return next(
+            (m for m in (name, f"{name}.__init__", parent, f"{parent}.__init__") if m in MODULES),
+            None,
+        )
+
+    graph = {
+        module: set(map(file_of, imports(module, source))) - {module, None}
+        for module, source in MODULES.items()
     }
-    assert {module.split(".")[1] for module in modules} <= set(HEIGHT)
-    assert [
-        line for name, path in modules.items() for line in offences(name, path.read_text("utf8"))
-    ] == []
+    assert set(TopologicalSorter(graph).static_order()) == set(MODULES)
 
 
 @pytest.mark.parametrize(
     "source",
     [
-        "from fastcross.estimator import Base",
+        "from fastcross.estimator import Estimator",
         "from .. import evaluation",
         "from fastcross import CCA",
         "import sklearn.base",
-        "import fastcross.plots",
-        "def fit(): from fastcross.plots import common",
-        "def fit(): import_module('fastcross.distributed')",
+        "def fit(): from fastcross.cross import rules",
+        "def fit(): import_module('fastcross.storage')",
     ],
 )
 def test_an_import_that_points_up_is_caught(source):
