@@ -21,8 +21,11 @@ from setuptools.command.build_ext import build_ext
 
 SOURCES = sorted(str(path) for path in Path("csrc").glob("*.c") if path.name != "cpu.c")
 HEADERS = sorted(str(path) for path in Path("csrc").glob("*.h"))
+# These come last, and so undo any fast-math in CFLAGS or LDFLAGS. When compiling it would reorder
+# sums and assume away NaN; when linking it would make the whole process flush subnormals to zero.
+STRICT_MATH = ["-O3", "-fno-fast-math", "-fno-unsafe-math-optimizations", "-fno-finite-math-only"]
 # Kernels fuse multiply and add only where they say so, as their Numba twins do.
-FLAGS = ["-O3", "-g0", "-std=gnu11", "-ffp-contract=off", "-fno-math-errno", "-fno-wrapv"]
+FLAGS = [*STRICT_MATH, "-g0", "-std=gnu11", "-ffp-contract=off", "-fno-math-errno", "-fno-wrapv"]
 SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 X86_SETS = {
     "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mfma"],
@@ -62,12 +65,15 @@ class BuildKernels(build_ext):
 
     def build_extension(self, extension: Extension) -> None:
         folder, flags = Path(self.build_temp), FLAGS
+        extension.extra_link_args = STRICT_MATH
         if os.environ.get("FASTCROSS_SANITIZE") == "1":
             flags = [*FLAGS, *SANITIZERS, "-O1", "-g1", "-fno-omit-frame-pointer"]
-            extension.extra_link_args = SANITIZERS
+            extension.extra_link_args = STRICT_MATH + SANITIZERS
         write_bindings(extension.name, folder / "bindings.c")
         objects = self.compiler.compile(
-            [str(folder / "bindings.c")], output_dir=str(folder), extra_postargs=["-O1", "-g0"]
+            [str(folder / "bindings.c")],
+            output_dir=str(folder),
+            extra_postargs=[*STRICT_MATH, "-O1", "-g0"],
         )
 
         def compile_for(suffix: str) -> list[str]:

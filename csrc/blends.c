@@ -16,7 +16,7 @@ INLINE double log_product(const double *pivots, int64_t width)
 }
 
 /* Each Gaussian j of the `count` from `first`, at most DOUBLE_STRIP, against each i < j. The pair's
- * place is j (j - 1) / 2 + i, and its blend is earlier[place] Pi + later[place] Pj.
+ * index is j (j - 1) / 2 + i, and its blend is earlier[index] Pi + later[index] Pj.
  * `work` holds (width + 1) * (width + 3) strips. */
 KERNEL void blend_pairs(const double *means, const double *covariances, int64_t width, int64_t first,
                         int64_t count, const double *earlier, const double *later, double *work,
@@ -34,9 +34,9 @@ KERNEL void blend_pairs(const double *means, const double *covariances, int64_t 
     }
     for (int64_t i = 0; i < first + count - 1; i++) {
         for (int64_t lane = 0; lane < DOUBLE_STRIP; lane++) {
-            int64_t j = first + lane, place = j * (j - 1) / 2 + i, used = lane < count && i < j;
-            own[lane] = used ? earlier[place] : 0;
-            other[lane] = used ? later[place] : 1;
+            int64_t j = first + lane, index = j * (j - 1) / 2 + i, used = lane < count && i < j;
+            own[lane] = used ? earlier[index] : 0;
+            other[lane] = used ? later[index] : 1;
         }
         EACH_PART(p) {
             int64_t lane = p * DOUBLE_LANES;

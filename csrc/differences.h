@@ -2,7 +2,7 @@
  * so nothing is packed, and the rounding is relative to the distance, so nothing is centred. */
 #pragma once
 
-#include "screen.h"
+#include "prefilter.h"
 
 enum {
     GROUP = FLOAT_LANES == 16 ? 4 : 2, /* queries in a tile */
@@ -93,7 +93,7 @@ static int bound_by_differences(const void *queries, int64_t query_size, int64_t
                                 const void *gallery, int64_t gallery_size, int64_t start, int64_t rows,
                                 int64_t width, float *bounds, int64_t chunk)
 {
-    float share = (1 - screen_slack(smaller(width, LONGEST_RUN) + width / LONGEST_RUN)) / 2;
+    float share = (1 - bound_slack(smaller(width, LONGEST_RUN) + width / LONGEST_RUN)) / 2;
     floats check = splat_floats(0);
     for (int64_t t = 0; t < width; t += LONGEST_RUN) {
         int64_t last_query = (first + count - 1) * width + t, last_row = (start + rows - 1) * width + t;

@@ -59,17 +59,17 @@ KERNEL int64_t pairwise_distances(const void *a, int64_t a_size, int64_t n, cons
                 multiply(&tile, panels + j * width, DOUBLE_STRIP, rows, width, 1, width);
                 EACH_ROW(r) if (i + r < n) {
                     int64_t at = (i + r) * stride + start + j;
-                    uint32_t doubtful = 0;
+                    uint32_t cancelled = 0;
                     EACH_PART(p) {
                         doubles norms = load(b_norms + j + p * DOUBLE_LANES) + a_norms[r];
                         doubles value = fmadd(tile.at[r][p], splat(-2), norms);
-                        doubtful |= below(value, norms * CANCELLED) << (p * DOUBLE_LANES);
+                        cancelled |= below(value, norms * CANCELLED) << (p * DOUBLE_LANES);
                         if (!squared) value = square_root(value);
                         write_first(out, out_size, at + p * DOUBLE_LANES, value, columns - p * DOUBLE_LANES);
                     }
-                    doubtful &= (1u << columns) - 1;
-                    if (doubtful)
-                        measure_again(a, a_size, i + r, b, b_size, start + j, width, doubtful, squared,
+                    cancelled &= (1u << columns) - 1;
+                    if (cancelled)
+                        measure_again(a, a_size, i + r, b, b_size, start + j, width, cancelled, squared,
                                       out, out_size, at);
                 }
             }

@@ -7,7 +7,7 @@ enum { LONGEST_SORT = 64 };
 
 INLINE int farther(double a, int64_t i, double b, int64_t j) { return (a > b) | ((a == b) & (i > j)); }
 
-/* Put an entry in place `at` of a heap that keeps the farthest on top, and let it sink. */
+/* Put an entry at index `at` of a heap that keeps the farthest on top, and let it sink. */
 static void sink(double *distances, int64_t *indices, int64_t k, int64_t at, double distance,
                  int64_t index)
 {

@@ -4,18 +4,6 @@
 
 enum { BATCH = 64, DEPTH = 256, SMALL_MATRIX = 2048 };
 
-/* out = base + tile, for the `count` rows by `left` columns that remain. The rows of `base` lie
- * `base_step` apart. Given few `lanes` as a constant, the compiler drops the products of the others. */
-INLINE void store_tile(const double_tile *tile, int lanes, const double *base, int64_t base_step, int64_t count,
-                       int64_t left, double *out, int64_t columns)
-{
-    EACH_ROW(r) if (r < count) EACH_PART(p) if (p * DOUBLE_LANES < lanes) {
-        int64_t at = p * DOUBLE_LANES;
-        doubles sum = load_first(base + r * base_step + at, left - at) + tile->at[r][p];
-        store_first(out + r * columns + at, sum, left - at);
-    }
-}
-
 /* out = (rows - origin) @ matrix + offset, with the matrix in panels of one strip of columns.
  * `work` holds BATCH rows of up to DEPTH numbers, in whole strips. */
 KERNEL void project_rows(const void *rows, int64_t size, int64_t n, int64_t width,
@@ -36,21 +24,8 @@ KERNEL void project_rows(const void *rows, int64_t size, int64_t n, int64_t widt
                     store(work + i * stride + t, read_first(rows, size, at + t, depth - t) - centre);
                 }
             }
-            for (int64_t j = 0; j < columns; j += DOUBLE_STRIP)
-                for (int64_t i = 0; i < count; i += TILE_ROWS) {
-                    const double *panel = panels + j * width + start * DOUBLE_STRIP;
-                    double *to = out + (first + i) * columns + j;
-                    const double *base = start ? to : offset + j;
-                    int64_t step = start ? columns : 0, left = columns - j;
-                    double_tile tile = zero_tile();
-                    if (left > DOUBLE_STRIP / 2) {
-                        multiply(&tile, panel, DOUBLE_STRIP, work + i * stride, stride, 1, depth);
-                        store_tile(&tile, DOUBLE_STRIP, base, step, count - i, left, to, columns);
-                    } else {
-                        multiply(&tile, panel, DOUBLE_STRIP, work + i * stride, stride, 1, depth);
-                        store_tile(&tile, DOUBLE_STRIP / 2, base, step, count - i, left, to, columns);
-                    }
-                }
+            multiply_panels(work, stride, count, depth, panels, start, width, offset, columns,
+                            out + first * columns);
         }
     }
 }

@@ -1,6 +1,6 @@
 /* Ranks without a matrix of distances. The gallery is sorted into groups, numbered upward by 1. */
 
-#include "screen.h"
+#include "prefilter.h"
 
 /* Scale each row to length 1, and append a 0. A row of zeros has `blank` appended instead.
  * Returns 0 if a length is not finite. */
@@ -50,14 +50,14 @@ KERNEL void direct_count(const double *queries, int64_t n, const double *gallery
  * row's margin is added is inside. Either bound leaves room for its own rounding. */
 INLINE void set_limits(double radius, double floor, int64_t width, float *outer, float *inner)
 {
-    double limit = (radius - floor) / 2, room = fabs(limit) * 0x1p-21 + 4 * SCREEN_FLOOR;
+    double limit = (radius - floor) / 2, room = fabs(limit) * 0x1p-21 + 4 * BOUND_FLOOR;
     *outer = limit + room;
-    *inner = limit - room - 2 * screen_slack(width) * floor;
+    *inner = limit - room - 2 * bound_slack(width) * floor;
 }
 
-/* As direct_count, but only the rows that the screen leaves in doubt are measured. There are
+/* As direct_count, but only the rows that the prefilter leaves unresolved are measured. There are
  * fewer than 2^24 groups. Returns 0 if a row does not fit float32. */
-KERNEL int64_t screened_count(const double *queries, int64_t n, const double *gallery, int64_t m,
+KERNEL int64_t prefiltered_count(const double *queries, int64_t n, const double *gallery, int64_t m,
                               int64_t width, const int64_t *groups, const double *radii,
                               const double *origin, double scale, int64_t chunk, float *work,
                               double *floors, int64_t *counts)
@@ -84,7 +84,7 @@ KERNEL int64_t screened_count(const double *queries, int64_t n, const double *ga
                     int64_t r = __builtin_ctz(hits), row = start + j + r;
                     floats *score = scores + r * PARTS, group = splat_floats(groups[row] - groups[0]);
                     uint32_t lanes = lanes_below(score, outer + strip);
-                    EACH_PART(p) score[p] += (float)(4 * screen_slack(width)) * halves[j + r];
+                    EACH_PART(p) score[p] += (float)(4 * bound_slack(width)) * halves[j + r];
                     for (lanes &= ~lanes_below(score, inner + strip); lanes; lanes &= lanes - 1) {
                         int64_t lane = __builtin_ctz(lanes), i = strip + lane;
                         if (squared_distance(queries, 8, i, gallery, 8, row, width) <= radii[i])

@@ -3,10 +3,10 @@
 
 #include "differences.h"
 #include "heap.h"
-#include "sieve.h"
+#include "integer_prefilter.h"
 
 enum { DEPTH = 256, DIRECT_BATCH = 32, DIRECT_BOUNDS = 4096 };
-enum { SIEVE, SCREEN, DIFFERENCES }; /* ever sharper bounds, at ever more cost */
+enum { INTEGER, FLOAT32, DIFFERENCES }; /* ever sharper bounds, at ever more cost */
 
 /* Write the bounds of a tile's first `used` rows; after the first run of features, add to them. */
 INLINE void add_bounds(float_tile tile, int used, const float *norms, float share, int64_t later,
@@ -22,16 +22,16 @@ INLINE void add_bounds(float_tile tile, int used, const float *norms, float shar
 
 /* The bounds of `count` packed queries against one panel of gallery rows. */
 static APART void bound_panel(const float *panel, const float *norms, const float *rows, const float *halves,
-                              int64_t count, int64_t depth, int sieved, float share, int64_t later,
+                              int64_t count, int64_t depth, int in_integers, float share, int64_t later,
                               float *bounds, int64_t chunk)
 {
     for (int64_t i = 0; i < count; i += TILE_ROWS) {
         float *to = bounds + i * chunk;
         int whole = count - i > HALF_TILE; /* else the compiler drops the products of unused rows */
-        if (sieved && whole)
-            add_bounds(sieve_tile(panel, rows, halves, i, depth), TILE_ROWS, norms, share, later, to, chunk);
-        else if (sieved)
-            add_bounds(sieve_tile(panel, rows, halves, i, depth), HALF_TILE, norms, share, later, to, chunk);
+        if (in_integers && whole)
+            add_bounds(integer_tile(panel, rows, halves, i, depth), TILE_ROWS, norms, share, later, to, chunk);
+        else if (in_integers)
+            add_bounds(integer_tile(panel, rows, halves, i, depth), HALF_TILE, norms, share, later, to, chunk);
         else if (whole)
             add_bounds(score_tile(panel, rows, halves, i, depth), TILE_ROWS, norms, share, later, to, chunk);
         else
@@ -44,7 +44,7 @@ static APART void bound_panel(const float *panel, const float *norms, const floa
  * that few queries waste little of a tile. Returns 0 if a row does not fit float32. */
 static int bound_by_products(const void *queries, int64_t query_size, int64_t first, int64_t count,
                              const void *gallery, int64_t gallery_size, int64_t start, int64_t packed,
-                             int64_t width, const double *origin, double scale, int sieved, float *work,
+                             int64_t width, const double *origin, double scale, int in_integers, float *work,
                              float *bounds, int64_t chunk)
 {
     int64_t longest = smaller(width, DEPTH), padded = round_up(count, ROW_PADDING);
@@ -52,7 +52,7 @@ static int bound_by_products(const void *queries, int64_t query_size, int64_t fi
     float *rows = panel_pairs + FLOAT_STRIP * rounded_length(longest);
     float *halves = rows + padded * round_up(longest, DOUBLE_STRIP), *row_pairs = halves + padded;
     float norms[FLOAT_STRIP];
-    double share = (1 - screen_slack(longest + width / DEPTH)) / 2;
+    double share = (1 - bound_slack(longest + width / DEPTH)) / 2;
     int fits = 1;
     for (int64_t t = 0; t < width; t += DEPTH) {
         int64_t depth = smaller(DEPTH, width - t), stride = round_up(depth, DOUBLE_STRIP);
@@ -60,16 +60,16 @@ static int bound_by_products(const void *queries, int64_t query_size, int64_t fi
             int64_t at = (first + smaller(i, count - 1)) * width + t;
             double norm = narrow_items(queries, query_size, at, depth, origin + t, -scale, rows + i * stride);
             halves[i] = share * norm;
-            fits &= norm < SCREEN_CEILING;
+            fits &= norm < NORM_CEILING;
         }
-        if (sieved) round_rows(rows, halves, count, depth, row_pairs);
+        if (in_integers) round_rows(rows, halves, count, depth, row_pairs);
         int exact = gallery_size == 4 && exact_in_float32(origin + t, scale, depth);
         for (int64_t j = 0; j < packed; j += FLOAT_STRIP) {
             fits &= narrow_panel(gallery, gallery_size, (start + j) * width + t, width, packed - j, depth,
                                  origin + t, scale, exact, panel, norms);
-            if (sieved) round_panel(panel, norms, depth, panel_pairs);
-            bound_panel(sieved ? panel_pairs : panel, norms, sieved ? row_pairs : rows, halves, count, depth,
-                        sieved, share, t, bounds + j, chunk);
+            if (in_integers) round_panel(panel, norms, depth, panel_pairs);
+            bound_panel(in_integers ? panel_pairs : panel, norms, in_integers ? row_pairs : rows, halves, count, depth,
+                        in_integers, share, t, bounds + j, chunk);
         }
     }
     return fits;
@@ -78,24 +78,24 @@ static int bound_by_products(const void *queries, int64_t query_size, int64_t fi
 /* A row whose bound is not below this is farther than `distance`. */
 INLINE float bound_limit(double distance, double scale)
 {
-    return distance * scale * scale * (0.5 + 0x1p-22) + SCREEN_FLOOR;
+    return distance * scale * scale * (0.5 + 0x1p-22) + BOUND_FLOOR;
 }
 
 /* A bit for each of the `wanted` lanes with the least bounds, if they are below `limit`. Infinity pads
- * the `count` bounds to whole strips. `places` gets the start of the strip with each lane's least. */
-static uint32_t promising_lanes(const float *bounds, int64_t count, int64_t wanted, float limit, float *places)
+ * the `count` bounds to whole strips. `positions` gets the start of the strip with each lane's least. */
+static uint32_t promising_lanes(const float *bounds, int64_t count, int64_t wanted, float limit, float *positions)
 {
-    floats least[PARTS], place[PARTS] = {{0}}, rank[PARTS] = {{0}};
+    floats least[PARTS], position[PARTS] = {{0}}, rank[PARTS] = {{0}};
     EACH_PART(p) least[p] = load_floats(bounds + p * FLOAT_LANES);
     for (int64_t j = FLOAT_STRIP; j < count; j += FLOAT_STRIP) EACH_PART(p) {
         floats bound = load_floats(bounds + j + p * FLOAT_LANES);
-        place[p] = where_below(bound, least[p], splat_floats(j), place[p]);
+        position[p] = where_below(bound, least[p], splat_floats(j), position[p]);
         least[p] = minimum_floats(least[p], bound);
     }
     float lows[FLOAT_STRIP];
     EACH_PART(p) {
         store_floats(lows + p * FLOAT_LANES, least[p]);
-        store_floats(places + p * FLOAT_LANES, place[p]);
+        store_floats(positions + p * FLOAT_LANES, position[p]);
     }
     for (int lane = 0; lane < FLOAT_STRIP; lane++) EACH_PART(p)
         rank[p] = where_below(splat_floats(lows[lane]), least[p], rank[p] + 1, rank[p]);
@@ -116,11 +116,11 @@ static int64_t measure_chunk(const void *queries, int64_t query_size, int64_t i,
     int64_t seen = start;
     for (int64_t j = count; j < round_up(count, FLOAT_STRIP); j++) bounds[j] = INFINITY;
     while ((!start || width > DEPTH) && seen < start + k) {
-        float places[FLOAT_STRIP];
-        uint32_t lanes = promising_lanes(bounds, count, start + k - seen, bound_limit(best[0], scale), places);
+        float positions[FLOAT_STRIP];
+        uint32_t lanes = promising_lanes(bounds, count, start + k - seen, bound_limit(best[0], scale), positions);
         if (!lanes) break;
         for (; lanes && seen < start + k; lanes &= lanes - 1) {
-            int64_t row = start + (int64_t)places[__builtin_ctz(lanes)] + __builtin_ctz(lanes);
+            int64_t row = start + (int64_t)positions[__builtin_ctz(lanes)] + __builtin_ctz(lanes);
             bounds[row - start] = INFINITY;
             double distance = squared_distance(queries, query_size, i, gallery, gallery_size, row, width);
             offer(best, found, k, seen++, distance, row);
@@ -146,7 +146,7 @@ static int64_t measure_chunk(const void *queries, int64_t query_size, int64_t i,
 /* How many of a chunk's rows a query may measure before sharper bounds would have cost less. */
 INLINE int64_t allowance(int64_t sharpness, int64_t k, int64_t rows, int64_t gallery_size)
 {
-    return 2 * k + (sharpness == SIEVE ? rows / 32 : rows * gallery_size / 48);
+    return 2 * k + (sharpness == INTEGER ? rows / 32 : rows * gallery_size / 48);
 }
 
 /* Measure directly every row that its bound cannot rule out, and keep a heap per query. The bounds
@@ -169,7 +169,7 @@ KERNEL int64_t heap_search(const void *queries, int64_t query_size, int64_t n, c
                     ? bound_by_differences(queries, query_size, i, stop - i, gallery, gallery_size, start, rows,
                                            width, bounds, chunk)
                     : bound_by_products(queries, query_size, i, stop - i, gallery, gallery_size, start, rows,
-                                        width, origin, scale, sharpness == SIEVE, work, bounds, chunk);
+                                        width, origin, scale, sharpness == INTEGER, work, bounds, chunk);
                 if (!fits) return -1;
                 int64_t allowed = allowance(sharpness, k, rows, gallery_size);
                 for (float *own = bounds; i < stop && credit >= 0; i++, own += chunk) {

@@ -55,11 +55,11 @@ INLINE root find_root(const double *gaps, const double *e, const double *u, int6
 }
 
 /* Roots first to first + count - 1, from the lowest, and their vectors, (n, width, count), of unit
- * norm under 1 - u u'. `certain` is cleared for a problem whose vectors fail a residual test.
+ * norm under 1 - u u'. `stable` is cleared for a problem whose vectors fail a residual test.
  * The poles rise. `work` holds 3 * width strips. */
 KERNEL void pencil_roots(const double *poles, int64_t width, const double *e, const double *u, int64_t n,
                          int64_t first, int64_t count, double *work, double *roots, double *vectors,
-                         int64_t *certain)
+                         int64_t *stable)
 {
     double *gaps = work, *weights = gaps + width * DOUBLE_STRIP, *entries = weights + width * DOUBLE_STRIP;
     for (int64_t start = 0; start < count; start += DOUBLE_LANES) {
@@ -97,7 +97,7 @@ KERNEL void pencil_roots(const double *poles, int64_t width, const double *e, co
             doubles error = absolute(alpha - found.alpha) * e_reach + absolute(mu * beta - pull) * u_reach +
                             absolute(found.residual) / spacing;
             double_mask good = found.on_branch & (double_mask)(error * scale < CERTIFIED);
-            if (below(one_where(good), splat(1))) certain[problem] = 0;
+            if (below(one_where(good), splat(1))) stable[problem] = 0;
             store_first(roots + problem * count + start, mu, count - start);
             for (int64_t i = 0; i < width; i++)
                 store_first(vectors + (problem * width + i) * count + start,

@@ -85,16 +85,16 @@ KERNEL void shape_distances(const double *panels, int64_t step, int64_t length, 
             double *row = work + (i - first) * block;
             int64_t from = i + 1 > start ? i + 1 : start;
             for (int64_t j = from - from % DOUBLE_STRIP; j < stop; j += DOUBLE_STRIP) {
-                uint32_t doubtful = 0;
+                uint32_t cancelled = 0;
                 EACH_PART(p) {
                     int64_t at = j + p * DOUBLE_LANES;
                     doubles both = load(norms + at) + norms[i];
                     doubles value = fmadd(load(row + at - start), splat(-2), both);
-                    doubtful |= below(value, both * CANCELLED) << (p * DOUBLE_LANES);
+                    cancelled |= below(value, both * CANCELLED) << (p * DOUBLE_LANES);
                     store(row + at - start, value);
                 }
-                doubtful &= (1u << smaller(stop - j, DOUBLE_STRIP)) - 1;
-                if (doubtful >> (from > j ? from - j : 0))
+                cancelled &= (1u << smaller(stop - j, DOUBLE_STRIP)) - 1;
+                if (cancelled >> (from > j ? from - j : 0))
                     measure_directly(panels + i / DOUBLE_STRIP * step + i % DOUBLE_STRIP,
                                      panels + j / DOUBLE_STRIP * step, length, row + j - start);
             }
@@ -127,7 +127,7 @@ KERNEL void agglomerate(double *distances, int64_t count, int64_t method, int64_
         int64_t left = count - done, tip, before;
         double gap;
         if (!chain[0]) chain[++chain[0]] = 0;
-        for (;;) { /* the chain holds places in `active` */
+        for (;;) { /* the chain holds indices in `active` */
             tip = chain[chain[0]], before = chain[0] > 1 ? chain[chain[0] - 1] : -1;
             int64_t nearest = before, name = active[tip], row = starts[tip];
             if (before < 0) gap = INFINITY;

@@ -2,15 +2,15 @@
  * as in search.c. */
 
 #include "heap.h"
-#include "sieve.h"
+#include "integer_prefilter.h"
 
-#define MOST_PASSING 0.3 /* the sieve saves nothing if a larger share of the tiles passes */
+#define MOST_PASSING 0.3 /* the integer prefilter saves nothing if a larger share of the tiles passes */
 
 static void round_queries(const float *panels, const double *floors, int64_t count, int64_t width, float *pairs)
 {
     float norms[FLOAT_STRIP];
     for (int64_t i = 0; i < count; i += FLOAT_STRIP) {
-        for (int lane = 0; lane < FLOAT_STRIP; lane++) norms[lane] = floors[i + lane] + SCREEN_FLOOR;
+        for (int lane = 0; lane < FLOAT_STRIP; lane++) norms[lane] = floors[i + lane] + BOUND_FLOOR;
         round_panel(panels + i * width, norms, width, pairs + i * rounded_length(width));
     }
 }
@@ -21,57 +21,57 @@ static APART int64_t next_passing(const float *panel, const float *rows, const f
                                   int64_t count, int64_t width, const float *limits)
 {
     for (; j < count; j += TILE_ROWS) {
-        float_tile tile = sieve_tile(panel, rows, halves, j, width);
+        float_tile tile = integer_tile(panel, rows, halves, j, width);
         if (any_below(&tile, limits)) return j;
     }
     return count;
 }
 
-/* Merge gallery row `place + shift` into each lane's sorted list of its `slots` lowest scores. */
-INLINE void enlist(const floats *score, const floats *place, float shift, float *lows, float *places,
+/* Merge gallery row `position + shift` into each lane's sorted list of its `slots` lowest scores. */
+INLINE void enlist(const floats *score, const floats *position, float shift, float *lows, float *positions,
                    int64_t slots)
 {
     EACH_PART(p) {
-        floats previous = splat_floats(-INFINITY), previous_place = splat_floats(0);
+        floats previous = splat_floats(-INFINITY), previous_position = splat_floats(0);
         for (int64_t at = p * FLOAT_LANES; at < slots * FLOAT_STRIP; at += FLOAT_STRIP) {
-            floats low = load_floats(lows + at), low_place = load_floats(places + at);
-            floats entering = where_below(score[p], previous, previous_place, place[p] + shift);
+            floats low = load_floats(lows + at), low_position = load_floats(positions + at);
+            floats entering = where_below(score[p], previous, previous_position, position[p] + shift);
             store_floats(lows + at, minimum_floats(low, maximum_floats(previous, score[p])));
-            store_floats(places + at, where_below(score[p], low, entering, low_place));
+            store_floats(positions + at, where_below(score[p], low, entering, low_position));
             previous = low;
-            previous_place = low_place;
+            previous_position = low_position;
         }
     }
 }
 
-/* Returns how many of the rows were scored in float32: all, unless they are `sieved` first. */
+/* Returns how many of the rows were scored in float32: all, unless integers filter them first. */
 static int64_t shortlist_chunk(const float *panel, const float *rows, const float *halves, int64_t start,
-                               int64_t count, int64_t width, float *lows, float *places, int64_t slots,
-                               int sieved, const float *panel_pairs, const float *row_pairs)
+                               int64_t count, int64_t width, float *lows, float *positions, int64_t slots,
+                               int in_integers, const float *panel_pairs, const float *row_pairs)
 {
     const float *limits = lows + (slots - 1) * FLOAT_STRIP;
     int64_t scored = 0;
-    floats scores[TILE_ROWS * PARTS], place[PARTS];
-    EACH_PART(p) place[p] = splat_floats(start);
+    floats scores[TILE_ROWS * PARTS], position[PARTS];
+    EACH_PART(p) position[p] = splat_floats(start);
     for (int64_t j = 0; j < count; j += TILE_ROWS) {
-        if (sieved) j = next_passing(panel_pairs, row_pairs, halves, j, count, width, limits);
+        if (in_integers) j = next_passing(panel_pairs, row_pairs, halves, j, count, width, limits);
         if (j >= count) break;
         scored += TILE_ROWS;
         float_tile tile = score_tile(panel, rows, halves, j, width);
         for (uint32_t hits = rows_below(&tile, limits, scores); hits; hits &= hits - 1) {
             int r = __builtin_ctz(hits);
-            enlist(scores + r * PARTS, place, j + r, lows, places, slots);
+            enlist(scores + r * PARTS, position, j + r, lows, positions, slots);
         }
     }
     return scored;
 }
 
-/* The first chunk for a list of two slots, whose second place is never read. Early on most tiles
+/* The first chunk for a list of two slots, whose second position is never read. Early on most tiles
  * change some lane's list, so it is faster to keep each lane's best tile without a branch. */
 static void shortlist_two(const float *panel, const float *rows, const float *halves, int64_t count,
-                          int64_t width, float *lows, float *places)
+                          int64_t width, float *lows, float *positions)
 {
-    floats kept[TILE_ROWS * PARTS] = {{0}}, place[PARTS] = {{0}}, best[PARTS], second[PARTS];
+    floats kept[TILE_ROWS * PARTS] = {{0}}, position[PARTS] = {{0}}, best[PARTS], second[PARTS];
     EACH_PART(p) best[p] = second[p] = splat_floats(INFINITY);
     for (int64_t j = 0; j < count; j += TILE_ROWS) {
         float_tile tile = score_tile(panel, rows, halves, j, width);
@@ -79,18 +79,18 @@ static void shortlist_two(const float *panel, const float *rows, const float *ha
             floats least = tile.at[0][p];
             EACH_ROW(r) if (r) least = minimum_floats(least, tile.at[r][p]);
             EACH_ROW(r) kept[r * PARTS + p] = where_below(least, best[p], tile.at[r][p], kept[r * PARTS + p]);
-            place[p] = where_below(least, best[p], splat_floats(j), place[p]);
+            position[p] = where_below(least, best[p], splat_floats(j), position[p]);
             second[p] = minimum_floats(second[p], maximum_floats(best[p], least));
             best[p] = minimum_floats(best[p], least);
         }
     }
     EACH_PART(p) store_floats(lows + FLOAT_STRIP + p * FLOAT_LANES, second[p]);
-    EACH_ROW(r) enlist(kept + r * PARTS, place, r, lows, places, 2);
+    EACH_ROW(r) enlist(kept + r * PARTS, position, r, lows, positions, 2);
 }
 
-/* Whether every list of a strip is full of rows that the screen cannot tell from its query. Such
- * lists end in doubt, whatever else the gallery holds. */
-INLINE int all_in_doubt(const float *lasts, const double *floors)
+/* Whether every list of a strip is full of rows that the prefilter cannot tell from its query. Such
+ * lists end unresolved, whatever else the gallery holds. */
+INLINE int all_unresolved(const float *lasts, const double *floors)
 {
     for (int lane = 0; lane < FLOAT_STRIP; lane++)
         if (2.0 * lasts[lane] + floors[lane] > 0) return 0;
@@ -115,21 +115,21 @@ INLINE void insert_sorted(double *distances, int64_t *indices, int64_t count, in
 
 /* Shortlist `slots` > k rows per query by their scores, then measure them directly. A query whose
  * shortlist cannot be proved to hold its k nearest gets -1 as its first index.
- * Chunks from row `sieve_from` on are sieved, with a pause whenever too much passes.
- * Returns how many are in doubt, or -1 if a row does not fit float32. */
+ * Chunks from row `integers_from` on meet the integer prefilter, which pauses if too much passes.
+ * Returns how many are unresolved, or -1 if a row does not fit float32. */
 KERNEL int64_t shortlist_search(const void *queries, int64_t query_size, int64_t n,
                                 const void *gallery, int64_t gallery_size, int64_t m, int64_t width,
                                 int64_t k, const double *origin, double scale, int64_t slots,
-                                int64_t batch, int64_t chunk, int64_t sieve_from, float *work,
+                                int64_t batch, int64_t chunk, int64_t integers_from, float *work,
                                 double *floors, double *distances, int64_t *indices)
 {
     float *panels = work, *rows = panels + batch * width;
     float *halves = rows + chunk * round_up(width, DOUBLE_STRIP);
-    float *lows = halves + chunk, *places = lows + batch * slots;
-    int64_t step = rounded_length(width), doubts = 0;
-    float *panel_pairs = places + batch * slots, *row_pairs = panel_pairs + batch * step;
+    float *lows = halves + chunk, *positions = lows + batch * slots;
+    int64_t step = rounded_length(width), unresolved = 0;
+    float *panel_pairs = positions + batch * slots, *row_pairs = panel_pairs + batch * step;
     for (int64_t first = 0; first < n; first += batch) {
-        int64_t count = smaller(batch, n - first), resume = sieve_from;
+        int64_t count = smaller(batch, n - first), resume = integers_from;
         if (!pack_queries(queries, query_size, first, count, width, origin, scale, rows, panels, floors))
             return -1;
         if (resume < m) round_queries(panels, floors, count, width, panel_pairs);
@@ -140,13 +140,13 @@ KERNEL int64_t shortlist_search(const void *queries, int64_t query_size, int64_t
                 return -1;
             if (start >= resume) round_rows(rows, halves, packed, width, row_pairs);
             for (int64_t i = 0, scored = 0; i < count; i += FLOAT_STRIP) {
-                float *panel = panels + i * width, *low = lows + i * slots, *place = places + i * slots;
-                if (all_in_doubt(low + (slots - 1) * FLOAT_STRIP, floors + i)) continue;
-                int sieved = start >= resume;
-                if (slots == 2 && !start) shortlist_two(panel, rows, halves, packed, width, low, place);
-                else scored += shortlist_chunk(panel, rows, halves, start, packed, width, low, place, slots,
-                                               sieved, panel_pairs + i * step, row_pairs);
-                if (sieved && scored > MOST_PASSING * packed * (i / FLOAT_STRIP + 2))
+                float *panel = panels + i * width, *low = lows + i * slots, *position = positions + i * slots;
+                if (all_unresolved(low + (slots - 1) * FLOAT_STRIP, floors + i)) continue;
+                int in_integers = start >= resume;
+                if (slots == 2 && !start) shortlist_two(panel, rows, halves, packed, width, low, position);
+                else scored += shortlist_chunk(panel, rows, halves, start, packed, width, low, position, slots,
+                                               in_integers, panel_pairs + i * step, row_pairs);
+                if (in_integers && scored > MOST_PASSING * packed * (i / FLOAT_STRIP + 2))
                     resume = start + start / 4 + chunk;
             }
         }
@@ -158,15 +158,15 @@ KERNEL int64_t shortlist_search(const void *queries, int64_t query_size, int64_t
                 if (slot >= k && 2.0 * lows[at] + floors[i] > best[k - 1] * scale * scale) break;
                 if (slot == slots - 1) {
                     found[0] = -1;
-                    doubts++;
+                    unresolved++;
                     break;
                 }
-                int64_t j = places[at];
+                int64_t j = positions[at];
                 double distance =
                     squared_distance(queries, query_size, first + i, gallery, gallery_size, j, width);
                 insert_sorted(best, found, smaller(slot, k), k, distance, j);
             }
         }
     }
-    return doubts;
+    return unresolved;
 }

@@ -71,10 +71,10 @@ static void descend(const side *s, int64_t depth, int64_t j)
 INLINE void sort_by_value(int64_t *order, int64_t first, int64_t count, const double *values)
 {
     for (int64_t i = first + 1; i < count; i++) {
-        int64_t feature = order[i], place = i;
-        for (; place > first && values[order[place - 1]] > values[feature]; place--)
-            order[place] = order[place - 1];
-        order[place] = feature;
+        int64_t feature = order[i], index = i;
+        for (; index > first && values[order[index - 1]] > values[feature]; index--)
+            order[index] = order[index - 1];
+        order[index] = feature;
     }
 }
 

@@ -29,7 +29,7 @@ INLINE void combine(const double *weights, const double *panel, int64_t length, 
     EACH_PART(p) sum[p] += odd[p];
 }
 
-/* Add a term for each of `count` rows of weights. Row r is 0 after its first `filled + r` places. */
+/* Add a term for each of `count` rows of weights. Row r is 0 after its first `filled + r` entries. */
 INLINE void add_terms(doubles products[PRODUCTS][PARTS], const double *weights, int64_t count,
                       int64_t slots, int64_t filled, double sign, const double *panel, int channel,
                       int64_t panel_size)
@@ -67,9 +67,9 @@ INLINE void fetch(const double *feature, int64_t vector_size, double shift, int6
 }
 
 /* Distance plus the logarithm of the fold's determinant over the model's. Clears the bits of
- * `sound` where that loses too many digits. */
+ * `stable` where that loses too many digits. */
 INLINE doubles deviance(doubles products[PRODUCTS][PARTS], int p, int channel, int own, double reach,
-                        double loss, uint32_t *sound)
+                        double loss, uint32_t *stable)
 {
     doubles gg = products[GG][p], eg = splat(0), ee = splat(0), volume = splat(1);
     if (!channel && !own) return gg;
@@ -77,14 +77,14 @@ INLINE doubles deviance(doubles products[PRODUCTS][PARTS], int p, int channel, i
         doubles cross = products[ES][p] + 1, ss = products[SS][p], sg = products[SG][p];
         ee = products[EE][p], eg = products[EG][p];
         volume = cross * cross - ee * ss;
-        *sound &= below(cross * cross + 1, volume * MOST_CANCELLATION);
+        *stable &= below(cross * cross + 1, volume * MOST_CANCELLATION);
         doubles inverse = 1 / volume, mixed = eg * cross - ee * sg;
         gg += (eg * (ss * eg - cross * sg) - sg * mixed) * inverse;
         eg = mixed * inverse, ee *= inverse;
     }
     if (!own) return ee + 2 * eg + gg + log_lanes(volume);
     doubles left = 1 - loss * gg, along = eg + reach * gg;
-    *sound &= below(splat(1 / MOST_CANCELLATION), left);
+    *stable &= below(splat(1 / MOST_CANCELLATION), left);
     return ee + reach * (eg + along) + loss * along * along / left + log_lanes(volume * left);
 }
 
@@ -123,7 +123,7 @@ INLINE void run(const double *vectors, int64_t width, int64_t stride, int channe
                 const double *downdates, int64_t classes, const int64_t *subset, int64_t size,
                 const double *factors, const int64_t *added, int64_t extra, const double *weights,
                 int64_t terms, double sign, const double *offsets, int64_t steps, double *work,
-                int64_t *errors, double *likelihoods, int64_t *fragile)
+                int64_t *errors, double *likelihoods, int64_t *unstable)
 {
     int64_t slots = size + extra, panel_size = slots * STRIP, kinds = channel ? PRODUCTS : 1;
     int64_t class_size = (channel ? 3 : 1) * panel_size;
@@ -146,7 +146,7 @@ INLINE void run(const double *vectors, int64_t width, int64_t stride, int channe
                 store(bases + (c * PRODUCTS + k) * STRIP + p * DOUBLE_LANES, products[k][p]);
         }
         for (int64_t step = 0; step < steps; step++) {
-            uint32_t unsound = 0;
+            uint32_t failed = 0;
             for (int64_t c = 0; c < classes; c++) {
                 double *panel = panels + c * class_size;
                 int64_t at = (c == owner ? classes + c : c) * steps + step;
@@ -162,34 +162,34 @@ INLINE void run(const double *vectors, int64_t width, int64_t stride, int channe
                           channel, panel_size);
                 EACH_PART(p) {
                     doubles limit = (products[GG][p] + 1) * MOST_CANCELLATION;
-                    uint32_t sound = below(load(base + p * DOUBLE_LANES), limit);
+                    uint32_t stable = below(load(base + p * DOUBLE_LANES), limit);
                     doubles found = deviance(products, p, channel, c == owner, downdates[2 * c],
-                                             downdates[2 * c + 1], &sound);
+                                             downdates[2 * c + 1], &stable);
                     store(scores + c * STRIP + p * DOUBLE_LANES, offsets[at] - 0.5 * found);
-                    unsound |= (~sound & ((1u << DOUBLE_LANES) - 1)) << p * DOUBLE_LANES;
+                    failed |= (~stable & ((1u << DOUBLE_LANES) - 1)) << p * DOUBLE_LANES;
                 }
             }
-            fragile[strip * steps + step] = unsound & present;
-            tally(scores, classes, owner, present & ~unsound, errors + step, likelihoods + step);
+            unstable[strip * steps + step] = failed & present;
+            tally(scores, classes, owner, present & ~failed, errors + step, likelihoods + step);
         }
     }
 }
 
 /* See `HeldOutRows.errors` for the arrays. Each strip is (first row, class, rows). `work` holds
- * classes * (1 + PRODUCTS + 3 * (size + extra)) strips. Rows that are too fragile to count are
- * marked in fragile[strip * steps + step], one bit each. */
+ * classes * (1 + PRODUCTS + 3 * (size + extra)) strips. Rows that are too unstable to count are
+ * marked in unstable[strip * steps + step], one bit each. */
 KERNEL void held_out_steps(const double *vectors, int64_t width, int64_t stride, int64_t channel,
                            const int64_t *strips, int64_t strip_count, const double *means,
                            const double *downdates, int64_t classes, const int64_t *subset,
                            int64_t size, const double *factors, const int64_t *added, int64_t extra,
                            const double *weights, int64_t terms, double sign, const double *offsets,
                            int64_t steps, double *work, int64_t *errors, double *likelihoods,
-                           int64_t *fragile)
+                           int64_t *unstable)
 {
     if (channel) /* compiled once for each case */
         run(vectors, width, stride, 1, strips, strip_count, means, downdates, classes, subset, size, factors,
-            added, extra, weights, terms, sign, offsets, steps, work, errors, likelihoods, fragile);
+            added, extra, weights, terms, sign, offsets, steps, work, errors, likelihoods, unstable);
     else
         run(vectors, width, stride, 0, strips, strip_count, means, downdates, classes, subset, size, factors,
-            added, extra, weights, terms, sign, offsets, steps, work, errors, likelihoods, fragile);
+            added, extra, weights, terms, sign, offsets, steps, work, errors, likelihoods, unstable);
 }

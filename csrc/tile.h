@@ -47,6 +47,41 @@ INLINE void add_tile(const double_tile *tile, double *out, int64_t stride, int64
     }
 }
 
+/* out = base + tile, for the `count` rows by `left` columns that remain. The rows of `base` lie
+ * `base_step` apart. Given few `lanes` as a constant, the compiler drops the products of the others. */
+INLINE void store_tile(const double_tile *tile, int lanes, const double *base, int64_t base_step, int64_t count,
+                       int64_t left, double *out, int64_t columns)
+{
+    EACH_ROW(r) if (r < count) EACH_PART(p) if (p * DOUBLE_LANES < lanes) {
+        int64_t at = p * DOUBLE_LANES;
+        doubles sum = load_first(base + r * base_step + at, left - at) + tile->at[r][p];
+        store_first(out + r * columns + at, sum, left - at);
+    }
+}
+
+/* Add to `out` the product of `count` rows, `stride` apart, with rows `start` to `start + depth` of a
+ * matrix of `height` by `columns` in panels. At start 0 the sums begin from `offset`. */
+INLINE void multiply_panels(const double *rows, int64_t stride, int64_t count, int64_t depth,
+                            const double *panels, int64_t start, int64_t height, const double *offset,
+                            int64_t columns, double *out)
+{
+    for (int64_t j = 0; j < columns; j += DOUBLE_STRIP)
+        for (int64_t i = 0; i < count; i += TILE_ROWS) {
+            const double *panel = panels + j * height + start * DOUBLE_STRIP;
+            double *to = out + i * columns + j;
+            const double *base = start ? to : offset + j;
+            int64_t step = start ? columns : 0, left = columns - j;
+            double_tile tile = zero_tile();
+            if (left > DOUBLE_STRIP / 2) {
+                multiply(&tile, panel, DOUBLE_STRIP, rows + i * stride, stride, 1, depth);
+                store_tile(&tile, DOUBLE_STRIP, base, step, count - i, left, to, columns);
+            } else {
+                multiply(&tile, panel, DOUBLE_STRIP, rows + i * stride, stride, 1, depth);
+                store_tile(&tile, DOUBLE_STRIP / 2, base, step, count - i, left, to, columns);
+            }
+        }
+}
+
 /* out[j] = rows[at + j] - origin[j], for j < width. */
 INLINE void centre_row(const void *rows, int64_t size, int64_t at, const double *origin,
                        int64_t width, double *out)

@@ -4,6 +4,10 @@
  * 128 bytes on every instruction set; a strip is PARTS registers. */
 #pragma once
 
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__
+#error "the kernels need IEEE arithmetic: build them with setup_build.py"
+#endif
+
 #include <math.h>
 #include <stdint.h>
 #include <string.h>

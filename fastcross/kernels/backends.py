@@ -64,17 +64,17 @@ def _bind(request: str, path: str) -> Callable[..., Any]:
     function = backend.load(*path.split("."), instruction_set)
     from_buffer = backend.ffi.from_buffer
     pointers = [
-        (place, backend.ffi.typeof(kind.cname.replace("void", "char")), _DTYPES[kind.cname])
-        for place, kind in enumerate(backend.ffi.typeof(function).args)
+        (index, backend.ffi.typeof(kind.cname.replace("void", "char")), _DTYPES[kind.cname])
+        for index, kind in enumerate(backend.ffi.typeof(function).args)
         if kind.kind == "pointer"
     ]
 
     def call(*arguments: Any) -> Any:
         passed = list(arguments)
-        for place, kind, dtypes in pointers:
-            if passed[place].dtype not in dtypes:  # cffi would take any dtype
-                raise TypeError(f"argument {place} of {path} must be {kind.cname}")
-            passed[place] = from_buffer(kind, passed[place])  # refuses all but C order
+        for index, kind, dtypes in pointers:
+            if passed[index].dtype not in dtypes:  # cffi would take any dtype
+                raise TypeError(f"argument {index} of {path} must be {kind.cname}")
+            passed[index] = from_buffer(kind, passed[index])  # refuses all but C order
         return function(*passed)
 
     return call

@@ -30,8 +30,8 @@ def partial_extents(rows: Rows) -> list[tuple[int, Array, Array, Array]]:
 
     def summarise(blocks: Blocks, band: slice) -> Array:
         padded, state = _state(4, band)
-        for place, (_, block) in enumerate(blocks):
-            if not place:
+        for index, (_, block) in enumerate(blocks):
+            if not index:
                 state[:3] = block[0]
             kernel("columns.column_extents")(*Tile.of(block), *padded)
         return state

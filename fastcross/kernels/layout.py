@@ -2,10 +2,11 @@
 
 import math
 from ctypes import addressof, c_char
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
+from numpy.typing import DTypeLike
 
 from fastcross.data.arrays import Array, Rows
 from fastcross.kernels.backends import kernel
@@ -18,7 +19,7 @@ CONVERTED_ITEMS = 2**18  # input that needs converting is taken this many number
 _KERNEL_DTYPES = (np.dtype(np.float64), np.dtype(np.float32))
 
 
-def is_native(rows: Rows) -> bool:
+def is_native(rows: Rows) -> TypeGuard[Array]:
     """Whether kernels can read these rows where they lie."""
     return (
         isinstance(rows, np.ndarray)
@@ -47,7 +48,7 @@ def native(rows: Rows) -> Array:
 def either_order(rows: Rows) -> tuple[Array, int]:
     """The memory of many rows that lie in columns, and its `column_step`; else `native` and 0."""
     step = column_step(rows)
-    return memory_of(rows.T, step) if step else native(rows), step
+    return memory_of(np.asarray(rows).T, step) if step else native(rows), step
 
 
 def column_step(rows: Rows) -> int:
@@ -83,7 +84,7 @@ def _address(array: Array) -> int:
     return addressof(c_char.from_buffer(array.data))  # several times faster than array.ctypes.data
 
 
-def aligned(count: int, dtype: Any = np.float64) -> Array:
+def aligned(count: int, dtype: DTypeLike = np.float64) -> Array:
     """Uninitialised scratch memory that starts on a cache line."""
     room = np.empty(count + 16, dtype)
     start = -_address(room) % 64 // room.itemsize
@@ -96,6 +97,15 @@ def aligned_zeros(*shape: int) -> Array:
     return room
 
 
+def panels(matrix: Array) -> Array:
+    """The columns of a matrix in panels of one strip, padded with zeros: (panels, rows, strip)."""
+    height, columns = matrix.shape
+    packed = aligned_zeros(-(-columns // DOUBLE_STRIP), height, DOUBLE_STRIP)
+    for panel, start in zip(packed, range(0, columns, DOUBLE_STRIP), strict=True):
+        panel[:, : columns - start] = matrix[:, start : start + DOUBLE_STRIP]
+    return packed
+
+
 def typical_row(rows: Rows) -> Array:
     """A centre to subtract: each feature's median over a few rows, so one of its own values."""
     return centre_and_spread(rows)[0]
@@ -104,9 +114,8 @@ def typical_row(rows: Rows) -> Array:
 def centre_and_spread(rows: Rows, sample: int = 15) -> tuple[Array, float]:
     """`typical_row`, and the widest range of a feature among the ``sample`` rows or so."""
     skip, width = max(rows.shape[0] // sample, 1), rows.shape[1]
-    if not is_native(rows):
-        rows, skip = native(rows[::skip]), 1
+    block, skip = (rows, skip) if is_native(rows) else (native(rows[::skip]), 1)
     centre = np.empty(width)
     return centre, kernel("layout.sample_medians")(
-        rows, rows.itemsize, skip * width, -(-len(rows) // skip), width, centre
+        block, block.itemsize, skip * width, -(-len(block) // skip), width, centre
     )

@@ -1,6 +1,7 @@
 """Grouped counts, means and scatter, in one pass over the rows."""
 
 import math
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal
 
@@ -16,19 +17,26 @@ from fastcross.runtime.threads import SMALL_JOB, cut, round_up, run_tasks
 
 # One scatter matrix per group; their sum alone; or each group's diagonal alone.
 Form = Literal["full", "pooled", "diagonal"]
-Sums = tuple[Array, Array, Array]  # counts, means, scatter
+Sums = tuple[Array, Array, Array, Array]  # counts, masses, means, scatter
 
 _CHUNK = 128  # as in the kernel
+_NO_WEIGHTS = np.empty(0)
 _MOST_PARTS = 64
 _WIDE = 384  # from here, centring the rows once per thread costs little beside their products
 _PART_ITEMS = 2**23  # all parts together hold no more numbers than this, or else there are two
 
 
-def partial_moments(views: list[Rows], codes: Array | None, groups: int, form: Form) -> list[Sums]:
+def partial_moments(
+    views: Sequence[Rows],
+    codes: Array | None,
+    groups: int,
+    form: Form,
+    weights: Array | None = None,
+) -> list[Sums]:
     """The moments of successive parts of one view, or of two side by side.
 
     The parts depend on the shape alone, so that neither threads nor layout change their sum. Where
-    there is only one, threads share out the columns of its scatter.
+    there is only one, threads share out the columns of its scatter. Rows of weight 0 are not read.
     """
     n, width = views[0].shape[0], sum(view.shape[1] for view in views)
     diagonal = form == "diagonal"
@@ -46,21 +54,29 @@ def partial_moments(views: list[Rows], codes: Array | None, groups: int, form: F
     stride = round_up(width, DOUBLE_STRIP) + DOUBLE_STRIP // 2
 
     def accumulate(part: slice, band: tuple[int, int], scatter: Array) -> Sums:
-        counts, means = np.zeros(groups, np.int64), np.zeros((groups, width))
+        counts, masses, means = (
+            np.zeros(groups, np.int64),
+            np.zeros(groups),
+            np.zeros((groups, width)),
+        )
         work = aligned_zeros(min(n, _CHUNK) + 1, stride)
         for start in range(part.start, part.stop, block_rows):
             rows = slice(start, min(start + block_rows, part.stop))
             blocks = [native(view[rows]) for view in views]
             left, right = blocks[0], blocks[-1]
-            order, ends = _by_group(len(left), None if codes is None else codes[rows], groups)
+            some = _NO_WEIGHTS if weights is None else weights[rows]
+            order, sizes = _by_group(
+                len(left), None if codes is None else codes[rows], groups, some
+            )
+            counts += sizes
             kernel("moments.accumulate_moments")(
                 left, left.itemsize, left.shape[1], right, right.itemsize, width - left.shape[1],
-                order, ends, groups, diagonal, work, stride, counts, means, scatter,
-                0 if form == "pooled" else items // groups, *band,
+                order, sizes.cumsum(), groups, weights is not None, some, diagonal, work, stride,
+                masses, means, scatter, 0 if form == "pooled" else items // groups, *band,
             )  # fmt: skip
         if not diagonal:
             kernel("moments.mirror_lower")(scatter, len(scatter), width, *band)
-        return counts, means, scatter
+        return counts, masses, means, scatter
 
     def moments_of(part: slice) -> Sums:
         scatter = np.zeros(shape)
@@ -85,9 +101,15 @@ def _bands(width: int, count: int) -> list[tuple[int, int]]:
     return list(pairwise(sorted(edges)))
 
 
-def _by_group(count: int, codes: Array | None, groups: int) -> tuple[Array, Array]:
-    """The rows in order of their groups, and where each group ends."""
+def _by_group(count: int, codes: Array | None, groups: int, weights: Array) -> tuple[Array, Array]:
+    """The rows in order of their groups, without those of weight 0, and each group's size."""
+    if weights.size and not weights.min():
+        kept = np.flatnonzero(weights > 0)
+        order, sizes = _by_group(
+            len(kept), None if codes is None else codes[kept], groups, _NO_WEIGHTS
+        )
+        return kept[order], sizes
     if codes is None:
         return np.arange(count), np.array([count])
     order = np.argsort(codes.astype(np.min_scalar_type(groups)), kind="stable")
-    return order, np.bincount(codes, minlength=groups).cumsum()
+    return order, np.bincount(codes, minlength=groups)

@@ -1,14 +1,14 @@
 """Affine maps of rows."""
 
-from functools import reduce
-from typing import Any, cast
+from functools import cached_property, reduce
+from typing import cast
 
 import numpy as np
 
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import check_result
 from fastcross.kernels.backends import kernel
-from fastcross.kernels.layout import DOUBLE_STRIP, aligned, aligned_zeros, most_rows, native
+from fastcross.kernels.layout import DOUBLE_STRIP, aligned, most_rows, native, panels
 from fastcross.runtime.records import Record
 from fastcross.runtime.threads import row_blocks, run_tasks
 
@@ -42,28 +42,18 @@ class Projection(Map):
         self.origin = np.ascontiguousarray(origin, np.float64)
         self.matrix = matrix
         self.offset = np.zeros(matrix.shape[1]) if offset is None else np.array(offset, np.float64)
-        self._panels: Array | None = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_panels": None}
 
     def then(self, after: "Projection") -> "Projection":
         """This map followed by another, as one."""
         offset = (self.offset - after.origin) @ after.matrix + after.offset
         return Projection(self.origin, self.matrix @ after.matrix, offset)
 
+    @cached_property
     def _packed(self) -> Array:
-        if self._panels is None:
-            width, columns = self.matrix.shape
-            panels = aligned_zeros(-(-columns // DOUBLE_STRIP), width, DOUBLE_STRIP)
-            for place, panel in enumerate(panels):
-                part = self.matrix[:, place * DOUBLE_STRIP : (place + 1) * DOUBLE_STRIP]
-                panel[:, : part.shape[1]] = part
-            self._panels = panels
-        return self._panels
+        return panels(self.matrix)
 
     def __call__(self, rows: Rows) -> Array:
-        n, (width, columns), panels = rows.shape[0], self.matrix.shape, self._packed()
+        n, (width, columns), packed = rows.shape[0], self.matrix.shape, self._packed
         if rows.shape[1] != width:
             raise ValueError(f"the map takes {width} features, not {rows.shape[1]}")
         out = np.empty((n, columns))
@@ -71,7 +61,7 @@ class Projection(Map):
         def fill(part: slice) -> None:
             block = native(rows[part])
             kernel("projection.project_rows")(
-                block, block.itemsize, len(block), width, self.origin, panels, self.offset,
+                block, block.itemsize, len(block), width, self.origin, packed, self.offset,
                 columns, aligned(_BATCH * min(width + DOUBLE_STRIP, _DEPTH)), out[part],
             )  # fmt: skip
 

@@ -1,7 +1,7 @@
 """The rank of each query's own group in a gallery, counted without a matrix of distances.
 
-The count is that of direct differences in float64. The float32 screen of search, whose error is
-bounded on both sides, settles all the rows that are not close to a tie.
+The count is that of direct differences in float64. The float32 prefilter of search, whose error is
+bounded on both sides, decides all the rows that are not close to a tie.
 """
 
 from itertools import pairwise, product
@@ -11,7 +11,7 @@ import numpy as np
 from fastcross.data.arrays import Array
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import DOUBLE_STRIP, FLOAT_STRIP, aligned
-from fastcross.kernels.screen import FEW_QUERIES, WIDEST_SCREEN, Screen
+from fastcross.kernels.prefilter import FEW_QUERIES, WIDEST_PREFILTER, Prefilter
 from fastcross.kernels.search import SLAB_ROWS
 from fastcross.runtime.threads import round_up, row_blocks, run_tasks
 
@@ -34,8 +34,8 @@ def own_ranks(queries: Array, gallery: Array, groups: Array, own: Array) -> tupl
         ),
         row_blocks(n, 8 * width * m / (groups[-1] + 1)),
     )
-    direct = n <= FEW_QUERIES or n * m * (width + 16) < 100_000 or width > WIDEST_SCREEN
-    screen = None if direct else Screen(gallery)
+    direct = n <= FEW_QUERIES or n * m * (width + 16) < 100_000 or width > WIDEST_PREFILTER
+    prefilter = None if direct else Prefilter(gallery)
     most = min(max(2**22 // width, FLOAT_STRIP), _BATCH)
     if m > 16 * n:  # threads share the gallery, cut between groups
         blocks = row_blocks(n, 0, most=most)
@@ -48,7 +48,7 @@ def own_ranks(queries: Array, gallery: Array, groups: Array, own: Array) -> tupl
 
     def count(task: tuple[slice, slice]) -> Array:
         rows, shard = task
-        return _count(queries[rows], gallery[shard], groups[shard], radii[rows], screen)
+        return _count(queries[rows], gallery[shard], groups[shard], radii[rows], prefilter)
 
     ranks = np.zeros(n, np.int64)
     for (rows, _), counts in zip(tasks, run_tasks(count, tasks), strict=True):
@@ -57,16 +57,16 @@ def own_ranks(queries: Array, gallery: Array, groups: Array, own: Array) -> tupl
 
 
 def _count(
-    queries: Array, gallery: Array, groups: Array, radii: Array, screen: Screen | None
+    queries: Array, gallery: Array, groups: Array, radii: Array, prefilter: Prefilter | None
 ) -> Array:
     n, (m, width) = len(queries), gallery.shape
     counts, arguments = np.empty(n, np.int64), (queries, n, gallery, m, width, groups, radii)
-    if screen and float(radii.max()) * screen.scale**2 < _LARGEST_RADIUS:
+    if prefilter and float(radii.max()) * prefilter.scale**2 < _LARGEST_RADIUS:
         batch, stride = round_up(n, FLOAT_STRIP), round_up(width, DOUBLE_STRIP)
         chunk = round_up(min(m, max(2**16 // stride, 1)), FLOAT_STRIP)
         work = aligned(batch * (width + 4) + chunk * (stride + 1), np.float32)
-        if kernel("ranks.screened_count")(
-            *arguments, screen.origin, screen.scale, chunk, work, np.empty(batch), counts
+        if kernel("ranks.prefiltered_count")(
+            *arguments, prefilter.origin, prefilter.scale, chunk, work, np.empty(batch), counts
         ):
             return counts
     kernel("ranks.direct_count")(*arguments, counts)

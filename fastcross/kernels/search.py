@@ -1,8 +1,8 @@
 """Exact top-k search: which kernel, on which blocks.
 
 Small jobs and few queries take differences of the rows where they lie. For many queries, a float32
-screen shortlists rows for each. Long rows, a large k and the queries that a shortlist leaves in
-doubt go through a heap behind the same screen. Every route gives the same answer, so the blocks
+prefilter shortlists rows for each. Long rows, a large k and the queries that a shortlist leaves in
+doubt go through a heap behind the same prefilter. Every route gives the same answer, so the blocks
 are free to follow the thread count.
 """
 
@@ -22,7 +22,7 @@ from fastcross.kernels.layout import (
     most_rows,
     native,
 )
-from fastcross.kernels.screen import SETUP, Screen, screen_pays, shortlist_length
+from fastcross.kernels.prefilter import SETUP, Prefilter, prefilter_pays, shortlist_length
 from fastcross.runtime.settings import thread_count
 from fastcross.runtime.threads import cut, row_blocks, run_tasks
 
@@ -34,7 +34,7 @@ SLAB_ROWS = 2**24  # shortlists count rows in float32
 SLAB_ITEMS = 2**26
 CONVERTED_SLAB_ITEMS = 2**22
 _PAIR, _QUERY = 50, 5000  # what each costs a direct search, in differences of one feature
-_SPEED = 0.8  # the work of a multiply-add in the screen, beside one in the other kernels
+_SPEED = 0.8  # the work of a multiply-add in the prefilter, beside one in the other kernels
 _LONGEST_SORT = 64  # as in the kernels
 
 
@@ -90,8 +90,8 @@ def quick_top_k(queries: Any, gallery: Any, k: int) -> Found | None:
     if not (n and work < SMALL_SEARCH and 0 < width == same and 0 < k <= m and k <= _LONGEST_SORT):
         return None
     distances, indices = np.empty((n, k)), np.empty((n, k), np.int64)
-    screened = work > SETUP and screen_pays(n, gallery, k)
-    if screened and _screen_at_once(queries, gallery, distances, indices):
+    prefiltered = work > SETUP and prefilter_pays(n, gallery, k)
+    if prefiltered and _prefilter_at_once(queries, gallery, distances, indices):
         return distances, indices
     try:
         _search_directly(queries, gallery, distances, indices)
@@ -100,17 +100,17 @@ def quick_top_k(queries: Any, gallery: Any, k: int) -> Found | None:
     return distances, indices
 
 
-def _screen_at_once(queries: Array, gallery: Array, distances: Array, indices: Array) -> bool:
+def _prefilter_at_once(queries: Array, gallery: Array, distances: Array, indices: Array) -> bool:
     """Fill in a small job's results; false if float32 cannot do it."""
     (n, k), (m, width) = distances.shape, gallery.shape
     slots = shortlist_length(n, m, width, k)
-    doubts = Screen(gallery).search(queries, k, slots, distances, indices)
-    if doubts > 0:
+    unresolved = Prefilter(gallery).search(queries, k, slots, distances, indices)
+    if unresolved > 0:
         rows = (indices[:, 0] < 0).nonzero()[0]
-        found = np.empty((doubts, k)), np.empty((doubts, k), np.int64)
+        found = np.empty((unresolved, k)), np.empty((unresolved, k), np.int64)
         _search_directly(queries[rows], gallery, *found)
         distances[rows], indices[rows] = found
-    return doubts >= 0
+    return unresolved >= 0
 
 
 def merge(parts: list[Found], k: int) -> Found:
@@ -137,26 +137,26 @@ def _search_slab(queries: Rows, gallery: Rows, k: int, prepare: Transform) -> Fo
 
 
 def _search_rows(queries: Rows, gallery: Array, k: int, prepare: Transform) -> Found:
-    """Threads share out the queries, and then those that the shortlists left in doubt."""
+    """Threads share out the queries, and then those that the shortlists left unresolved."""
     n, (m, width) = queries.shape[0], gallery.shape
     k = min(k, m)
     distances, indices = np.empty((n, k)), np.empty((n, k), np.int64)
-    direct = not screen_pays(n, gallery, k)
-    screen = None if direct else Screen(gallery)
+    direct = not prefilter_pays(n, gallery, k)
+    prefilter = None if direct else Prefilter(gallery)
     slots = 0 if direct else shortlist_length(n, m, width, k)
 
     def search(rows: slice | Array, slots: int) -> bool:
-        """Whether any of these queries is left in doubt."""
+        """Whether any of these queries is left unresolved."""
         block = prepare(queries[rows])
         found = distances[rows], indices[rows]
-        doubts = screen.search(block, k, slots, *found) if screen else -1
-        if doubts < 0:
+        unresolved = prefilter.search(block, k, slots, *found) if prefilter else -1
+        if unresolved < 0:
             _search_directly(block, gallery, *found)
         elif k > _LONGEST_SORT:
             _sort_heaps(*found)
         if not isinstance(rows, slice):
             distances[rows], indices[rows] = found
-        return doubts > 0
+        return unresolved > 0
 
     work = ((m + 30 * k) * (width + (_PAIR if direct else 8)) + 2000 * k) * _SPEED
     most = most_rows(queries) if prepare is native else CONVERTED_SLAB_ITEMS // 4 // width + 1
@@ -165,9 +165,9 @@ def _search_rows(queries: Rows, gallery: Array, k: int, prepare: Transform) -> F
         n, work, unit=unit, most=most and max(most, 256), ample=1 if direct else 256
     )
     if any(run_tasks(lambda rows: search(rows, slots), blocks)):
-        doubtful = np.flatnonzero(indices[:, 0] < 0)
-        blocks = row_blocks(len(doubtful), work, unit=ROW_PADDING, most=4096, ample=256)
-        run_tasks(lambda rows: search(doubtful[rows], 0), blocks)
+        pending = np.flatnonzero(indices[:, 0] < 0)
+        blocks = row_blocks(len(pending), work, unit=ROW_PADDING, most=4096, ample=256)
+        run_tasks(lambda rows: search(pending[rows], 0), blocks)
     return distances, indices
 
 

@@ -10,7 +10,7 @@ from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import DOUBLE_STRIP, aligned_zeros
 from fastcross.runtime.threads import round_up
 
-_NODES = 1  # the place of that counter, as in the kernel
+_NODES = 1  # the index of that counter, as in the kernel
 
 
 class Side(NamedTuple):

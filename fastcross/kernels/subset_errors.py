@@ -17,14 +17,14 @@ _PRODUCTS, LEAST_PROBABILITY = 6, 2.0**-52  # as in the kernel
 class Tally(NamedTuple):
     errors: Array  # of each step
     likelihoods: Array  # the sum of the log-probabilities of the true classes
-    fragile: dict[int, Array]  # for some steps, the places of rows that are in neither sum
+    unstable: dict[int, Array]  # for some steps, the positions of rows that are in neither sum
 
 
 def class_places(counts: Array) -> tuple[list[slice], int]:
     """Where each class's rows lie when every class starts a strip, and the length of it all."""
     ends = np.cumsum([0] + [round_up(count, DOUBLE_STRIP) for count in counts.tolist()]).tolist()
-    places = [slice(start, start + int(n)) for start, n in zip(ends, counts, strict=False)]
-    return places, ends[-1]
+    spans = [slice(start, start + int(n)) for start, n in zip(ends, counts, strict=False)]
+    return spans, ends[-1]
 
 
 class HeldOutRows:
@@ -35,21 +35,21 @@ class HeldOutRows:
 
     Parameters
     ----------
-    vectors : (1, features, places) or (1 + 2 classes, features, places)
+    vectors : (1, features, positions) or (1 + 2 classes, features, positions)
         g alone, the same for every class; or e, and then g and s of each class.
-    places : where each class's rows lie, from `class_places`. Empty slices are skipped.
+    spans : where each class's rows lie, from `class_places`. Empty slices are skipped.
     means : (classes, features)
         To g is added the mean of the row's class less that of the class that is scored.
     downdates : (classes, 2), reach and loss
     """
 
-    def __init__(self, vectors: Array, places: list[slice], means: Array, downdates: Array) -> None:
+    def __init__(self, vectors: Array, spans: list[slice], means: Array, downdates: Array) -> None:
         self.vectors = vectors
         self.means, self.downdates = np.ascontiguousarray(means), np.ascontiguousarray(downdates)
         strips = [
-            (start, owner, min(DOUBLE_STRIP, place.stop - start))
-            for owner, place in enumerate(places)
-            for start in range(place.start, place.stop, DOUBLE_STRIP)
+            (start, owner, min(DOUBLE_STRIP, span.stop - start))
+            for owner, span in enumerate(spans)
+            for start in range(span.start, span.stop, DOUBLE_STRIP)
         ]
         self.strips = np.array(strips, np.int64).reshape(-1, 3)
 
@@ -95,8 +95,10 @@ class HeldOutRows:
         sums = run_tasks(run, cut(len(marks), -(-len(marks) // parts)))
         errors, likelihoods = (reduce(add, field) for field in zip(*sums, strict=True))
         marked = np.flatnonzero(marks.any(axis=0)).tolist()
-        return Tally(errors, likelihoods, {step: self._places(marks[:, step]) for step in marked})
+        return Tally(
+            errors, likelihoods, {step: self._positions(marks[:, step]) for step in marked}
+        )
 
-    def _places(self, marks: Array) -> Array:
+    def _positions(self, marks: Array) -> Array:
         strips, lanes = np.nonzero(marks[:, None] >> np.arange(DOUBLE_STRIP) & 1)
         return self.strips[strips, 0] + lanes

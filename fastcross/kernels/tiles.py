@@ -50,7 +50,9 @@ def _has_lines(lines: Array) -> bool:
 def _tile_shape(rows: Rows) -> tuple[int, int]:
     n, width = rows.shape
     if not isinstance(rows, np.ndarray):  # whole chunks, so that none is decoded many times
-        height, breadth = (int(np.max(sizes)) for sizes in rows.chunks or (1, width))
+        height, breadth = (
+            int(np.max(sizes)) for sizes in getattr(rows, "chunks", None) or (1, width)
+        )
         if height * breadth <= 16 * _TILE_ITEMS:
             breadth = min(round_up(_LINE, breadth), round_up(-(-_TILE_ITEMS // height), breadth))
             return round_up(-(-CONVERTED_ITEMS // min(breadth, width)), height), breadth
@@ -91,6 +93,6 @@ def scan_columns(
     tasks = [(part, band) for part in parts for band in bands]
     done = run_tasks(lambda task: summarise(blocks(*task), task[1]), tasks)
     return [
-        (part, np.concatenate(done[place * len(bands) : (place + 1) * len(bands)], axis=-1))
-        for place, part in enumerate(parts)
+        (part, np.concatenate(done[index * len(bands) : (index + 1) * len(bands)], axis=-1))
+        for index, part in enumerate(parts)
     ]

@@ -4,36 +4,42 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
-from typing import Any
 
 import numpy as np
 
-from fastcross.data.arrays import Array, Rows
+from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.finite import Inputs
 from fastcross.data.labels import encode_labels, join_labels, labels_beside
 from fastcross.data.pairing import check_same_length
 from fastcross.data.rows import as_rows
 from fastcross.data.sources import source_of
+from fastcross.data.weights import as_weights
 from fastcross.kernels.moments import Form, partial_moments
 from fastcross.runtime.checks import check_choice
+from fastcross.runtime.records import Record
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Moments:
+class Moments(Record):
     """The first two moments of groups of rows, in float64.
 
     ``a + b`` describes the rows of both, and ``a - b`` the rows of a that are not in b. Groups are
     matched by label, and a group that loses all its rows is dropped. A difference carries the
     rounding error of a, about 1e-16 of its scatter, but no variance falls below 0.
 
+    Weights are frequencies: a row of weight 3 acts as three copies, and one of weight 0 as none.
+
     Attributes
     ----------
     counts : (groups,)
+        The number of rows of positive weight.
+    masses : (groups,)
+        The sum of their weights, which without weights is the count.
     means : (groups, features)
     scatter : (groups, features, features)
-        The sum of ``outer(row - mean, row - mean)`` over each group. In the "pooled" form only
-        the sum over the groups is kept, (1, features, features); in the "diagonal" form only the
-        diagonals, (groups, features).
+        The sum of ``weight * outer(row - mean, row - mean)`` over each group. In the "pooled" form
+        only the sum over the groups is kept, (1, features, features); in the "diagonal" form only
+        the diagonals, (groups, features).
     labels : (groups,) or None
         Sorted. Without labels there is one group.
     """
@@ -43,29 +49,45 @@ class Moments:
     scatter: Array
     labels: Array | None = None
     form: Form = "full"
+    weight_sums: Array | None = None  # the masses, if there are weights
 
     @classmethod
-    def of(cls, rows: Any, labels: Any = None, *, form: Form = "full") -> "Moments":
+    def of(
+        cls, rows: Data, labels: Data = None, *, weights: Data = None, form: Form = "full"
+    ) -> "Moments":
         """The moments of ``rows``, for each label if there are labels, in one pass."""
         check_choice(form, "form", ("full", "pooled", "diagonal"))
-        rows = as_rows(rows, "rows")
-        labels = None if labels is None else labels_beside([rows], labels, "labels")
-        check_same_length(rows=rows, labels=labels)
-        with Inputs(rows=rows):
-            return cls.of_views([rows], labels, form)
+        view = as_rows(rows, "rows")
+        classes = None if labels is None else labels_beside([view], labels, "labels")
+        frequencies = None if weights is None else as_weights(weights, "weights")
+        check_same_length(rows=view, labels=classes, weights=frequencies)
+        with Inputs(rows=view):
+            return cls.of_views([view], classes, form, frequencies)
 
     @classmethod
-    def of_views(cls, views: Sequence[Rows], labels: Rows | None, form: Form = "full") -> "Moments":
-        """The moments of one checked view, or of two side by side."""
+    def of_views(
+        cls, views: Sequence[Rows], labels: Rows | None, form: Form = "full",
+        weights: Array | None = None,
+    ) -> "Moments":  # fmt: skip
+        """The moments of one checked view, or of two side by side, with weights from `as_weights`."""
 
-        def of_blocks(labels: Array | None, *views: Rows) -> "Moments":
+        def of_blocks(labels: Array | None, weights: Array | None, *views: Rows) -> "Moments":
             classes, codes = (None, None) if labels is None else encode_labels(labels)
-            parts = partial_moments(
-                list(views), codes, 1 if classes is None else len(classes), form
+            groups = 1 if classes is None else len(classes)
+            parts = (
+                cls(counts, means, scatter, classes, form, None if weights is None else masses)
+                for counts, masses, means, scatter in partial_moments(
+                    views, codes, groups, form, weights
+                )
             )
-            return reduce(add, (cls(*part, classes, form) for part in parts))
+            whole = reduce(add, parts)
+            return whole if weights is None else whole.without_empty_groups()
 
-        return source_of(labels, *views).summed(of_blocks)
+        return source_of(labels, weights, *views).summed(of_blocks)
+
+    @property
+    def masses(self) -> Array:
+        return self.counts if self.weight_sums is None else self.weight_sums
 
     @property
     def count(self) -> int:
@@ -78,13 +100,14 @@ class Moments:
     @property
     def covariances(self) -> Array:
         """The scatter over its degrees of freedom; NaN where there are none."""
-        freedom = self.degrees_of_freedom.reshape(-1, *[1] * (self.scatter.ndim - 1))
-        return self.scatter / np.where(freedom > 0, freedom, np.nan)
+        divisors = self.degrees_of_freedom.reshape(-1, *[1] * (self.scatter.ndim - 1))
+        return self.scatter / np.where(divisors > 0, divisors, np.nan)
 
     @property
     def degrees_of_freedom(self) -> Array:
-        """The degrees of freedom of each scatter matrix."""
-        return (self.counts - 1).sum(keepdims=True) if self.form == "pooled" else self.counts - 1
+        """The degrees of freedom of each scatter matrix: each group's mass less 1, or 0."""
+        each = np.maximum(self.masses - 1, 0)
+        return each.sum(keepdims=True) if self.form == "pooled" else each
 
     @property
     def squares(self) -> Array:
@@ -96,10 +119,27 @@ class Moments:
         if len(self.counts) == 1:
             return replace(self, labels=None)
         offsets = self.means - self.means[0]  # a constant feature keeps a scatter of exactly 0
-        centre = self.counts @ offsets / self.count
-        between = self._products(offsets - centre, self.counts, summed=True)
+        centre = self.masses @ offsets / self.masses.sum()
+        between = self._products(offsets - centre, self.masses, summed=True)
         scatter = self.scatter.sum(axis=0, keepdims=True) + between
-        return Moments(np.array([self.count]), self.means[:1] + centre, scatter, None, self.form)
+        mass = None if self.weight_sums is None else self.weight_sums.sum(keepdims=True)
+        return Moments(
+            np.array([self.count]), self.means[:1] + centre, scatter, None, self.form, mass
+        )
+
+    def without_empty_groups(self) -> "Moments":
+        """Unless all are empty, as in a block whose weights are all 0."""
+        kept = self.counts > 0
+        if kept.all() or not kept.any():
+            return self
+        return Moments(
+            self.counts[kept],
+            self.means[kept],
+            self.scatter if self.form == "pooled" else self.scatter[kept],
+            None if self.labels is None else self.labels[kept],
+            self.form,
+            None if self.weight_sums is None else self.weight_sums[kept],
+        )
 
     def _products(self, vectors: Array, weights: Array, summed: bool) -> Array:
         vectors = vectors * np.sqrt(weights)[:, None]
@@ -114,59 +154,78 @@ class Moments:
         return self._combine(other, -1) if isinstance(other, Moments) else NotImplemented
 
     def _combine(self, other: "Moments", sign: int) -> "Moments":
-        """Chan's rule: S = Sa + Sb + (na nb / n) δδᵀ, with nb and Sb negated to subtract."""
-        a, b = self._aligned(other)
-        counts = a.counts + sign * b.counts
-        if (counts < 0).any():
-            raise ValueError("cannot subtract moments of more rows than a group has")
+        """Chan's rule: S = Sa + Sb + (ma mb / m) δδᵀ, for masses m and the gap δ between the means.
+
+        To subtract, mb and Sb are negated.
+        """
+        a, b = _aligned(self, other)
+        counts, masses = a.counts + sign * b.counts, a.masses + sign * b.masses
+        if sign < 0:
+            _check_remainder(counts, masses, a.masses)
         gap = np.where((b.counts > 0)[:, None], b.means - a.means, 0.0)
-        share = b.counts / np.maximum(counts, 1) * (counts > 0)
+        share = b.masses / np.where(counts > 0, masses, np.inf)
         means = a.means + sign * share[:, None] * gap
         pooled = self.form == "pooled"
-        scatter = self._products(gap, a.counts * share, summed=pooled)
+        scatter = self._products(gap, a.masses * share, summed=pooled)
         scatter += b.scatter
         (np.add if sign > 0 else np.subtract)(a.scatter, scatter, out=scatter)
-        if sign > 0:
-            return Moments(counts, means, scatter, a.labels, self.form)
-        if not counts.any():
-            raise ValueError("subtracting these moments leaves no rows")
-        if not pooled:
-            scatter[counts == 1] = 0
-        squares = scatter if self.form == "diagonal" else np.einsum("gii->gi", scatter)  # a view
-        np.maximum(squares, 0, out=squares)
-        kept = slice(None) if counts.all() else counts > 0
-        labels = None if a.labels is None else a.labels[kept]
-        return Moments(
-            counts[kept], means[kept], scatter if pooled else scatter[kept], labels, a.form
-        )
-
-    def _aligned(self, other: "Moments") -> tuple["Moments", "Moments"]:
-        if (self.width, self.form) != (other.width, other.form):
-            raise ValueError(
-                f"cannot combine {self.form} moments of {self.width} features "
-                f"with {other.form} moments of {other.width}"
-            )
-        if self.labels is other.labels:
-            return self, other
-        if self.labels is None or other.labels is None:
-            raise ValueError("cannot combine moments that have labels with moments that have none")
-        labels = np.unique(join_labels(self.labels, other.labels))
-        return self._over(labels), other._over(labels)
-
-    def _over(self, labels: Array) -> "Moments":
-        """The same moments with an empty group for each of ``labels`` that they lack."""
-        assert self.labels is not None
-        if len(labels) == len(self.labels):
-            return self
-        places = np.searchsorted(labels, self.labels)
-
-        def spread(values: Array) -> Array:
-            out = np.zeros((len(labels), *values.shape[1:]), values.dtype)
-            out[places] = values
-            return out
-
-        scatter = self.scatter if self.form == "pooled" else spread(self.scatter)
-        return Moments(spread(self.counts), spread(self.means), scatter, labels, self.form)
+        if sign < 0:
+            if not pooled:
+                scatter[counts == 1] = 0
+            squares = (
+                scatter if self.form == "diagonal" else np.einsum("gii->gi", scatter)
+            )  # a view
+            np.maximum(squares, 0, out=squares)
+        weighted = a.weight_sums is not None or b.weight_sums is not None
+        both = Moments(counts, means, scatter, a.labels, self.form, masses if weighted else None)
+        return both.without_empty_groups() if sign < 0 or weighted else both
 
     def __repr__(self) -> str:
         return f"Moments(rows={self.count}, groups={len(self.counts)}, features={self.width})"
+
+
+def _check_remainder(counts: Array, masses: Array, before: Array) -> None:
+    if (counts < 0).any():
+        raise ValueError("cannot subtract moments of more rows than a group has")
+    if not counts.any():
+        raise ValueError("subtracting these moments leaves no rows")
+    # Sums of the same weights in another order differ by far less than 1e-9 of their size.
+    if np.where(counts > 0, masses <= 0, abs(masses) > 1e-9 * before).any():
+        raise ValueError(
+            "subtracting these moments leaves rows without weight, or weight without rows: "
+            "give each row the weight that it was added with"
+        )
+
+
+def _aligned(a: Moments, b: Moments) -> tuple[Moments, Moments]:
+    """Both over the same groups."""
+    if (a.width, a.form) != (b.width, b.form):
+        raise ValueError(
+            f"cannot combine {a.form} moments of {a.width} features "
+            f"with {b.form} moments of {b.width}"
+        )
+    if a.labels is b.labels:
+        return a, b
+    if a.labels is None or b.labels is None:
+        raise ValueError("cannot combine moments that have labels with moments that have none")
+    labels = np.unique(join_labels(a.labels, b.labels))
+    return _over(a, labels), _over(b, labels)
+
+
+def _over(moments: Moments, labels: Array) -> Moments:
+    """The same moments with an empty group for each of ``labels`` that they lack."""
+    assert moments.labels is not None
+    if len(labels) == len(moments.labels):
+        return moments
+    indices = np.searchsorted(labels, moments.labels)
+
+    def spread(values: Array) -> Array:
+        out = np.zeros((len(labels), *values.shape[1:]), values.dtype)
+        out[indices] = values
+        return out
+
+    scatter = moments.scatter if moments.form == "pooled" else spread(moments.scatter)
+    sums = None if moments.weight_sums is None else spread(moments.weight_sums)
+    return Moments(
+        spread(moments.counts), spread(moments.means), scatter, labels, moments.form, sums
+    )

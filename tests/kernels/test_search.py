@@ -9,27 +9,27 @@ from fastcross.kernels import search
 from fastcross.runtime import threads
 from tests.naive import distances as naive
 
-SCREENED = {"search.SMALL_SEARCH": 0, "screen.SETUP": -np.inf}
-SHORTLISTS = {**SCREENED, "search.shortlist_length": lambda n, m, width, k: (k + 1) * (k < 48)}
-HEAPS = {**SCREENED, "search.shortlist_length": lambda *_: 0}
+PREFILTERED = {"search.SMALL_SEARCH": 0, "prefilter.SETUP": -np.inf}
+SHORTLISTS = {**PREFILTERED, "search.shortlist_length": lambda n, m, width, k: (k + 1) * (k < 48)}
+HEAPS = {**PREFILTERED, "search.shortlist_length": lambda *_: 0}
 ROUTES = {
-    "direct, in one call": {"search.SMALL_SEARCH": np.inf, "screen.SETUP": np.inf},
-    "screened, in one call": {
+    "direct, in one call": {"search.SMALL_SEARCH": np.inf, "prefilter.SETUP": np.inf},
+    "prefiltered, in one call": {
         **SHORTLISTS,
         "search.SMALL_SEARCH": np.inf,
         "search.SETUP": -np.inf,
     },
-    "direct": {"search.SMALL_SEARCH": 0, "screen.SETUP": np.inf},
-    "shortlists": {**SHORTLISTS, "screen.SIEVE_PAYS": False},
-    "sieved shortlists": {
+    "direct": {"search.SMALL_SEARCH": 0, "prefilter.SETUP": np.inf},
+    "shortlists": {**SHORTLISTS, "prefilter.INTEGERS_PAY": False},
+    "integer shortlists": {
         **SHORTLISTS,
         "search.shortlist_length": lambda n, m, width, k: min(k + 1 + n % 2, m) * (k < 48),
-        "screen.SIEVE_PAYS": True,
-        "screen.SIEVE_AFTER": 0,
-        "screen.SIEVED_SHORTLISTS": (0, 0),
+        "prefilter.INTEGERS_PAY": True,
+        "prefilter.INTEGERS_AFTER": 0,
+        "prefilter.INTEGER_SHORTLISTS": (0, 0),
     },
-    "heaps": {**HEAPS, "screen.SIEVE_PAYS": False},
-    "sieved heaps": {**HEAPS, "screen.SIEVE_PAYS": True, "screen.SIEVED_HEAPS": (0, 0)},
+    "heaps": {**HEAPS, "prefilter.INTEGERS_PAY": False},
+    "integer heaps": {**HEAPS, "prefilter.INTEGERS_PAY": True, "prefilter.INTEGER_HEAPS": (0, 0)},
 }
 
 
@@ -126,7 +126,7 @@ def test_tight_clusters_a_million_widths_apart(every_kernel, check, rng):
     assert not nearest(gallery, gallery)[0].any()
 
 
-def test_lists_in_doubt_long_before_the_gallery_ends(every_kernel, check, rng):
+def test_lists_unresolved_long_before_the_gallery_ends(every_kernel, check, rng):
     gallery = rng.normal(size=(2500, 64)) + 1e5 * rng.normal(size=(5, 64))[np.arange(2500) % 5]
     check(np.r_[gallery[-40:], rng.normal(size=(5, 64))], gallery, 1, 3)
 
@@ -134,7 +134,7 @@ def test_lists_in_doubt_long_before_the_gallery_ends(every_kernel, check, rng):
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("apart", [100, 1e4])
 def test_bounds_that_sharpen_midway(every_kernel, check, rng, dtype, apart):
-    """The sieve is blind inside these clusters, and inside the farther ones so is the screen."""
+    """The integer prefilter is blind inside these clusters, and inside the farther ones so is the prefilter."""
     rows = rng.normal(size=(1400, 300)) + apart * rng.normal(size=(3, 300))[np.arange(1400) % 3]
     check(rows[:20].astype(dtype), rows[20:].astype(dtype), 1, 40)
 
@@ -197,7 +197,7 @@ def test_every_kernel_set_gives_the_same_bits(every_kernel, rng):
 
 
 @pytest.mark.parametrize("width", [1, 2, 21, 64, 65, 130, 511])
-def test_the_sieve_on_rows_of_many_lengths(every_kernel, check, rng, width):
+def test_the_integer_prefilter_on_rows_of_many_lengths(every_kernel, check, rng, width):
     queries, gallery = (
         rng.normal(size=(n, width)) * rng.lognormal(size=(n, 1))
         for n in (35, 2**17 // (width + 16))
@@ -207,7 +207,7 @@ def test_the_sieve_on_rows_of_many_lengths(every_kernel, check, rng, width):
 
 
 @pytest.mark.parametrize("width", [16, 63, 256])
-def test_the_sieve_keeps_a_row_whose_items_all_round_down(every_kernel, check, width):
+def test_the_integer_prefilter_keeps_a_row_whose_items_all_round_down(every_kernel, check, width):
     """At a norm of 32,000 each item loses 0.4, so the row would look farther than its rivals."""
     row = np.full(width, np.floor(32_000 / width**0.5) - 0.6)
     row[0] = np.sqrt(32_000**2 - row[1:] @ row[1:])

@@ -153,3 +153,90 @@ def test_refusals():
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def assert_weighs(moments, rows, labels, weights):
+    counts, masses, means, scatter = naive.weighted_moments(rows, labels, weights, moments.form)
+    assert_array_equal(moments.counts, counts)
+    assert_allclose(moments.masses, masses)
+    assert_allclose(moments.means, means, atol=1e-11)
+    assert_allclose(moments.scatter, scatter, atol=1e-9)
+
+
+@FORMS
+def test_weights_on_edge_tiles(every_kernel, rng, form):
+    for n, width, groups in [(1, 1, 1), (129, 16, 1), (700, 17, 3), (400, 9, 300), (40, 401, 2)]:
+        rows, labels = rng.normal(size=(n, width)), rng.integers(groups, size=n)
+        weights = rng.lognormal(size=n) * (np.arange(n) % 5 != 1)
+        assert_weighs(Moments.of(rows, labels, weights=weights, form=form), rows, labels, weights)
+
+
+@FORMS
+def test_a_whole_weight_repeats_a_row_and_zero_drops_it(backend, rng, form):
+    rows, labels = rng.normal(size=(500, 5)), rng.integers(4, size=500)
+    weights = rng.integers(4, size=500) * (labels != 2)
+    rows[weights == 0] = 1e300
+    found = Moments.of(rows, labels, weights=weights, form=form)
+    repeated = Moments.of(rows.repeat(weights, axis=0), labels.repeat(weights), form=form)
+    for name in ("labels", "masses", "means", "scatter", "degrees_of_freedom", "covariances"):
+        assert_allclose(getattr(found, name), getattr(repeated, name), atol=1e-11)
+    kept = weights > 0
+    dropped = Moments.of(rows[kept], labels[kept], form=form)
+    assert_same(Moments.of(rows, labels, weights=kept, form=form), dropped)
+
+
+@FORMS
+def test_weighted_batches_add_up_and_subtract(backend, rng, form):
+    for _ in range(10):
+        rows, labels = rng.normal(size=(60, 5)), rng.choice(list("abcdefg"), 60)
+        weights = np.r_[rng.lognormal(size=45) * (rng.random(45) < 0.8), np.ones(15)]
+        a, b = (
+            Moments.of(rows[s], labels[s], weights=weights[s], form=form) for s in np.s_[:8, 8:45]
+        )
+        plain = Moments.of(rows[45:], labels[45:], form=form)
+        whole = plain + a + b
+        assert_weighs(whole, rows, labels, weights)
+        assert_weighs(whole - b - plain, rows[:8], labels[:8], weights[:8])
+        assert_weighs(whole.total(), rows, np.zeros(60), weights)
+
+
+@FORMS
+def test_weights_over_many_parts_of_which_some_weigh_nothing(backend, rng, form):
+    rows, labels = rng.normal(size=(80_000, 20)), np.sort(rng.integers(3, size=80_000))
+    weights = rng.random(80_000) * (np.arange(80_000) > 45_000)
+    with options(threads=1):
+        expected = Moments.of(rows, labels, weights=weights, form=form)
+    with options(threads=5):
+        assert_same(
+            Moments.of(np.asfortranarray(rows), labels, weights=weights, form=form), expected
+        )
+    assert_weighs(expected, rows, labels, weights)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_weights_in_any_unit_about_any_origin(backend, rng, unit):
+    rows, weights = np.c_[rng.integers(99, size=(300, 2)), np.full(300, 0.1)], rng.random(300)
+    found = Moments.of(rows + 1e9, weights=weights * unit)
+    assert_allclose(found.scatter / unit, Moments.of(rows, weights=weights).scatter, rtol=1e-6)
+    assert not found.squares[0, 2]
+
+
+def test_bad_weights():
+    rows = np.eye(3)
+    for weights, message in [
+        ([1, -1, 1], "row 1 has -1"),
+        ([1, 1, np.nan], "row 2 has nan"),
+        ([np.inf, 1, 1], "row 0 has inf"),
+        (np.ma.array([1, 1, 1], mask=[0, 1, 0]), "row 1 has nan"),
+        ([1e308] * 3, "too large"),
+        ([0, 0, 0], "not all be zero"),
+        ([1, 1], "rows has 3, weights has 2"),
+        (rows, "one number per row"),
+        (list("123"), "one number per row"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            Moments.of(rows, weights=weights)
+    whole = Moments.of(rows, [0, 0, 1], weights=[1, 1, 3])
+    for label, weight in [(0, 5), (1, 1)]:
+        with pytest.raises(ValueError, match="the weight that it was added with"):
+            whole - Moments.of(rows[:1], [label], weights=[weight])

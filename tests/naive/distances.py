@@ -32,3 +32,22 @@ def moments(rows, labels, form="full"):
 def quadratic_scores(rows, means, factors, offsets):
     norms = [(((rows - m) @ f.T) ** 2).sum(axis=1) for m, f in zip(means, factors, strict=True)]
     return offsets - np.transpose(norms) / 2
+
+
+def weighted_moments(rows, labels, weights, form="full"):
+    groups = [(labels == label) & (weights > 0) for label in np.unique(labels[weights > 0])]
+    means = np.array([np.average(rows[g], axis=0, weights=weights[g]) for g in groups])
+    centred = [rows[g] - mean for g, mean in zip(groups, means, strict=True)]
+    scatter = np.array([(c.T * weights[g]) @ c for g, c in zip(groups, centred, strict=True)])
+    forms = {
+        "full": scatter,
+        "pooled": scatter.sum(axis=0)[None],
+        "diagonal": scatter.diagonal(0, 1, 2),
+    }
+    return [g.sum() for g in groups], [weights[g].sum() for g in groups], means, forms[form]
+
+
+def radial_sums(rows, origin, scales, landmarks, coefficients, offset):
+    scaled = (np.asarray(rows, np.float64) - origin) * scales
+    values = np.array([np.exp(-((row - landmarks) ** 2).sum(axis=1)) for row in scaled])
+    return values @ coefficients + offset

@@ -1,9 +1,8 @@
 """The Numba kernels. Each module here is the twin of the file of the same name in csrc/."""
 
 from importlib import import_module
-from typing import Any
 
-from _cffi_backend import FFI  # that of cffi's compiled modules; it takes arrays twice as fast
+from cffi import FFI
 from numba import config
 
 from fastcross.kernels.numba_backend.compiling import c_type, compile_kernel
@@ -19,7 +18,7 @@ def instruction_sets() -> list[str]:
     return [INSTRUCTION_SET]
 
 
-def load(family: str, name: str, instruction_set: str) -> Any:
+def load(family: str, name: str, instruction_set: str) -> FFI.CData:
     """A C function pointer to the kernel, compiled now unless it is in the cache."""
     function = getattr(import_module(f"{__name__}.{family}"), name)
     return ffi.cast(c_type(function), compile_kernel(function).address)

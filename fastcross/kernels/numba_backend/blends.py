@@ -37,7 +37,7 @@ def blend_pairs(
 ) -> None:  # fmt: skip
     """Each Gaussian j of the ``count`` from ``first``, at most DOUBLE_STRIP, against each i < j.
 
-    The pair's place is j (j - 1) / 2 + i, and its blend is earlier[place] Pi + later[place] Pj.
+    The pair's index is j (j - 1) / 2 + i, and its blend is earlier[index] Pi + later[index] Pj.
     ``work`` holds (width + 1) * (width + 3) strips.
     """
     panel, lower, pivots = work, work + triangle(width + 1), work + 2 * triangle(width + 1)
@@ -52,9 +52,9 @@ def blend_pairs(
     for i in range(first + count - 1):
         for lane in range(DOUBLE_STRIP):
             j = first + lane
-            place, used = j * (j - 1) // 2 + i, lane < count and i < j
-            own[lane] = earlier[place] if used else 0.0
-            other[lane] = later[place] if used else 1.0
+            index, used = j * (j - 1) // 2 + i, lane < count and i < j
+            own[lane] = earlier[index] if used else 0.0
+            other[lane] = later[index] if used else 1.0
         own_weight, other_weight = load(own), load(other)
         for r in range(width):
             row = covariances + (i * width + r) * width

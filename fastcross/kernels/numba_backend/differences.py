@@ -5,7 +5,6 @@ nothing is centred.
 """
 
 from math import inf
-from typing import Any
 
 from llvmlite import ir
 from numba import types
@@ -16,6 +15,10 @@ from fastcross.kernels.numba_backend.compiling import Floats, Rows, Vector, inli
 from fastcross.kernels.numba_backend.lowering import (
     FLOAT_LANES,
     INT64,
+    Builder,
+    Lowered,
+    Type,
+    Value,
     call,
     emit_by_size,
     emit_either,
@@ -24,7 +27,7 @@ from fastcross.kernels.numba_backend.lowering import (
     emit_shuffle,
     typed,
 )
-from fastcross.kernels.numba_backend.screen import LINE, ROWS_AHEAD, screen_slack, zero_line
+from fastcross.kernels.numba_backend.prefilter import LINE, ROWS_AHEAD, bound_slack, zero_line
 from fastcross.kernels.numba_backend.tile import SHORT_ROW, emit_exchanged, prefetch_items
 from fastcross.kernels.numba_backend.vector import bits, on_stack, smaller, store
 
@@ -34,20 +37,22 @@ LONGEST_RUN = 512  # features, so that a tile's rows stay in cache
 _QUAD_FLOATS = QUAD * GROUP * FLOAT_LANES
 
 
-def emit_folds(builder: Any, lines: list[Any], distance: int) -> list[Any]:
+def emit_folds(builder: Builder, lines: list[Value], distance: int) -> list[Value]:
     """Of each two lines, one: lanes with the bit ``distance`` set get sums of the second's lanes."""
     pairs = zip(lines[::2], lines[1::2], strict=True)
     return [builder.fadd(*emit_exchanged(builder, a, b, distance)) for a, b in pairs]
 
 
-def emit_squares(b: Any, queries: Any, rows: Any, depth: Any, vector: Any) -> list[Any]:
+def emit_squares(
+    b: Builder, queries: Value, rows: Value, depth: Value, vector: ir.Type
+) -> list[Value]:
     """The lanes' sums of squared differences, by query, then by row.
 
     ``queries(t, count)`` and ``rows(t, count)`` read ``count`` features of each from feature t.
     """
     sums = [cgutils.alloca_once_value(b, vector(None)) for _ in range(GROUP * QUAD)]
 
-    def add(t: Any, count: Any = None) -> None:
+    def add(t: Value, count: Value = None) -> None:
         near, far = (cgutils.unpack_tuple(b, read(t, count)) for read in (queries, rows))
         for total, gap in zip(sums, (b.fsub(q, r) for q in near for r in far), strict=True):
             b.store(emit_math("fmuladd")(b, gap, gap, b.load(total)), total)
@@ -62,23 +67,25 @@ def emit_squares(b: Any, queries: Any, rows: Any, depth: Any, vector: Any) -> li
 
 @intrinsic
 def quad_sums(
-    _: Any, queries: Any, query_size: Any, query_at: Any, last_query: Any, gallery: Any,
-    gallery_size: Any, row_at: Any, last_row: Any, width: Any, depth: Any,
-) -> Any:  # fmt: skip
+    _: object, queries: Type, query_size: Type, query_at: Type, last_query: Type, gallery: Type,
+    gallery_size: Type, row_at: Type, last_row: Type, width: Type, depth: Type,
+) -> Lowered:  # fmt: skip
     """For each of GROUP queries, lanes r, r + QUAD, ... add up to its squared distance from row r.
 
     Each side starts at an item, and repeats the row at its last item once it gets there.
     """
     side = types.voidptr, types.int64, types.int64, types.int64
 
-    def emit(b: Any, *values: Any) -> Any:
+    def emit(b: Builder, *values: Value) -> Value:
         width, depth = values[8:]
 
-        def reader(vector: Any, lines: int, rows: Any, size: Any, at: Any, last: Any) -> Any:
+        def reader(
+            vector: ir.Type, lines: int, rows: Value, size: Value, at: Value, last: Value
+        ) -> Value:
             starts = [b.add(at, b.mul(INT64(line), width)) for line in range(lines)]
             starts = [call(b, "llvm.smin.i64", INT64, start, last) for start in starts]
 
-            def read(items: Any, count: Any) -> Any:
+            def read(items: Value, count: Value) -> Value:
                 stored = ir.VectorType(items.type.pointee, vector.count)
                 found = (emit_load(b, b.gep(items, [start]), stored, count) for start in starts)
                 return cgutils.pack_array(b, [b.fpext(line, vector) for line in found])
@@ -88,11 +95,11 @@ def quad_sums(
                 return lambda t, count: read(b.gep(items, [t]), count)
             return lambda t, count: emit_by_size(b, rows, size, t, lambda items: read(items, count))
 
-        def narrowed(sums: Any) -> Any:
+        def narrowed(sums: Value) -> Value:
             half = ir.VectorType(ir.FloatType(), sums.type.count)
             return emit_shuffle(b, b.fptrunc(sums, half), half(None), list(range(FLOAT_LANES)))
 
-        def sums_in(vector: Any) -> Any:
+        def sums_in(vector: ir.Type) -> Value:
             sides = reader(vector, GROUP, *values[:4]), reader(vector, QUAD, *values[4:8])
             sums = emit_squares(b, *sides, depth, vector)
             sums = sums if vector == LINE.llvm else list(map(narrowed, sums))
@@ -106,15 +113,15 @@ def quad_sums(
 
 
 @intrinsic
-def load_line(_: Any, pointer: Any) -> Any:
+def load_line(_: object, pointer: Type) -> Lowered:
     return typed(LINE, (pointer,), lambda b, pointer: emit_load(b, pointer, LINE.llvm))
 
 
 @intrinsic
-def fold_quads(_: Any, quads: Any) -> Any:
+def fold_quads(_: object, quads: Type) -> Lowered:
     """One lane for each row, from one query's `quad_sums`, which follow each other in memory."""
 
-    def emit(b: Any, quads: Any) -> Any:
+    def emit(b: Builder, quads: Value) -> Value:
         starts = (b.gep(quads, [INT64(quad * FLOAT_LANES)]) for quad in range(FLOAT_LANES // QUAD))
         sums, distance = [emit_load(b, start, LINE.llvm) for start in starts], QUAD
         while len(sums) > 1:
@@ -163,7 +170,7 @@ def bound_by_differences(
 
     That of query first + i and gallery row start + j goes to bounds[i * chunk + j].
     """
-    share = (1 - screen_slack(smaller(width, LONGEST_RUN) + width // LONGEST_RUN)) / 2
+    share = (1 - bound_slack(smaller(width, LONGEST_RUN) + width // LONGEST_RUN)) / 2
     check = zero_line()
     for t in range(0, width, LONGEST_RUN):
         last_query, last_row = (first + count - 1) * width + t, (start + rows - 1) * width + t

@@ -96,13 +96,13 @@ def pairwise_distances(
                     at = (i + r) * stride + start + j
                     norms = load(b_norms + j) + a_norms[r]
                     value = fmadd(load(products + r * DOUBLE_STRIP), -2.0, norms)
-                    doubtful = bits(value < norms * CANCELLED) & ((1 << columns) - 1)
+                    cancelled = bits(value < norms * CANCELLED) & ((1 << columns) - 1)
                     write_first(
                         out, out_size, at, value if squared else square_root(value), columns
                     )
-                    if doubtful:
+                    if cancelled:
                         measure_again(
-                            a, a_size, i + r, b, b_size, start + j, width, doubtful, squared,
+                            a, a_size, i + r, b, b_size, start + j, width, cancelled, squared,
                             out, out_size, at,
                         )  # fmt: skip
     return finite

@@ -1,13 +1,21 @@
 """The exponential and the natural logarithm of each lane, good to a few units in the last place."""
 
 import math
-from typing import Any
 
 from llvmlite import ir
 from numba.extending import intrinsic
 
 from fastcross.kernels.numba_backend.compiling import Vector, inline
-from fastcross.kernels.numba_backend.lowering import INT64, emit_splat, typed
+from fastcross.kernels.numba_backend.lowering import (
+    INT64,
+    Builder,
+    Emit,
+    Lowered,
+    Type,
+    Value,
+    emit_splat,
+    typed,
+)
 from fastcross.kernels.numba_backend.vector import fmadd, maximum, splat
 
 LN2, LOG2E, SQRT2 = math.log(2), math.log2(math.e), math.sqrt(2)
@@ -15,10 +23,10 @@ LN2_HIGH, LN2_LOW = float.fromhex("0x1.62e42feep-1"), float.fromhex("0x1.a39ef35
 WHOLE = 1.5 * 2**52  # adding it rounds to a whole number, kept in the low bits
 
 
-def _on_bits(vector: Any, operation: Any) -> Any:
+def _on_bits(vector: Type, operation: Emit) -> Lowered:
     """``operation(builder, bits, 52)`` on the bits of each lane."""
 
-    def emit(b: Any, value: Any) -> Any:
+    def emit(b: Builder, value: Value) -> Value:
         bits = b.bitcast(value, ir.VectorType(INT64, vector.lanes))
         return b.bitcast(operation(b, bits, emit_splat(b, INT64(52), vector.lanes)), vector.llvm)
 
@@ -26,15 +34,15 @@ def _on_bits(vector: Any, operation: Any) -> Any:
 
 
 @intrinsic
-def _low_bits_to_exponent(_: Any, a: Any) -> Any:
+def _low_bits_to_exponent(_: object, a: Type) -> Lowered:
     return _on_bits(a, ir.IRBuilder.shl)
 
 
 @intrinsic
-def _exponent_to_low_bits(_: Any, a: Any) -> Any:
-    def operation(b: Any, bits: Any, places: Any) -> Any:
+def _exponent_to_low_bits(_: object, a: Type) -> Lowered:
+    def operation(b: Builder, bits: Value, shift: Value) -> Value:
         whole = emit_splat(b, b.bitcast(ir.DoubleType()(WHOLE), INT64), a.lanes)
-        return b.or_(b.lshr(bits, places), whole)
+        return b.or_(b.lshr(bits, shift), whole)
 
     return _on_bits(a, operation)
 

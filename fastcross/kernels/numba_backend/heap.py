@@ -17,7 +17,7 @@ def farther(a: float, i: int, b: float, j: int) -> bool:
 def sink(
     distances: Doubles, indices: Integers, k: int, at: int, distance: float, index: int
 ) -> None:
-    """Put an entry in place ``at`` of a heap that keeps the farthest on top, and let it sink."""
+    """Put an entry at index ``at`` of a heap that keeps the farthest on top, and let it sink."""
     child = 2 * at + 1
     while child < k:
         if child + 1 < k:

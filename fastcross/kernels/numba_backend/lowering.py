@@ -1,13 +1,15 @@
 """The vector type, its operators, and the LLVM instructions behind the functions of vector.py."""
 
 import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
+from numba.core.base import BaseContext
 from numba.core.codegen import get_host_cpu_features
+from numba.core.typing import Signature
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 CPU_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
@@ -18,11 +20,15 @@ HALF_TILE = TILE_ROWS // 2
 FLOAT_LANES = {"avx512": 16, "avx2": 8, "baseline": 4}[INSTRUCTION_SET]  # in one register
 
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
-Emit = Callable[..., Any]  # (builder, *values) -> value
+Type: TypeAlias = types.Type  # Numba's, of an argument of an intrinsic
+Builder: TypeAlias = ir.IRBuilder
+Value: TypeAlias = ir.Value
+Emit: TypeAlias = Callable[..., Value]  # (builder, *values) -> value
+Lowered: TypeAlias = tuple[Signature, Emit] | None  # an intrinsic's code; None for unfit types
 
 
 class VectorType(types.Type):
-    def __init__(self, dtype: Any, lanes: int | None = None) -> None:
+    def __init__(self, dtype: Type, lanes: int | None = None) -> None:
         self.dtype = dtype
         self.lanes = lanes or 1024 // dtype.bitwidth
         scalars = {types.float32: ir.FloatType(), types.float64: ir.DoubleType()}
@@ -32,21 +38,20 @@ class VectorType(types.Type):
 
 @register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: VectorType) -> None:
+    def __init__(self, manager: object, vector: VectorType) -> None:
         super().__init__(manager, vector, vector.llvm)
 
 
-def typed(result: Any, parameters: Any, emit: Emit) -> Any:
-    """What an intrinsic returns: its signature and its code."""
+def typed(result: Type, parameters: Sequence[Type], emit: Emit) -> Lowered:
     return result(*parameters), lambda context, builder, _, values: emit(builder, *values)
 
 
-def call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+def call(builder: Builder, name: str, result: ir.Type, *values: Value) -> Value:
     signature = ir.FunctionType(result, [value.type for value in values])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
 
 
-def _suffix(vector: Any) -> str:
+def _suffix(vector: ir.Type) -> str:
     return f"v{vector.count}{vector.element.intrinsic_name}"
 
 
@@ -54,18 +59,20 @@ def emit_math(name: str) -> Emit:
     return lambda b, *xs: call(b, f"llvm.{name}.{_suffix(xs[0].type)}", xs[0].type, *xs)
 
 
-def emit_shuffle(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
+def emit_shuffle(builder: Builder, a: Value, b: Value, lanes: list[int]) -> Value:
     return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(INT32, len(lanes)), lanes))
 
 
-def emit_splat(builder: Any, value: Any, lanes: int) -> Any:
+def emit_splat(builder: Builder, value: Value, lanes: int) -> Value:
     if isinstance(value.type, ir.VectorType):
         return value
     empty = ir.Constant(ir.VectorType(value.type, lanes), ir.Undefined)
     return emit_shuffle(builder, builder.insert_element(empty, value, INT32(0)), empty, [0] * lanes)
 
 
-def emit_either(builder: Any, condition: Any, yes: Callable[[], Any], no: Callable[[], Any]) -> Any:
+def emit_either(
+    builder: Builder, condition: Value, yes: Callable[[], Value], no: Callable[[], Value]
+) -> Value:
     """A branch, whose value is that of the side taken."""
     sides = []
     with builder.if_else(condition) as blocks:
@@ -80,8 +87,10 @@ def emit_either(builder: Any, condition: Any, yes: Callable[[], Any], no: Callab
     return merged
 
 
-def _partial(builder: Any, count: Any, lanes: int, whole: Callable[[], Any], masked: Emit) -> Any:
-    def first_lanes() -> Any:
+def _partial(
+    builder: Builder, count: Value, lanes: int, whole: Callable[[], Value], masked: Emit
+) -> Value:
+    def first_lanes() -> Value:
         numbers = ir.Constant(ir.VectorType(INT64, lanes), list(range(lanes)))
         return masked(builder.icmp_signed("<", numbers, emit_splat(builder, count, lanes)))
 
@@ -90,7 +99,7 @@ def _partial(builder: Any, count: Any, lanes: int, whole: Callable[[], Any], mas
     return emit_either(builder, builder.icmp_signed(">=", count, INT64(lanes)), whole, first_lanes)
 
 
-def emit_load(builder: Any, pointer: Any, vector: Any, count: Any = None) -> Any:
+def emit_load(builder: Builder, pointer: Value, vector: ir.Type, count: Value = None) -> Value:
     pointer = builder.bitcast(pointer, vector.as_pointer())
     name = f"llvm.masked.load.{_suffix(vector)}.p0"
     return _partial(
@@ -102,7 +111,7 @@ def emit_load(builder: Any, pointer: Any, vector: Any, count: Any = None) -> Any
     )
 
 
-def emit_store(builder: Any, pointer: Any, value: Any, count: Any = None) -> Any:
+def emit_store(builder: Builder, pointer: Value, value: Value, count: Value = None) -> Value:
     """Store a vector, as float32 if the pointer says so."""
     if pointer.type.pointee != value.type.element:
         value = builder.fptrunc(value, ir.VectorType(ir.FloatType(), value.type.count))
@@ -117,17 +126,19 @@ def emit_store(builder: Any, pointer: Any, value: Any, count: Any = None) -> Any
     )
 
 
-def emit_by_size(builder: Any, rows: Any, size: Any, at: Any, emit: Callable[[Any], Any]) -> Any:
+def emit_by_size(
+    builder: Builder, rows: Value, size: Value, at: Value, emit: Callable[[Value], Value]
+) -> Value:
     """Branch on the item size of untyped rows; ``emit`` gets a typed pointer to item ``at``."""
 
-    def side(element: Any) -> Callable[[], Any]:
+    def side(element: ir.Type) -> Callable[[], Value]:
         return lambda: emit(builder.gep(builder.bitcast(rows, element.as_pointer()), [at]))
 
     single = builder.icmp_signed("==", size, INT64(4))
     return emit_either(builder, single, side(ir.FloatType()), side(ir.DoubleType()))
 
 
-def lanewise(operands: Any, emit: Emit, compares: bool = False) -> Any:
+def lanewise(operands: Sequence[Type], emit: Emit, compares: bool = False) -> Lowered:
     """An operation on vectors, in which scalars stand for vectors of themselves."""
     vectors = [operand for operand in operands if isinstance(operand, VectorType)]
     if not vectors:
@@ -140,15 +151,21 @@ def lanewise(operands: Any, emit: Emit, compares: bool = False) -> Any:
     )
 
 
-def _define(symbol: Any, patterns: Any, resolve: Callable[..., Any]) -> None:
+def _define(
+    symbol: object, patterns: Sequence[Sequence[type]], resolve: Callable[..., Lowered]
+) -> None:
     """Give an operator a meaning; ``resolve`` is written like an intrinsic."""
 
-    def result(*operands: Any) -> Any:
+    def result(*operands: Type) -> Type:
         resolved = resolve(*operands)
         return resolved and resolved[0].return_type
 
-    def lower(context: Any, builder: Any, given: Any, values: Any) -> Any:
-        wanted, generate = resolve(*given.args)
+    def lower(
+        context: BaseContext, builder: Builder, given: Signature, values: Sequence[Value]
+    ) -> Value:
+        lowered = resolve(*given.args)
+        assert lowered
+        wanted, generate = lowered
         cast = zip(values, given.args, wanted.args, strict=True)
         return generate(context, builder, wanted, [context.cast(builder, *c) for c in cast])
 
@@ -158,7 +175,9 @@ def _define(symbol: Any, patterns: Any, resolve: Callable[..., Any]) -> None:
         lower_builtin(symbol, *pattern)(lower)
 
 
-def _define_lanewise(symbol: Any, emit: Emit, compares: bool = False, unary: bool = False) -> None:
+def _define_lanewise(
+    symbol: object, emit: Emit, compares: bool = False, unary: bool = False
+) -> None:
     pairs = [(VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)]
     _define(symbol, [(VectorType,)] if unary else pairs, lambda *xs: lanewise(xs, emit, compares))
 
@@ -167,7 +186,7 @@ def _comparison(sign: str) -> Emit:
     return lambda builder, a, b: builder.fcmp_ordered(sign, a, b)
 
 
-def _advance(pointer: Any, items: Any) -> Any:
+def _advance(pointer: Type, items: Type) -> Lowered:
     if isinstance(pointer, types.CPointer) and isinstance(items, types.Integer):
         return typed(pointer, (pointer, types.int64), lambda builder, p, n: builder.gep(p, [n]))
     return None

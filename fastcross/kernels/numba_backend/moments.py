@@ -2,7 +2,7 @@
 
 from math import sqrt
 
-from fastcross.kernels.numba_backend.compiling import Doubles, Integers, Rows, shared
+from fastcross.kernels.numba_backend.compiling import Doubles, Integers, Rows, inline, shared
 from fastcross.kernels.numba_backend.lowering import TILE_ROWS
 from fastcross.kernels.numba_backend.tile import (
     add_tile,
@@ -16,36 +16,48 @@ from fastcross.kernels.numba_backend.vector import (
     fmadd,
     load,
     load_first,
+    on_stack,
     read_one,
     smaller,
     splat,
+    square_root,
     store,
     store_first,
+    total,
 )
 
 CHUNK, BAND, AHEAD = 128, 256, 16
 
 
-@shared
+@inline
 def centre_chunk(
-    work: Doubles, stride: int, count: int, width: int, seen: int, mean: Doubles
-) -> None:
-    """Centre ``count`` rows of ``work`` on their own mean and move the running mean.
+    weighted: bool, weights: Doubles, work: Doubles, stride: int, count: int, width: int,
+    seen: float, mean: Doubles,
+) -> float:  # fmt: skip
+    """Centre ``count`` rows of ``work`` on their own mean, and multiply each by its weight's root.
 
-    The row after them gets the merge term, so that the products of all count + 1 rows are the gain
-    in scatter.
+    The running mean, of the mass ``seen``, moves. The row after them gets the merge term, so that
+    the products of all count + 1 rows are the gain in scatter. Returns the rows' mass.
     """
-    share = count / (seen + count)
-    weight = sqrt(seen * share)
+    mass, roots = 0.0 if weighted else float(count), on_stack(work, CHUNK)
+    for i in range(0, count if weighted else 0, DOUBLE_STRIP):
+        some = load_first(weights + i, count - i)
+        mass += total(some)
+        store(roots + i, square_root(some))
+    share = mass / (seen + mass)
+    merge = sqrt(seen * share)
     for j in range(0, width, DOUBLE_STRIP):
         shift = splat(0.0)
         for i in range(count):
-            shift += load(work + i * stride + j)
-        shift /= count
+            value = load(work + i * stride + j)
+            shift += value * weights[i] if weighted else value
+        shift /= mass
         for i in range(count):
-            store(work + i * stride + j, load(work + i * stride + j) - shift)
-        store(work + count * stride + j, shift * weight)
+            centred = load(work + i * stride + j) - shift
+            store(work + i * stride + j, centred * roots[i] if weighted else centred)
+        store(work + count * stride + j, shift * merge)
         store_first(mean + j, load_first(mean + j, width - j) + shift * share, width - j)
+    return mass
 
 
 @shared
@@ -72,8 +84,8 @@ def add_squares(work: Doubles, stride: int, count: int, width: int, scatter: Dou
 
 def mirror_lower(matrices: Doubles, count: int, width: int, first: int, last: int) -> None:
     """Copy columns ``first`` to ``last`` of each lower triangle over those rows of the upper one."""
-    for place in range(count):
-        matrix = matrices + place * width * width
+    for index in range(count):
+        matrix = matrices + index * width * width
         for start in range(first, last, DOUBLE_STRIP):
             for j in range(start, width):
                 for i in range(start, smaller(start + DOUBLE_STRIP, j)):
@@ -82,21 +94,23 @@ def mirror_lower(matrices: Doubles, count: int, width: int, first: int, last: in
 
 def accumulate_moments(
     left: Rows, left_size: int, left_width: int, right: Rows, right_size: int, right_width: int,
-    order: Integers, ends: Integers, groups: int, diagonal: int, work: Doubles, stride: int,
-    counts: Integers, means: Doubles, scatter: Doubles, scatter_step: int, first: int, last: int,
+    order: Integers, ends: Integers, groups: int, weighted: int, weights: Doubles, diagonal: int,
+    work: Doubles, stride: int, masses: Doubles, means: Doubles, scatter: Doubles,
+    scatter_step: int, first: int, last: int,
 ) -> None:  # fmt: skip
     """Add rows to running moments. A row is left[i] beside right[i].
 
     Group g has the rows order[ends[g - 1]:ends[g]] and the scatter at g * scatter_step. Only the
     lower triangle is right, in the whole strips of columns from ``first`` to ``last``; with
     ``diagonal`` there is one number per feature. ``work`` holds CHUNK + 1 zeroed rows of ``stride``.
+    If ``weighted``, row i has the positive weight weights[i].
     """
-    width = left_width + right_width
+    width, gathered = left_width + right_width, on_stack(work, CHUNK)
     for g in range(groups):
         mean = means + g * width
         for start in range(ends[g - 1] if g else 0, ends[g], CHUNK):
             count = smaller(CHUNK, ends[g] - start)
-            if not counts[g]:
+            if masses[g] == 0:
                 for j in range(left_width):
                     mean[j] = read_one(left, left_size, order[start] * left_width + j)
                 for j in range(right_width):
@@ -106,6 +120,8 @@ def accumulate_moments(
             for i in range(count):
                 row, out = order[start + i], work + i * stride
                 soon = order[smaller(start + i + AHEAD, ends[groups - 1] - 1)]
+                if weighted:
+                    gathered[i] = weights[row]
                 prefetch_items(left, left_size, soon * left_width, smaller(left_width, BAND))
                 prefetch_items(right, right_size, soon * right_width, smaller(right_width, BAND))
                 centre_row(left, left_size, row * left_width, mean, left_width, out)
@@ -117,8 +133,11 @@ def accumulate_moments(
                     right_width,
                     out + left_width,
                 )
-            centre_chunk(work, stride, count, width, counts[g], mean)
-            counts[g] += count
+            chunk = work, stride, count, width, masses[g], mean
+            if weighted:
+                masses[g] += centre_chunk(True, gathered, *chunk)
+            else:
+                masses[g] += centre_chunk(False, gathered, *chunk)
             if diagonal:
                 add_squares(work, stride, count + 1, width, scatter + g * scatter_step)
             else:

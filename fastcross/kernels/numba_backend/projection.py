@@ -1,40 +1,19 @@
 """An affine map of rows. A row's result does not depend on the rows around it."""
 
-from fastcross.kernels.numba_backend.compiling import Doubles, Rows, inline
+from fastcross.kernels.numba_backend.compiling import Doubles, Rows
 from fastcross.kernels.numba_backend.lowering import TILE_ROWS
-from fastcross.kernels.numba_backend.tile import (
-    Tile,
-    multiply,
-    prefetch_items,
-    zero_half_tile,
-    zero_tile,
-)
+from fastcross.kernels.numba_backend.tile import multiply_panels, prefetch_items
 from fastcross.kernels.numba_backend.vector import (
     DOUBLE_STRIP,
-    HALF_STRIP,
     ROW_PADDING,
     load_first,
-    load_like,
     read_first,
     round_up,
     smaller,
     store,
-    store_first,
 )
 
 BATCH, DEPTH, SMALL_MATRIX = 64, 256, 2048
-
-
-@inline
-def store_tile(
-    tile: Tile, base: Doubles, base_step: int, count: int, left: int, out: Doubles, columns: int
-) -> None:
-    """out = base + tile, for the ``count`` rows by ``left`` columns that remain."""
-    for r in range(TILE_ROWS):
-        if r < count:
-            store_first(
-                out + r * columns, load_like(tile[r], base + r * base_step, left) + tile[r], left
-            )
 
 
 def project_rows(
@@ -58,15 +37,5 @@ def project_rows(
                 for t in range(0, depth, DOUBLE_STRIP):
                     centre = load_first(origin + start + t, depth - t)
                     store(work + i * stride + t, read_first(rows, size, at + t, depth - t) - centre)
-            for j in range(0, columns, DOUBLE_STRIP):
-                panel, left = panels + j * width + start * DOUBLE_STRIP, columns - j
-                for i in range(0, count, TILE_ROWS):
-                    to = out + (first + i) * columns + j
-                    base, step = (to, columns) if start else (offset + j, 0)
-                    factors = panel, DOUBLE_STRIP, work + i * stride, stride, 1, depth
-                    if left > HALF_STRIP:
-                        tile = multiply(zero_tile(), *factors)
-                        store_tile(tile, base, step, count - i, left, to, columns)
-                    else:
-                        half = multiply(zero_half_tile(), *factors)
-                        store_tile(half, base, step, count - i, left, to, columns)
+            to = out + first * columns
+            multiply_panels(work, stride, count, depth, panels, start, width, offset, columns, to)

@@ -4,13 +4,13 @@ from math import inf, sqrt
 
 from fastcross.kernels.numba_backend.compiling import Doubles, Floats, Integers, inline
 from fastcross.kernels.numba_backend.lowering import TILE_ROWS
-from fastcross.kernels.numba_backend.screen import (
-    SCREEN_FLOOR,
+from fastcross.kernels.numba_backend.prefilter import (
+    BOUND_FLOOR,
+    bound_slack,
     pack_gallery,
     pack_queries,
     rows_below,
     score_tile,
-    screen_slack,
 )
 from fastcross.kernels.numba_backend.tile import squared_distance
 from fastcross.kernels.numba_backend.vector import (
@@ -89,20 +89,20 @@ def set_limits(radius: float, floor: float, slack: float, outer: Floats, inner: 
     room for its own rounding.
     """
     limit = (radius - floor) / 2
-    room = abs(limit) * 2.0**-21 + 4 * SCREEN_FLOOR
+    room = abs(limit) * 2.0**-21 + 4 * BOUND_FLOOR
     outer[0], inner[0] = limit + room, limit - room - 2 * slack * floor
 
 
-def screened_count(
+def prefiltered_count(
     queries: Doubles, n: int, gallery: Doubles, m: int, width: int, groups: Integers,
     radii: Doubles, origin: Doubles, scale: float, chunk: int, work: Floats, floors: Doubles,
     counts: Integers,
 ) -> int:  # fmt: skip
-    """As `direct_count`, but only the rows that the screen leaves in doubt are measured.
+    """As `direct_count`, but only the rows that the prefilter leaves unresolved are measured.
 
     There are fewer than 2²⁴ groups. Returns 0 if a row does not fit float32.
     """
-    batch, slack = round_up(n, FLOAT_STRIP), screen_slack(width)
+    batch, slack = round_up(n, FLOAT_STRIP), bound_slack(width)
     panels, rows = work, work + batch * width
     halves = rows + chunk * round_up(width, DOUBLE_STRIP)
     outer, scores = halves + chunk, on_stack(work, TILE_FLOATS)

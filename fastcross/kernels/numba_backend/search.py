@@ -15,21 +15,21 @@ from fastcross.kernels.numba_backend.compiling import (
 )
 from fastcross.kernels.numba_backend.differences import GROUP, bound_by_differences
 from fastcross.kernels.numba_backend.heap import clear_heaps, offer, sort_heap
+from fastcross.kernels.numba_backend.integer_prefilter import (
+    integer_tile,
+    round_panel,
+    round_rows,
+    rounded_length,
+)
 from fastcross.kernels.numba_backend.lowering import HALF_TILE, TILE_ROWS
-from fastcross.kernels.numba_backend.screen import (
-    SCREEN_CEILING,
-    SCREEN_FLOOR,
+from fastcross.kernels.numba_backend.prefilter import (
+    BOUND_FLOOR,
+    NORM_CEILING,
+    bound_slack,
     exact_in_float32,
     narrow_items,
     narrow_panel,
     score_tile,
-    screen_slack,
-)
-from fastcross.kernels.numba_backend.sieve import (
-    round_panel,
-    round_rows,
-    rounded_length,
-    sieve_tile,
 )
 from fastcross.kernels.numba_backend.tile import Tile, squared_distance
 from fastcross.kernels.numba_backend.vector import (
@@ -52,7 +52,7 @@ from fastcross.kernels.numba_backend.vector import (
 
 DEPTH = 256
 DIRECT_BATCH, DIRECT_BOUNDS = 32, 4096
-SIEVE, SCREEN, DIFFERENCES = range(3)  # ever sharper bounds, at ever more cost
+INTEGER, FLOAT32, DIFFERENCES = range(3)  # ever sharper bounds, at ever more cost
 
 
 @inline
@@ -68,7 +68,7 @@ def add_bounds(
 
 @shared
 def bound_panel(
-    panel: Floats, norms: Floats, rows: Floats, halves: Floats, count: int, depth: int, sieved: bool,
+    panel: Floats, norms: Floats, rows: Floats, halves: Floats, count: int, depth: int, in_integers: bool,
     share: float, later: int, bounds: Floats, chunk: int,
 ) -> None:  # fmt: skip
     """The bounds of ``count`` packed queries against one panel of gallery rows."""
@@ -76,10 +76,10 @@ def bound_panel(
         factors = panel, rows, halves, i, depth
         to = norms, share, later, bounds + i * chunk, chunk
         whole = count - i > HALF_TILE  # else the compiler drops the products of unused rows
-        if sieved and whole:
-            add_bounds(sieve_tile(*factors), TILE_ROWS, *to)
-        elif sieved:
-            add_bounds(sieve_tile(*factors), HALF_TILE, *to)
+        if in_integers and whole:
+            add_bounds(integer_tile(*factors), TILE_ROWS, *to)
+        elif in_integers:
+            add_bounds(integer_tile(*factors), HALF_TILE, *to)
         elif whole:
             add_bounds(score_tile(*factors), TILE_ROWS, *to)
         else:
@@ -89,7 +89,7 @@ def bound_panel(
 @shared
 def bound_by_products(
     queries: Rows, query_size: int, first: int, count: int, gallery: Rows, gallery_size: int,
-    start: int, packed: int, width: int, origin: Doubles, scale: float, sieved: bool, work: Floats,
+    start: int, packed: int, width: int, origin: Doubles, scale: float, in_integers: bool, work: Floats,
     bounds: Floats, chunk: int,
 ) -> bool:  # fmt: skip
     """Half a lower bound of each scaled squared distance, summed over runs of DEPTH features.
@@ -103,7 +103,7 @@ def bound_by_products(
     rows = panel_pairs + FLOAT_STRIP * rounded_length(longest)
     halves = rows + padded * round_up(longest, DOUBLE_STRIP)
     row_pairs, norms = halves + padded, on_stack(work, FLOAT_STRIP)
-    share = (1 - screen_slack(longest + width // DEPTH)) / 2
+    share = (1 - bound_slack(longest + width // DEPTH)) / 2
     fits = True
     for t in range(0, width, DEPTH):
         depth = smaller(DEPTH, width - t)
@@ -112,8 +112,8 @@ def bound_by_products(
             row = rows + i * round_up(depth, DOUBLE_STRIP)
             norm = narrow_items(queries, query_size, at, depth, origin + t, -scale, row)
             halves[i] = share * norm
-            fits &= norm < SCREEN_CEILING
-        if sieved:
+            fits &= norm < NORM_CEILING
+        if in_integers:
             round_rows(rows, halves, count, depth, row_pairs)
         exact = gallery_size == 4 and exact_in_float32(origin + t, scale, depth)
         for j in range(0, packed, FLOAT_STRIP):
@@ -121,11 +121,11 @@ def bound_by_products(
                 gallery, gallery_size, (start + j) * width + t, width, packed - j, depth,
                 origin + t, scale, exact, panel, norms,
             )  # fmt: skip
-            if sieved:
+            if in_integers:
                 round_panel(panel, norms, depth, panel_pairs)
             bound_panel(
-                panel_pairs if sieved else panel, norms, row_pairs if sieved else rows, halves,
-                count, depth, sieved, share, t, bounds + j, chunk,
+                panel_pairs if in_integers else panel, norms, row_pairs if in_integers else rows, halves,
+                count, depth, in_integers, share, t, bounds + j, chunk,
             )  # fmt: skip
     return fits
 
@@ -133,24 +133,26 @@ def bound_by_products(
 @inline
 def bound_limit(distance: float, scale: float) -> float:
     """A row whose bound is not below this is farther than ``distance``."""
-    return distance * scale * scale * (0.5 + 2.0**-22) + SCREEN_FLOOR
+    return distance * scale * scale * (0.5 + 2.0**-22) + BOUND_FLOOR
 
 
 @inline
-def promising_lanes(bounds: Floats, count: int, wanted: int, limit: float, places: Floats) -> int:
+def promising_lanes(
+    bounds: Floats, count: int, wanted: int, limit: float, positions: Floats
+) -> int:
     """A bit for each of the ``wanted`` lanes with the least bounds, if they are below ``limit``.
 
-    Infinity pads the ``count`` bounds to whole strips. ``places`` gets the start of the strip with
+    Infinity pads the ``count`` bounds to whole strips. ``positions`` gets the start of the strip with
     each lane's least.
     """
-    least, place, rank = load(bounds), splat_floats(0.0), splat_floats(0.0)
+    least, position, rank = load(bounds), splat_floats(0.0), splat_floats(0.0)
     for j in range(FLOAT_STRIP, count, FLOAT_STRIP):
-        place = choose(load(bounds + j) < least, splat_floats(j), place)
+        position = choose(load(bounds + j) < least, splat_floats(j), position)
         least = minimum(least, load(bounds + j))
-    store(places, least)
+    store(positions, least)
     for lane in range(FLOAT_STRIP):
-        rank = choose(places[lane] < least, rank + 1, rank)
-    store(places, place)
+        rank = choose(positions[lane] < least, rank + 1, rank)
+    store(positions, position)
     return bits((rank < wanted) & (least < limit))
 
 
@@ -164,17 +166,17 @@ def measure_chunk(
     The k most promising go first, where the heap is empty or rows are costly to measure.
     Returns how many were measured.
     """
-    seen, places = start, on_stack(bounds, FLOAT_STRIP)
+    seen, positions = start, on_stack(bounds, FLOAT_STRIP)
     for j in range(count, round_up(count, FLOAT_STRIP)):
         bounds[j] = inf
     while (not start or width > DEPTH) and seen < start + k:
         lanes = promising_lanes(
-            bounds, count, start + k - seen, bound_limit(best[0], scale), places
+            bounds, count, start + k - seen, bound_limit(best[0], scale), positions
         )
         if not lanes:
             break
         while lanes and seen < start + k:
-            row = start + int(places[lowest_bit(lanes)]) + lowest_bit(lanes)
+            row = start + int(positions[lowest_bit(lanes)]) + lowest_bit(lanes)
             lanes &= lanes - 1
             bounds[row - start] = inf
             distance = squared_distance(queries, query_size, i, gallery, gallery_size, row, width)
@@ -200,7 +202,7 @@ def measure_chunk(
 @inline
 def allowance(sharpness: int, k: int, rows: int, gallery_size: int) -> int:
     """How many of a chunk's rows a query may measure before sharper bounds would have cost less."""
-    return 2 * k + (rows // 32 if sharpness == SIEVE else rows * gallery_size // 48)
+    return 2 * k + (rows // 32 if sharpness == INTEGER else rows * gallery_size // 48)
 
 
 def heap_search(
@@ -226,8 +228,10 @@ def heap_search(
                 if sharpest:
                     fits = bound_by_differences(*pairs, bounds, chunk)
                 else:
-                    sieved = sharpness == SIEVE
-                    fits = bound_by_products(*pairs, origin, scale, sieved, work, bounds, chunk)
+                    in_integers = sharpness == INTEGER
+                    fits = bound_by_products(
+                        *pairs, origin, scale, in_integers, work, bounds, chunk
+                    )
                 if not fits:
                     return -1
                 allowed = allowance(sharpness, k, rows, gallery_size)

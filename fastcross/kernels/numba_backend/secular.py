@@ -77,11 +77,11 @@ def find_root(
 
 def pencil_roots(
     poles: Doubles, width: int, e: Doubles, u: Doubles, n: int, first: int, count: int,
-    work: Doubles, roots: Doubles, vectors: Doubles, certain: Integers,
+    work: Doubles, roots: Doubles, vectors: Doubles, stable: Integers,
 ) -> None:  # fmt: skip
     """Roots first to first + count - 1, from the lowest, and their vectors, (n, width, count).
 
-    The vectors have unit norm under 1 - u uᵀ. ``certain`` is cleared for a problem whose vectors
+    The vectors have unit norm under 1 - u uᵀ. ``stable`` is cleared for a problem whose vectors
     fail a residual test. The poles rise. ``work`` holds 3 * width strips.
     """
     gaps, weights, entries = work, work + width * DOUBLE_STRIP, work + 2 * width * DOUBLE_STRIP
@@ -123,7 +123,7 @@ def pencil_roots(
             error = absolute(alpha - found_alpha) * e_reach + absolute(mu * beta - pull) * u_reach
             error += absolute(residual) / load(spacing)
             if bits(~(on_branch & (error * scale < CERTIFIED))):
-                certain[problem] = 0
+                stable[problem] = 0
             store_first(roots + problem * count + start, mu, count - start)
             for i in range(width):
                 to = vectors + (problem * width + i) * count + start

@@ -120,8 +120,8 @@ def shape_distances(
                 value = fmadd(load(row + j), -2.0, both)
                 store(row + j, value)
                 used = (1 << smaller(stop - j, DOUBLE_STRIP)) - 1
-                doubtful = bits(value < both * CANCELLED) & used
-                if doubtful >> max(begin - j, 0):
+                cancelled = bits(value < both * CANCELLED) & used
+                if cancelled >> max(begin - j, 0):
                     measure_directly(
                         shape_at(panels, step, i), shape_at(panels, step, j), length, row + j
                     )
@@ -160,7 +160,7 @@ def agglomerate(
         left = count - merge
         if not chain[0]:
             chain[0], chain[1] = 1, 0
-        while True:  # the chain holds places in `active`
+        while True:  # the chain holds indices in `active`
             tip, before = chain[chain[0]], chain[chain[0] - 1] if chain[0] > 1 else -1
             nearest, name, row, gap = before, active[tip], starts[tip], inf
             if before >= 0:

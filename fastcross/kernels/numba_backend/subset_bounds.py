@@ -67,11 +67,11 @@ def descend(side: Side, depth: int, j: int) -> None:
 def sort_by_value(order: Integers, first: int, count: int, values: Doubles) -> None:
     """Sort order[first:count] by rising value. It is nearly sorted already."""
     for i in range(first + 1, count):
-        feature, place = order[i], i
-        while place > first and values[order[place - 1]] > values[feature]:
-            order[place] = order[place - 1]
-            place -= 1
-        order[place] = feature
+        feature, index = order[i], i
+        while index > first and values[order[index - 1]] > values[feature]:
+            order[index] = order[index - 1]
+            index -= 1
+        order[index] = feature
 
 
 @inline
@@ -93,8 +93,8 @@ def complete(
     for i in range(depth, count):
         if values[order[i]] > best[0]:
             best[0] = values[order[i]]
-            for place in range(depth):
-                chosen[place] = order[place]
+            for index in range(depth):
+                chosen[index] = order[index]
             chosen[depth] = order[i]
 
 
@@ -137,8 +137,8 @@ def bound_subsets(
             return 0
         child = node + features + 2
         child[0], child[1] = i, wanted
-        for place in range(count - 1):
-            child[2 + place] = order[place + (place >= i)]
+        for index in range(count - 1):
+            child[2 + index] = order[index + (index >= i)]
         descend(dropping, depth, order[i])
         node[1] -= 1
         counters[DEPTH] += 1

@@ -51,7 +51,7 @@ def add_terms(
     products: Doubles, weights: Doubles, count: int, slots: int, filled: int, sign: float,
     panel: Doubles, channel: int, panel_size: int,
 ) -> None:  # fmt: skip
-    """Add a term for each of ``count`` rows of weights. Row r is 0 after ``filled + r`` places."""
+    """Add a term for each of ``count`` rows of weights. Row r is 0 after ``filled + r`` entries."""
     for r in range(count):
         row, length = weights + r * slots, smaller(filled + r, slots)
         g = combine(row, panel, length)
@@ -86,24 +86,24 @@ def deviance(
 
     With it comes a bit for each lane in which that keeps enough digits.
     """
-    gg, eg, ee, volume, sound = load(products), splat(0.0), splat(0.0), splat(1.0), -1
+    gg, eg, ee, volume, stable = load(products), splat(0.0), splat(0.0), splat(1.0), -1
     if not channel and not own:
-        return gg, sound
+        return gg, stable
     if channel:
         cross, ss = load(products + ES * STRIP) + 1.0, load(products + SS * STRIP)
         ee, eg = load(products + EE * STRIP), load(products + EG * STRIP)
         sg = load(products + SG * STRIP)
         volume = cross * cross - ee * ss
-        sound &= bits(cross * cross + 1.0 < volume * MOST_CANCELLATION)
+        stable &= bits(cross * cross + 1.0 < volume * MOST_CANCELLATION)
         inverse, mixed = 1.0 / volume, eg * cross - ee * sg
         gg += (eg * (ss * eg - cross * sg) - sg * mixed) * inverse
         eg, ee = mixed * inverse, ee * inverse
     if not own:
-        return ee + 2.0 * eg + gg + log_lanes(volume), sound
+        return ee + 2.0 * eg + gg + log_lanes(volume), stable
     left, along = 1.0 - loss * gg, eg + reach * gg
-    sound &= bits(left > 1 / MOST_CANCELLATION)
+    stable &= bits(left > 1 / MOST_CANCELLATION)
     distance = ee + reach * (eg + along) + loss * along * along / left
-    return distance + log_lanes(volume * left), sound
+    return distance + log_lanes(volume * left), stable
 
 
 @inline
@@ -144,12 +144,12 @@ def held_out_steps(
     vectors: Doubles, width: int, stride: int, channel: int, strips: Integers, strip_count: int,
     means: Doubles, downdates: Doubles, classes: int, subset: Integers, size: int, factors: Doubles,
     added: Integers, extra: int, weights: Doubles, terms: int, sign: float, offsets: Doubles,
-    steps: int, work: Doubles, errors: Integers, likelihoods: Doubles, fragile: Integers,
+    steps: int, work: Doubles, errors: Integers, likelihoods: Doubles, unstable: Integers,
 ) -> None:  # fmt: skip
     """See `HeldOutRows.errors` for the arrays. Each strip is (first row, class, rows).
 
-    ``work`` holds classes * (1 + PRODUCTS + 3 * (size + extra)) strips. Rows that are too fragile
-    to count are marked in fragile[strip * steps + step], one bit each.
+    ``work`` holds classes * (1 + PRODUCTS + 3 * (size + extra)) strips. Rows that are too unstable
+    to count are marked in unstable[strip * steps + step], one bit each.
     """
     slots, kinds = size + extra, PRODUCTS if channel else 1
     panel_size = slots * STRIP
@@ -170,7 +170,7 @@ def held_out_steps(
             factor = factors + (classes + c if c == owner else c) * size * size
             add_terms(base, factor, size, size, 1, 1.0, panel, channel, panel_size)
         for step in range(steps):
-            sound = -1
+            stable = -1
             for c in range(classes):
                 panel, base = panels + c * class_size, bases + c * PRODUCTS * STRIP
                 at = (classes + c if c == owner else c) * steps + step
@@ -188,7 +188,7 @@ def held_out_steps(
                 )
                 reach, loss = downdates[2 * c], downdates[2 * c + 1]
                 found, kept = deviance(products, channel, c == owner, reach, loss)
-                sound &= kept & bits(load(base) < (load(products) + 1.0) * MOST_CANCELLATION)
+                stable &= kept & bits(load(base) < (load(products) + 1.0) * MOST_CANCELLATION)
                 store(scores + c * STRIP, offsets[at] - 0.5 * found)
-            fragile[strip * steps + step] = present & ~sound
-            tally(scores, classes, owner, present & sound, errors + step, likelihoods + step)
+            unstable[strip * steps + step] = present & ~stable
+            tally(scores, classes, owner, present & stable, errors + step, likelihoods + step)

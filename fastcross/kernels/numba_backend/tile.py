@@ -12,6 +12,10 @@ from fastcross.kernels.numba_backend.lowering import (
     INT32,
     INT64,
     TILE_ROWS,
+    Builder,
+    Lowered,
+    Type,
+    Value,
     VectorType,
     call,
     emit_by_size,
@@ -27,6 +31,7 @@ from fastcross.kernels.numba_backend.vector import (
     HALF_STRIP,
     load,
     load_first,
+    load_like,
     read,
     read_first,
     read_half,
@@ -43,27 +48,27 @@ SHORT_ROW = 256  # the processor fetches longer rows ahead by itself
 _ROWS = range(TILE_ROWS)
 
 
-def _zeros(vector: VectorType) -> Any:
+def _zeros(vector: VectorType) -> Lowered:
     rows = [vector.llvm(None)] * TILE_ROWS
     return typed(types.UniTuple(vector, TILE_ROWS), (), lambda b: cgutils.pack_array(b, rows))
 
 
 @intrinsic
-def zero_tile(_: Any) -> Any:
+def zero_tile(_: object) -> Lowered:
     return _zeros(VectorType(types.float64))
 
 
 @intrinsic
-def zero_half_tile(_: Any) -> Any:
+def zero_half_tile(_: object) -> Lowered:
     return _zeros(VectorType(types.float64, HALF_STRIP))
 
 
 @intrinsic
-def splat_tile(_: Any, values: Any) -> Any:
+def splat_tile(_: object, values: Type) -> Lowered:
     """The tile whose row r is all values[r]."""
     tile = types.UniTuple(VectorType(values.dtype), TILE_ROWS)
 
-    def emit(b: Any, values: Any) -> Any:
+    def emit(b: Builder, values: Value) -> Value:
         scalars = (b.load(b.gep(values, [INT64(r)])) for r in _ROWS)
         return cgutils.pack_array(b, [emit_splat(b, x, tile.dtype.lanes) for x in scalars])
 
@@ -72,12 +77,19 @@ def splat_tile(_: Any, values: Any) -> Any:
 
 @intrinsic
 def multiply(
-    _: Any, tile: Any, strips: Any, stride: Any, scalars: Any, row_step: Any, step: Any, depth: Any
-) -> Any:
+    _: object,
+    tile: Type,
+    strips: Type,
+    stride: Type,
+    scalars: Type,
+    row_step: Type,
+    step: Type,
+    depth: Type,
+) -> Lowered:
     """tile[r] + sum over t < depth of scalars[r * row_step + t * step] * strips[t * stride:]."""
     vector, index = tile.dtype, types.int64
 
-    def emit(b: Any, start: Any, *values: Any) -> Any:
+    def emit(b: Builder, start: Value, *values: Value) -> Value:
         strips, stride, scalars, row_step, step, depth = values
         rows = [cgutils.alloca_once_value(b, row) for row in cgutils.unpack_tuple(b, start)]
         with cgutils.for_range(b, depth) as loop:
@@ -103,6 +115,42 @@ def add_tile(tile: Tile, out: Doubles, stride: int, rows: int, columns: int) -> 
 
 
 @inline
+def store_tile(
+    tile: Tile, base: Doubles, base_step: int, count: int, left: int, out: Doubles, columns: int
+) -> None:
+    """out = base + tile, for the ``count`` rows by ``left`` columns that remain."""
+    for r in range(TILE_ROWS):
+        if r < count:
+            store_first(
+                out + r * columns, load_like(tile[r], base + r * base_step, left) + tile[r], left
+            )
+
+
+@inline
+def multiply_panels(
+    rows: Doubles, stride: int, count: int, depth: int, panels: Doubles, start: int, height: int,
+    offset: Doubles, columns: int, out: Doubles,
+) -> None:  # fmt: skip
+    """Add to ``out`` the product of ``count`` rows with rows start to start + depth of a matrix.
+
+    The matrix is ``height`` by ``columns``, in panels. At start 0 the sums begin from ``offset``.
+    """
+    for j in range(0, columns, DOUBLE_STRIP):
+        panel, left = panels + j * height + start * DOUBLE_STRIP, columns - j
+        for i in range(0, count, TILE_ROWS):
+            to = out + i * columns + j
+            base, step = (to, columns) if start else (offset + j, 0)
+            factors = panel, DOUBLE_STRIP, rows + i * stride, stride, 1, depth
+            if left > HALF_STRIP:
+                store_tile(
+                    multiply(zero_tile(), *factors), base, step, count - i, left, to, columns
+                )
+            else:
+                half = multiply(zero_half_tile(), *factors)
+                store_tile(half, base, step, count - i, left, to, columns)
+
+
+@inline
 def centre_row(rows: Rows, size: int, at: int, origin: Doubles, width: int, out: Doubles) -> None:
     """out[j] = rows[at + j] - origin[j], for j < width."""
     j = 0
@@ -117,17 +165,22 @@ def centre_row(rows: Rows, size: int, at: int, origin: Doubles, width: int, out:
 
 
 def emit_lines(
-    b: Any, corner: Any, vector: Any, step: Any, count: Any = None, width: Any = None
-) -> list[Any]:
+    b: Builder,
+    corner: Value,
+    vector: ir.Type,
+    step: Value,
+    count: Value = None,
+    width: Value = None,
+) -> list[Value]:
     """The rows of a square as vectors; at an edge, only ``count`` by ``width`` items are read."""
     stored, rows = ir.VectorType(corner.type.pointee, vector.count), map(INT64, range(vector.count))
     last = count and b.sub(count, INT64(1))
-    places = [call(b, "llvm.smin.i64", INT64, row, last) if count else row for row in rows]
-    starts = [b.gep(corner, [b.mul(place, step)]) for place in places]
+    indices = [call(b, "llvm.smin.i64", INT64, row, last) if count else row for row in rows]
+    starts = [b.gep(corner, [b.mul(index, step)]) for index in indices]
     return [b.fpext(emit_load(b, start, stored, width), vector) for start in starts]
 
 
-def emit_exchanged(builder: Any, a: Any, b: Any, distance: int) -> tuple[Any, Any]:
+def emit_exchanged(builder: Builder, a: Value, b: Value, distance: int) -> tuple[Value, Value]:
     """Swap each lane of a whose number has the bit ``distance`` set with b's lane that far below."""
     count = a.type.count
     low = [count + lane - distance if lane & distance else lane for lane in range(count)]
@@ -135,7 +188,7 @@ def emit_exchanged(builder: Any, a: Any, b: Any, distance: int) -> tuple[Any, An
     return emit_shuffle(builder, a, b, low), emit_shuffle(builder, a, b, high)
 
 
-def emit_transposed(builder: Any, lines: list[Any]) -> Any:
+def emit_transposed(builder: Builder, lines: list[Value]) -> Value:
     for distance in (d for d in (1, 2, 4, 8) if d < len(lines)):
         for r in (r for r in range(len(lines)) if r & distance):
             pair = lines[r - distance], lines[r]
@@ -144,7 +197,9 @@ def emit_transposed(builder: Any, lines: list[Any]) -> Any:
 
 
 @intrinsic
-def read_square(_: Any, rows: Any, size: Any, at: Any, step: Any, count: Any, width: Any) -> Any:
+def read_square(
+    _: object, rows: Type, size: Type, at: Type, step: Type, count: Type, width: Type
+) -> Lowered:
     """Eight columns of input, with one lane for each of ``count`` rows.
 
     The rows start at item ``at`` and lie ``step`` apart. Spare lanes repeat the last row, and
@@ -152,9 +207,11 @@ def read_square(_: Any, rows: Any, size: Any, at: Any, step: Any, count: Any, wi
     """
     half, side = VectorType(types.float64, HALF_STRIP), INT64(HALF_STRIP)
 
-    def emit(b: Any, rows: Any, size: Any, at: Any, step: Any, count: Any, width: Any) -> Any:
-        def lines(*edges: Any) -> Any:
-            def read_all(corner: Any) -> Any:
+    def emit(
+        b: Builder, rows: Value, size: Value, at: Value, step: Value, count: Value, width: Value
+    ) -> Value:
+        def lines(*edges: Value) -> Value:
+            def read_all(corner: Value) -> Value:
                 return cgutils.pack_array(b, emit_lines(b, corner, half.llvm, step, *edges))
 
             return lambda: emit_by_size(b, rows, size, at, read_all)
@@ -167,10 +224,10 @@ def read_square(_: Any, rows: Any, size: Any, at: Any, step: Any, count: Any, wi
 
 
 @intrinsic
-def prefetch_byte(_: Any, rows: Any, byte: Any) -> Any:
+def prefetch_byte(_: object, rows: Type, byte: Type) -> Lowered:
     """Ask for the cache line of input that will be read soon. It need not exist."""
 
-    def emit(b: Any, rows: Any, byte: Any) -> Any:
+    def emit(b: Builder, rows: Value, byte: Value) -> Value:
         line = b.gep(rows, [byte])
         call(b, "llvm.prefetch.p0", ir.VoidType(), line, INT32(0), INT32(3), INT32(1))
         return cgutils.voidptr_t(None)

@@ -6,8 +6,6 @@ arithmetic and comparisons, also with scalars; comparisons give masks, which tak
 any number; the other lanes read as 0.
 """
 
-from typing import Any
-
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -16,6 +14,10 @@ from numba.extending import intrinsic
 from fastcross.kernels.numba_backend.lowering import (
     INT32,
     INT64,
+    Builder,
+    Lowered,
+    Type,
+    Value,
     VectorType,
     call,
     emit_by_size,
@@ -39,96 +41,96 @@ _HALF = VectorType(types.float64, HALF_STRIP)
 
 
 @intrinsic
-def smaller(_: Any, a: Any, b: Any) -> Any:
+def smaller(_: object, a: Type, b: Type) -> Lowered:
     return typed(_INDEX, (_INDEX, _INDEX), lambda b, *xs: call(b, "llvm.smin.i64", INT64, *xs))
 
 
 @intrinsic
-def round_up(_: Any, count: Any, unit: Any) -> Any:
-    def emit(b: Any, count: Any, unit: Any) -> Any:
+def round_up(_: object, count: Type, unit: Type) -> Lowered:
+    def emit(b: Builder, count: Value, unit: Value) -> Value:
         return b.mul(b.udiv(b.add(count, b.sub(unit, INT64(1))), unit), unit)
 
     return typed(_INDEX, (_INDEX, _INDEX), emit)
 
 
-def _emit_room(builder: Any, item: Any, count: Any) -> Any:
+def _emit_room(builder: Builder, item: ir.Type, count: Value) -> Value:
     room = cgutils.alloca_once(builder, ir.ArrayType(item, count.literal_value))
     room.align = 64
     return builder.bitcast(room, item.as_pointer())
 
 
 @intrinsic(prefer_literal=True)
-def on_stack(_: Any, like: Any, count: Any) -> Any:
+def on_stack(_: object, like: Type, count: Type) -> Lowered:
     """Room for a constant number of items of the kind that ``like`` points to."""
     return typed(like, (like, count), lambda b, like, _: _emit_room(b, like.type.pointee, count))
 
 
 @intrinsic(prefer_literal=True)
-def floats_on_stack(_: Any, count: Any) -> Any:
+def floats_on_stack(_: object, count: Type) -> Lowered:
     floats = types.CPointer(types.float32)
     return typed(floats, (count,), lambda b, _: _emit_room(b, ir.FloatType(), count))
 
 
 @intrinsic
-def untyped(_: Any, pointer: Any) -> Any:
+def untyped(_: object, pointer: Type) -> Lowered:
     """A pointer as input rows."""
     return typed(types.voidptr, (pointer,), lambda b, p: b.bitcast(p, cgutils.voidptr_t))
 
 
 @intrinsic
-def splat(_: Any, value: Any) -> Any:
+def splat(_: object, value: Type) -> Lowered:
     return typed(_DOUBLES, (types.float64,), lambda b, x: emit_splat(b, x, DOUBLE_STRIP))
 
 
 @intrinsic
-def splat_half(_: Any, value: Any) -> Any:
+def splat_half(_: object, value: Type) -> Lowered:
     return typed(_HALF, (types.float64,), lambda b, x: emit_splat(b, x, HALF_STRIP))
 
 
 @intrinsic
-def splat_floats(_: Any, value: Any) -> Any:
+def splat_floats(_: object, value: Type) -> Lowered:
     return typed(_FLOATS, (types.float32,), lambda b, x: emit_splat(b, x, FLOAT_STRIP))
 
 
 @intrinsic
-def load(_: Any, pointer: Any) -> Any:
+def load(_: object, pointer: Type) -> Lowered:
     vector = VectorType(pointer.dtype)
     return typed(vector, (pointer,), lambda b, p: emit_load(b, p, vector.llvm))
 
 
 @intrinsic
-def load_first(_: Any, pointer: Any, count: Any) -> Any:
+def load_first(_: object, pointer: Type, count: Type) -> Lowered:
     vector = VectorType(pointer.dtype)
     return typed(vector, (pointer, _INDEX), lambda b, p, n: emit_load(b, p, vector.llvm, n))
 
 
 @intrinsic
-def load_like(_: Any, like: Any, pointer: Any, count: Any) -> Any:
+def load_like(_: object, like: Type, pointer: Type, count: Type) -> Lowered:
     """As `load_first`, but with as many lanes as the vector ``like``."""
     return typed(like, (like, pointer, _INDEX), lambda b, _, p, n: emit_load(b, p, like.llvm, n))
 
 
 @intrinsic
-def store(_: Any, pointer: Any, value: Any) -> Any:
+def store(_: object, pointer: Type, value: Type) -> Lowered:
     """Doubles stored through a pointer to floats are narrowed."""
     return typed(types.void, (pointer, value), lambda *xs: _nothing(emit_store(*xs)))
 
 
 @intrinsic
-def store_first(_: Any, pointer: Any, value: Any, count: Any) -> Any:
+def store_first(_: object, pointer: Type, value: Type, count: Type) -> Lowered:
     return typed(types.void, (pointer, value, _INDEX), lambda *xs: _nothing(emit_store(*xs)))
 
 
-def _nothing(_: Any) -> Any:
+def _nothing(_: Value) -> Value:
     return cgutils.voidptr_t(None)
 
 
-def _reader(result: Any, extra: int) -> Any:
+def _reader(result: Type, extra: int) -> Lowered:
     """Input rows hold float32 or float64, by their item size, and are always read as float64."""
     wanted = getattr(result, "llvm", ir.DoubleType())
 
-    def emit(builder: Any, rows: Any, size: Any, at: Any, count: Any = None) -> Any:
-        def widened(pointer: Any) -> Any:
+    def emit(builder: Builder, rows: Value, size: Value, at: Value, count: Value = None) -> Value:
+        def widened(pointer: Value) -> Value:
             if isinstance(result, VectorType):
                 stored = ir.VectorType(pointer.type.pointee, result.lanes)
                 value = emit_load(builder, pointer, stored, count)
@@ -142,69 +144,69 @@ def _reader(result: Any, extra: int) -> Any:
 
 
 @intrinsic
-def read(_: Any, rows: Any, size: Any, at: Any) -> Any:
+def read(_: object, rows: Type, size: Type, at: Type) -> Lowered:
     return _reader(_DOUBLES, 0)
 
 
 @intrinsic
-def read_half(_: Any, rows: Any, size: Any, at: Any) -> Any:
+def read_half(_: object, rows: Type, size: Type, at: Type) -> Lowered:
     return _reader(_HALF, 0)
 
 
 @intrinsic
-def read_first(_: Any, rows: Any, size: Any, at: Any, count: Any) -> Any:
+def read_first(_: object, rows: Type, size: Type, at: Type, count: Type) -> Lowered:
     return _reader(_DOUBLES, 1)
 
 
 @intrinsic
-def read_one(_: Any, rows: Any, size: Any, at: Any) -> Any:
+def read_one(_: object, rows: Type, size: Type, at: Type) -> Lowered:
     return _reader(types.float64, 0)
 
 
 @intrinsic
-def write_first(_: Any, out: Any, size: Any, at: Any, value: Any, count: Any) -> Any:
-    def emit(b: Any, out: Any, size: Any, at: Any, value: Any, count: Any) -> Any:
+def write_first(_: object, out: Type, size: Type, at: Type, value: Type, count: Type) -> Lowered:
+    def emit(b: Builder, out: Value, size: Value, at: Value, value: Value, count: Value) -> Value:
         return emit_by_size(b, out, size, at, lambda to: _nothing(emit_store(b, to, value, count)))
 
     return typed(types.void, (types.voidptr, _INDEX, _INDEX, value, _INDEX), emit)
 
 
 @intrinsic
-def fmadd(_: Any, a: Any, b: Any, c: Any) -> Any:
+def fmadd(_: object, a: Type, b: Type, c: Type) -> Lowered:
     return lanewise((a, b, c), emit_math("fmuladd"))
 
 
 @intrinsic
-def square_root(_: Any, a: Any) -> Any:
+def square_root(_: object, a: Type) -> Lowered:
     return lanewise((a,), emit_math("sqrt"))
 
 
 @intrinsic
-def absolute(_: Any, a: Any) -> Any:
+def absolute(_: object, a: Type) -> Lowered:
     return lanewise((a,), emit_math("fabs"))
 
 
 @intrinsic
-def choose(_: Any, mask: Any, yes: Any, no: Any) -> Any:
+def choose(_: object, mask: Type, yes: Type, no: Type) -> Lowered:
     """At least one of ``yes`` and ``no`` is a vector."""
     return lanewise((mask, yes, no), ir.IRBuilder.select)
 
 
 @intrinsic
-def minimum(_: Any, a: Any, b: Any) -> Any:
+def minimum(_: object, a: Type, b: Type) -> Lowered:
     return lanewise((a, b), lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
 
 
 @intrinsic
-def maximum(_: Any, a: Any, b: Any) -> Any:
+def maximum(_: object, a: Type, b: Type) -> Lowered:
     return lanewise((a, b), lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
 
 
 @intrinsic
-def total(_: Any, vector: Any) -> Any:
+def total(_: object, vector: Type) -> Lowered:
     """The sum of the lanes, neighbours first."""
 
-    def emit(builder: Any, value: Any) -> Any:
+    def emit(builder: Builder, value: Value) -> Value:
         if vector.lanes > HALF_STRIP:
             halves = (range(vector.lanes // 2), range(vector.lanes // 2, vector.lanes))
             value = builder.fadd(*(emit_shuffle(builder, value, value, list(h)) for h in halves))
@@ -218,11 +220,11 @@ def total(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def bits(_: Any, mask: Any) -> Any:
+def bits(_: object, mask: Type) -> Lowered:
     """A mask as an integer, with one bit per lane."""
     return typed(_INDEX, (mask,), lambda b, m: b.zext(b.bitcast(m, ir.IntType(mask.lanes)), INT64))
 
 
 @intrinsic
-def lowest_bit(_: Any, number: Any) -> Any:
+def lowest_bit(_: object, number: Type) -> Lowered:
     return typed(_INDEX, (_INDEX,), lambda b, x: b.cttz(x, ir.IntType(1)(1)))

@@ -1,4 +1,4 @@
-"""The screen that rules out most of a gallery before anything is measured in float64."""
+"""The prefilter that rules out most of a gallery before anything is measured in float64."""
 
 import math
 import platform
@@ -16,41 +16,41 @@ from fastcross.kernels.layout import (
 )
 from fastcross.runtime.threads import round_up
 
-SETUP = 500_000  # the time to set a screen up, in differences of one feature
-WIDEST_SCREEN = 2**26  # the rounding bound holds up to this many features
+SETUP = 500_000  # the time to set a prefilter up, in differences of one feature
+WIDEST_PREFILTER = 2**26  # the rounding bound holds up to this many features
 FEW_QUERIES = 24  # up to here heaps beat shortlists; on a large gallery, up to ten times as many
 LONGEST_SHORTLIST = 48
 WIDEST_SHORTLIST = 512
-SIEVE_PAYS = platform.machine().lower() in ("x86_64", "amd64")  # one instruction multiplies pairs
-SIEVE_AFTER = 768  # rows per slot of a shortlist, when it comes to change rarely
-SIEVED_SHORTLISTS = 64, 16  # the fewest queries and features that repay rounding the gallery
-SIEVED_HEAPS = 12, 32
-_DEPTH, _SIEVE, _SCREEN = 256, 0, 1  # as in the kernels
+INTEGERS_PAY = platform.machine().lower() in ("x86_64", "amd64")  # one instruction multiplies pairs
+INTEGERS_AFTER = 768  # rows per slot of a shortlist, when it comes to change rarely
+INTEGER_SHORTLISTS = 64, 16  # the fewest queries and features that repay rounding the gallery
+INTEGER_HEAPS = 12, 32
+_DEPTH, _INTEGER, _FLOAT32 = 256, 0, 1  # as in the kernels
 
 
-def screen_pays(n: int, gallery: Array, k: int) -> bool:
+def prefilter_pays(n: int, gallery: Array, k: int) -> bool:
     """Whether packing the gallery takes less time than it saves n queries, beside differences."""
     m, width = gallery.shape
     saved = n * (m * (width * (0.5 if gallery.itemsize == 4 else 1.9) + 45) + 5000)
-    return saved > SETUP + m * (9 * width + 180) and 2 * k <= m and width <= WIDEST_SCREEN
+    return saved > SETUP + m * (9 * width + 180) and 2 * k <= m and width <= WIDEST_PREFILTER
 
 
 def shortlist_length(n: int, m: int, width: int, k: int) -> int:
     """How many of m gallery rows each of n queries shortlists; 0 where heaps are faster."""
     slots = k + (1 if m * width < (2**20 if k == 1 else 50_000) else 2)
     few = n <= FEW_QUERIES * (10 if m * width > 2**19 * k else 1)
-    # Heaps sieve from the first row on, which tells on long rows.
+    # Heaps use integers from the first row on, which tells on long rows.
     wide = width > WIDEST_SHORTLIST or (
-        SIEVE_PAYS and width > 96 and 60_000 / width < m < 32 * min(k, 2) * width
+        INTEGERS_PAY and width > 96 and 60_000 / width < m < 32 * min(k, 2) * width
     )
     return 0 if few or wide or slots > min(LONGEST_SHORTLIST, m) else slots
 
 
-def _sieved(n: int, width: int, fewest: tuple[int, int]) -> bool:
-    return SIEVE_PAYS and n >= fewest[0] and width >= fewest[1]
+def _in_integers(n: int, width: int, fewest: tuple[int, int]) -> bool:
+    return INTEGERS_PAY and n >= fewest[0] and width >= fewest[1]
 
 
-class Screen:
+class Prefilter:
     """A gallery, with the origin and the power of two that bring its rows near 1."""
 
     def __init__(self, gallery: Array) -> None:
@@ -61,7 +61,7 @@ class Screen:
     def search(self, queries: Array, k: int, slots: int, distances: Array, indices: Array) -> int:
         """Fill in the results, by shortlists or else by heaps.
 
-        Returns how many queries are left in doubt, or -1 if float32 cannot do it. The kernels
+        Returns how many queries are left unresolved, or -1 if float32 cannot do it. The kernels
         leave long results as heaps, for the caller to sort.
         """
         n, gallery = len(queries), self.gallery
@@ -78,10 +78,10 @@ class Screen:
         stride = round_up(width, DOUBLE_STRIP)
         chunk = round_up(min(m, 2**16 // stride), FLOAT_STRIP)
         batch = _even_batch(n, 1024, FLOAT_STRIP)
-        sieve_from = SIEVE_AFTER * slots if _sieved(n, width, SIEVED_SHORTLISTS) else m
+        integers_from = INTEGERS_AFTER * slots if _in_integers(n, width, INTEGER_SHORTLISTS) else m
         pairs = (batch + chunk) * ((width + 1) // 2 + 1) + FLOAT_STRIP
         work = aligned(batch * (width + 2 * slots) + chunk * (stride + 1) + pairs, np.float32)
-        return slots, batch, chunk, sieve_from, work, np.empty(batch)
+        return slots, batch, chunk, integers_from, work, np.empty(batch)
 
     def _for_heaps(self, n: int) -> tuple[int, int, int, Array, Array]:
         """The bounds of a batch of queries against a chunk of the gallery stay in cache."""
@@ -94,7 +94,7 @@ class Screen:
         # A strip of the gallery and the batch, each row in float32 and again in 16 bits.
         packed = round_up((FLOAT_STRIP + batch) * (stride * 3 // 2 + 3), FLOAT_STRIP)
         work = aligned(packed + batch * chunk, np.float32)
-        sharpness = _SIEVE if _sieved(n, width, SIEVED_HEAPS) else _SCREEN
+        sharpness = _INTEGER if _in_integers(n, width, INTEGER_HEAPS) else _FLOAT32
         return sharpness, batch, chunk, work, work[packed:]
 
 

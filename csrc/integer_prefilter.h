@@ -1,11 +1,11 @@
-/* The 16-bit sieve in front of the float32 screen. Each row is scaled to a norm of SIEVE_NORM and
+/* The 16-bit integer prefilter, in front of the float32 one. Each row is scaled to a norm of INTEGER_NORM and
  * rounded, and features t and t + depth share a 32-bit lane, so a tile takes half the steps.
  * Its scores are lower bounds too, but less sharp. docs/kernels.md derives the bound. */
 #pragma once
 
-#include "screen.h"
+#include "prefilter.h"
 
-#define SIEVE_NORM 32000.0f /* under 2^15, so no item overflows 16 bits and no sum 32 */
+#define INTEGER_NORM 32000.0f /* under 2^15, so no item overflows 16 bits and no sum 32 */
 
 /* The lanes that a rounded row takes: its pairs and its unit. */
 INLINE int64_t rounded_length(int64_t width) { return (width + 1) / 2 + 1; }
@@ -24,7 +24,7 @@ static void round_panel(const float *panel, const float *norms, int64_t width, f
     int64_t depth = (width + 1) / 2;
     float *units = pairs + depth * FLOAT_STRIP;
     for (int lane = 0; lane < FLOAT_STRIP; lane++)
-        units[lane] = sqrtf(norms[lane] + (float)SCREEN_FLOOR) * (1 / SIEVE_NORM);
+        units[lane] = sqrtf(norms[lane] + (float)BOUND_FLOOR) * (1 / INTEGER_NORM);
     floats factor[PARTS];
     EACH_PART(p) factor[p] = 1 / load_floats(units + p * FLOAT_LANES);
     for (int64_t t = 0; t < depth; t++) EACH_PART(p) {
@@ -40,8 +40,8 @@ static void round_rows(const float *rows, const float *halves, int64_t count, in
 {
     int64_t depth = (width + 1) / 2, stride = round_up(width, DOUBLE_STRIP);
     for (int64_t j = 0; j < round_up(count, ROW_PADDING); j++, rows += stride, pairs += depth + 1) {
-        float norm = 2 * halves[smaller(j, count - 1)] + (float)SCREEN_FLOOR;
-        pairs[0] = sqrtf(norm) * (1 / SIEVE_NORM);
+        float norm = 2 * halves[smaller(j, count - 1)] + (float)BOUND_FLOOR;
+        pairs[0] = sqrtf(norm) * (1 / INTEGER_NORM);
         floats factor = splat_floats(1 / pairs[0]);
         for (int64_t t = 0; t < depth; t += FLOAT_LANES) {
             floats low = load_floats(rows + t), high = load_floats(rows + depth + t);
@@ -51,7 +51,7 @@ static void round_rows(const float *rows, const float *halves, int64_t count, in
 }
 
 /* Lower bounds of what score_tile gives, from a rounded panel and rounded rows. */
-INLINE float_tile sieve_tile(const float *panel, const float *rows, const float *halves, int64_t j,
+INLINE float_tile integer_tile(const float *panel, const float *rows, const float *halves, int64_t j,
                              int64_t width)
 {
     int64_t depth = (width + 1) / 2, step = depth + 1;

@@ -1,12 +1,11 @@
-"""The float32 screen.
+"""The float32 prefilter.
 
 With q and g centred and scaled, a row's score is (1 - slack) |g|² / 2 - q·g, and
-2 score + (1 - slack) |q|² - SCREEN_FLOOR never exceeds |q - g|², whatever the rounding.
+2 score + (1 - slack) |q|² - BOUND_FLOOR never exceeds |q - g|², whatever the rounding.
 docs/kernels.md derives the bound.
 """
 
 from math import inf
-from typing import Any
 
 from llvmlite import ir
 from numba import types
@@ -18,6 +17,10 @@ from fastcross.kernels.numba_backend.lowering import (
     FLOAT_LANES,
     INT64,
     TILE_ROWS,
+    Builder,
+    Lowered,
+    Type,
+    Value,
     VectorType,
     emit_by_size,
     emit_either,
@@ -53,14 +56,14 @@ from fastcross.kernels.numba_backend.vector import (
     untyped,
 )
 
-SCREEN_FLOOR = 1e-30  # covers underflow
-SCREEN_CEILING = 1e30  # squared norms above this could overflow
+BOUND_FLOOR = 1e-30  # covers underflow
+NORM_CEILING = 1e30  # squared norms above this could overflow
 ROWS_AHEAD = 8
 LINE = VectorType(types.float32, FLOAT_LANES)
 
 
 @inline
-def screen_slack(width: int) -> float:
+def bound_slack(width: int) -> float:
     """2.125 (width + 8) times float32's unit roundoff."""
     return (width + 8) * (2.125 * 2.0**-24)
 
@@ -99,29 +102,29 @@ def exact_in_float32(origin: Doubles, scale: float, width: int) -> bool:
 
 
 @intrinsic
-def zero_line(_: Any) -> Any:
+def zero_line(_: object) -> Lowered:
     return typed(LINE, (), lambda b: LINE.llvm(None))
 
 
 @intrinsic
 def narrow_square(
-    _: Any, rows: Any, size: Any, at: Any, step: Any, count: Any, width: Any, origin: Any,
-    scale: Any, exact: Any,
-) -> Any:  # fmt: skip
+    _: object, rows: Type, size: Type, at: Type, step: Type, count: Type, width: Type, origin: Type,
+    scale: Type, exact: Type,
+) -> Lowered:  # fmt: skip
     """As `read_square`, but FLOAT_LANES a side, centred, scaled and in float32."""
     wide, side = ir.VectorType(ir.DoubleType(), FLOAT_LANES), INT64(FLOAT_LANES)
 
-    def emit(b: Any, *values: Any) -> Any:
+    def emit(b: Builder, *values: Value) -> Value:
         rows, size, at, step, count, width, origin, scale, exact = values
 
-        def centred(corner: Any, whole: bool, kind: Any) -> Any:
+        def centred(corner: Value, whole: bool, kind: ir.Type) -> Value:
             centre = b.fptrunc(emit_load(b, origin, wide, None if whole else width), kind)
             factor = emit_splat(b, b.fptrunc(scale, kind.element), FLOAT_LANES)
             lines = emit_lines(b, corner, kind, step, *(() if whole else (count, width)))
             scaled = (b.fmul(b.fsub(line, centre), factor) for line in lines)
             return cgutils.pack_array(b, [b.fptrunc(line, LINE.llvm) for line in scaled])
 
-        def square(whole: bool) -> Any:
+        def square(whole: bool) -> Value:
             corner = b.gep(b.bitcast(rows, ir.FloatType().as_pointer()), [at])
             return emit_either(
                 b,
@@ -168,7 +171,7 @@ def narrow_panel(
                     squares = fmadd(columns[c], columns[c], squares)
             sums += squares
         store(norms + lane, sums)
-        fits &= bits(sums < SCREEN_CEILING) == (1 << FLOAT_LANES) - 1
+        fits &= bits(sums < NORM_CEILING) == (1 << FLOAT_LANES) - 1
     return fits
 
 
@@ -189,7 +192,7 @@ def pack_queries(
         )  # fmt: skip
         for lane in range(0, FLOAT_STRIP, DOUBLE_STRIP):
             norms = read(untyped(buffer), 4, lane)
-            store(floors + i + lane, (1 - screen_slack(width)) * norms - SCREEN_FLOOR)
+            store(floors + i + lane, (1 - bound_slack(width)) * norms - BOUND_FLOOR)
     return fits
 
 
@@ -205,8 +208,8 @@ def pack_gallery(
         row = first + smaller(j, count - 1)
         prefetch_items(gallery, size, (row + ROWS_AHEAD) * width, width)
         norm = narrow_row(gallery, size, row, width, origin, scale, rows + j * stride)
-        halves[j] = (1 - screen_slack(width)) * norm / 2 if j < count else inf
-        fits &= norm < SCREEN_CEILING
+        halves[j] = (1 - bound_slack(width)) * norm / 2 if j < count else inf
+        fits &= norm < NORM_CEILING
     return fits
 
 

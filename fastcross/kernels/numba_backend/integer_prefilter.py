@@ -1,12 +1,11 @@
-"""The 16-bit sieve in front of the float32 screen.
+"""The 16-bit integer prefilter, in front of the float32 one.
 
-Each row is scaled to a norm of SIEVE_NORM and rounded, and features t and t + depth share a 32-bit
+Each row is scaled to a norm of INTEGER_NORM and rounded, and features t and t + depth share a 32-bit
 lane, so a tile takes half the steps. Its scores are lower bounds too, but less sharp.
 docs/kernels.md derives the bound.
 """
 
 from math import sqrt
-from typing import Any
 
 from llvmlite import ir
 from numba import types
@@ -18,6 +17,10 @@ from fastcross.kernels.numba_backend.lowering import (
     INT32,
     INT64,
     TILE_ROWS,
+    Builder,
+    Lowered,
+    Type,
+    Value,
     VectorType,
     call,
     emit_load,
@@ -27,7 +30,7 @@ from fastcross.kernels.numba_backend.lowering import (
     lanewise,
     typed,
 )
-from fastcross.kernels.numba_backend.screen import SCREEN_FLOOR
+from fastcross.kernels.numba_backend.prefilter import BOUND_FLOOR
 from fastcross.kernels.numba_backend.vector import (
     DOUBLE_STRIP,
     FLOAT_STRIP,
@@ -40,7 +43,7 @@ from fastcross.kernels.numba_backend.vector import (
     store,
 )
 
-SIEVE_NORM = 32000.0  # under 2^15, so no item overflows 16 bits and no sum 32
+INTEGER_NORM = 32000.0  # under 2^15, so no item overflows 16 bits and no sum 32
 _WORDS = ir.VectorType(INT32, FLOAT_STRIP)
 _ITEMS = 2 * FLOAT_STRIP
 
@@ -52,10 +55,10 @@ def rounded_length(width: int) -> int:
 
 
 @intrinsic
-def round_pairs(_: Any, low: Any, high: Any, factor: Any) -> Any:
+def round_pairs(_: object, low: Type, high: Type, factor: Type) -> Lowered:
     """Round ``low`` and ``high``, times ``factor``, into the two halves of each lane."""
 
-    def emit(b: Any, low: Any, high: Any, factor: Any) -> Any:
+    def emit(b: Builder, low: Value, high: Value, factor: Value) -> Value:
         shift = low.type(1.5 * 2**23)  # adding it leaves the nearest integer in the last bits
         first, second = (
             b.bitcast(emit_math("fmuladd")(b, x, factor, shift), _WORDS) for x in (low, high)
@@ -65,7 +68,7 @@ def round_pairs(_: Any, low: Any, high: Any, factor: Any) -> Any:
     return lanewise((low, high, factor), emit)
 
 
-def _emit_pair_products(b: Any, *factors: Any) -> Any:
+def _emit_pair_products(b: Builder, *factors: Value) -> Value:
     """In each lane, the sum of the products of the halves. LLVM knows this as pmaddwd."""
     narrow, wide = (ir.VectorType(ir.IntType(size), _ITEMS) for size in (16, 32))
     products = b.mul(*(b.sext(b.bitcast(x, narrow), wide) for x in factors))
@@ -73,15 +76,15 @@ def _emit_pair_products(b: Any, *factors: Any) -> Any:
 
 
 @intrinsic
-def sieve_tile(_: Any, panel: Any, rows: Any, halves: Any, j: Any, width: Any) -> Any:
+def integer_tile(_: object, panel: Type, rows: Type, halves: Type, j: Type, width: Type) -> Lowered:
     """Lower bounds of what `score_tile` gives, from a rounded panel and rounded rows."""
     vector, index = VectorType(types.float32), types.int64
 
-    def emit(b: Any, panel: Any, rows: Any, halves: Any, j: Any, width: Any) -> Any:
-        def strip(t: Any, kind: Any) -> Any:
+    def emit(b: Builder, panel: Value, rows: Value, halves: Value, j: Value, width: Value) -> Value:
+        def strip(t: Value, kind: ir.Type) -> Value:
             return emit_load(b, b.gep(panel, [b.mul(t, INT64(FLOAT_STRIP))]), kind)
 
-        def splat_at(items: Any, at: Any) -> Any:
+        def splat_at(items: Value, at: Value) -> Value:
             return emit_splat(b, b.load(b.gep(items, [at])), FLOAT_STRIP)
 
         depth, double = b.lshr(b.add(width, INT64(1)), INT64(1)), ir.DoubleType()
@@ -112,7 +115,7 @@ def sieve_tile(_: Any, panel: Any, rows: Any, halves: Any, j: Any, width: Any) -
 def round_panel(panel: Floats, norms: Floats, width: int, pairs: Floats) -> None:
     """Round a panel, whose lanes have these squared norms, into strips of pairs and one of units."""
     depth = (width + 1) >> 1
-    units = square_root(load(norms) + SCREEN_FLOOR) * (1 / SIEVE_NORM)
+    units = square_root(load(norms) + BOUND_FLOOR) * (1 / INTEGER_NORM)
     store(pairs + depth * FLOAT_STRIP, units)
     for t in range(depth):
         high = load(panel + (t + depth) * FLOAT_STRIP) if t + depth < width else splat_floats(0)
@@ -128,8 +131,8 @@ def round_rows(rows: Floats, halves: Floats, count: int, width: int, pairs: Floa
     depth, stride = (width + 1) >> 1, round_up(width, DOUBLE_STRIP)
     for j in range(round_up(count, ROW_PADDING)):
         row, out = rows + j * stride, pairs + j * (depth + 1)
-        norm = types.float32(2 * halves[smaller(j, count - 1)] + SCREEN_FLOOR)
-        out[0] = sqrt(norm) * types.float32(1 / SIEVE_NORM)
+        norm = types.float32(2 * halves[smaller(j, count - 1)] + BOUND_FLOOR)
+        out[0] = sqrt(norm) * types.float32(1 / INTEGER_NORM)
         factor = types.float32(1) / out[0]
         for t in range(0, depth, FLOAT_STRIP):
             store(out + 1 + t, round_pairs(load(row + t), load(row + depth + t), factor))

@@ -1,16 +1,16 @@
-/* The float32 screen. With q and g centred and scaled, a row's score is
- * (1 - slack) |g|^2 / 2 - q.g, and 2 score + (1 - slack) |q|^2 - SCREEN_FLOOR never exceeds
+/* The float32 prefilter. With q and g centred and scaled, a row's score is
+ * (1 - slack) |g|^2 / 2 - q.g, and 2 score + (1 - slack) |q|^2 - BOUND_FLOOR never exceeds
  * |q - g|^2, whatever the rounding. docs/kernels.md derives the bound. */
 #pragma once
 
 #include "tile.h"
 
-#define SCREEN_FLOOR 1e-30   /* covers underflow */
-#define SCREEN_CEILING 1e30  /* squared norms above this could overflow */
+#define BOUND_FLOOR 1e-30  /* covers underflow */
+#define NORM_CEILING 1e30  /* squared norms above this could overflow */
 #define ROWS_AHEAD 8
 
 /* 2.125 (width + 8) times float32's unit roundoff. */
-INLINE double screen_slack(int64_t width) { return (width + 8) * 0x1.1p-23; }
+INLINE double bound_slack(int64_t width) { return (width + 8) * 0x1.1p-23; }
 
 /* Write `width` items from `at`, centred, scaled and padded to whole vectors; return their squared norm. */
 INLINE double narrow_items(const void *rows, int64_t size, int64_t at, int64_t width,
@@ -95,7 +95,7 @@ static int narrow_panel(const void *rows, int64_t size, int64_t at, int64_t step
             sum += squares;
         }
         store_floats(norms + lane, sum);
-        fits &= below_floats(sum, splat_floats(SCREEN_CEILING)) == (1u << FLOAT_LANES) - 1;
+        fits &= below_floats(sum, splat_floats(NORM_CEILING)) == (1u << FLOAT_LANES) - 1;
     }
     return fits;
 }
@@ -111,7 +111,7 @@ INLINE int pack_queries(const void *queries, int64_t size, int64_t first, int64_
         fits &= narrow_panel(queries, size, (first + i) * width, width, count - i, width, origin, -scale,
                              exact, panels + i * width, buffer);
         for (int lane = 0; lane < FLOAT_STRIP; lane++)
-            floors[i + lane] = (1 - screen_slack(width)) * buffer[lane] - SCREEN_FLOOR;
+            floors[i + lane] = (1 - bound_slack(width)) * buffer[lane] - BOUND_FLOOR;
     }
     return fits;
 }
@@ -126,8 +126,8 @@ INLINE int pack_gallery(const void *gallery, int64_t size, int64_t first, int64_
         int64_t row = first + smaller(j, count - 1);
         prefetch_items(gallery, size, (row + ROWS_AHEAD) * width, width);
         double norm = narrow_row(gallery, size, row, width, origin, scale, rows + j * stride);
-        halves[j] = j < count ? (1 - screen_slack(width)) * norm / 2 : INFINITY;
-        fits &= norm < SCREEN_CEILING;
+        halves[j] = j < count ? (1 - bound_slack(width)) * norm / 2 : INFINITY;
+        fits &= norm < NORM_CEILING;
     }
     return fits;
 }
