@@ -1,28 +1,101 @@
 """Learning vector quantisation: a few prototypes per class, and the nearest one decides."""
 
 import numbers
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from fastcross.data.arrays import Array, Rows
+from fastcross.classifiers.base import Classifier
+from fastcross.classifiers.model import ClassifierModel
+from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.finite import Inputs, check_result
 from fastcross.data.groups import members
 from fastcross.data.labels import class_labels, encode_labels
-from fastcross.data.seeds import as_generator
-from fastcross.estimator import Classifier
+from fastcross.data.pairing import aligned
+from fastcross.data.seeds import Seed, as_generator
 from fastcross.kernels.distances import distance_matrix
 from fastcross.kernels.lvq import train_prototypes
 from fastcross.kernels.search import top_k
 from fastcross.kernels.softmax import probabilities
 from fastcross.linalg.extent import Extent
+from fastcross.linalg.span import centre
 from fastcross.linalg.whitening import unit_scales
 from fastcross.runtime.checks import check_choice, check_count
 from fastcross.runtime.memory import check_memory
 from fastcross.runtime.progress import progress
 
-_SPREAD_ROWS = 4096
+_VARIANCE_ROWS = 4096  # enough to estimate one variance to about 2%
+
+
+@dataclass(frozen=True, eq=False)
+class Prototypes(ClassifierModel):
+    """The nearest of ``points`` decides, in the coordinates ``(rows - origin) * scales``."""
+
+    classes: Array
+    origin: Array
+    scales: Array  # 0 for a constant feature
+    points: Array
+    owners: Array  # the index of each point's class
+    variance: float  # per feature, of the training rows about their nearest point
+
+    def _scaled(self, rows: Rows) -> Array:
+        with np.errstate(all="ignore"):
+            scaled = np.subtract(np.asarray(rows), self.origin, order="C", dtype=np.float64)
+            scaled *= self.scales
+        return scaled
+
+    def best(self, rows: Rows) -> Array:
+        return self.owners[top_k(self._scaled(rows), self.points, 1)[1][:, 0]]
+
+    def probabilities(self, rows: Rows) -> Array:
+        """Those of equally likely spherical Gaussians, one at each class's nearest point."""
+        squares = distance_matrix(self._scaled(rows), self.points, squared=True)
+        nearest = np.full((len(self.classes), len(squares)), np.inf)  # long rows reduce faster
+        for owner, column in zip(self.owners, squares.T, strict=True):
+            np.minimum(nearest[owner], column, out=nearest[owner])
+        nearest /= -2 * self.variance
+        return probabilities(nearest.T)
+
+    @property
+    def working_width(self) -> int:
+        return len(self.owners)
+
+
+def learn_prototypes(
+    rows: Array, labels: Array, per_class: int, rates: Array, steepness: float, standardize: bool,
+    rng: np.random.Generator,
+) -> Prototypes:  # fmt: skip
+    """An epoch runs from one of the learning ``rates`` to the next. A ``steepness`` of 0 is LVQ1."""
+    classes, codes = encode_labels(labels)
+    varies, scaled = Extent.of(rows).varies, np.empty(rows.shape)
+    origin = centre(rows, scaled).astype(np.float64)
+    variances = check_result(np.einsum("ij,ij->j", scaled, scaled)) / len(rows)
+    scales = unit_scales(varies * (variances if standardize else 1.0))
+    scaled *= scales
+
+    shuffled, starts = (
+        rng.permutation(len(rows)),
+        [],
+    )  # one draw, so the classes' names do not matter
+    for indices in members(codes[shuffled]):
+        own = scaled[shuffled[indices]]
+        mean, seeds = own.mean(axis=0), own[:per_class]
+        starts.append(mean[None] if len(seeds) == 1 else (mean + seeds) / 2)
+    points, codes = np.concatenate(starts), codes.astype(np.int64)
+    owners = np.repeat(np.arange(len(starts)), [len(start) for start in starts])
+    with progress(len(rates) - 1, "LVQ", "epoch") as bar:
+        for ends in pairwise(rates.tolist()):
+            train_prototypes(
+                points, owners, scaled, codes, rng.permutation(len(rows)), ends, steepness
+            )
+            bar.update()
+
+    spread = top_k(scaled[:: -(-len(rows) // _VARIANCE_ROWS)], points, 1)[0].mean()
+    spread = max(spread, 1e-6 * points.var(axis=0).sum()) or 1.0  # every row may be a prototype
+    variance = spread / max(int(np.count_nonzero(scales)), 1)
+    return Prototypes(classes, origin, scales, points, owners, variance)
 
 
 class LVQClassifier(Classifier):
@@ -62,7 +135,7 @@ class LVQClassifier(Classifier):
         epochs: int = 30,
         steepness: float = 10.0,
         standardize: bool = True,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.prototypes_per_class = prototypes_per_class
         self.rule = rule
@@ -72,86 +145,26 @@ class LVQClassifier(Classifier):
         self.standardize = standardize
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Data, y: Data) -> Self:
         """Train the prototypes on the rows X and their labels y."""
-        with self._fitting():
-            self._check_parameters()
-            rows, rng = self._training_rows(X), as_generator(self.random_state)
-            self.classes_, codes = encode_labels(class_labels(y, X=rows))
-            check_memory(rows.shape[0] * rows.shape[1], "a float64 copy of X", "train on a sample")
-            with Inputs(X=rows):
-                scaled, units = self._scaled(np.asarray(rows))
-                self._start(scaled, codes, rng)
-                self._train(scaled, codes.astype(np.int64), rng)
-                sample = scaled[:: -(-len(scaled) // _SPREAD_ROWS)]
-                spread = top_k(sample, self._prototypes, 1)[0].mean()
-            spread = max(spread, 1e-6 * self._prototypes.var(axis=0).sum()) or 1.0
-            self._variance = spread / max(int(np.count_nonzero(self._scales)), 1)
-            self.prototypes_ = self._origin + self._prototypes * units
-            self.prototype_labels_ = self.classes_[self._owners]
-        return self
-
-    def _check_parameters(self) -> None:
-        check_count(self.prototypes_per_class, "prototypes_per_class")
-        check_count(self.epochs, "epochs")
-        check_choice(self.rule, "rule", ("glvq", "lvq1"))
+        per_class = check_count(self.prototypes_per_class, "prototypes_per_class")
         for name, most in ("learning_rate", 1), ("steepness", 1000):
             value = getattr(self, name)
             if not isinstance(value, numbers.Real) or not 0 < float(value) <= most:
                 raise ValueError(f"{name} must be a number in (0, {most}], not {value!r}")
-
-    def _scaled(self, rows: Array) -> tuple[Array, Array]:
-        """The rows as training sees them, and each feature's unit. Constant features become 0."""
-        self._origin = rows[0].astype(np.float64)
-        varies = Extent.of(rows).varies
-        scaled = np.subtract(rows, self._origin, order="C", dtype=np.float64)
-        shift = scaled.mean(axis=0)
-        scaled -= shift
-        self._origin += shift
-        variances = check_result(np.einsum("ij,ij->j", scaled, scaled)) / len(rows) * varies
-        squared_units = variances if self.standardize else varies * 1.0
-        self._scales = unit_scales(squared_units)
-        scaled *= self._scales
-        return scaled, np.sqrt(squared_units)
-
-    def _start(self, rows: Array, codes: Array, rng: np.random.Generator) -> None:
-        # One draw for all classes, so that their names do not matter.
-        shuffled, starts = rng.permutation(len(rows)), []
-        for places in members(codes[shuffled]):
-            own = rows[shuffled[places]]
-            mean, seeds = own.mean(axis=0), own[: self.prototypes_per_class]
-            starts.append(mean[None] if len(seeds) == 1 else (mean + seeds) / 2)
-        self._prototypes = np.concatenate(starts)
-        self._owners = np.repeat(np.arange(len(starts)), [len(start) for start in starts])
-
-    def _train(self, rows: Array, codes: Array, rng: np.random.Generator) -> None:
-        rates = np.linspace(self.learning_rate, 0, self.epochs + 1).tolist()
-        steepness = float(self.steepness) if self.rule == "glvq" else 0.0
-        with progress(self.epochs, "LVQ", "epoch") as bar:
-            for first, last in pairwise(rates):
-                order = rng.permutation(len(rows))
-                train_prototypes(
-                    self._prototypes, self._owners, rows, codes, order, (first, last), steepness
-                )
-                bar.update()
-
-    def _working_width(self) -> int:
-        return len(self._owners)
-
-    def _standardized(self, rows: Rows) -> Array:
-        with np.errstate(all="ignore"):
-            scaled = np.subtract(np.asarray(rows), self._origin, order="C", dtype=np.float64)
-            scaled *= self._scales
-        return scaled
-
-    def _best(self, rows: Rows) -> Array:
-        return self._owners[top_k(self._standardized(rows), self._prototypes, 1)[1][:, 0]]
-
-    def _probabilities(self, rows: Rows) -> Array:
-        """Those of equally likely spherical Gaussians, one at each class's nearest prototype."""
-        squares = distance_matrix(self._standardized(rows), self._prototypes, squared=True)
-        nearest = np.full((len(self.classes_), len(squares)), np.inf)  # long rows reduce faster
-        for owner, column in zip(self._owners, squares.T, strict=True):
-            np.minimum(nearest[owner], column, out=nearest[owner])
-        nearest /= -2 * self._variance
-        return probabilities(nearest.T)
+        rates = np.linspace(self.learning_rate, 0, check_count(self.epochs, "epochs") + 1)
+        glvq = check_choice(self.rule, "rule", ("glvq", "lvq1")) == "glvq"
+        X, y = aligned(X=X, y=y)
+        with self._fitting():
+            rows = self._training_rows(X)
+            labels = class_labels(y, X=rows)
+            check_memory(rows.shape[0] * rows.shape[1], "a float64 copy of X", "train on a sample")
+            with Inputs(X=rows):
+                self.model_ = model = learn_prototypes(
+                    np.asarray(rows), labels, per_class, rates, float(self.steepness) * glvq,
+                    self.standardize, as_generator(self.random_state),
+                )  # fmt: skip
+            units = np.where(model.scales > 0, model.scales, np.inf)
+            self.prototypes_ = model.origin + model.points / units
+            self.prototype_labels_ = model.classes[model.owners]
+        return self

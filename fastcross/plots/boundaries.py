@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from itertools import cycle
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ from fastcross.data.finite import check_finite
 from fastcross.data.labels import as_labels, encode_labels
 from fastcross.data.pairing import aligned, check_same_length
 from fastcross.data.rows import as_rows
-from fastcross.data.tables import check_same_columns, column_names, framed
+from fastcross.data.tables import Names, check_same_columns, column_names, framed
 from fastcross.plots.common import axes_or_new, plain
 from fastcross.runtime.checks import check_count
 
@@ -79,7 +79,7 @@ def _scatter(ax: Axes, rows: Array, labels: Array | None) -> list[tuple[Artist, 
     return legend if len(legend) <= _MOST_NAMED else []
 
 
-def _margins(classifier: object, grid: Array, names: list[Hashable] | None) -> list[Array]:
+def _margins(classifier: object, grid: Array, names: Names) -> list[Array]:
     """For each class that wins somewhere, its lead over the best other class at each point.
 
     Probabilities give smooth lines, so they are used if they agree with the predictions.

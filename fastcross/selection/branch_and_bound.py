@@ -1,9 +1,10 @@
 """The provably best subset for a distance that no feature can lower (Narendra and Fukunaga, 1977)."""
 
 import warnings
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from fastcross.data.arrays import Data
@@ -61,8 +62,8 @@ class BranchAndBoundSelector(Selector):
         *,
         max_nodes: int | None = 20_000_000,
         fixed: Data = None,
-        ridge: Data = "auto",
-        ridge_rows: float | str = "auto",
+        ridge: ArrayLike = "auto",
+        ridge_rows: float | Literal["auto"] = "auto",
     ) -> None:
         self.n_features = n_features
         self.criterion = criterion
@@ -117,7 +118,7 @@ def _search(
     nodes_at_once = max(LONGEST_TASK // (4 * models * (width + 16) ** 2), 1)
     tree.search(min(budget, _UNAIDED_NODES, nodes_at_once))
     if not tree.finished:
-        free = [(feature,) for feature in range(width) if feature not in fixed]
+        free: list[Subset] = [(feature,) for feature in range(width) if feature not in fixed]
         floating = StepwiseSearch(criterion, free, [(feature,) for feature in fixed])
         subset = floating.run(wanted, forward=True, floating=True, tol=None).subset
         factor = criterion.factor(subset)

@@ -4,7 +4,8 @@ import numbers
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar, cast
+from itertools import product
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -24,7 +25,7 @@ from fastcross.data.finite import check_finite
 from fastcross.data.labels import as_labels, class_labels
 from fastcross.data.pairing import aligned
 from fastcross.data.rows import as_rows
-from fastcross.data.sources import is_dask
+from fastcross.data.sources import computed
 from fastcross.runtime.progress import progress
 from fastcross.runtime.records import Record
 
@@ -38,10 +39,8 @@ Named = Mapping[Any, Item] | Sequence[Item]
 Folds: TypeAlias = int | BaseCrossValidator | Iterable[tuple[Array, Array]] | None
 
 
-class _DataSet(NamedTuple):
-    rows: Array | nw.DataFrame[Any]  # a table stays one, for selectors that name its columns
-    labels: Array
-    splits: list[tuple[Array, Array]]
+# Rows, labels and splits. A table stays one, for selectors that name its columns.
+DataSet = tuple[Array | nw.DataFrame[Any], Array, list[tuple[Array, Array]]]
 
 
 def selection_score(accuracies: ArrayLike, dependent: bool = False) -> float:
@@ -107,9 +106,7 @@ class SelectorComparison(Record):
         return plot_comparison(self.selectors, self.independent, self.dependent, ax)
 
     def __repr__(self) -> str:
-        pairs = [
-            f"{data}, {classifier}" for data in self.datasets for classifier in self.classifiers
-        ]
+        pairs = list(map(", ".join, product(self.datasets, self.classifiers)))
         tables = [("Accuracy (%)", pairs, self.accuracies.reshape(len(self.selectors), -1).T)]
         for kind, scores in ("independent", self.independent.T), ("dependent", self.dependent.T):
             with_mean = np.vstack([scores, scores.mean(axis=0)])
@@ -120,14 +117,11 @@ class SelectorComparison(Record):
             columns = zip(cells, self.selectors, strict=True)
             return name.ljust(margin) + "".join(c.rjust(max(len(s), 6) + 2) for c, s in columns)
 
-        blocks = []
+        lines = []
         for title, names, values in tables:
-            body = (
-                line(name, [f"{v:.2f}" for v in row])
-                for name, row in zip(names, values, strict=True)
-            )
-            blocks.append("\n".join([line(title, self.selectors), *body]))
-        return "\n\n".join(blocks)
+            lines += ["", line(title, self.selectors)]
+            lines += map(line, names, np.char.mod("%.2f", values).tolist())
+        return "\n".join(lines[1:])
 
 
 def compare_selectors(
@@ -164,16 +158,14 @@ def compare_selectors(
         own_cv = cv[name] if isinstance(cv, Mapping) else cv
         prepared[name] = _prepare(name, data, own_cv, random_state)
     accuracies = np.zeros((len(selectors), len(prepared), len(classifiers)))
-    with progress(sum(len(data.splits) for data in prepared.values()), "selectors") as bar:
+    with progress(sum(len(splits) for *_, splits in prepared.values()), "selectors") as bar:
         for index, (name, (rows, y, splits)) in enumerate(prepared.items()):
             for train, test in splits:
                 fold = [nw.to_native(rows[part], pass_through=True) for part in (train, test)]
-                for hits, (method, selector) in zip(
-                    accuracies[:, index], selectors.items(), strict=True
-                ):
+                for number, (method, selector) in enumerate(selectors.items()):
                     with _blaming(f"with {method!r} on the data set {name!r}"):
                         predictions = _predictions(selector, classifiers.values(), y[train], *fold)
-                    hits += [(predicted == y[test]).sum() for predicted in predictions]
+                    accuracies[number, index] += [(each == y[test]).sum() for each in predictions]
                 bar.update()
             accuracies[:, index] = 100 * accuracies[:, index] / sum(len(test) for _, test in splits)
     methods, sets, judges = (tuple(map(str, named)) for named in (selectors, prepared, classifiers))
@@ -221,12 +213,12 @@ def _estimators(items: Named[Item], argument: str, method: str) -> dict[Hashable
     return named
 
 
-def _prepare(name: Hashable, data: Sequence[Data], cv: Folds, random_state: int | None) -> _DataSet:
+def _prepare(name: Hashable, data: Sequence[Data], cv: Folds, random_state: int | None) -> DataSet:
     if not isinstance(data, tuple | list) or len(data) not in (2, 3):
         raise ValueError(f"datasets must each be (X, y) or (X, y, groups), and {name!r} is not")
     with _blaming(f"in the data set {name!r}"):
         X, y, groups = aligned(X=data[0], y=data[1], groups=data[2] if data[2:] else None)
-        X = cast("Any", X).compute() if is_dask(X) else X
+        X = computed(X)
         rows, table = np.asarray(as_rows(X, "X")), nw.from_native(X, pass_through=True)
         check_finite(rows, "X")
         labels = class_labels(y, X=rows)
@@ -238,4 +230,4 @@ def _prepare(name: Hashable, data: Sequence[Data], cv: Folds, random_state: int 
         splits = [(indices[a], indices[b]) for a, b in check_cv(cv).split(rows, labels, groups)]
         if not any(len(test) for _, test in splits):
             raise ValueError("cv holds out no rows")
-    return _DataSet(table if isinstance(table, nw.DataFrame) else rows, labels, splits)
+    return table if isinstance(table, nw.DataFrame) else rows, labels, splits

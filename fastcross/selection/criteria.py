@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastcross.classifiers.base import Classifier
 from fastcross.classifiers.gaussian import QuadraticClassifier
 from fastcross.data.arrays import Array
-from fastcross.estimator import Classifier
 from fastcross.linalg.whitening import UnsolvableError
 from fastcross.runtime.threads import cut
 from fastcross.selection.feature_sets import Subset, toggled

@@ -1,22 +1,21 @@
 """The criteria that are a classifier's leave-one-out error."""
 
+from typing import cast
+
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastcross.classifiers.gaussian import QuadraticClassifier
+from fastcross.cross.bridged import BridgedModel
 from fastcross.cross.classifier import CrossClassifier
-from fastcross.data.arrays import Array, Data, Rows
+from fastcross.data.arrays import Array, Rows
 from fastcross.kernels.subset_errors import LEAST_PROBABILITY, HeldOutRows
 from fastcross.linalg.ridge import as_ridge
 from fastcross.linalg.whitening import UnsolvableError
 from fastcross.selection.criteria import Criterion
 from fastcross.selection.feature_sets import Subset, toggled
-from fastcross.selection.subset_classes import (
-    Candidates,
-    Channel,
-    FoldCounts,
-    Shrinkage,
-    class_models,
-)
+from fastcross.selection.subset_channel import Channel
+from fastcross.selection.subset_classes import Candidates, FoldCounts, Shrinkage, class_models
 from fastcross.selection.subset_factors import Steps, SubsetFactor
 
 
@@ -77,7 +76,7 @@ class QuadraticError(HeldOutError):
 class CrossError(HeldOutError):
     """For a `CrossClassifier` of a quadratic classifier, by the channel rule.
 
-    ``noise`` and ``gain`` are the two parts of its ``channel_ridge``. A pilot fit resolves "auto".
+    ``ridges`` is its ``channel_ridge``, for the noise and for the gain. A pilot fit resolves "auto".
     """
 
     def __init__(
@@ -85,20 +84,25 @@ class CrossError(HeldOutError):
         data: Candidates,
         reference: Rows,
         classifier: QuadraticClassifier,
-        noise: Data,
-        gain: Data,
+        ridges: tuple[ArrayLike, ArrayLike],
     ) -> None:
         if data.count < 3:
             raise ValueError(f"cross classification needs at least 3 pairs, not {data.count}")
-        noise = as_ridge(noise, data.width, "channel_ridge")
+        noise = as_ridge(ridges[0], data.width, "channel_ridge")
         leading = noise[data.pilot_features] if isinstance(noise, np.ndarray) else noise
-        pilot = CrossClassifier(classifier=classifier, channel_ridge=(leading, gain))
+        pilot = CrossClassifier(
+            classifier=classifier, rule="channel", channel_ridge=(leading, ridges[1])
+        )
         pilot.fit(data.columns(data.pilot_features), data.labels, reference=reference)
-        assert pilot._channel is not None
-        view, classes = pilot._channel.reference, pilot.classifier_._model
+        fitted, classes = (
+            cast("BridgedModel", pilot.model_).channel,
+            pilot.classifier_.model_.statistics,
+        )
+        assert fitted is not None
+        view = fitted.reference
         channel = Channel(data, reference, view.encoder(view.whitener))
         if isinstance(noise, str):
-            noise = data.extended(pilot._channel.measured.ridge, channel.residual_squares)
+            noise = data.extended(fitted.measured.ridge, channel.residual_squares)
         self.reference, self.trained = reference, pilot.classifier_
         self.noise_ridge, self.gain_ridge = np.full(data.width, noise), view.ridge
         priors = None if classifier.priors is None else classes.priors

@@ -1,6 +1,6 @@
 """Reading the features that a user names: fixed ones, and groups."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeGuard
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from fastcross.data.arrays import Array, Data
 from fastcross.data.groups import members
 from fastcross.data.labels import as_labels, encode_labels
+from fastcross.data.tables import Names, by_column, keys_of
 
 Subset = tuple[int, ...]  # features, in rising order
 
@@ -20,6 +21,12 @@ def _is_list(value: Data) -> TypeGuard[Iterable[Data]]:
     return isinstance(value, Iterable) and not isinstance(value, str | bytes)
 
 
+def _values(given: Data) -> list[Data]:
+    if _is_list(given):
+        return list(given.values() if isinstance(given, Mapping) else given)
+    return [] if given is None else [given]
+
+
 def check_room(wanted: int, fixed: int) -> None:
     if wanted < fixed:
         raise ValueError(f"n_features is {wanted}, but it includes the {fixed} that are fixed")
@@ -28,35 +35,34 @@ def check_room(wanted: int, fixed: int) -> None:
 class Features:
     """The columns that a selector is being fitted on, with their names if they have any."""
 
-    def __init__(self, width: int, names: list[Hashable] | None) -> None:
+    def __init__(self, width: int, names: Names) -> None:
         self.width, self.names = width, names
-        self.indices = {name: index for index, name in enumerate(names or ())}
+        self.indices = {
+            name: index for index, name in enumerate(names or ()) if isinstance(name, str)
+        }
 
     def subset(self, given: Data, name: str) -> Subset:
         """Columns by number, by name or by mask; one alone need not be in a list."""
-        if given is None:
-            return ()
-        listed = self._listed(given) if _is_list(given) else [given]
+        listed = _values(given)
         if len(listed) == self.width and all(isinstance(x, bool | np.bool_) for x in listed):
-            return tuple(np.flatnonzero(listed).tolist())
+            mask = self._per_feature(given if keys_of(given) else listed, name)
+            return tuple(np.flatnonzero(mask).tolist())
         return tuple(sorted({self._index(feature, name) for feature in listed}))
 
-    def _listed(self, given: Data) -> list[Data]:
-        """The values; in the order of the columns, if those are the keys of a mapping or a Series."""
-        if not hasattr(given, "keys"):
-            return list(given)
-        keys, is_mapping = set(given.keys()), isinstance(given, Mapping)
-        if self.indices and keys == set(self.indices):
-            return [given[name] for name in self.indices]
-        if is_mapping and keys == set(range(self.width)):
-            return [given[index] for index in range(self.width)]
-        return list(given.values() if is_mapping else given)
+    def _per_feature(self, given: Data, name: str) -> Array:
+        """One value for each column. A mapping may go by the columns' numbers as well as their names."""
+        numbered = isinstance(given, Mapping) and set(given) == set(range(self.width))
+        names = None if numbered and self.indices else self.names
+        return as_labels(by_column(given, names, name), name)
 
     def _index(self, feature: Data, name: str) -> int:
         if isinstance(feature, str) and feature in self.indices:
             return self.indices[feature]
-        whole = isinstance(feature, int | np.integer) and not isinstance(feature, bool)
-        if whole and 0 <= feature < self.width:
+        if (
+            isinstance(feature, int | np.integer)
+            and not isinstance(feature, bool)
+            and 0 <= feature < self.width
+        ):
             return int(feature)
         raise ValueError(
             f"{name} holds {feature!r}, which is not a column of X: give numbers from 0 to "
@@ -65,7 +71,7 @@ class Features:
 
     def by_label(self, given: Data, name: str) -> list[Array]:
         """The columns of each group, from a group's label for every feature."""
-        labels = as_labels(self._listed(given) if hasattr(given, "keys") else given, name)
+        labels = self._per_feature(given, name)
         if len(labels) != self.width:
             raise ValueError(
                 f"{name} has {len(labels)} labels, but X has {self.width} features: give one label "
@@ -77,13 +83,14 @@ class Features:
         """Lists of features, the rest standing alone; or a group's label for every feature."""
         if given is not None and not _is_list(given):
             raise ValueError(f"feature_groups must be a list, not {given!r}")
-        listed = [] if given is None else self._listed(given)
+        listed = _values(given)
         if not listed:
             return [(feature,) for feature in range(self.width)]
         if any(map(_is_list, listed)):
             groups = [self.subset(group, "feature_groups") for group in listed]
         else:
-            groups = [tuple(group.tolist()) for group in self.by_label(listed, "feature_groups")]
+            found = self.by_label(given if keys_of(given) else listed, "feature_groups")
+            groups = [tuple(group.tolist()) for group in found]
         if not all(groups):
             raise ValueError("feature_groups holds an empty group")
         uses = np.bincount(np.concatenate(groups), minlength=self.width)

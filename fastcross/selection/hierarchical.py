@@ -11,6 +11,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.finite import check_finite
 from fastcross.data.pairing import aligned
+from fastcross.data.tables import is_table
 from fastcross.runtime.checks import check_count
 from fastcross.selection.base import ScoringSelector, check_feature_count
 
@@ -71,8 +72,9 @@ class HierarchicalSelector(ScoringSelector):
 
             def fitted(columns: Array, count: int) -> BaseEstimator:
                 selector = clone(self.selector).set_params(**{name: count})
+                whole = is_table(X) and len(columns) == width  # its parameters may name columns
                 try:
-                    return selector.fit(_columns(rows, columns), y, **fit_params)
+                    return selector.fit(X if whole else _columns(rows, columns), y, **fit_params)
                 except ValueError:
                     check_finite(rows, "X")  # names the column as X numbers it
                     raise
@@ -103,11 +105,8 @@ class HierarchicalSelector(ScoringSelector):
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Whatever the selector's ``fit`` requests, such as ``reference``, is passed on to it."""
-        calls = (
-            MethodMapping()
-            .add(caller="fit", callee="fit")
-            .add(caller="fit_transform", callee="fit")
-        )
+        calls = MethodMapping().add(caller="fit", callee="fit")
+        calls.add(caller="fit_transform", callee="fit")
         return MetadataRouter(type(self).__name__).add(selector=self.selector, method_mapping=calls)
 
     def _count_name(self) -> str:

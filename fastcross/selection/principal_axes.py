@@ -1,106 +1,101 @@
 """The leading principal axes of tall or wide rows."""
 
 import numbers
+from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import blas, eigh, lapack
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from fastcross.data.arrays import Array, Rows
-from fastcross.linalg.extent import Extent
 from fastcross.linalg.sample import Sample
-from fastcross.linalg.span import Span
+from fastcross.linalg.span import Span, centred_gram
+from fastcross.linalg.ties import earliest_first, runs
+from fastcross.linalg.tolerances import LEAST_GAP, TIE
 from fastcross.linalg.views import kept_components
 from fastcross.linalg.whitening import UnsolvableError, leading_signs, spectrum
 
-Axes = tuple[Array, Array, Array, float]
+# The mean, the falling eigenvalues, a function that gives that many axes, and the total scatter.
+Spectrum = tuple[Array, Array, Callable[[int], Array], float]
 _LANCZOS_SIZE = 600  # smaller matrices are quicker made tridiagonal
 _LEAST_SHARE = 1e-8  # of the largest eigenvalue; below it the whole spectrum must decide the rank
-_LEAST_GAP = 1e-6  # the share by which eigenvalues must differ for Lanczos to be trusted
 
 
-def principal_axes(rows: Rows, wanted: float) -> Axes:
+def principal_axes(rows: Rows, wanted: float) -> tuple[Array, Array, Array, float]:
     """The mean, the scatter along each kept axis, those axes as columns, and the total scatter.
 
     ``wanted`` is a count, or a share of the variance.
     """
-    if rows.shape[0] > rows.shape[1]:
-        mean, squares, axes, trace = _from_scatter(rows, wanted)
-    else:
-        rows = np.asarray(rows)
-        mean, squares, axes, trace = _few_from_gram(rows, wanted) or _from_span(rows, wanted)
-    return mean, squares, axes * leading_signs(axes), trace
+    few = (
+        int(wanted) if isinstance(wanted, numbers.Integral) and 8 * wanted <= min(rows.shape) else 0
+    )
+    solve = _from_scatter if rows.shape[0] > rows.shape[1] else _from_gram
+    mean, squares, leading, trace = solve(rows, few)
+    count = kept_components(wanted, squares, trace, rows.shape[1], "X")
+    ties = list(runs(-np.diff(squares) <= TIE * squares[:-1], count))
+    axes = leading(max([count, *(run.stop for run in ties)]))
+    for run in ties:
+        axes[:, run] = axes[:, run] @ earliest_first(axes[:, run])
+    return mean, squares[:count], axes[:, :count] * leading_signs(axes[:, :count]), trace
 
 
-def _from_scatter(rows: Rows, wanted: float) -> Axes:
+def _from_scatter(rows: Rows, few: int) -> Spectrum:
     moments = Sample.of([rows]).reduced([0.0])[0]
     scatter, trace = moments.scatter[0], moments.scatter[0].trace()
     if not trace > 0:
         raise UnsolvableError(f"no feature varies among the {moments.count} sample(s)")
-    few = _few_eigenpairs(scatter, int(wanted)) if _is_few(wanted, len(scatter)) else None
-    squares, axes = few or spectrum(scatter)
-    count = kept_components(wanted, squares, trace, len(scatter), "X")
-    return moments.means[0], squares[:count], axes[:, :count], trace
+    squares, axes = (few and _few_eigenpairs(scatter, few)) or spectrum(scatter)
+    return moments.means[0], squares, lambda count: axes[:, :count], trace
 
 
-def _from_span(rows: Array, wanted: float) -> Axes:
+def _from_gram(rows: Rows, few: int) -> Spectrum:
+    """For centred rows Z and ZZᵀ = V diag(s) Vᵀ, the axes are ZᵀV / √s."""
+    rows = np.asarray(rows)
+    if few:
+        mean, centred, gram = centred_gram(rows)
+        if gram.trace() > 0 and (found := _few_eigenpairs(gram, few)):
+            axes = blas.dgemm(
+                1.0, centred.T, found[1] / np.sqrt(found[0])
+            )  # the BLAS that is awake
+            return mean, found[0], lambda count: axes, gram.trace()
     span = Span(rows)
-    squares, trace = span.squares, span.squares.sum()
-    count = kept_components(wanted, squares, trace, rows.shape[1], "X")
-    return span.origin, squares[:count], span.directions(np.eye(len(squares), count)), trace
-
-
-def _few_from_gram(rows: Array, wanted: float) -> Axes | None:
-    """What `_from_span` gives, without solving for the whole span. All in SciPy's BLAS."""
-    if not _is_few(wanted, len(rows)):
-        return None
-    extent = Extent.of(rows)
-    mean = extent.low + extent.excess / extent.count
-    centred = np.subtract(rows, mean, order="C").T
-    gram = blas.dsyrk(1.0, centred, trans=True).T
-    few = _few_eigenpairs(gram, int(wanted)) if 0 < gram.trace() < np.inf else None
-    return few and (mean, few[0], blas.dgemm(1.0, centred, few[1] / np.sqrt(few[0])), gram.trace())
-
-
-def _is_few(wanted: float, size: int) -> bool:
-    return isinstance(wanted, numbers.Integral) and size >= 8 * int(wanted)
+    unit = np.eye(len(span.squares))
+    return span.origin, span.squares, lambda k: span.directions(unit[:, :k]), span.squares.sum()
 
 
 def _few_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array] | None:
-    """The largest eigenpairs of a lower triangle, falling; or None if the rank may be lower."""
+    """The largest eigenpairs, falling; None if the whole spectrum must decide a tie, or the rank."""
     size = len(matrix)
     if size >= max(_LANCZOS_SIZE, 16 * count) and (found := _by_lanczos(matrix, count)):
-        values, vectors = found
-    else:
-        values, vectors = eigh(matrix, subset_by_index=(size - count, size - 1), check_finite=False)
+        return found
+    values, vectors = eigh(matrix, subset_by_index=(size - count - 1, size - 1), check_finite=False)
     # Where the cut falls among equal eigenvalues, LAPACK can return too few.
-    if len(values) < count or not values[0] > _LEAST_SHARE * values[-1]:
+    if len(values) <= count or not _are_distinct(values) or values[1] <= _LEAST_SHARE * values[-1]:
         return None
-    return values[::-1], vectors[:, ::-1]
+    return values[:0:-1], vectors[:, :0:-1]
+
+
+def _are_distinct(rising: Array) -> bool:
+    return bool((np.diff(rising) > LEAST_GAP * rising[1:]).all())
 
 
 def _by_lanczos(matrix: Array, count: int) -> tuple[Array, Array] | None:
-    """The largest eigenpairs, rising, if they prove to be right.
+    """The largest eigenpairs, falling, if they prove to be right.
 
     One start vector finds one vector for each distinct eigenvalue. ARPACK draws further starts at
     random, so vectors of equal eigenvalues would differ from run to run, and are refused. If none
     was missed, the matrix less the pairs lies below the least of them, which Cholesky tests.
     """
-    size = len(matrix)
     scaled = np.asfortranarray(matrix.T / matrix.trace())
     product = LinearOperator(matrix.shape, lambda v: blas.dsymv(1.0, scaled, v), dtype=np.float64)
-    start = np.random.default_rng(0).standard_normal(size)
+    start = np.random.default_rng(0).standard_normal(len(matrix))
     try:
         values, vectors = eigsh(product, count, which="LA", v0=start, maxiter=50)
     except ArpackError:
         return None
-    if (
-        not values[0] > _LEAST_SHARE * values[-1]
-        or (np.diff(values) < _LEAST_GAP * values[1:]).any()
-    ):
+    if not (values[0] > _LEAST_SHARE * values[-1] and _are_distinct(values)):
         return None
     rest = blas.dsyrk(1.0, vectors * np.sqrt(values), -1.0, scaled, overwrite_c=True)
-    rest[np.diag_indices(size)] += values[0] * (1 - _LEAST_GAP)
-    if lapack.dpotrf(rest, overwrite_a=True, clean=False)[1]:
-        return None
-    return values * matrix.trace(), vectors
+    rest[np.diag_indices(len(rest))] += values[0] * (1 - LEAST_GAP)
+    failed = lapack.dpotrf(rest, overwrite_a=True, clean=False)[1]
+    return None if failed else (values[::-1] * matrix.trace(), vectors[:, ::-1])

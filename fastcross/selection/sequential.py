@@ -1,19 +1,21 @@
 """Sequential feature selection, with every candidate scored by an update instead of a refit."""
 
 import numbers
-from collections.abc import Hashable
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastcross.classifiers.gaussian import QuadraticClassifier
 from fastcross.data.arrays import Data, Rows
 from fastcross.data.finite import Inputs
 from fastcross.data.pairing import aligned, check_same_length
 from fastcross.data.rows import as_rows
-from fastcross.data.tables import by_column, column_names
-from fastcross.linalg.ridge import per_view
+from fastcross.data.schema import Schema
+from fastcross.data.tables import by_column
+from fastcross.linalg.ridge import ridges_by_column
 from fastcross.runtime.checks import check_choice, check_count
 from fastcross.runtime.records import Record
 from fastcross.runtime.threads import serial_blas
@@ -106,10 +108,10 @@ class SequentialSelector(Selector):
         fixed: Data = None,
         feature_groups: Data = None,
         tol: float | None = None,
-        ridge: Data = "auto",
-        ridge_rows: float | str = "auto",
-        priors: Data = None,
-        channel_ridge: Data = "auto",
+        ridge: ArrayLike = "auto",
+        ridge_rows: float | Literal["auto"] = "auto",
+        priors: ArrayLike | Mapping[Any, float] | None = None,
+        channel_ridge: ArrayLike = "auto",
     ) -> None:
         self.n_features = n_features
         self.criterion = criterion
@@ -138,9 +140,7 @@ class SequentialSelector(Selector):
             free, fixed = self._groups()
             wanted = self._size(len(free), len(fixed), forward)
             with Inputs(X=rows, reference=other), serial_blas():
-                criterion = self._criterion(
-                    Candidates(rows, labels), other, column_names(reference)
-                )
+                criterion = self._criterion(Candidates(rows, labels), reference, other)
                 search = StepwiseSearch(criterion, free, fixed)
                 found = self._step(search.run(wanted, forward, self.floating, self.tol))
             self.score_, self.classifier_ = found.score, criterion.classifier(found.subset)
@@ -186,17 +186,13 @@ class SequentialSelector(Selector):
         check_room(wanted, fixed)
         return wanted
 
-    def _criterion(
-        self, data: Candidates, reference: Rows | None, reference_names: list[Hashable] | None
-    ) -> Criterion:
-        names, crosses = self.schema_.names, self.criterion_ == "cross"
-        ridge = by_column(self.ridge, reference_names if crosses else names, "ridge")
-        if crosses and reference is not None:
-            noise, gain = per_view(self.channel_ridge, "channel_ridge")
-            noise = by_column(noise, names, "channel_ridge")
-            gain = by_column(gain, reference_names, "channel_ridge")
-            classifier = QuadraticClassifier(ridge, self.priors, ridge_rows=self.ridge_rows)
-            return CrossError(data, reference, classifier, noise, gain)
+    def _criterion(self, data: Candidates, reference: Data, other: Rows | None) -> Criterion:
+        if self.criterion_ == "cross" and other is not None:
+            views = self.schema_, Schema.of(reference, other)
+            classifier = QuadraticClassifier(self.ridge, self.priors, ridge_rows=self.ridge_rows)
+            ridges = ridges_by_column(self.channel_ridge, views, "channel_ridge")
+            return CrossError(data, other, classifier.for_columns(views[1]), ridges)
+        ridge = by_column(self.ridge, self.schema_.names, "ridge")
         shrinkage = Shrinkage.resolve(data, ridge, self.ridge_rows, self.priors)
         if self.criterion_ == "loo":
             return QuadraticError(data, shrinkage)
@@ -204,9 +200,7 @@ class SequentialSelector(Selector):
 
     def _step(self, visit: Visit) -> Step:
         likelihood = None if self.criterion_ in DISTANCES else visit.tiebreak
-        return Step(
-            visit.action, visit.changed, visit.subset, visit.size, abs(visit.value), likelihood
-        )
+        return Step(*visit[:4], abs(visit.value), likelihood)
 
     def plot_history(self, ax: "Axes | None" = None) -> "Axes":
         """The best score at each size, and every step that the search took."""

@@ -1,6 +1,5 @@
 """Sequential search, and its floating form (Pudil, Novovičová and Kittler, 1994)."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +15,10 @@ _ROUNDING = 1e-10  # merits that differ by this share are equal
 class Visit(NamedTuple):
     """A subset that the search went to, by adding or removing ``changed``."""
 
-    subset: Subset
-    size: int  # in groups
     action: str
     changed: Subset
+    subset: Subset
+    size: int  # in groups
     value: float
     tiebreak: float
     redundant: bool = False
@@ -40,13 +39,10 @@ class StepwiseSearch:
     records : the best visit of each size
     """
 
-    def __init__(
-        self, criterion: Criterion, groups: Sequence[Subset], fixed: Sequence[Subset]
-    ) -> None:
+    def __init__(self, criterion: Criterion, groups: list[Subset], fixed: list[Subset]) -> None:
         self.criterion, self.groups, self.fixed = criterion, groups, fixed
         self.history: list[Visit] = []
         self.records: dict[int, Visit] = {}
-        self._firsts = np.array([group[0] for group in groups], np.int64)
         lengths = np.fromiter(map(len, groups), np.int64, len(groups))
         # Groups of one length are scored together: their indices, and their features.
         self._batches = [
@@ -58,7 +54,7 @@ class StepwiseSearch:
         """The best subset of ``wanted`` groups, or the last before a step that gains under ``tol``."""
         start = [*self.fixed, *(() if forward else self.groups)]
         subset = tuple(sorted(feature for group in start for feature in group))
-        current = Visit(subset, len(start), "start", (), -np.inf, -np.inf)
+        current = Visit("start", (), subset, len(start), -np.inf, -np.inf)
         if subset:
             current = self._take(Visit(*current[:4], *self.criterion.of(subset)))
         with progress(abs(wanted - len(start)), "Searching", "feature") as bar:
@@ -87,11 +83,7 @@ class StepwiseSearch:
         """Step back for as long as that sets a record. The first step was the best of its size."""
         while abs(current.size - start_size) > 2:
             step = self._best_step(current, adding)
-            if (
-                step is None
-                or (adding and step.redundant)
-                or not step.beats(self.records[step.size])
-            ):
+            if not step or (adding and step.redundant) or not step.beats(self.records[step.size]):
                 break
             current = self._take(step)
         return current
@@ -100,10 +92,9 @@ class StepwiseSearch:
         """Of equal steps, the first. Redundant features come in last and go out first."""
         inside = np.zeros(self.criterion.data.width, bool)
         inside[list(current.subset)] = True
-        available = inside[self._firsts] != adding
         values, tiebreaks, redundant = Merits.unusable(len(self.groups))
         for indices, features in self._batches:
-            if (tried := available[indices]).any():
+            if (tried := inside[features[:, 0]] != adding).any():
                 merits = self.criterion.stepping(current.subset, features[tried], adding)
                 at = indices[tried]
                 values[at], tiebreaks[at], redundant[at] = merits
@@ -112,12 +103,9 @@ class StepwiseSearch:
             return None
         preferred = best[redundant[best] != adding]
         best = _leading(tiebreaks, _leading(values, preferred if len(preferred) else best))[0]
-        changed = self.groups[best]
-        return Visit(
-            toggled(current.subset, changed), current.size + (1 if adding else -1),
-            "add" if adding else "remove", changed,
-            float(values[best]), float(tiebreaks[best]), bool(redundant[best]),
-        )  # fmt: skip
+        changed, (action, sign) = self.groups[best], ("add", 1) if adding else ("remove", -1)
+        merit = float(values[best]), float(tiebreaks[best]), bool(redundant[best])
+        return Visit(action, changed, toggled(current.subset, changed), current.size + sign, *merit)
 
 
 def _leading(merits: Array, among: Array) -> Array:

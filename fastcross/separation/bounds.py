@@ -1,12 +1,11 @@
 """Bounds on the Bayes error, from Bhattacharyya distances."""
 
-from collections.abc import Mapping
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from fastcross.data.arrays import Array, Data
-from fastcross.data.tables import are_text, column_names
+from fastcross.data.tables import Names, are_text, by_column, column_names, keys_of
 
 
 class ErrorBounds(NamedTuple):
@@ -33,7 +32,7 @@ def error_bounds(bhattacharyya_distance: Data, priors: Data = None) -> ErrorBoun
     lower, upper
     """
     distances = _as_distances(bhattacharyya_distance)
-    priors = _in_class_order(priors, bhattacharyya_distance)
+    priors = _in_class_order(priors, column_names(bhattacharyya_distance))
     shares = _as_priors(priors, len(distances) if distances.ndim == 2 else 2)
     if distances.ndim == 2:
         lower, upper = _pair_bounds(distances, shares[:, None], shares)
@@ -84,20 +83,15 @@ def _as_distances(given: Data) -> Array:
     return distances.astype(np.float64, copy=False)
 
 
-def _in_class_order(priors: Data, distances: Data) -> Data:
-    if not hasattr(priors, "keys"):
+def _in_class_order(priors: Data, columns: Names) -> Data:
+    """Priors by label go by the columns of the distances if those are labels, and else sorted."""
+    labels = keys_of(priors)
+    if labels is None:
         return priors
-    by_label, columns = (
-        dict(cast("Mapping[str, float]", priors)),
-        list(getattr(distances, "columns", ())),
+    named = set(columns or ()) == set(labels) or (
+        are_text(columns) and not set(columns).isdisjoint(labels)
     )
-    if set(columns) == set(by_label):
-        return [by_label[label] for label in columns]
-    if are_text(column_names(distances)) and not by_label.keys().isdisjoint(columns):
-        raise ValueError(
-            f"priors has the labels {list(by_label)}, but the distances have {columns}"
-        )
-    return [by_label[label] for label in sorted(by_label)]
+    return by_column(priors, columns if named else sorted(cast("list[Any]", labels)), "priors")
 
 
 def _as_priors(priors: Data, classes: int) -> Array:

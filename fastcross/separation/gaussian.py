@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from fastcross.data.arrays import Array, Data
 from fastcross.data.finite import check_finite
 from fastcross.data.rows import as_rows
-from fastcross.data.tables import check_same_columns, column_names
+from fastcross.data.tables import check_same_columns, column_names, keys_of
 from fastcross.kernels.cholesky import log_determinants
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.tolerances import NOISE
@@ -92,8 +92,7 @@ class Gaussian(Record):
             raise ValueError("mean must be a number or a vector, with one number per feature")
         row = as_rows(np.atleast_2d(mean), "mean")
         check_finite(row, "mean")
-        index = list(mean.keys()) if hasattr(mean, "keys") else []
-        names = index if index and all(isinstance(name, str) for name in index) else None
+        names = keys_of(mean)
         check_same_columns(column_names(covariance), "covariance", names, "mean")
         self.names = names or column_names(covariance)
         self._mean = np.array(row[0], np.float64)

@@ -1,8 +1,9 @@
 """The divergence between each two classes of labelled rows."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastcross.classifiers.class_models import ClassModel
 from fastcross.classifiers.discriminants import class_factors
@@ -30,9 +31,9 @@ def separability(
     X: Data,
     y: Data,
     measure: str = "bhattacharyya",
-    ridge: Data = "auto",
+    ridge: ArrayLike = "auto",
     *,
-    ridge_rows: float | str = "auto",
+    ridge_rows: float | Literal["auto"] = "auto",
     alpha: float | None = None,
     samples: int = SAMPLES,
     seed: int = 0,
@@ -64,7 +65,7 @@ def separability(
 
 
 def plot_separability(
-    X: Data, y: Data, measure: str = "bhattacharyya", ridge: Data = "auto", *,
+    X: Data, y: Data, measure: str = "bhattacharyya", ridge: ArrayLike = "auto", *,
     ax: "Axes | None" = None, **options: Any,
 ) -> "Axes":  # fmt: skip
     """A heat map of ``separability(X, y, measure, ridge, **options)``, without its diagonal."""

@@ -34,8 +34,13 @@ def test_a_mask_goes_by_its_columns(data, mask):
     assert list(SequentialSelector(2, fixed=mask).fit(*data).get_feature_names_out()) == ["a", "d"]
 
 
-def test_a_series_without_column_names_goes_by_position(data):
-    groups = pd.Series(LABELS, index=SHUFFLE)
+def test_a_series_with_other_keys_is_refused(data):
+    with pytest.raises(ValueError, match="keys of feature_groups must be the names of the columns"):
+        SequentialSelector(3, feature_groups=pd.Series(LABELS, index=SHUFFLE)).fit(*data)
+
+
+@pytest.mark.parametrize("groups", [pd.Series(LABELS), dict(enumerate(LABELS)).values()])
+def test_labels_without_column_names_go_by_position(data, groups):
     search = SequentialSelector(3, floating=False, feature_groups=groups).fit(*data)
     assert {step.changed for step in search.history_} == {(0, 1), (2, 3, 4), (5,)}
 

@@ -80,3 +80,13 @@ def test_a_fit_repeats_when_variances_tie(spreads, rest):
     assert_allclose(first.components_[:, 3:], 0, atol=1e-12)
     for other in others:
         assert_allclose(other.components_, first.components_, rtol=0, atol=1e-14)
+
+
+@pytest.mark.parametrize("padding", [0, 50], ids=["tall", "wide"])
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_tied_axes_go_to_the_earliest_features_in_any_order_of_the_rows(rng, padding, count):
+    axes = np.pad(np.diag([3.0] + [2] * 7 + [1] * 12), [(0, 0), (0, padding)])
+    X = rng.permutation(np.vstack([axes, -axes]))
+    assert_allclose(
+        PrincipalComponents(count).fit(X).components_, np.eye(count, 20 + padding), atol=1e-10
+    )
