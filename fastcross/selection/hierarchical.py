@@ -1,5 +1,6 @@
 """Selection in rounds: within groups of features, and then among their winners."""
 
+from copy import deepcopy
 from typing import Self
 
 import numpy as np
@@ -70,8 +71,9 @@ class HierarchicalSelector(ScoringSelector):
             wanted = check_feature_count(getattr(self.selector, name), name, width)
             quota = wanted if self.per_group is None else check_count(self.per_group, "per_group")
 
-            def fitted(columns: Array, count: int) -> BaseEstimator:
-                selector = clone(self.selector).set_params(**{name: count})
+            early, last = (clone(self.selector).set_params(**{name: k}) for k in (quota, wanted))
+
+            def fitted(columns: Array, selector: BaseEstimator) -> BaseEstimator:
                 whole = is_table(X) and len(columns) == width  # its parameters may name columns
                 try:
                     return selector.fit(X if whole else _columns(rows, columns), y, **fit_params)
@@ -82,7 +84,7 @@ class HierarchicalSelector(ScoringSelector):
             def winners(columns: Array) -> Array:
                 if len(columns) <= quota:
                     return columns
-                return columns[fitted(columns, quota).get_support()]
+                return columns[fitted(columns, deepcopy(early)).get_support()]
 
             pool, self.scores_ = np.arange(width), np.zeros(width, int)
             size = self._group_size(wanted, quota)
@@ -98,7 +100,7 @@ class HierarchicalSelector(ScoringSelector):
                     f"only {len(pool)} features reach the last round, and {wanted} are wanted: "
                     "raise per_group"
                 )
-            self.pool_, self.selector_ = pool, fitted(pool, wanted)
+            self.pool_, self.selector_ = pool, fitted(pool, last)
             self._keep(pool[self.selector_.get_support()])
             self.scores_ += self.support_
         return self

@@ -9,7 +9,7 @@ from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from fastcross.data.arrays import Array, Rows
 from fastcross.linalg.sample import Sample
-from fastcross.linalg.span import Span, centred_gram
+from fastcross.linalg.span import Span, centre
 from fastcross.linalg.ties import earliest_first, runs
 from fastcross.linalg.tolerances import LEAST_GAP, TIE
 from fastcross.linalg.views import kept_components
@@ -52,11 +52,12 @@ def _from_gram(rows: Rows, few: int) -> Spectrum:
     """For centred rows Z and ZZᵀ = V diag(s) Vᵀ, the axes are ZᵀV / √s."""
     rows = np.asarray(rows)
     if few:
-        mean, centred, gram = centred_gram(rows)
-        if gram.trace() > 0 and (found := _few_eigenpairs(gram, few)):
-            axes = blas.dgemm(
-                1.0, centred.T, found[1] / np.sqrt(found[0])
-            )  # the BLAS that is awake
+        # All in SciPy's BLAS, as the eigensolver is: mixing in NumPy's took 54 ms for 36 at 700 rows.
+        with np.errstate(all="ignore"):
+            mean = centre(rows, centred := np.empty(rows.shape)).astype(np.float64)
+        gram = blas.dsyrk(1.0, centred.T, trans=True).T
+        if 0 < gram.trace() < np.inf and (found := _few_eigenpairs(gram, few)):
+            axes = blas.dgemm(1.0, centred.T, found[1] / np.sqrt(found[0]))
             return mean, found[0], lambda count: axes, gram.trace()
     span = Span(rows)
     unit = np.eye(len(span.squares))
@@ -64,7 +65,7 @@ def _from_gram(rows: Rows, few: int) -> Spectrum:
 
 
 def _few_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array] | None:
-    """The largest eigenpairs, falling; None if the whole spectrum must decide a tie, or the rank."""
+    """The largest eigenpairs of a lower triangle, falling; None at a tie, or near the rank."""
     size = len(matrix)
     if size >= max(_LANCZOS_SIZE, 16 * count) and (found := _by_lanczos(matrix, count)):
         return found

@@ -76,7 +76,8 @@ def _as_distances(given: Data) -> Array:
     if distances.ndim > 1:
         if distances.shape != (len(distances),) * 2:
             raise ValueError(f"{name} must be (classes, classes), but has shape {distances.shape}")
-        if not np.allclose(distances, distances.T) or distances.diagonal().max() > 1e-8:
+        symmetric = (distances == distances.T).all() or np.allclose(distances, distances.T)
+        if not symmetric or distances.diagonal().max() > 1e-8:
             raise ValueError(
                 f"{name} must be symmetric with 0 on its diagonal, as separability(X, y) is"
             )

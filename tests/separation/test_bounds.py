@@ -64,5 +64,5 @@ def test_priors_with_labels_go_by_them():
 
 def test_a_misspelt_label_among_the_priors_is_refused():
     distances = pd.DataFrame(1 - np.eye(3), columns=["oak", "ash", "elm"])
-    with pytest.raises(ValueError, match="keys of priors .*'Ash', 'ash'"):
+    with pytest.raises(ValueError, match=r"keys of priors .*'Ash', 'ash'"):
         error_bounds(distances, {"oak": 0.7, "Ash": 0.2, "elm": 0.1})
