@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -13,6 +13,8 @@ from sklearn.utils import Tags
 from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.labels import class_labels
 from fastcross.data.pairing import aligned
+from fastcross.data.sources import computed, is_dask
+from fastcross.data.tables import is_table
 from fastcross.estimator import Estimator
 from fastcross.kernels.columns import finite_columns
 from fastcross.runtime.checks import check_count
@@ -68,13 +70,18 @@ class Selector(SelectorMixin, Estimator):
         chosen = self._apply(partial(finite_columns, columns), rows, 0)
         asked = getattr(self, "_sklearn_output_config", {})  # where set_output keeps it
         library = asked.get("transform", get_config()["transform_output"])
-        if library == "default" or not nw.dependencies.is_into_dataframe(X):
+        if library == "default":
             return chosen
-        table = nw.from_native(X, eager_only=True)[:, columns.tolist()]
+        chosen = computed(chosen)  # which checks a Dask collection too
+        if is_dask(X) and is_table(X):
+            table = nw.from_native(computed(cast("Any", X).iloc[:, columns]), eager_only=True)
+        elif nw.dependencies.is_into_dataframe(X):
+            table = nw.from_native(X, eager_only=True)[:, columns.tolist()]
+        else:
+            return chosen
         if table.implementation != nw.Implementation.from_backend(library):
-            table = nw.from_dict(
-                {c.name: c.to_numpy() for c in table.iter_columns()}, backend=library
-            )
+            values = {str(column.name): column.to_numpy() for column in table.iter_columns()}
+            table = nw.from_dict(values, backend=library)
         return table.to_native()
 
     def __sklearn_tags__(self) -> Tags:

@@ -75,6 +75,8 @@ def best_first(merits: Array, tiebreaks: Array | None = None) -> Array:
     order = (-merits).argsort()
     falling = merits[order]
     drops = falling[1:] < falling[:-1] * (1 - _TIE * np.sign(falling[:-1]))
+    if drops.all():
+        return order
     starts_level = np.concatenate([[True], drops, [True]])
     tied = np.flatnonzero(~(starts_level[:-1] & starts_level[1:]))
     among, levels = order[tied], starts_level[tied].cumsum()

@@ -123,6 +123,15 @@ def test_a_table_that_is_asked_for_keeps_its_dtypes(estimator, data, given, aske
         assert_array_equal(table[name].to_numpy(), columns[name], strict=True)
 
 
+@pytest.mark.parametrize("asked", ["pandas", "polars"])
+@pytest.mark.parametrize("lazy", [False, True])
+def test_numbered_columns_and_dask_frames_keep_their_dtypes(data, asked, lazy):
+    frame = pd.DataFrame(data[0][:, :2]).astype({1: np.int16})
+    held = pytest.importorskip("dask.dataframe").from_pandas(frame, 2) if lazy else frame
+    table = fastcross.EntropySelector(2).set_output(transform=asked).fit_transform(held)
+    assert_array_equal(table["x1"].to_numpy(), frame[1].to_numpy(), strict=True)
+
+
 def test_a_frame_keeps_its_index_and_nullable_columns_and_is_left_alone(data):
     frame = pd.DataFrame(data[0][:, :2], index=np.arange(50)[::-1] + 7).astype({1: "Int16"})
     selector, before = fastcross.EntropySelector(2).fit(frame), frame.copy()
