@@ -9,7 +9,7 @@ BENCH = $(BIN)/python -m pytest benchmarks -q --benchmark-quiet -k "$(K)"
 # Only the modules that are imported get compiled to bytecode, so Python has to keep it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint sanitize test-lowest dist test-install experiments
+.PHONY: demo test lint sanitize test-lowest dist test-install experiments accuracy
 .PHONY: bench bench-save bench-compare bench-report
 .PRECIOUS: $(VENV)/.group-%
 
@@ -39,6 +39,9 @@ test-install: dist
 
 experiments: $(VENV)/.group-peers
 	$(BIN)/python -m examples.reproduce
+
+accuracy: $(VENV)/.group-peers
+	$(BIN)/python -m benchmarks.accuracy $(K)
 
 bench: $(VENV)/.group-peers
 	$(BENCH)
