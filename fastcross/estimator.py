@@ -122,7 +122,8 @@ class Estimator(BaseEstimator, Record):
         """What ``partial_fit`` adds to: None before the first batch."""
         if "model_" in vars(self) and getattr(self, "sample_", None) is None:
             raise ValueError(
-                f"this {type(self).__name__} keeps no sample of its rows to add to: call fit"
+                f"this {type(self).__name__} keeps no sample of its rows to add to: call fit. "
+                "To continue a stored model, store it with pickle or joblib"
             )
         return vars(self).get("sample_")
 

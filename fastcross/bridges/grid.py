@@ -151,8 +151,9 @@ def _from_rows(measured: Rows, reference: Rows, given: tuple[Any, Any]) -> Grid:
     estimate, whiten = Stretch(measured_mean, gain), Stretch(np.zeros(width), 1.0)
     if ridges[0] < np.inf:
         values, vectors = spectrum(gram_matrix(lambda part: y[:, part], n, width))
-        coefficients = (vectors / (values + ridges[0])) @ vectors.T @ d
-        estimate = Stretch(measured_mean, gain, y.T, coefficients)
+        # On the principal axes, so that the model does not hold the rows themselves.
+        coefficients = (vectors / (values + ridges[0])).T @ d
+        estimate = Stretch(measured_mean, gain, y.T @ vectors, coefficients)
     if not ridges[1]:
         raise _singular()
     if ridges[1] < np.inf:

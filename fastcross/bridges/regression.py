@@ -25,7 +25,13 @@ _GAIN_RIDGE_SHARE = 0.5
 class Regression(BridgeModel):
     """x̂ = μx + Sxy Syy⁻¹ (y - μy), with the ridge in Syy."""
 
-    saved: ClassVar[tuple[str, ...]] = ("estimate", "ridge", "reference_mean", "rank")
+    saved: ClassVar[tuple[str, ...]] = (
+        "estimate",
+        "ridge",
+        "reference_mean",
+        "rank",
+        "_tall_error",
+    )
 
     measured: View
     reference: View
@@ -87,6 +93,14 @@ class Regression(BridgeModel):
 
     @property
     def error_covariance(self) -> Array:
+        return self._error_covariance() if self._tall_error is None else self._tall_error.copy()
+
+    @cached_property
+    def _tall_error(self) -> Array | None:
+        """That of a wide view is larger than its rows, and so is not kept."""
+        return None if self.reference.span else self._error_covariance()
+
+    def _error_covariance(self) -> Array:
         view = self.reference
         check_memory(
             2 * len(view.origin) ** 2, "the error covariance", "reduce the reference view first"

@@ -195,6 +195,11 @@ class GaussianModel(DiscriminantModel):
         chosen = classes.priors, classes.ridge, classes.ridge_rows
         return cls(classes.labels, classes.discriminant(), classes, sample, *chosen)
 
+    def names_to_save(self) -> tuple[str, ...]:
+        """The statistics give `covariances`, but those of a wide view hold its rows."""
+        tall = "statistics" in vars(self) and not self.statistics.span
+        return (*self.saved, "statistics") if tall else self.saved
+
     @cached_property
     def means(self) -> Array:
         return self.statistics.means

@@ -15,6 +15,7 @@ from fastcross.data.groups import members
 from fastcross.data.labels import class_labels, encode_labels
 from fastcross.data.pairing import aligned
 from fastcross.data.seeds import Seed, as_generator
+from fastcross.estimator import from_model
 from fastcross.kernels.distances import distance_matrix
 from fastcross.kernels.lvq import train_prototypes
 from fastcross.kernels.search import top_k
@@ -39,6 +40,15 @@ class Prototypes(ClassifierModel):
     points: Array
     owners: Array  # the index of each point's class
     variance: float  # per feature, of the training rows about their nearest point
+
+    @property
+    def in_features(self) -> Array:
+        """The points in the units of the rows."""
+        return self.origin + self.points / np.where(self.scales > 0, self.scales, np.inf)
+
+    @property
+    def labels(self) -> Array:
+        return self.classes[self.owners]
 
     def _scaled(self, rows: Rows) -> Array:
         with np.errstate(all="ignore"):
@@ -126,6 +136,8 @@ class LVQClassifier(Classifier):
     classes_
     """
 
+    prototypes_, prototype_labels_ = from_model("in_features"), from_model("labels")
+
     def __init__(
         self,
         prototypes_per_class: int = 3,
@@ -160,11 +172,8 @@ class LVQClassifier(Classifier):
             labels = class_labels(y, X=rows)
             check_memory(rows.shape[0] * rows.shape[1], "a float64 copy of X", "train on a sample")
             with Inputs(X=rows):
-                self.model_ = model = learn_prototypes(
+                self.model_ = learn_prototypes(
                     np.asarray(rows), labels, per_class, rates, float(self.steepness) * glvq,
                     self.standardize, as_generator(self.random_state),
                 )  # fmt: skip
-            units = np.where(model.scales > 0, model.scales, np.inf)
-            self.prototypes_ = model.origin + model.points / units
-            self.prototype_labels_ = model.classes[model.owners]
         return self

@@ -37,15 +37,9 @@ class BridgedModel(CrossModel):
     """``head`` classifies what ``front`` makes of a measured row."""
 
     saved = (
-        "classes",
-        "front",
-        "head",
-        "choices",
-        "rule_name",
-        "space",
-        "channel_ridge",
-        "working_width",
-    )
+        "classes", "front", "head", "rule", "bridge", "classifier", "channel_ridge", "schemas",
+        "space_schema", "working_width",
+    )  # fmt: skip
 
     classes: Array
     front: Map
@@ -81,13 +75,17 @@ class BridgedModel(CrossModel):
     def thread_safe(self) -> bool:
         return self.head.thread_safe and isinstance(self.front, Chain)
 
-    @property
+    @cached_property
+    def schemas(self) -> Schemas:
+        return self.sample.schemas
+
+    @cached_property
     def space_schema(self) -> Schema:
         return self.rule.space_schema(self.bridge, self.sample)
 
     @property
     def fitted_bridge(self) -> Any:
-        return self.rule.bridge.fitted(self.bridge, self.sample.schemas)
+        return self.rule.bridge.fitted(self.bridge, self.schemas)
 
     @property
     def fitted_classifier(self) -> Any:

@@ -27,6 +27,8 @@ def distance_matrix(
 ) -> Array:
     """Distances by the expansion about ``origin``, and by direct differences where that cancels."""
     width, origin = b.shape[1], typical_row(b) if origin is None else origin
+    if not a.shape[1] == len(origin) == width:
+        raise ValueError(f"rows of {a.shape[1]} features cannot be compared with rows of {width}")
 
     def fill(left: Array, right: Array, out: Array, stride: int) -> int:
         chunk = round_up(min(len(right), max(2**16 // width, 64)), DOUBLE_STRIP)

@@ -5,13 +5,22 @@ import numpy as np
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import NotFiniteError
 from fastcross.kernels.backends import kernel
-from fastcross.kernels.layout import DOUBLE_STRIP, aligned, column_step, either_order, most_rows
+from fastcross.kernels.layout import (
+    DOUBLE_STRIP,
+    aligned,
+    check_stored,
+    column_step,
+    either_order,
+    most_rows,
+)
+from fastcross.runtime.records import Record
+from fastcross.runtime.registry import State
 from fastcross.runtime.threads import row_blocks, run_tasks
 
 _NO_SCORES = np.empty(0)
 
 
-class Forms:
+class Forms(Record):
     """A score for each class, from a kernel that takes ``centres``, ``coefficients`` and ``offsets``."""
 
     kernel_name: str
@@ -22,6 +31,15 @@ class Forms:
             np.ascontiguousarray(part, np.float64) for part in (centres, coefficients, offsets)
         ]
         self._classes, self._width = len(offsets), centres.shape[-1]
+
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(state)
+        check_stored(self._parts, [*self._shapes(self._classes, self._width), (self._classes,)])
+
+    @staticmethod
+    def _shapes(classes: int, width: int) -> list[tuple[int, ...]]:
+        """Those of the centres and the coefficients, as the kernel reads them."""
+        raise NotImplementedError
 
     def best(self, rows: Rows) -> Array:
         """The class of each row's highest score, the first on a tie."""

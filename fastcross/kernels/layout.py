@@ -119,3 +119,10 @@ def centre_and_spread(rows: Rows, sample: int = 15) -> tuple[Array, float]:
     return centre, kernel("layout.sample_medians")(
         block, block.itemsize, skip * width, -(-len(block) // skip), width, centre
     )
+
+
+def check_stored(arrays: list[Array], shapes: list[tuple[int, ...]]) -> None:
+    """Refuse arrays from a file that a kernel would read past the end of."""
+    for array, shape in zip(arrays, shapes, strict=True):
+        if (array.shape, array.dtype) != (shape, np.float64):
+            raise ValueError(f"a stored array is {array.dtype} {array.shape}, not float64 {shape}")

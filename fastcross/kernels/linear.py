@@ -17,3 +17,7 @@ class LinearForms(Forms):
         padded = np.zeros((round_up(len(weights), ROW_PADDING), len(origin)))
         padded[: len(weights)] = weights
         super().__init__(origin, padded, offsets)
+
+    @staticmethod
+    def _shapes(classes: int, width: int) -> list[tuple[int, ...]]:
+        return [(width,), (round_up(classes, ROW_PADDING), width)]

@@ -8,8 +8,9 @@ import numpy as np
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import check_result
 from fastcross.kernels.backends import kernel
-from fastcross.kernels.layout import DOUBLE_STRIP, aligned, most_rows, native, panels
+from fastcross.kernels.layout import DOUBLE_STRIP, aligned, check_stored, most_rows, native, panels
 from fastcross.runtime.records import Record
+from fastcross.runtime.registry import State
 from fastcross.runtime.threads import row_blocks, run_tasks
 
 _BATCH, _DEPTH = 64, 256  # as in the kernel
@@ -42,6 +43,11 @@ class Projection(Map):
         self.origin = np.ascontiguousarray(origin, np.float64)
         self.matrix = matrix
         self.offset = np.zeros(matrix.shape[1]) if offset is None else np.array(offset, np.float64)
+
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(state)
+        width, columns = self.matrix.shape
+        check_stored([self.origin, self.offset], [(width,), (columns,)])
 
     def then(self, after: "Projection") -> "Projection":
         """This map followed by another, as one."""

@@ -17,3 +17,7 @@ class QuadraticForms(Forms):
         padded = np.zeros((classes, width + -width % ROW_PADDING, width))
         padded[:, -width % ROW_PADDING :] = factors
         super().__init__(means, padded, offsets)
+
+    @staticmethod
+    def _shapes(classes: int, width: int) -> list[tuple[int, ...]]:
+        return [(classes, width), (classes, width + -width % ROW_PADDING, width)]

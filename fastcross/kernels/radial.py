@@ -7,8 +7,17 @@ import numpy as np
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import NotFiniteError, check_result
 from fastcross.kernels.backends import kernel
-from fastcross.kernels.layout import DOUBLE_STRIP, ROW_PADDING, aligned, most_rows, native, panels
+from fastcross.kernels.layout import (
+    DOUBLE_STRIP,
+    ROW_PADDING,
+    aligned,
+    check_stored,
+    most_rows,
+    native,
+    panels,
+)
 from fastcross.kernels.projection import Map
+from fastcross.runtime.registry import State
 from fastcross.runtime.threads import round_up, row_blocks, run_tasks
 
 _BATCH, _CHUNK = 64, 128  # as in the kernel
@@ -52,6 +61,12 @@ class RadialMap(Map):
             raise ValueError(f"the shapes {shapes} do not match landmarks {landmarks.shape}")
         self.origin, self.scales, self.coefficients, self.offset = parts
         self.landmarks = landmarks
+
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(state)
+        (count, width), outputs = self.landmarks.shape, len(self.offset)
+        parts = [self.origin, self.scales, self.coefficients, self.offset]
+        check_stored(parts, [(width,), (width,), (count, outputs), (outputs,)])
 
     @cached_property
     def _packed(self) -> tuple[Array, Array, Array]:

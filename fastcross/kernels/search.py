@@ -62,6 +62,8 @@ def top_k(queries: Rows, gallery: Rows, k: int, transform: Transform | None = No
 
 def _search_slabs(queries: Rows, gallery: Rows, k: int, transform: Transform | None) -> Found:
     n, (m, width) = queries.shape[0], gallery.shape
+    if queries.shape[1] != width:
+        raise ValueError(f"the queries have {queries.shape[1]} features, but the gallery {width}")
     prepare = transform or native
     if (n + 2) * m * (width + _PAIR) < SMALL_SEARCH:
         queries, gallery = prepare(queries), prepare(gallery)

@@ -31,6 +31,10 @@ class Record:
         if cls.saved and "__repr__" not in vars(cls):  # a dataclass's would read every field
             cls.__repr__ = _saved_repr  # type: ignore[method-assign, assignment]
 
+    def names_to_save(self) -> tuple[str, ...] | None:
+        """``saved``, unless a subclass decides for each record."""
+        return self.saved
+
     def __getstate__(self) -> State:
         caches = _caches(type(self))
         state = {name: value for name, value in vars(self).items() if name not in caches}

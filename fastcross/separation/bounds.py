@@ -6,8 +6,10 @@ import numpy as np
 
 from fastcross.data.arrays import Array, Data
 from fastcross.data.tables import Names, are_text, by_column, column_names, keys_of
+from fastcross.runtime.records import stored_tuple
 
 
+@stored_tuple
 class ErrorBounds(NamedTuple):
     lower: float | Array
     upper: float | Array

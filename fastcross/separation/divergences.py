@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcross.runtime.checks import check_choice
+from fastcross.runtime.records import stored_tuple
 from fastcross.runtime.threads import blas_for
 from fastcross.separation.gaussian import (
     Gaussian,
@@ -23,6 +24,7 @@ from fastcross.separation.quasi_random import check_sampling
 Pairs = Pair | AllPairs
 
 
+@stored_tuple
 class BhattacharyyaTerms(NamedTuple):
     """The parts of the Bhattacharyya distance that are due to the means and to the covariances."""
 

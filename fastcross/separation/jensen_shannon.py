@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from fastcross.data.arrays import Array
+from fastcross.runtime.records import stored_tuple
 from fastcross.runtime.threads import blas_for
 from fastcross.separation.gaussian import Gaussian, Regular, check_comparable, on_shared_support
 from fastcross.separation.quasi_random import (
@@ -25,6 +26,7 @@ LARGEST = float(np.log(2))
 _EXTREME = 1e50  # a ratio of widths, or a gap, past which nothing overlaps
 
 
+@stored_tuple
 class Estimate(NamedTuple):
     value: float
     standard_error: float

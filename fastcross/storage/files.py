@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 
 from fastcross.data.arrays import Array
-from fastcross.runtime.records import VERSION, Record
+from fastcross.estimator import thawed
+from fastcross.runtime.records import VERSION, stored_name
 from fastcross.storage.states import StorageError, check_version
 from fastcross.storage.values import Encoder, decode
 
 FORMAT = "fastcross"
 
 
-def save(model: Record, path: str | os.PathLike[str]) -> None:
+def save(model: object, path: str | os.PathLike[str]) -> None:
     """Write what a model needs to predict, as an .npz of arrays and JSON.
 
     The file appears whole or not at all, under exactly this name. What only `partial_fit` or
@@ -37,7 +38,7 @@ def save(model: Record, path: str | os.PathLike[str]) -> None:
         raise StorageError("save takes the model first and the path second")
     encode = Encoder()
     encode(model)
-    if not isinstance(model, Record):
+    if not stored_name(type(thawed(model)[0])):
         raise StorageError(
             f"save takes a model of fastcross, not a {type(model).__name__}: use joblib.dump"
         )
@@ -87,7 +88,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 def _model(arrays: dict[str, Array]) -> object:
     document = json.loads(arrays["document"].tobytes()) if "document" in arrays else {}
-    if document.get("format") != FORMAT:
+    if document.get("format") != FORMAT or document["version"] < 1:
         raise StorageError("it is damaged, or was not written by fastcross.save")
     check_version(document["version"])
     if str(arrays.pop("checksum")) != checksum(arrays):

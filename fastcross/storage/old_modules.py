@@ -24,7 +24,7 @@ CLASSES = {
     "statistics.sample": "Sample",
     "statistics.separation.bounds": "ErrorBounds",
     "statistics.separation.divergences": "BhattacharyyaTerms",
-    "statistics.separation.gaussian": "Gaussian Regular Support",
+    "statistics.separation.gaussian": "Gaussian Regular",
     "statistics.separation.jensen_shannon": "Estimate",
     "statistics.significance": "Significance",
     "statistics.span": "Span",

@@ -40,7 +40,10 @@ def fill(record: object, state: State) -> None:
     if version < VERSION:
         from fastcross.storage.migrations import migrated
 
-        state = migrated(cls, state, version)
+        try:
+            state = migrated(cls, state, version)
+        except (AttributeError, KeyError) as error:  # scikit-learn would swallow the first
+            raise StorageError(f"this {cls.__name__} is not as any release stored it") from error
     dropped = cast(tuple[str, ...], state.get(DROPPED_KEY, ()))
     for name in dropped:
         if not isinstance(vars(cls).get(name), Dropped):
@@ -71,7 +74,7 @@ def defaults(cls: type) -> dict[str, Callable[[], object]]:
 class Dropped:
     """Stands in a class for an attribute that `save` left out. An instance that has it never asks.
 
-    Its error is no ``AttributeError``, which ``getattr`` with a default would take for "no batch yet".
+    Its error is no ``AttributeError``, which ``getattr`` with a default would hide.
     """
 
     name: str
@@ -81,8 +84,7 @@ class Dropped:
         if record is not None and self.name in vars(record).get(DROPPED_KEY, ()):
             raise StorageError(
                 f"this {cls.__name__} came from fastcross.load, and has no {self.name}: save keeps "
-                "only what prediction needs. To add batches to a model, forecast from it or build on "
-                "it, store it with pickle or joblib"
+                "only what prediction needs. For more, store the model with pickle or joblib"
             )
         if self.default is MISSING:
             raise AttributeError(f"{cls.__name__!r} object has no attribute {self.name!r}")

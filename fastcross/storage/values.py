@@ -18,43 +18,24 @@ from fastcross.runtime.registry import State
 from fastcross.storage.states import DROPPED_KEY, StorageError, class_named, fill
 
 Json = Any
-_DAY, _CLOCK = (
-    ("year", "month", "day"),
-    ("hour", "minute", "second", "microsecond", "tzinfo", "fold"),
-)
+_DAY = "year", "month", "day"
 
-
-def _keywords(*names: str) -> Callable[[object], State]:
-    return lambda value: {name: getattr(value, name) for name in names}
-
-
-# The only classes of others that a file can name, and the arguments or keywords that rebuild a value.
-PLAIN: dict[str, Callable[[Any], tuple[object, ...] | State]] = {
+# The only classes of others that a file can name, and the arguments that rebuild a value.
+PLAIN: dict[str, Callable[[Any], tuple[object, ...]]] = {
     "builtins.int": lambda number: (hex(number), 16),
     "builtins.float": lambda number: (repr(number),),
-    "builtins.complex": attrgetter("real", "imag"),
     "builtins.bytes": lambda text: (text.decode("latin-1"), "latin-1"),
     "builtins.set": lambda items: (list(items),),
-    "builtins.frozenset": lambda items: (list(items),),
     "builtins.slice": attrgetter("start", "stop", "step"),
     "builtins.range": attrgetter("start", "stop", "step"),
-    "datetime.date": _keywords(*_DAY),
-    "datetime.time": _keywords(*_CLOCK),
-    "datetime.datetime": _keywords(*_DAY, *_CLOCK),
-    "datetime.timedelta": _keywords("days", "seconds", "microseconds"),
-    "datetime.timezone": lambda zone: (zone.utcoffset(None),),
-    "zoneinfo.ZoneInfo": lambda zone: (zone.key,),
-    "decimal.Decimal": lambda number: (str(number),),
+    "datetime.date": attrgetter(*_DAY),
+    "datetime.datetime": attrgetter(*_DAY, "hour", "minute", "second", "microsecond", "tzinfo"),
+    "datetime.timedelta": attrgetter("days", "seconds", "microseconds"),
     "fractions.Fraction": attrgetter("numerator", "denominator"),
-    "uuid.UUID": _keywords("hex"),
-    "pandas.Timestamp": lambda t: {"ts_input": int(t.asm8.view("i8")), "unit": t.unit, "tz": t.tz},
-    "pandas.Timedelta": lambda span: (span.asm8,),
-    "pandas.Period": lambda period: {"ordinal": period.ordinal, "freq": period.freqstr},
-    "pandas.Interval": _keywords("left", "right", "closed"),
     "pandas.Index": lambda index: (index.to_numpy(),),
     "pandas.Series": lambda series: (series.to_numpy(), series.index.to_numpy()),
-    "sklearn.frozen.FrozenEstimator": _keywords("estimator"),
-}  # fmt: skip
+    "sklearn.frozen.FrozenEstimator": lambda frozen: (frozen.estimator,),
+}
 _PLAIN_NAMES = {(name.split(".")[0], name.split(".")[-1]): name for name in PLAIN}
 _GENERATORS = "MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64"
 
@@ -95,7 +76,7 @@ class Encoder:
             return "random state", self(value.get_state(legacy=False))
         if cls is np.random.Generator:
             return "generator", self(value.bit_generator.state)
-        if name := _PLAIN_NAMES.get((cls.__module__.split(".")[0].lstrip("_"), cls.__name__)):
+        if name := _PLAIN_NAMES.get((cls.__module__.split(".")[0], cls.__name__)):
             return name, self(PLAIN[name](value))
         raise StorageError(
             f"save cannot store a {cls.__module__}.{cls.__qualname__}, only fastcross's own models "
@@ -107,11 +88,15 @@ def saved_state(record: Record) -> State:
     """What prediction needs of a record, and the names of the rest."""
     state = {k: v for k, v in record.__getstate__().items() if k != VERSION_KEY}
     state.pop("_metadata_request", None)  # scikit-learn's routing of the arguments of `fit`
-    earlier = state.pop(DROPPED_KEY, ())
-    if record.saved is None:
-        kept = {name: value for name, value in state.items() if name != "sample_"}
-    else:
-        kept = {name: getattr(record, name) for name in record.saved}
+    if "sample_" in state and not record.__sklearn_is_fitted__():  # type: ignore[attr-defined]
+        raise StorageError(
+            f"the batches so far give this {type(record).__name__} no model, and save keeps only "
+            "the model. Store it with joblib.dump"
+        )
+    if "sample_" in state:
+        state["sample_"] = None  # which `partial_fit` refuses
+    earlier, names = state.pop(DROPPED_KEY, ()), record.names_to_save()
+    kept = state if names is None else {name: getattr(record, name) for name in names}
     dropped = tuple(sorted({*state, *earlier} - set(kept)))  # type: ignore[misc]
     return kept | ({DROPPED_KEY: dropped} if dropped else {})
 
@@ -146,8 +131,7 @@ def decode(entries: list[Json], arrays: dict[str, Array], version: int) -> objec
                 return random
         if kind in PLAIN:
             module, _, name = kind.rpartition(".")
-            make, given = getattr(import_module(module), name), value(contents)
-            return make(**given) if isinstance(given, dict) else make(*given)
+            return getattr(import_module(module), name)(*value(contents))
         cls: Any = class_named(kind)
         if not issubclass(cls, Record):
             return cls(*map(value, contents))
