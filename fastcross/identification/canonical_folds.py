@@ -12,7 +12,7 @@ import numpy as np
 
 from fastcross.bridges.downdates import Base, PrincipalBase, PrincipalFolds, separated
 from fastcross.data.arrays import Array
-from fastcross.identification.scores import LEAST_NOISE, variate_weights
+from fastcross.identification.metrics import LEAST_NOISE, variate_weights
 from fastcross.linalg.ridge import with_ridge
 from fastcross.linalg.tolerances import LEAST_GAP, NOISE, NoDowndateError
 from fastcross.linalg.views import View
@@ -40,7 +40,8 @@ class CanonicalFolds:
         self.folds = PrincipalFolds(measured, reference, cross, components)
         self.y, self.x = (base.view.encoder(base.weights)(base.rows) for base in bases)
         self.components, self.metric = components, metric
-        self.items = max(base.weights.shape[1] * base.kept for base in bases)  # per fold
+        # A fold holds about this many numbers, in eight or so matrices.
+        self.items = 8 * max(base.weights.shape[1] * base.kept for base in bases)
         # A fit drops the directions that only a ridge fills, and these bases do not.
         self.padded = any(type(base) is Base and np.any(base.view.ridge) for base in bases)
 
@@ -63,6 +64,10 @@ class CanonicalFolds:
         if len(folds := np.flatnonzero(stable)):
             distances[folds], stable[folds] = self._from_whitened(*(part[folds] for part in parts))
         return distances, stable
+
+    def pair_distances(self, pairs: Array) -> tuple[Array, Array]:
+        """Those within pairs of rows, of which the first is outside the base set already."""
+        return self.distances(pairs[:, 1], pairs, pairs)
 
     def _from_whitened(
         self, cross: Array, y: Array, x: Array, y_sizes: Array, x_sizes: Array

@@ -10,12 +10,13 @@ from scipy.linalg import lapack
 from fastcross.data.arrays import Array, Rows
 from fastcross.kernels.layout import typical_row
 from fastcross.linalg.span import gram_matrix
+from fastcross.linalg.tolerances import ROUNDING
 from fastcross.linalg.whitening import unit_scales
 from fastcross.runtime.memory import check_memory
 
 # Of a block, which stays in cache. So many products of bytes less 128 sum exactly in float32.
 _COLUMNS = 1024
-_SAME_ROW = 1e-14  # a squared distance, as a share of the squared lengths
+_SAME_ROW = 10 * ROUNDING  # a squared distance, as a share of the squared lengths
 
 
 def reduce_views(views: list[Rows], together: bool) -> list[Rows]:
@@ -30,7 +31,10 @@ def reduce_views(views: list[Rows], together: bool) -> list[Rows]:
 
 
 def _coordinates(views: list[Rows]) -> Array:
-    """A pivoted Cholesky factor of the Gram matrix. Scaling keeps an outlier's error its own."""
+    """Rows L with LLᵀ the Gram matrix: its pivoted Cholesky factor.
+
+    The rows are scaled to unit length for it, so that an outlier does not round the others away.
+    """
     gram = _gram([np.asarray(view) for view in views])
     squares = gram.diagonal()
     scales = unit_scales(squares)
@@ -39,7 +43,8 @@ def _coordinates(views: list[Rows]) -> Array:
     coordinates[pivots - 1, :rank] = np.tril(factor)[:, :rank]
     coordinates *= np.sqrt(squares)[:, None]
     lengths = squares + squares[:, None]
-    return coordinates[(lengths - 2 * gram <= _SAME_ROW * lengths).argmax(axis=1)]  # copies tie
+    first_copies = (lengths - 2 * gram <= _SAME_ROW * lengths).argmax(axis=1)
+    return coordinates[first_copies]  # so that copies tie exactly
 
 
 def _gram(views: list[Array]) -> Array:

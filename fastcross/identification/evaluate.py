@@ -3,27 +3,28 @@
 import warnings
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from fastcross.bridges.linear import CCA
-from fastcross.data.arrays import Array
+from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.finite import Inputs, check_finite
 from fastcross.data.ids import as_ids
 from fastcross.data.labels import encode_labels, join_labels
-from fastcross.data.pairing import check_same_length
+from fastcross.data.pairing import aligned, check_same_length
 from fastcross.data.rows import as_rows, as_target
-from fastcross.data.seeds import as_generator
+from fastcross.data.schema import Schema
+from fastcross.data.seeds import Seed, as_generator
+from fastcross.estimator import thawed
 from fastcross.evaluation.folds import split
 from fastcross.identification.choice import same_rows
 from fastcross.identification.gallery import Gallery, probe_points
-from fastcross.identification.matcher import CrossMatcher
+from fastcross.identification.matcher import CrossMatcher, enrolled
 from fastcross.identification.matching import Matching
 from fastcross.identification.protocols import Study, fold_trials, leave_pair_out, training_gallery
 from fastcross.identification.results import Identification
 from fastcross.identification.trials import Trial
-from fastcross.linalg.ridge import per_view
+from fastcross.linalg.ties import HiddenTieError
 from fastcross.linalg.whitening import UnsolvableError
 from fastcross.runtime.checks import check_choice, check_count
 from fastcross.runtime.threads import serial_blas
@@ -33,8 +34,8 @@ _MOST_IDENTITIES = {"leave-pair-out": 3_000, "training-gallery": 20_000}
 
 
 def evaluate_identification(
-    matcher: CrossMatcher, measured: Any, reference: Any, *, ids: Any = None, protocol: str = "folds",
-    cv: Any = 5, labels: Any = None, random_state: Any = 0,
+    matcher: CrossMatcher, measured: Data, reference: Data, *, ids: Data = None, protocol: str = "folds",
+    cv: object = 5, labels: Data = None, random_state: Seed = 0,
 ) -> Identification:  # fmt: skip
     """Rank each pair's reference row for its measured row, under fits that never saw its identity.
 
@@ -56,41 +57,60 @@ def evaluate_identification(
     random_state : seeds the shuffle of "training-gallery"
     """
     check_choice(protocol, "protocol", PROTOCOLS)
-    rows, target = as_rows(measured, "measured"), as_target(reference)[0]
-    check_same_length(measured=rows, reference=target)
-    plan = Matching.of(_checked(matcher).bridge, matcher.score, measured, reference, rows, target)
-    if plan.frozen:
+    if thawed(_checked(matcher).bridge)[1]:
         raise ValueError(
             "a frozen bridge cannot be refitted without each fold: use evaluate_gallery"
         )
+    measured, reference, ids, labels = aligned(
+        measured=measured, reference=reference, ids=ids, labels=labels
+    )
+    rows, target = as_rows(measured, "measured"), as_target(reference)[0]
+    check_same_length(measured=rows, reference=target)
+    schemas = Schema.of(measured, rows), Schema.of(reference, target)
+    plan = Matching.of(matcher.bridge, matcher.metric, schemas, rows, reference)
     n = rows.shape[0]
     codes = np.arange(n) if ids is None else _by_first_row(as_ids(ids, "ids", measured=rows))
     classes = None if labels is None else encode_labels(as_ids(labels, "labels", measured=rows))[1]
     size = _check_size(int(codes.max()) + 1, protocol)
-    if protocol != "folds":
-        cv = check_count(cv, "cv")
-    with Inputs(measured=rows, reference=target), serial_blas():
-        plan, y, x = plan.in_coordinates(rows, target)
-        y, x = (np.asarray(view, None if protocol == "folds" else np.float64) for view in (y, x))
-        check_finite(y, "measured")
-        check_finite(x, "reference")
-        study = Study(plan, y, x, codes, named=ids is not None)
-        groups = codes if ids is not None else _copies(x)
+    dtype = None if protocol == "folds" else np.float64
+
+    def study_of(plan: Matching, y: Rows, x: Rows) -> Study:
+        return Study(plan, np.asarray(y, dtype), np.asarray(x, dtype), codes, ids is not None)
+
+    def by_folds(study: Study) -> Identification:
+        tested = np.concatenate([test for _, test in splits])
+        return _collected(protocol, fold_trials(study, splits, classes), tested)
+
+    def by_identities(study: Study) -> Identification:
+        result = partial(
+            Identification, protocol, rows=np.arange(n), gallery_sizes=np.full(n, size)
+        )
+        count = check_count(cv, "cv")
+        if protocol == "leave-pair-out":
+            return result(leave_pair_out(study, count))
+        study = _allowing_trivial(study)
+        shuffled = training_gallery(replace(study, measured=study.measured[shuffle]), count)
+        return result(training_gallery(study, count), shuffled=result(shuffled))
+
+    with Inputs(measured=rows, reference=target), serial_blas(), plan.threads():
+        study = study_of(*plan.in_coordinates(rows, target))
+        check_finite(study.measured, "measured")
+        check_finite(study.reference, "reference")
+        groups = codes if ids is not None else _copies(study.reference)
         if protocol == "folds":
             splits = _splits(cv, measured, codes, groups, classes)
-            tested = np.concatenate([test for _, test in splits])
-            return _collected(protocol, fold_trials(study, splits, classes), tested)
-        whole = partial(Identification, protocol, rows=np.arange(n), gallery_sizes=np.full(n, size))
-        if protocol == "leave-pair-out":
-            return whole(leave_pair_out(study, cv))
-        study = _allowing_trivial(study)
-        shuffled = replace(study, measured=y[as_generator(random_state).permutation(n)])
-        return whole(training_gallery(study, cv), shuffled=whole(training_gallery(shuffled, cv)))
+        elif protocol == "training-gallery":
+            shuffle = as_generator(random_state).permutation(n)
+        run = by_folds if protocol == "folds" else by_identities
+        try:
+            return run(study)
+        except HiddenTieError:
+            return run(study_of(plan, rows, target))
 
 
 def evaluate_gallery(
-    matcher: CrossMatcher, probes: Any, gallery: Any = None, *, ids: Any = None,
-    gallery_ids: Any = None, labels: Any = None, gallery_labels: Any = None,
+    matcher: CrossMatcher, probes: Data, gallery: Data = None, *, ids: Data = None,
+    gallery_ids: Data = None, labels: Data = None, gallery_labels: Data = None,
 ) -> Identification:  # fmt: skip
     """Score a fitted matcher on probes and a gallery, whose identities it should not have trained on.
 
@@ -103,38 +123,48 @@ def evaluate_gallery(
         the gallery is a stranger: it has no rank, and counts in verification and open-set search.
     labels, gallery_labels : classes for the mean average precision, paired in the same way
     """
-    rows, space = _checked(matcher)._probe_rows(probes), matcher._space
-    if gallery is None:
-        if gallery_ids is not None:
-            raise ValueError(
-                "gallery_ids is given without gallery: the enrolled entries have their ids"
-            )
-        enrolled = matcher._enrolled()
-        entries, gallery_ids = enrolled.points, enrolled.ids
+    of_probes = {"probes": probes, "ids": ids, "labels": labels}
+    of_gallery = {"gallery": gallery, "gallery_ids": gallery_ids, "gallery_labels": gallery_labels}
+    apart = ids is not None and gallery_ids is not None
+    if gallery is None or (apart and (labels is None) == (gallery_labels is None)):
+        inputs = aligned(**of_probes) + aligned(**of_gallery)
+    else:  # probe i goes with entry i
+        inputs = aligned(**of_probes, **of_gallery)
+    probes, ids, labels, gallery, gallery_ids, gallery_labels = inputs
+    rows, space = _checked(matcher).read_probes(probes), matcher.model_
+    if gallery is not None:
+        entries = matcher.read_gallery(gallery)
+    elif gallery_ids is None:
+        entries, gallery_ids = enrolled(matcher).points, enrolled(matcher).ids
     else:
-        entries = matcher._gallery_rows(gallery)
+        raise ValueError(
+            "gallery_ids is given without gallery: the enrolled entries have their ids"
+        )
     if ids is None and gallery_ids is None:
         gallery_ids = np.arange(entries.shape[0])
-    ids, gallery_ids = _for_both(ids, gallery_ids, "ids", rows, entries)
+    probe_ids, entry_ids = _for_both(ids, gallery_ids, "ids", rows, entries)
     classes = None
     if labels is not None or gallery_labels is not None:
         both = _for_both(labels, gallery_labels, "labels", rows, entries)
         codes = encode_labels(join_labels(*both))[1]
-        classes = codes[: len(ids)], codes[len(ids) :]
+        classes = codes[: len(probe_ids)], codes[len(probe_ids) :]
     with Inputs(probes=rows, gallery=entries):
-        if gallery is not None:
-            enrolled = Gallery.of(space, entries, gallery_ids)
-        trial = Trial.of(probe_points(space, rows), enrolled.here(), ids, space.score, classes)
-    return _collected("given gallery", [trial], np.flatnonzero(trial.places >= 0))
+        searched = enrolled(matcher) if gallery is None else Gallery.of(space, entries, entry_ids)
+        trial = Trial.of(
+            probe_points(space, rows), searched.here(), probe_ids, space.metric, classes
+        )
+    return _collected("given gallery", [trial], np.flatnonzero(trial.indices >= 0))
 
 
-def _checked(matcher: Any) -> CrossMatcher:
+def _checked(matcher: object) -> CrossMatcher:
     if not isinstance(matcher, CrossMatcher):
         raise ValueError(f"matcher must be a CrossMatcher, not {matcher!r}")
     return matcher
 
 
-def _for_both(first: Any, second: Any, name: str, probes: Any, gallery: Any) -> tuple[Array, Array]:
+def _for_both(
+    first: Data, second: Data, name: str, probes: Rows, gallery: Rows
+) -> tuple[Array, Array]:
     """Labels of the probes and of the entries, either of which may stand for both."""
     if (first is None or second is None) and probes.shape[0] != gallery.shape[0]:
         raise ValueError(
@@ -184,7 +214,7 @@ def _copies(reference: Array) -> Array:
     return groups
 
 
-def _dealt(cv: Any, codes: Array, groups: Array) -> list[tuple[Array, Array]]:
+def _dealt(cv: object, codes: Array, groups: Array) -> list[tuple[Array, Array]]:
     most, of = (int(codes.max()) + 1) // 2, "for each fold's gallery to hold two identities"
     if check_count(cv, "cv", most, of) < 2:
         raise ValueError("cv must be at least 2, to leave identities to train on")
@@ -193,7 +223,7 @@ def _dealt(cv: Any, codes: Array, groups: Array) -> list[tuple[Array, Array]]:
 
 
 def _splits(
-    cv: Any, measured: Any, codes: Array, groups: Array, classes: Array | None
+    cv: object, measured: Data, codes: Array, groups: Array, classes: Array | None
 ) -> list[tuple[Array, Array]]:
     if isinstance(cv, str) or not (hasattr(cv, "split") or hasattr(cv, "__iter__")):
         return _dealt(cv, codes, groups)
@@ -223,14 +253,12 @@ def _allowing_trivial(study: Study) -> Study:
     It goes only where it is needed: in a tall view it would blow up a feature that is constant in
     a fold.
     """
-    bridge = study.plan.bridge
-    if not isinstance(bridge, CCA) or any(np.any(r != 0) for r in per_view(bridge.ridge, "ridge")):
+    if not study.plan.bridge.is_a(CCA) or any(np.any(ridge != 0) for ridge in study.plan.ridges):
         return study
     try:
         study.fit(study.codes != np.bincount(study.codes).argmax())  # the smallest training set
     except UnsolvableError:
         widths = np.array([study.measured.shape[1], study.reference.shape[1]])
         ridges = np.where(widths == widths.max(), np.finfo(np.float64).tiny, 0.0)
-        bridge = CCA(bridge.n_components, tuple(ridges), bridge.pca)
-        return replace(study, plan=replace(study.plan, bridge=bridge))
+        return replace(study, plan=study.plan.with_ridge(tuple(ridges)))
     return study

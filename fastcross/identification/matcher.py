@@ -1,46 +1,31 @@
 """Identification across views: a gallery of reference rows, searched with measured rows."""
 
-from collections.abc import Callable, Set
+from collections.abc import Set
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
 from fastcross.bridges.linear import CCA
-from fastcross.data.arrays import Array, Rows
-from fastcross.data.finite import Inputs, NotFiniteError
+from fastcross.data.arrays import Array, Data, Rows
+from fastcross.data.batch import Batch
+from fastcross.data.finite import Inputs
 from fastcross.data.ids import as_ids, or_nobody
 from fastcross.data.labels import encode_labels
-from fastcross.data.pairing import check_same_length
-from fastcross.data.rows import as_target
-from fastcross.data.sources import cluster_for
-from fastcross.data.stacks import (
-    check_like,
-    image_shape,
-    streamed_rows,
-)
-from fastcross.data.tables import column_names
-from fastcross.estimator import Estimator, thawed
+from fastcross.data.pairing import aligned, check_same_length
+from fastcross.data.rows import as_target, streamed_rows
+from fastcross.data.schema import Schema
+from fastcross.data.sources import is_dask, source_of
+from fastcross.estimator import Estimator, from_model, is_native, thawed
 from fastcross.identification.choice import choose
 from fastcross.identification.gallery import Gallery, probe_points, search_rows
-from fastcross.identification.matching import Matching, fit_bridge, space_of
-from fastcross.identification.scores import as_scores
+from fastcross.identification.matching import Matching, bridge_space
+from fastcross.identification.metrics import Space, as_scores
 from fastcross.runtime.checks import check_count
 from fastcross.runtime.threads import blas_for
-
-
-class _ScoreName(str):
-    """The parameter ``score``, which scikit-learn also expects to be a method."""
-
-    method: Callable[..., float]
-
-    def __call__(self, X: Any, y: Any) -> float:
-        return self.method(X, y)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return str, (str(self),)
 
 
 class CrossMatcher(Estimator):
@@ -51,153 +36,139 @@ class CrossMatcher(Estimator):
 
     Parameters
     ----------
-    bridge : `CCA`, `GridBridge` or `LMMSE`, optional
+    bridge : `CCA`, `GridBridge`, `LMMSE` or any scikit-learn regressor, optional
         The default is `GridBridge` or `CCA`, whichever matches better. The "auto" ridge of a CCA
         is chosen for matching. Wrap a fitted bridge in ``FrozenEstimator`` to keep it as it is.
-    score : "auto", "euclidean", "estimate", "likelihood" or "cosine"
+    metric : "auto", "euclidean", "estimate", "likelihood" or "cosine"
         With CCA: ‖u - v‖, ‖u - ρv‖, Σ(v - ρu)² / (1 - ρ²), and 1 - cos(ρu, ρv). Lower is always
-        better. "auto" is the likelihood or the cosine. For scikit-learn's model selection,
-        ``score(measured, reference)`` is also the rank-1 rate among those pairs.
+        better. "auto" is the likelihood or the cosine. Another library's regressor has no
+        likelihood, and gets the estimate or the cosine.
 
     Attributes
     ----------
-    bridge_, score_
+    bridge_, metric_
     ids_ : the identity of each gallery entry
     """
 
-    _input = "measured"
     __metadata_request__fit: ClassVar = {"reference": True, "ids": True, "measured": UNUSED}
+    __metadata_request__score: ClassVar = {"reference": True, "measured": UNUSED}
 
-    def __init__(self, bridge: Any = None, score: str = "auto") -> None:
+    _input = "measured"
+    _next_number: int | None  # for an entry without an id; None once ids have been given
+    model_: Space
+    gallery_: Gallery | None
+    metric_ = from_model("metric")
+
+    def __init__(self, bridge: BaseEstimator | None = None, metric: str = "auto") -> None:
         self.bridge = bridge
-        self.score = score
+        self.metric = metric
 
-    @property
-    def score(self) -> Any:
-        """The parameter. Called as ``score(measured, reference)``, the rank-1 rate on those pairs."""
-        name = _ScoreName(self.__dict__["score"])
-        name.method = self._rank_one
-        return name
-
-    @score.setter
-    def score(self, name: Any) -> None:
-        self.__dict__["score"] = name
-
-    def _rank_one(self, measured: Any, reference: Any) -> float:
-        self._rows(measured)
-        probes, entries = self._probe_rows(measured), self._gallery_rows(reference)
-        check_same_length(measured=probes, reference=entries)
-        pairs = np.arange(probes.shape[0])
-        with Inputs(measured=probes, reference=entries):
-            gallery = Gallery.of(self._space, entries, pairs)
-            return float(np.mean(gallery.ranks(probe_points(self._space, probes), pairs)[0] == 1))
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return super().get_params(deep) | {"score": self.__dict__["score"]}
-
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **params: object) -> Self:
         """As in scikit-learn; ``bridge__pca`` and the like make the default bridge a `CCA`."""
         nested = any(name.startswith("bridge__") for name in params)
         if nested and params.get("bridge", self.bridge) is None:
             params["bridge"] = CCA()
         return super().set_params(**params)
 
-    def fit(self, measured: Any, y: Any = None, *, reference: Any = None, ids: Any = None) -> Self:
+    def fit(
+        self, measured: Data, y: Data = None, *, reference: Data = None, ids: Data = None
+    ) -> Self:
         """Learn from pairs, ``fit(measured, reference)``, and start with an empty gallery.
 
         Give ``ids`` if an identity has several pairs, so that validation keeps them together.
         """
+        reference = y if reference is None else reference
+        measured, reference, ids = aligned(measured=measured, reference=reference, ids=ids)
         with self._fitting():
-            given = y if reference is None else reference
-            rows, target = self._training_rows(measured), as_target(given)[0]
+            rows, target = self._training_rows(measured), as_target(reference)[0]
             check_same_length(measured=rows, reference=target)
             codes = None if ids is None else encode_labels(as_ids(ids, "ids", measured=rows))[1]
-            plan = Matching.of(self.bridge, self.score, measured, given, rows, target)
-            names, images = column_names(given), image_shape(given)
-            size = min(rows.shape[0], max(rows.shape[1], target.shape[1]))
-            with Inputs(measured=rows, reference=target), blas_for(size):
-                if plan.frozen:
-                    plan.bridge._rows(measured)  # these refuse views that it was not fitted for
-                    plan.bridge._reference_rows(given)
-                    self.bridge_, self.score_ = plan.bridge, plan.scores(plan.bridge)[0]
-                else:
-                    bridge, self.score_ = choose(plan, rows, target, codes)
-                    self.bridge_ = fit_bridge(bridge, rows, target)
-                    self.bridge_._share_inputs(self, names, images)
-                self._space = space_of(self.bridge_, self.score_)
-            self._reference_names, self._images = names, (self.schema_.images, images)
+            self.reference_schema_ = Schema.of(reference, target)
+            schemas = self.schema_, self.reference_schema_
+            with Inputs(measured=rows, reference=target), blas_for(Batch(rows, target).size):
+                plan = Matching.of(self.bridge, self.metric, schemas, rows, reference)
+                plan = choose(plan, rows, target, codes)
+                bridge = plan.solve(rows, target)
+                self.model_ = bridge_space(bridge, plan.metric)
+            given, frozen = thawed(self.bridge)
+            self.bridge_ = given if frozen else plan.bridge.fitted(bridge, schemas)
             return self.forget()
 
-    def _choices(self) -> dict[str, Any]:
-        bridge = self.bridge if thawed(self.bridge)[1] else self.bridge_.resolved()
-        return {"bridge": bridge, "score": self.score_}
+    def _choices(self) -> dict[str, object]:
+        if thawed(self.bridge)[1] or not is_native(self.bridge_):
+            return {"metric": self.metric_}
+        return {"bridge": self.bridge_.resolved(), "metric": self.metric_}
 
-    def _probe_rows(self, probes: Any) -> Rows:
+    def read_probes(self, probes: Data) -> Rows:
+        """Checked rows like the measured rows that the matcher was fitted on."""
         self._check_fitted()
         rows = streamed_rows(probes, "probes")
-        if rows is not probes or rows.shape[1] != self.n_features_in_:  # else nothing can differ
-            names = list(getattr(self, "feature_names_in_", ())) or None
-            known = self.n_features_in_, names, self._images[0]
-            check_like(probes, rows, "probes", "the fitted measured view", *known)
+        self.schema_.check(probes, rows, "probes", "the fitted measured view")
         return rows
 
-    def _gallery_rows(self, gallery: Any) -> Rows:
+    def read_gallery(self, gallery: Data) -> Rows:
+        """Checked rows like the reference rows that the matcher was fitted on."""
         self._check_fitted()
-        if self.bridge_.n_reference_features_ == 1 and np.ndim(gallery) == 1:
-            gallery = np.asarray(gallery)[:, None]  # as `fit` takes it
-        rows, width = streamed_rows(gallery, "gallery"), self.bridge_.n_reference_features_
-        known = width, self._reference_names, self._images[1]
-        check_like(gallery, rows, "gallery", "the fitted reference view", *known)
+        may_be_flat = self.reference_schema_.width == 1 and gallery is not None
+        rows = as_target(gallery)[0] if may_be_flat else streamed_rows(gallery, "gallery")
+        self.reference_schema_.check(gallery, rows, "gallery", "the fitted reference view")
         return rows
 
-    def enroll(self, gallery: Any, ids: Any = None) -> Self:
+    def score(self, measured: Data, y: Data = None, *, reference: Data = None) -> float:
+        """The rank-1 rate among some pairs, ``score(measured, reference)``."""
+        reference = y if reference is None else reference
+        measured, reference = aligned(measured=measured, reference=reference)
+        probes, entries = self._rows(measured), self.read_gallery(reference)
+        check_same_length(measured=probes, reference=entries)
+        pairs = np.arange(probes.shape[0])
+        with Inputs(measured=probes, reference=entries):
+            gallery = Gallery.of(self.model_, entries, pairs).here()
+            return float(np.mean(gallery.ranks(probe_points(self.model_, probes), pairs)[0] == 1))
+
+    def enroll(self, gallery: Data, ids: Data = None) -> Self:
         """Add reference rows to the gallery. An identity may have several, now or later.
 
         Without ``ids``, entries are numbered from 0 in the order of their enrolment. A memory map
         or a chunked array is read a block at a time; only its projection is kept.
         """
-        rows, first = self._gallery_rows(gallery), self._next_number
+        gallery, ids = aligned(gallery=gallery, ids=ids)
+        rows, first = self.read_gallery(gallery), self._next_number
         if ids is not None:
-            ids, following = as_ids(ids, "ids", gallery=rows), None
+            names, following = as_ids(ids, "ids", gallery=rows), None
         elif first is None:
             raise ValueError("ids is missing, but the gallery's entries have ids: give them too")
         else:
             following = first + rows.shape[0]
-            ids = np.arange(first, following)
+            names = np.arange(first, following)
         with Inputs(gallery=rows):
-            self._gallery: Gallery | None = Gallery.of(self._space, rows, ids, self._gallery)
-        self._next_number: int | None = following
+            self.gallery_ = Gallery.of(self.model_, rows, names, self.gallery_)
+        self._next_number = following
         return self
 
-    def forget(self, ids: Any = None) -> Self:
+    def forget(self, ids: Data = None) -> Self:
         """Remove every entry of these identities; by default, empty the gallery."""
         self._check_fitted()
         if ids is None:
-            self._gallery, self._next_number = None, 0
+            self.gallery_, self._next_number = None, 0
             return self
-        ids = list(ids) if isinstance(ids, Set) else [ids] if np.ndim(ids) == 0 else ids
-        gallery, ids = self._enrolled(), as_ids(ids, "ids")
-        if len(ids):
-            places = gallery.places(ids)
-            if places.min() < 0:
-                stranger = ids.tolist()[places.argmin()]
+        listed = list(ids) if isinstance(ids, Set) else ids if np.asarray(ids).ndim else [ids]
+        gallery, names = enrolled(self), as_ids(listed, "ids")
+        if len(names):
+            indices = gallery.indices(names)
+            if indices.min() < 0:
+                stranger = names.tolist()[indices.argmin()]
                 raise ValueError(f"ids has {stranger!r}, who is not in the gallery")
-            kept = ~np.isin(gallery.identities[1], places)
-            self._gallery = Gallery(gallery.points[kept], gallery.ids[kept]) if kept.any() else None
+            kept = ~np.isin(gallery.identities[1], indices)
+            self.gallery_ = Gallery(gallery.points[kept], gallery.ids[kept]) if kept.any() else None
         return self
 
     @property
     def ids_(self) -> Array:
         self._check_fitted()
-        return self._gallery.ids.copy() if self._gallery else np.empty(0, np.int64)
-
-    def _enrolled(self) -> Gallery:
-        if self._gallery is None:
-            raise ValueError("the gallery is empty: call enroll first")
-        return self._gallery
+        return self.gallery_.ids.copy() if self.gallery_ else np.empty(0, np.int64)
 
     def search(
-        self, probes: Any, k: int = 1, *, threshold: float | None = None, nobody: Any = None,
+        self, probes: Data, k: int = 1, *, threshold: float | None = None, nobody: object = None,
         distinct: bool = True,
     ) -> tuple[Array, Array]:  # fmt: skip
         """The k best identities for each measured row, each scored by its best entry.
@@ -213,8 +184,8 @@ class CrossMatcher(Estimator):
         -------
         scores, ids : (probes, k) each, best first. Ties go to the earliest entry.
         """
-        rows, gallery, space = self._probe_rows(probes), self._enrolled(), self._space
-        if type(k) is not int or k != 1:
+        rows, gallery, space = self.read_probes(probes), enrolled(self), self.model_
+        if check_count(k, "k") > 1:  # counting the identities sorts the gallery's ids
             most, of = (gallery.size, "identities") if distinct else (len(gallery.ids), "entries")
             k = check_count(k, "k", most, f"the number of {of} in the gallery")
         if threshold is not None and not (isinstance(threshold, Real) and threshold == threshold):
@@ -222,19 +193,22 @@ class CrossMatcher(Estimator):
         find = gallery.nearest_identities if distinct else gallery.nearest_entries
 
         def matches(first_row: int, rows: Rows) -> tuple[Array, Array]:
-            try:
+            with Inputs(first_row, probes=rows):
                 distances, entries = search_rows(find, space, rows, k)
-            except NotFiniteError:  # entering `Inputs` first would cost a one-row search a tenth
-                with Inputs(first_row, probes=rows):
-                    raise
-            scores, ids = as_scores(distances, space.score), gallery.ids[entries]
+            scores, ids = as_scores(distances, space.metric), gallery.ids[entries]
             return scores, ids if threshold is None else or_nobody(ids, scores > threshold, nobody)
 
-        if (cluster := cluster_for(rows)) and not cluster_for(gallery.points):
-            return cluster.mapped(matches, rows)
-        return matches(0, rows)
+        if is_dask(gallery.points):  # the probes go to the gallery's workers
+            return matches(0, rows)
+        return source_of(rows).mapped(matches)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = tags.target_tags.multi_output = True
         return tags
+
+
+def enrolled(matcher: CrossMatcher) -> Gallery:
+    if matcher.gallery_ is None:
+        raise ValueError("the gallery is empty: call enroll first")
+    return matcher.gallery_

@@ -1,101 +1,122 @@
-"""A matcher's parameters, and fitting any of its bridges."""
+"""A matcher's parameters, and solving its bridge."""
 
+from contextlib import AbstractContextManager
+from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from fastcross.bridges.grid_bridge import GridBridge, check_one_grid
-from fastcross.bridges.linear import CCA, LMMSE
-from fastcross.bridges.regression import fit_channel
-from fastcross.data.arrays import Rows
-from fastcross.data.stacks import image_shape, same_images
-from fastcross.estimator import thawed
+from fastcross.bridges.grid_bridge import GridBridge
+from fastcross.bridges.linear import CCA, LMMSE, pca_of
+from fastcross.bridges.model import BridgeModel, ForeignBridge
+from fastcross.bridges.part import BridgePart, Schemas
+from fastcross.data.arrays import Array, Data, Rows
+from fastcross.data.schema import same_images
 from fastcross.identification.coordinates import reduce_views
-from fastcross.identification.scores import (
-    SCORES,
-    Space,
-    canonical_space,
-    grid_space,
-    regression_space,
-)
-from fastcross.linalg.ridge import per_view
+from fastcross.identification.metrics import METRICS, Space, space_of
+from fastcross.linalg.ridge import per_view, view_ridges
 from fastcross.linalg.sample import Sample
-from fastcross.runtime.checks import check_choice
-from fastcross.runtime.threads import serial_blas
+from fastcross.linalg.views import View, split_views
+from fastcross.runtime.checks import check_choice, check_count
+from fastcross.runtime.settings import options
+
+_LINEAR = CCA, LMMSE, GridBridge  # under one ridge for a view, these treat its features alike
 
 
 @dataclass(frozen=True)
 class Matching:
     """A matcher's parameters, checked, and what is known of its views beyond their rows."""
 
-    bridge: Any  # None leaves the kind open
-    score: str
-    frozen: bool
-    one_grid: bool  # whether feature j may mean the same in both views
+    bridge: BridgePart  # under `open_kind`, the CCA that competes with the grid bridges
+    metric: str
+    schemas: Schemas
+    open_kind: bool = False
     hidden: tuple[int, int] = (0, 0)  # the features of each view that coordinates leave out
 
     @classmethod
     def of(
-        cls, bridge: Any, score: Any, measured: Any, reference: Any, rows: Rows, target: Rows
+        cls, bridge: object, metric: str, schemas: Schemas, measured: Rows, reference: Data
     ) -> "Matching":
-        """The views come as they were given, and as rows."""
-        bridge, frozen = thawed(bridge)
-        if not (bridge is None or isinstance(bridge, CCA | LMMSE | GridBridge)):
-            raise ValueError(f"bridge must be a CCA, a GridBridge or an LMMSE, not {bridge!r}")
-        if isinstance(bridge, GridBridge):
-            check_one_grid(measured, reference, rows, target)
-        score = check_choice(score, "score", ("auto", *SCORES))
-        alike = same_images(image_shape(measured), image_shape(reference))
-        return cls(bridge, score, frozen, alike and rows.shape[1] == target.shape[1])
+        check_choice(metric, "metric", ("auto", *METRICS))
+        part = BridgePart.of(CCA() if bridge is None else bridge)
+        expected = part.reference_schema(schemas[0], measured, reference)
+        expected.check_same(schemas[1], "reference", "the bridge's reference view")
+        if part.native and not part.frozen:
+            part = replace(part, estimator=part.estimator.for_columns(*schemas))
+        return cls(part, metric, schemas, bridge is None)
 
     @property
-    def is_settled(self) -> bool:
-        return not (self.bridge is None or self.score == "auto" or has_auto_ridge(self.bridge))
+    def may_share_grid(self) -> bool:
+        """Whether feature j may mean the same in both views, to a bridge that would use it."""
+        y, x = self.schemas
+        alike = y.width == x.width and same_images(y.images, x.images)
+        return alike and (self.open_kind or self.bridge.is_a(GridBridge))
 
-    def scores(self, bridge: Any) -> tuple[str, ...]:
+    @property
+    def ridges(self) -> tuple[object, ...]:
+        """Those of each view, as they were given. We do not know another library's."""
+        return per_view(self.bridge.estimator.ridge, "ridge") if self.bridge.native else ()
+
+    @property
+    def has_auto_ridge(self) -> bool:
+        return any(isinstance(ridge, str) for ridge in self.ridges)
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
         """Those to try. The likelihood is best if the model is right; the cosine forgives its scale."""
-        if self.score != "auto":
-            return (self.score,)
+        bridge = self.bridge.estimator
+        if self.metric != "auto":
+            return (self.metric,)
+        if not _answers_by_model(bridge):
+            return "estimate", "cosine"
         on_grid = isinstance(bridge, GridBridge)
         return ("cosine", "likelihood") if on_grid else ("likelihood", "cosine")
 
+    def with_ridge(self, ridge: object) -> "Matching":
+        estimator = copy(self.bridge.estimator)
+        estimator.ridge = ridge
+        return replace(self, bridge=replace(self.bridge, estimator=estimator))
+
+    def threads(self) -> AbstractContextManager[None]:
+        """Another library may not be thread-safe."""
+        return options(threads=None if self.bridge.native else 1)
+
     def in_coordinates(self, measured: Rows, reference: Rows) -> tuple["Matching", Rows, Rows]:
         """The views, with wide ones reduced where the bridge cannot tell, and the plan for those."""
-        bridge = self.bridge
-        if bridge is not None and any(map(np.ndim, per_view(bridge.ridge, "ridge"))):
+        if not any(map(self.bridge.is_a, _LINEAR)):
             return self, measured, reference
-        together = self.one_grid and (bridge is None or isinstance(bridge, GridBridge))
-        with serial_blas():
-            y, x = reduce_views([measured, reference], together)
-        first = self.hidden[0] + measured.shape[1] - y.shape[1]
-        second = self.hidden[1] + reference.shape[1] - x.shape[1]
-        return replace(self, hidden=(first, second)), y, x
+        if any(np.ndim(np.asarray(ridge)) for ridge in self.ridges):
+            return self, measured, reference
+        y, x = reduce_views([measured, reference], self.may_share_grid)
+        hidden = self.schemas[0].width - y.shape[1], self.schemas[1].width - x.shape[1]
+        return replace(self, hidden=hidden), y, x
+
+    def _sample(self, measured: Rows, reference: Rows) -> Sample:
+        return replace(self.bridge.sample(measured, reference), hidden=self.hidden)
+
+    def solve(self, measured: Rows, reference: Rows) -> BridgeModel:
+        if not self.bridge.native:
+            return self.bridge.solve(self._sample(measured, reference), self.schemas)
+        return self.bridge.solve(None if self.bridge.frozen else self._sample(measured, reference))
+
+    def canonical_views(self, measured: Rows, reference: Rows) -> tuple[View, View, Array]:
+        """What a `CCA` is solved from: its two views, and their cross scatter."""
+        cca, pairs = self.bridge.estimator, self._sample(measured, reference)
+        if cca.n_components is not None:
+            check_count(cca.n_components, "n_components")
+        return split_views(pairs, view_ridges(cca.ridge, pairs.widths), pca_of(cca.pca))
 
 
-def fit_bridge(
-    bridge: Any, measured: Rows, reference: Rows, hidden: tuple[int, int] = (0, 0)
-) -> Any:
-    """A fitted copy. ``hidden`` is as in `Matching`."""
-    bridge = type(bridge)(**bridge.get_params(deep=False))
-    if isinstance(bridge, GridBridge):
-        return bridge._solve(measured, reference)
-    bridge._flat = False
-    return bridge._solve(replace(Sample.of([measured, reference]), hidden=hidden))
+def bridge_space(model: BridgeModel, metric: str) -> Space:
+    if isinstance(model, ForeignBridge) and _answers_by_model(model.regressor):
+        model = model.regressor.model_
+    return space_of(model, metric)
 
 
-def space_of(bridge: Any, score: str) -> Space:
-    """The space of a score under a fitted bridge."""
-    if isinstance(bridge, GridBridge):
-        return grid_space(bridge._solution, score)
-    if isinstance(bridge, CCA):
-        return canonical_space(bridge._solution, score)
-    if score != "likelihood":
-        return regression_space(bridge._solution, score)
-    ridges: tuple[Any, Any] = bridge.ridge_, "auto" if np.any(bridge.ridge_) else 0.0
-    channel = fit_channel(bridge._solution, bridge._pairs, ridges, bridge._pca())
-    return canonical_space(channel, score)
-
-
-def has_auto_ridge(bridge: Any) -> bool:
-    return any(isinstance(ridge, str) for ridge in per_view(bridge.ridge, "ridge"))
+def _answers_by_model(bridge: object) -> bool:
+    """Whether it is ours, or a subclass that has changed no more than how it is fitted."""
+    kind = next((kind for kind in _LINEAR if isinstance(bridge, kind)), None)
+    return kind is not None and all(
+        getattr(type(bridge), name, None) is getattr(kind, name, None)
+        for name in ("predict", "transform", "transform_reference")
+    )

@@ -1,29 +1,38 @@
 """The three protocols of identification, on pairs whose wide views are reduced once."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
-from typing import Any
+from threading import Lock
+from typing import TypeVar
 
 import numpy as np
 
+from fastcross.bridges.grid import Grid
 from fastcross.bridges.grid_bridge import GridBridge
 from fastcross.bridges.linear import CCA
+from fastcross.bridges.model import BridgeModel
+from fastcross.bridges.regression import Regression
 from fastcross.data.arrays import Array
+from fastcross.evaluation.driver import Downdate, run_folds
 from fastcross.identification.canonical_folds import CanonicalFolds
-from fastcross.identification.choice import _views, choose
+from fastcross.identification.choice import choose
 from fastcross.identification.gallery import Gallery, probe_points
 from fastcross.identification.grid_folds import GridFolds
-from fastcross.identification.matching import Matching, fit_bridge, space_of
+from fastcross.identification.matching import Matching, bridge_space
 from fastcross.identification.trials import Trial
-from fastcross.linalg.ridge import per_view
-from fastcross.linalg.tolerances import NoDowndateError
+from fastcross.linalg.tolerances import FOLD_ERROR, NoDowndateError
 from fastcross.linalg.whitening import UnsolvableError
 from fastcross.runtime.progress import progress
 from fastcross.runtime.threads import cut, run_tasks
 
-_NEAR_TIE = 1e-7  # a downdate does not decide between distances as close as this
-_BATCH_ITEMS = 2**17
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+Advance = Callable[[int], object]  # is told of each number of folds done
+
+_NEAR_TIE = 100 * FOLD_ERROR  # a downdate does not decide between distances as close as this
+_MOST_TASKS = 8  # into which the folds of one plan are cut, so that threads share their refits
 _ALL_APART = 16  # so few identities are each a group of their own
 
 
@@ -45,55 +54,75 @@ class Study:
     def one_pair_each(self) -> bool:
         return self.size == len(self.codes)
 
-    def fit(self, train: Array) -> tuple[Any, str]:
-        """The bridge and the score of a literal fit on some rows."""
+    def fit(self, train: Array) -> tuple[Matching, BridgeModel]:
+        """What a literal fit on some rows chooses, and its bridge."""
         pairs, codes = (self.measured[train], self.reference[train]), self.codes[train]
-        bridge, score = choose(self.plan, *pairs, codes if self.named else None)
-        return fit_bridge(bridge, *pairs, self.plan.hidden), score
+        plan = choose(self.plan, *pairs, codes if self.named else None)
+        return plan, plan.solve(*pairs)
 
-    def settled_on(self, train: Array) -> "Study":
+    def resolved_on(self, train: Array) -> "Study":
         """The study with each "auto" as these rows choose it."""
-        bridge, score = self.fit(train)
-        return replace(self, plan=replace(self.plan, bridge=bridge.resolved(), score=score))
+        plan, bridge = self.fit(train)
+        if isinstance(bridge, Regression | Grid):
+            plan = plan.with_ridge(bridge.ridge)
+        return replace(self, plan=plan)
 
     def trial(
         self, train: Array, probes: Array, entries: Array, labels: Array | None = None
     ) -> Trial:
-        space = space_of(*self.fit(train))
+        plan, bridge = self.fit(train)
+        space = bridge_space(bridge, plan.metric)
         gallery = Gallery.of(space, self.reference[entries], self.codes[entries])
         points = probe_points(space, self.measured[probes])
         classes = None if labels is None else (labels[probes], labels[entries])
-        return Trial.of(points, gallery, self.codes[probes], space.score, classes)
+        return Trial.of(points, gallery, self.codes[probes], plan.metric, classes)
+
+    def canonical_folds(self, base: Array) -> CanonicalFolds | None:
+        """The downdates of the pairs ``base``, if the plan has them."""
+        plan, rows = self.plan, (self.measured, self.reference)
+        if plan.bridge.is_a(CCA) and self.one_pair_each:
+            with suppress(NoDowndateError, UnsolvableError):
+                y, x, cross = plan.canonical_views(rows[0][base], rows[1][base])
+                components = plan.bridge.estimator.n_components
+                return CanonicalFolds((y, x), cross, rows, components, plan.metric)
+        return None
+
+    def grid_folds(self) -> GridFolds | None:
+        if self.plan.bridge.is_a(GridBridge) and self.one_pair_each:
+            with suppress(NoDowndateError):
+                ridges = np.array(self.plan.ridges, np.float64)
+                return GridFolds(self.measured, self.reference, ridges, self.plan.metric)
+        return None
 
 
-def _with_progress(task: Callable[[Any], Any], items: Sequence[Any], sizes: list[int]) -> list[Any]:
-    with progress(sum(sizes), "identification") as bar:
-
-        def run(place: int) -> Any:
-            result = task(items[place])
-            bar.update(sizes[place])
-            return result
-
-        return run_tasks(run, range(len(items)))
+def _with_progress(
+    run: Callable[[Task, Advance], Result], tasks: Sequence[Task], folds: int
+) -> list[Result]:
+    with progress(folds, "identification") as bar:
+        return run_tasks(lambda task: run(task, bar.update), tasks)
 
 
 def fold_trials(
     study: Study, splits: list[tuple[Array, Array]], labels: Array | None
 ) -> list[Trial]:
     """Each fold chooses, fits, and searches among its own held-out identities."""
-    return _with_progress(
-        lambda split: study.trial(split[0], split[1], split[1], labels), splits, [1] * len(splits)
-    )
+
+    def run(split: tuple[Array, Array], advance: Advance) -> Trial:
+        trial = study.trial(split[0], split[1], split[1], labels)
+        advance(1)
+        return trial
+
+    return _with_progress(run, splits, len(splits))
 
 
-def _settled(study: Study, cv: int, together: int) -> list[tuple[Study, list[Array]]]:
-    """For each choice of ``together`` groups of identities: the groups, and a study settled without them.
+def _resolved(study: Study, cv: int, together: int) -> list[tuple[Study, list[Array]]]:
+    """For each ``together`` of the ``cv`` groups of identities: a study resolved without them, and they.
 
     Choosing anew in each of n² folds would take hours, and choosing once would let the held-out
     identities vote.
     """
     people = np.arange(study.size)
-    if study.plan.is_settled:
+    if study.plan.metric != "auto" and not study.plan.has_auto_ridge:
         return [(study, [people] * together)]
     count = study.size if study.size <= _ALL_APART else min(cv, study.size)
     if count <= together:
@@ -106,56 +135,27 @@ def _settled(study: Study, cv: int, together: int) -> list[tuple[Study, list[Arr
         if len(set(groups)) == together or groups[0] + count < study.size
     ]
 
-    def settle(groups: tuple[int, ...]) -> tuple[Study, list[Array]]:
-        settled = study.settled_on(~np.isin(study.codes % count, groups))
-        return settled, [people[group::count] for group in groups]
+    def resolve(groups: tuple[int, ...]) -> tuple[Study, list[Array]]:
+        resolved = study.resolved_on(~np.isin(study.codes % count, groups))
+        return resolved, [people[group::count] for group in groups]
 
-    return run_tasks(settle, choices)
-
-
-def _canonical_folds(study: Study, count: int) -> Any:
-    """What makes the downdates of a base set, if they suit folds of ``count`` rows."""
-    bridge, views = study.plan.bridge, (study.measured, study.reference)
-    if type(bridge) is not CCA or not study.one_pair_each:
-        return None
-
-    def make(base: Array) -> CanonicalFolds | None:
-        try:
-            y, x, cross = _views(bridge, views[0][base], views[1][base], study.plan.hidden)
-            return CanonicalFolds((y, x), cross, views, bridge.n_components, study.plan.score)
-        except (UnsolvableError, NoDowndateError):
-            return None
-
-    return make
+    return run_tasks(resolve, choices)
 
 
-def _grid_folds(study: Study) -> GridFolds | None:
-    bridge, views = study.plan.bridge, (study.measured, study.reference)
-    if type(bridge) is not GridBridge or not study.one_pair_each:
-        return None
-    ridges = per_view(bridge.ridge, "ridge")
-    return GridFolds(views, ridges, study.plan.score) if GridFolds.suit(views, ridges) else None
-
-
-def _batches(count: int, items_per_fold: int) -> list[slice]:
-    return cut(count, max(_BATCH_ITEMS // items_per_fold, 8))
-
-
-def _counted(distances: Array, own: Array, doubtful: Array) -> tuple[Array, Array]:
-    """How many rivals match as well as each probe's own entry, and which folds to refit."""
+def _losses(distances: Array, own: Array) -> tuple[Array, Array]:
+    """How many rivals match as well as each probe's own entry, and the folds with no near tie."""
     own = own[:, :, None]
-    near = ~(np.abs(distances - own) > _NEAR_TIE * own + _NEAR_TIE**2)
-    return (distances <= own).sum(axis=2) - 1, ~doubtful | (near.sum(axis=2) > 1).any(axis=1)
+    near = ~(np.abs(distances - own) > _NEAR_TIE * own + _NEAR_TIE**2)  # the own entry is one
+    return (distances <= own).sum(axis=2) - 1, (near.sum(axis=2) == 1).all(axis=1)
 
 
 class _PairFolds:
-    """The folds that leave out two identities, under settled parameters."""
+    """The folds that leave out two identities, under resolved parameters."""
 
     def __init__(self, study: Study, first: int, second: int) -> None:
         self.study = study
         self.refit(first, second)  # refuses what a literal fit refuses
-        self.canonical = _canonical_folds(study, len(study.codes) - 2)
-        self.grid = _grid_folds(study)
+        self.grid = study.grid_folds()
 
     def refit(self, first: int, second: int) -> tuple[Array, Array]:
         """The rows of the two identities, and whether each loses to the other identity."""
@@ -163,45 +163,48 @@ class _PairFolds:
         rows = np.flatnonzero(held)
         return rows, self.study.trial(~held, rows, rows).ranks - 1
 
-    def losses(self, first: int, others: Array) -> tuple[Array, Array]:
-        """As `refit`, for one identity against several."""
+    def losses(self, first: int, others: Array, advance: Advance) -> Array:
+        """How often each row loses, in the folds of one identity with each of some others."""
         pairs = np.column_stack([np.full(len(others), first), others])
-        losses, doubtful = np.zeros(pairs.shape, np.int64), np.ones(len(pairs), bool)
-        for batch, (distances, unsure) in self._downdated(pairs):
-            own = distances.diagonal(0, 1, 2)
-            losses[batch], doubtful[batch] = _counted(distances, own, unsure)
-        parts = [(pairs[~doubtful].ravel(), losses[~doubtful].ravel())]
-        parts += [self.refit(*pair) for pair in pairs[doubtful]]
-        rows, lost = map(np.concatenate, zip(*parts, strict=True))
-        return rows, lost
+        folds = self.grid or self.study.canonical_folds(self.study.codes != first)
+        losses = np.zeros(len(self.study.codes), np.int64)
+        downdated = np.zeros(pairs.shape, np.int64)
 
-    def _downdated(self, pairs: Array) -> list[tuple[slice, tuple[Array, Array]]]:
-        if self.grid:
-            batches = _batches(len(pairs), 6 * self.study.measured.shape[1])
-            return [(batch, self.grid.distances(pairs[batch])) for batch in batches]
-        if not self.canonical:
-            return []
-        folds = self.canonical(np.delete(np.arange(self.study.size), pairs[0, 0]))
-        if not folds:
-            return []
-        batches = _batches(len(pairs), folds.items)
-        return [(b, folds.distances(pairs[b, 1], pairs[b], pairs[b])) for b in batches]
+        def downdate(block: slice) -> Array:
+            assert folds
+            distances, stable = folds.pair_distances(pairs[block])
+            lost, decided = _losses(distances, distances.diagonal(0, 1, 2))
+            downdated[block] = lost * (stable & decided)[:, None]
+            return stable & decided
+
+        def refit(fold: int) -> None:
+            rows, lost = self.refit(*pairs[fold])
+            losses[rows] += lost
+
+        run_folds(len(pairs), Downdate(downdate, folds.items) if folds else None, refit, advance)
+        np.add.at(losses, pairs, downdated)  # there each identity has one row, of its own number
+        return losses
 
 
 def leave_pair_out(study: Study, cv: int) -> Array:
     """Each row's rank: 1, plus the identities that match it as well under a fit without both."""
+    ranks, lock = np.ones(len(study.codes), np.int64), Lock()
 
     def prepare(block: tuple[Study, list[Array]]) -> list[tuple[_PairFolds, int, Array]]:
-        settled, (firsts, seconds) = block
+        resolved, (firsts, seconds) = block
         same = firsts[0] == seconds[0]
-        folds = _PairFolds(settled, firsts[0], seconds[-1])
+        folds = _PairFolds(resolved, firsts[0], seconds[-1])
         rivals = [(first, seconds[seconds > first] if same else seconds) for first in firsts]
         return [(folds, first, others) for first, others in rivals if len(others)]
 
-    tasks = [task for block in run_tasks(prepare, _settled(study, cv, 2)) for task in block]
-    ranks, sizes = np.ones(len(study.codes), np.int64), [len(task[2]) for task in tasks]
-    for rows, losses in _with_progress(lambda task: task[0].losses(*task[1:]), tasks, sizes):
-        np.add.at(ranks, rows, losses)
+    def run(task: tuple[_PairFolds, int, Array], advance: Advance) -> None:
+        folds, first, others = task
+        losses = folds.losses(first, others, advance)
+        with lock:
+            ranks[:] += losses
+
+    tasks = [task for block in run_tasks(prepare, _resolved(study, cv, 2)) for task in block]
+    _with_progress(run, tasks, study.size * (study.size - 1) // 2)
     return ranks
 
 
@@ -210,27 +213,30 @@ def training_gallery(study: Study, cv: int) -> Array:
     n = len(study.codes)
     ranks, everyone = np.zeros(n, np.int64), np.arange(n)
 
-    def refit(settled: Study, person: int) -> None:
+    def refit(resolved: Study, person: int) -> None:
         held = study.codes == person
-        ranks[held] = settled.trial(~held, held, everyone).ranks
+        ranks[held] = resolved.trial(~held, held, everyone).ranks
 
-    def rank(task: tuple[Study, CanonicalFolds | None, Array]) -> None:
-        settled, folds, people = task
-        if folds:
-            entries = np.broadcast_to(everyone, (len(people), n))
-            distances, unsure = folds.distances(people, people[:, None], entries)
-            own = distances[np.arange(len(people)), :, people]
-            losses, doubtful = _counted(distances, own, unsure)
-            ranks[people], people = 1 + losses[:, 0], people[doubtful]
-        for person in people:
-            refit(settled, person)
+    def run(task: tuple[Study, CanonicalFolds | None, Array], advance: Advance) -> None:
+        resolved, folds, people = task
+
+        def downdate(block: slice) -> Array:
+            assert folds
+            rows = people[block]
+            entries = np.broadcast_to(everyone, (len(rows), n))
+            distances, stable = folds.distances(rows, rows[:, None], entries)
+            lost, decided = _losses(distances, distances[np.arange(len(rows)), :, rows])
+            ranks[rows] = 1 + lost[:, 0]
+            return stable & decided
+
+        shortcut = Downdate(downdate, folds.items + 4 * folds.x.size) if folds else None
+        run_folds(len(people), shortcut, lambda fold: refit(resolved, people[fold]), advance)
 
     tasks = []
-    for settled, (people,) in _settled(study, cv, 1):
-        refit(settled, people[0])  # refuses what a literal fit refuses
-        make = _canonical_folds(settled, n - 1)
-        folds = make(everyone) if make and len(people) > 1 else None
-        items = folds.items + n * folds.x.shape[1] if folds else _BATCH_ITEMS
-        tasks += [(settled, folds, people[1:][batch]) for batch in _batches(len(people) - 1, items)]
-    _with_progress(rank, tasks, [len(task[2]) for task in tasks])
+    for resolved, (people,) in _resolved(study, cv, 1):
+        refit(resolved, people[0])  # refuses what a literal fit refuses
+        folds, rest = resolved.canonical_folds(everyone) if len(people) > 1 else None, people[1:]
+        parts = cut(len(rest), -(-study.size // _MOST_TASKS))
+        tasks += [(resolved, folds, rest[part]) for part in parts]
+    _with_progress(run, tasks, sum(len(task[2]) for task in tasks))
     return ranks

@@ -3,17 +3,21 @@
 import numbers
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastcross.data.arrays import Array
 from fastcross.identification.trials import Trial
 from fastcross.runtime.checks import check_count
+from fastcross.runtime.records import Record
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Tradeoff:
+class Tradeoff(Record):
     """True against false accepts, when a score at or below a threshold is accepted.
 
     Attributes
@@ -46,20 +50,20 @@ class Tradeoff:
         """The area under the curve."""
         return float(np.trapezoid(self.true_accept_rate, self.false_accept_rate))
 
-    def _place(self, rate: Any) -> int:
+    def _index(self, rate: float) -> int:
         if not isinstance(rate, numbers.Real) or not 0 <= float(rate) <= 1:
             raise ValueError(f"false_accept_rate must be a number from 0 to 1, not {rate!r}")
         return int(np.searchsorted(self.false_accept_rate, float(rate), "right")) - 1
 
     def threshold(self, false_accept_rate: float) -> float:
         """The highest threshold at which false accepts were no more common than this."""
-        return float(self.thresholds[self._place(false_accept_rate)])
+        return float(self.thresholds[self._index(false_accept_rate)])
 
     def true_accepts(self, false_accept_rate: float) -> float:
         """The rate of true accepts at that threshold."""
-        return float(self.true_accept_rate[self._place(false_accept_rate)])
+        return float(self.true_accept_rate[self._index(false_accept_rate)])
 
-    def plot(self, ax: Any = None, label: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None, label: str | None = None) -> "Axes":
         """Draw the ROC curve, and return its axes."""
         from fastcross.plots.identification import plot_tradeoff
 
@@ -74,7 +78,7 @@ class Tradeoff:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Identification:
+class Identification(Record):
     """How well probes found their identities. Ties count against the probe.
 
     Attributes
@@ -155,12 +159,12 @@ class Identification:
         """
         trials = self._with_rivals("open-set search")
         found = np.concatenate([np.where(t.ranks == 1, t.genuine, np.inf) for t in trials])
-        alarms = np.concatenate([trial.rivals[trial.places < 0] for trial in trials])
+        alarms = np.concatenate([trial.rivals[trial.indices < 0] for trial in trials])
         alarms = alarms if len(alarms) else np.concatenate([trial.rivals for trial in trials])
         scores = _distinct(found, alarms)
         return Tradeoff.of("open set", scores, _rates(alarms, scores), _rates(found, scores))
 
-    def plot(self, ax: Any = None, label: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None, label: str | None = None) -> "Axes":
         """Draw the cumulative match curve, and return its axes."""
         from fastcross.plots.identification import plot_cmc
 

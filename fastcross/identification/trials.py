@@ -7,16 +7,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from threading import Lock
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 from fastcross.data.arrays import Array
 from fastcross.identification.gallery import Gallery
-from fastcross.identification.scores import as_scores
+from fastcross.identification.metrics import as_scores
 from fastcross.kernels.distances import distance_matrix
+from fastcross.runtime.records import Record
 from fastcross.runtime.threads import cut, run_tasks
 
+Summary = TypeVar("Summary")
 Classes = tuple[Array, Array]  # of the probes and of the entries, as numbers
 
 _BLOCK_ITEMS = 2**18
@@ -25,36 +27,38 @@ _TIE = 1e-11  # above the rounding of a distance matrix
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
-    probes: Array  # in the space of the score
+class Trial(Record):
+    probes: Array  # in the space of the metric
     gallery: Gallery
-    places: Array  # of each probe's identity among the gallery's, or -1 for a stranger
-    score: str
+    indices: Array  # of each probe's identity among the gallery's, or -1 for a stranger
+    metric: str
     classes: Classes | None
     ranks: Array  # of the probes that are not strangers
     genuine: Array  # their scores against their own identities
 
     @classmethod
     def of(
-        cls, probes: Array, gallery: Gallery, ids: Array, score: str, classes: Classes | None
+        cls, probes: Array, gallery: Gallery, ids: Array, metric: str, classes: Classes | None
     ) -> "Trial":
-        places = gallery.places(ids)
-        known = places >= 0
+        indices = gallery.indices(ids)
+        known = indices >= 0
         if not known.any():
             raise ValueError(
                 f"no probe's identity is in the gallery: the first is {ids.tolist()[0]!r}"
             )
-        ranks, distances = gallery.ranks(probes if known.all() else probes[known], places[known])
-        return cls(probes, gallery, places, score, classes, ranks, as_scores(distances, score))
+        ranks, distances = gallery.ranks(probes if known.all() else probes[known], indices[known])
+        return cls(probes, gallery, indices, metric, classes, ranks, as_scores(distances, metric))
 
     @cached_property
     def rivals(self) -> Array:
         """Each probe's best score against an identity that is not its own."""
         distances, entries = self.gallery.nearest_identities(self.probes, min(2, self.gallery.size))
-        others = self.gallery.identities[1][entries] != self.places[:, None]
-        return np.where(others, as_scores(distances, self.score), np.inf).min(axis=1)
+        others = self.gallery.identities[1][entries] != self.indices[:, None]
+        return np.where(others, as_scores(distances, self.metric), np.inf).min(axis=1)
 
-    def _each_block(self, summarise: Callable[[slice, Array], Any], points: Array) -> list[Any]:
+    def _each_block(
+        self, summarise: Callable[[slice, Array], Summary], points: Array
+    ) -> list[Summary]:
         return run_tasks(
             lambda rows: summarise(rows, distance_matrix(self.probes[rows], points, squared=True)),
             cut(len(self.probes), max(_BLOCK_ITEMS // len(points), _FEWEST_ROWS)),
@@ -62,7 +66,7 @@ class Trial:
 
     def average_precisions(self) -> Array:
         """Of each probe that has a relevant entry. Among ties, relevant entries come last."""
-        wanted, offered = self.classes or (self.places, self.gallery.identities[1])
+        wanted, offered = self.classes or (self.indices, self.gallery.identities[1])
 
         def precisions(rows: slice, distances: Array) -> Array:
             # Bit patterns sort as distances do, and the sign bit makes room for the relevance.
@@ -71,10 +75,10 @@ class Trial:
             keys |= wanted[rows, None] == offered
             keys.sort(axis=1)
             relevant = (keys.astype(np.uint8) & 1).view(bool)
-            probe, place = np.divmod(np.flatnonzero(relevant), len(offered))
+            probe, position = np.divmod(np.flatnonzero(relevant), len(offered))
             counts = np.bincount(probe)
             found = np.arange(1, len(probe) + 1) - (counts.cumsum() - counts)[probe]
-            return np.bincount(probe, found / (place + 1))[counts > 0] / counts[counts > 0]
+            return np.bincount(probe, found / (position + 1))[counts > 0] / counts[counts > 0]
 
         return np.concatenate(self._each_block(precisions, self.gallery.points))
 
@@ -95,8 +99,8 @@ class Trial:
         def tally(rows: slice, distances: Array) -> None:
             if several:
                 distances = np.minimum.reduceat(distances, starts, axis=1)
-            scores, places = as_scores(distances, self.score), self.places[rows]
-            scores[np.flatnonzero(places >= 0), columns[places[places >= 0]]] = np.inf
+            scores, indices = as_scores(distances, self.metric), self.indices[rows]
+            scores[np.flatnonzero(indices >= 0), columns[indices[indices >= 0]]] = np.inf
             scores = scores[scores <= high[-1]]
             scores.sort()
             found = np.searchsorted(scores, low, "left"), np.searchsorted(scores, high, "right")

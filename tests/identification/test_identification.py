@@ -65,8 +65,8 @@ def test_grid_folds_equal_literal_refits(backend, rng, width, ridge, score):
 @pytest.mark.parametrize("bridge", [CCA(ridge=0, pca=8), CCA(ridge=9.0), GridBridge(150.0)])
 @pytest.mark.parametrize("score", ["likelihood", "cosine"])
 def test_ordinary_folds_are_downdated(backend, rng, monkeypatch, bridge, score):
-    refits, fit = [], protocols.fit_bridge
-    monkeypatch.setattr(protocols, "fit_bridge", lambda *given: refits.append(1) or fit(*given))
+    refits, fit = [], protocols.Study.fit
+    monkeypatch.setattr(protocols.Study, "fit", lambda *given: refits.append(1) or fit(*given))
     y, x = naive.pairs(rng, 40, 90, 90)
     evaluate_identification(CrossMatcher(bridge, score), y, x, protocol="leave-pair-out")
     assert len(refits) < 8  # of 780
@@ -82,19 +82,19 @@ def test_auto_is_chosen_within_each_fold(rng, bridge):
 
 def test_held_out_identities_never_help_to_choose(rng, monkeypatch):
     seen, met = {}, []
-    settle, losses = protocols.Study.settled_on, protocols._PairFolds.losses
+    settle, losses = protocols.Study.resolved_on, protocols._PairFolds.losses
 
-    def settled_on(study, train):
+    def resolved_on(study, train):
         settled = settle(study, train)
         seen[settled] = set(study.codes[train])
         return settled
 
-    def spy(folds, first, others):
+    def spy(folds, first, others, advance):
         assert not seen[folds.study] & {first, *others}
         met.extend(frozenset((first, other)) for other in others)
-        return losses(folds, first, others)
+        return losses(folds, first, others, advance)
 
-    monkeypatch.setattr(protocols.Study, "settled_on", settled_on)
+    monkeypatch.setattr(protocols.Study, "resolved_on", resolved_on)
     monkeypatch.setattr(protocols._PairFolds, "losses", spy)
     evaluate_identification(CrossMatcher(), *naive.pairs(rng, 23, 5, 5), protocol="leave-pair-out")
     assert len(met) == len(set(met)) == 23 * 22 // 2

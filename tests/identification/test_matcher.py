@@ -109,7 +109,7 @@ def test_copies_keep_their_own_galleries(rng):
 
 def test_nobody(rng):
     y, x = naive.pairs(rng, 40, 4, 4, noise=0.01)
-    matcher = CrossMatcher(score="likelihood").fit(y, x).enroll(x[:2], ["al", "bo"])
+    matcher = CrossMatcher(metric="likelihood").fit(y, x).enroll(x[:2], ["al", "bo"])
     limit = matcher.search(y[:2])[0].max()
     assert matcher.search(y[:3], threshold=limit)[1].tolist() == [["al"], ["bo"], [None]]
     assert matcher.search(y[2:3], threshold=limit, nobody="unknown")[1].tolist() == [["unknown"]]
@@ -245,7 +245,7 @@ def test_bad_input_changes_nothing(rng):
         (lambda: matcher.fit(y, holed), "reference contains NaN at row 4"),
         (lambda: matcher.fit(y[:5], holed[:5]), "reference contains NaN at row 4"),
         (lambda: matcher.fit(y, x[:9]), "same number of rows"),
-        (lambda: CrossMatcher(score="best").fit(y, x), "score must be one of"),
+        (lambda: CrossMatcher(metric="best").fit(y, x), "metric must be one of"),
         (lambda: CrossMatcher("cca").fit(y, x), "bridge must be"),
         (lambda: CrossMatcher(GridBridge()).fit(y, x), "same grid"),
         (lambda: GridBridge().fit(x.mT, x), "images of shape"),
@@ -268,11 +268,11 @@ def test_frame_columns_in_another_order(rng):
 
 def test_grid_search(rng):
     y, x = naive.pairs(rng, 90, 8, 7, noise=0.2)
-    search = GridSearchCV(CrossMatcher(), {"bridge__pca": [1, 6], "score": ["cosine"]}, cv=3)
-    matcher = CrossMatcher(score="cosine").fit(y[:40], x[:40])
-    assert matcher.score == "cosine"
+    search = GridSearchCV(CrossMatcher(), {"bridge__pca": [1, 6], "metric": ["cosine"]}, cv=3)
+    matcher = CrossMatcher(metric="cosine").fit(y[:40], x[:40])
+    assert matcher.metric == "cosine"
     assert matcher.score(y[40:], x[40:]) == evaluate_gallery(matcher, y[40:], x[40:]).rank(1)
-    assert search.fit(y, x).best_params_ == {"bridge__pca": 6, "score": "cosine"}
+    assert search.fit(y, x).best_params_ == {"bridge__pca": 6, "metric": "cosine"}
 
 
 class OnAnyTarget(GridBridge):
