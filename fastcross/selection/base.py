@@ -49,8 +49,11 @@ class Selector(SelectorMixin, Estimator):
     def _features(self) -> Features:
         return Features(self.n_features_in_, self.schema_.names)
 
-    def _wanted(self) -> int:
-        return check_feature_count(self.n_features, "n_features", self.n_features_in_)
+    def _wanted(self, fixed: int = 0) -> int:
+        wanted = check_feature_count(self.n_features, "n_features", self.n_features_in_)
+        if wanted < fixed:
+            raise ValueError(f"n_features is {wanted}, but it includes the {fixed} that are fixed")
+        return wanted
 
     def _keep(self, columns: Sequence[int] | Array) -> None:
         """Set ``support_`` from the indices of the chosen features."""

@@ -19,7 +19,7 @@ from fastcross.runtime.progress import progress
 from fastcross.runtime.threads import LONGEST_TASK, serial_blas
 from fastcross.selection.base import Selector
 from fastcross.selection.distance_criteria import DISTANCES, Separation
-from fastcross.selection.feature_sets import Subset, check_room
+from fastcross.selection.feature_sets import Subset
 from fastcross.selection.stepwise import StepwiseSearch
 from fastcross.selection.subset_classes import Candidates, Shrinkage
 from fastcross.selection.subset_factors import independent
@@ -79,9 +79,8 @@ class BranchAndBoundSelector(Selector):
             width, ridge = rows.shape[1], by_column(self.ridge, self.schema_.names, "ridge")
             saturate = check_choice(self.criterion, "criterion", DISTANCES) == "jeffries-matusita"
             budget = 2**62 if self.max_nodes is None else check_count(self.max_nodes, "max_nodes")
-            wanted = self._wanted()
             fixed = self._features().subset(self.fixed, "fixed")
-            check_room(wanted, len(fixed))
+            wanted = self._wanted(len(fixed))
             if width > MOST_FEATURES:
                 raise ValueError(
                     f"branch and bound takes at most {MOST_FEATURES} features, and X has {width}: "

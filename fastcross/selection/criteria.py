@@ -50,12 +50,10 @@ class Criterion:
 
     def classifier(self, subset: Subset) -> Classifier:
         """The unfitted classifier, for these columns, whose classes the criterion measures."""
-        shrinkage, priors = self.shrinkage, None
-        if shrinkage.priors is not None:
-            priors = dict(zip(self.data.classes.tolist(), shrinkage.priors.tolist(), strict=True))
-        return QuadraticClassifier(
-            shrinkage.ridge[list(subset)], priors, ridge_rows=shrinkage.ridge_rows
-        )
+        ridge, ridge_rows, shares = self.shrinkage
+        labels = self.data.classes.tolist()
+        priors = None if shares is None else dict(zip(labels, shares.tolist(), strict=True))
+        return QuadraticClassifier(ridge[list(subset)], priors, ridge_rows=ridge_rows)
 
     def factor(self, subset: Subset) -> SubsetFactor:
         if self._last is None or self._last.subset != subset:

@@ -1,20 +1,12 @@
 """The criteria that are a classifier's leave-one-out error."""
 
-from typing import cast
-
 import numpy as np
-from numpy.typing import ArrayLike
 
-from fastcross.classifiers.gaussian import QuadraticClassifier
-from fastcross.cross.bridged import BridgedModel
-from fastcross.cross.classifier import CrossClassifier
 from fastcross.data.arrays import Array, Rows
 from fastcross.kernels.subset_errors import LEAST_PROBABILITY, HeldOutRows
-from fastcross.linalg.ridge import as_ridge
 from fastcross.linalg.whitening import UnsolvableError
 from fastcross.selection.criteria import Criterion
 from fastcross.selection.feature_sets import Subset, toggled
-from fastcross.selection.subset_channel import Channel
 from fastcross.selection.subset_classes import Candidates, FoldCounts, Shrinkage, class_models
 from fastcross.selection.subset_factors import Steps, SubsetFactor
 
@@ -71,45 +63,3 @@ class QuadraticError(HeldOutError):
             data.centred[None], folds.segments, data.moments.means, folds.downdates
         )
         super().__init__(data, class_models(data, shrinkage, folds.mix))
-
-
-class CrossError(HeldOutError):
-    """For a `CrossClassifier` of a quadratic classifier, by the channel rule.
-
-    ``ridges`` is its ``channel_ridge``, for the noise and for the gain. A pilot fit resolves "auto".
-    """
-
-    def __init__(
-        self,
-        data: Candidates,
-        reference: Rows,
-        classifier: QuadraticClassifier,
-        ridges: tuple[ArrayLike, ArrayLike],
-    ) -> None:
-        if data.count < 3:
-            raise ValueError(f"cross classification needs at least 3 pairs, not {data.count}")
-        noise = as_ridge(ridges[0], data.width, "channel_ridge")
-        leading = noise[data.pilot_features] if isinstance(noise, np.ndarray) else noise
-        pilot = CrossClassifier(
-            classifier=classifier, rule="channel", channel_ridge=(leading, ridges[1])
-        )
-        pilot.fit(data.columns(data.pilot_features), data.labels, reference=reference)
-        fitted, classes = (
-            cast("BridgedModel", pilot.model_).channel,
-            pilot.classifier_.model_.statistics,
-        )
-        assert fitted is not None
-        view = fitted.reference
-        channel = Channel(data, reference, view.encoder(view.whitener))
-        if isinstance(noise, str):
-            noise = data.extended(fitted.measured.ridge, channel.residual_squares)
-        self.reference, self.trained = reference, pilot.classifier_
-        self.noise_ridge, self.gain_ridge = np.full(data.width, noise), view.ridge
-        priors = None if classifier.priors is None else classes.priors
-        self.folds = FoldCounts(data, classes.ridge_rows, priors)
-        models, self.held_out = channel.folds(classes, self.noise_ridge, self.folds)
-        super().__init__(data, models)
-
-    def classifier(self, subset: Subset) -> CrossClassifier:
-        ridges = self.noise_ridge[list(subset)], self.gain_ridge
-        return CrossClassifier(classifier=self.trained.resolved(), channel_ridge=ridges)

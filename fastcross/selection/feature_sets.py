@@ -27,19 +27,12 @@ def _values(given: Data) -> list[Data]:
     return [] if given is None else [given]
 
 
-def check_room(wanted: int, fixed: int) -> None:
-    if wanted < fixed:
-        raise ValueError(f"n_features is {wanted}, but it includes the {fixed} that are fixed")
-
-
 class Features:
     """The columns that a selector is being fitted on, with their names if they have any."""
 
     def __init__(self, width: int, names: Names) -> None:
         self.width, self.names = width, names
-        self.indices = {
-            name: index for index, name in enumerate(names or ()) if isinstance(name, str)
-        }
+        self.indices = {name: j for j, name in enumerate(names or ()) if isinstance(name, str)}
 
     def subset(self, given: Data, name: str) -> Subset:
         """Columns by number, by name or by mask; one alone need not be in a list."""
@@ -58,12 +51,9 @@ class Features:
     def _index(self, feature: Data, name: str) -> int:
         if isinstance(feature, str) and feature in self.indices:
             return self.indices[feature]
-        if (
-            isinstance(feature, int | np.integer)
-            and not isinstance(feature, bool)
-            and 0 <= feature < self.width
-        ):
-            return int(feature)
+        index = feature if isinstance(feature, int | np.integer) else -1
+        if 0 <= index < self.width and not isinstance(index, bool):
+            return int(index)
         raise ValueError(
             f"{name} holds {feature!r}, which is not a column of X: give numbers from 0 to "
             f"{self.width - 1}{', or names' * bool(self.indices)}"

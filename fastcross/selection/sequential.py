@@ -21,9 +21,10 @@ from fastcross.runtime.records import Record
 from fastcross.runtime.threads import serial_blas
 from fastcross.selection.base import Selector
 from fastcross.selection.criteria import Criterion
+from fastcross.selection.cross_criterion import CrossError
 from fastcross.selection.distance_criteria import DISTANCES, Separation
-from fastcross.selection.error_criteria import CrossError, QuadraticError
-from fastcross.selection.feature_sets import Subset, check_room
+from fastcross.selection.error_criteria import QuadraticError
+from fastcross.selection.feature_sets import Subset
 from fastcross.selection.stepwise import StepwiseSearch, Visit
 from fastcross.selection.subset_classes import Candidates, Shrinkage
 
@@ -181,10 +182,8 @@ class SequentialSelector(Selector):
             return max(min(free + fixed, LARGEST_SUBSET) if forward else 1, fixed)
         if free + fixed < width:
             check_count(self.n_features, "n_features", free + fixed, "the number of feature groups")
-        wanted = self._wanted()
-        check_count(wanted, "n_features", LARGEST_SUBSET, "the largest subset that is searched for")
-        check_room(wanted, fixed)
-        return wanted
+        wanted = self._wanted(fixed)
+        return check_count(wanted, "n_features", LARGEST_SUBSET, "the largest subset searched for")
 
     def _criterion(self, data: Candidates, reference: Data, other: Rows | None) -> Criterion:
         if self.criterion_ == "cross" and other is not None:

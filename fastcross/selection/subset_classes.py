@@ -1,7 +1,7 @@
 """Gaussian classes over many candidate features, whole and with one row left out."""
 
-from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -100,8 +100,7 @@ class Candidates:
         return RootScatters([*(self.centred[:, segment] for segment in self.segments), between])
 
 
-@dataclass(frozen=True, eq=False)
-class Shrinkage:
+class Shrinkage(NamedTuple):
     """The parameters of a quadratic classifier, as numbers."""
 
     ridge: Array
