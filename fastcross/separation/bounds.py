@@ -91,9 +91,8 @@ def _in_class_order(priors: Data, columns: Names) -> Data:
     labels = keys_of(priors)
     if labels is None:
         return priors
-    named = set(columns or ()) == set(labels) or (
-        are_text(columns) and not set(columns).isdisjoint(labels)
-    )
+    shared = set(columns or ()) & set(labels)
+    named = len(shared) == len(labels) == len(columns or ()) or (shared and are_text(columns))
     return by_column(priors, columns if named else sorted(cast("list[Any]", labels)), "priors")
 
 

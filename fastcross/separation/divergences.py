@@ -40,14 +40,6 @@ class BhattacharyyaTerms(NamedTuple):
         return float(np.exp(-self.distance))
 
 
-def _mean_term(pairs: Pairs) -> Values:
-    return pairs.blend(0.5)[0] / 8
-
-
-def _covariance_term(pairs: Pairs) -> Values:
-    return np.maximum(pairs.blend(0.5)[1] / 2, 0)
-
-
 def _chernoff(pairs: Pairs, alpha: Values | None = None) -> Values:
     """-ln ∫ a^α b^(1 - α), which is (α (1 - α) dᵀM⁻¹d + the log ratio) / 2 for the blend at α."""
     if alpha is None:
@@ -86,8 +78,8 @@ class Measure:
 
 MEASURES = {
     "bhattacharyya": Measure(_bhattacharyya),
-    "bhattacharyya-mean": Measure(_mean_term),
-    "bhattacharyya-covariance": Measure(_covariance_term),
+    "bhattacharyya-mean": Measure(lambda p: p.blend(0.5)[0] / 8),
+    "bhattacharyya-covariance": Measure(lambda p: np.maximum(p.blend(0.5)[1] / 2, 0)),
     "bhattacharyya-coefficient": Measure(lambda p: np.exp(-_bhattacharyya(p)), apart=0.0, same=1.0),
     "hellinger": Measure(lambda p: np.sqrt(_squared_hellinger(p)), apart=1.0),
     "jeffries-matusita": Measure(lambda p: 2 * _squared_hellinger(p), apart=2.0),

@@ -108,12 +108,11 @@ class AllPairs:
         self.second, self.first = np.tri(len(means), k=-1, dtype=bool).nonzero()
         variances = np.ones(len(means)) if variances is None else variances
         self.outside = Outside(outside, variances[self.second] / variances[self.first])
-        self.flipped = False
 
     def reversed(self) -> "AllPairs":
         other = copy(self)
         other.first, other.second = self.second, self.first
-        other.outside, other.flipped = self.outside.reversed(), not self.flipped
+        other.outside = self.outside.reversed()
         return other
 
     def _each(self) -> Iterator[Pair]:
@@ -133,7 +132,7 @@ class AllPairs:
         if not suits_kernel(*self._means.shape):
             squared, log_ratios = np.array(list(map(Pair.blend, self._each(), s.tolist()))).T
             return squared, log_ratios
-        weights = (s, 1 - s) if self.flipped else (1 - s, s)
+        weights = (s, 1 - s) if self.first[0] > self.second[0] else (1 - s, s)  # reversed
         squared, logs = blend_all_pairs(self._means, self._covariances, *weights)
         own, other = self._log_determinants[self.first], self._log_determinants[self.second]
         return squared, logs - own - s * (other - own) + self.outside.log_ratio(s)
