@@ -6,9 +6,10 @@ from scipy.ndimage import gaussian_filter
 from fastcross.data.arrays import Array, Data
 from fastcross.data.rows import read_array
 from fastcross.data.sources import computed
+from fastcross.runtime.blas import serial_blas
 from fastcross.runtime.checks import check_count
 from fastcross.runtime.memory import check_memory
-from fastcross.runtime.threads import cut, run_tasks, serial_blas
+from fastcross.runtime.threads import cut, run_tasks
 
 _BLOCK_ITEMS = 2**17
 # Where the eyes go by default, as shares of the width and height; near those of the CUFS crops.

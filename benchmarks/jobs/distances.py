@@ -6,12 +6,14 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.spatial.distance import cdist
 from sklearn.metrics import euclidean_distances, pairwise_distances_argmin
+from sklearn.svm import SVC
 
 import fastcross
 from benchmarks.data import labelled, noise
 from benchmarks.job import Contest, Job
 from fastcross.kernels.projection import Projection
 from fastcross.kernels.quadratic import QuadraticForms
+from fastcross.kernels.radial import RadialMap
 
 SHAPES = [
     (200_000, 100, 16),
@@ -28,7 +30,6 @@ ODD_SHAPES = [
     (500, 200_003, 65, 10),
 ]
 EXTREMES = [
-    (10, 100, 8, 3),
     (2, 300_007, 50, 1),
     (20_000, 2_000, 3, 10),
     (2_000, 20_000, 32, 100),
@@ -38,7 +39,7 @@ EXTREMES = [
     (10, 10_000, 64, 1),
 ]
 LONG_ROWS = [(700, 3_100, 768, 10), (60, 9_000, 1_536, 5), (330, 2_100, 384, 1)]
-SMALL = [(1, 40, 48, 1), (1, 2_500, 128, 1), (4, 150, 300, 3), (6, 900, 40, 5), (120, 25, 50, 1)]
+SMALL = [(1, 2_500, 128, 1), (6, 900, 40, 5), (120, 25, 50, 1)]
 
 
 def against_faiss(n, m, width, k, layout="float32"):
@@ -107,6 +108,20 @@ def moments(n, width, classes, layout="float64"):
             centred.T @ centred
 
     return Contest(partial(fastcross.Moments.of, X, y if classes > 1 else None), peer)
+
+
+def weighted_moments(n, width, classes):
+    X, y = labelled(n, width, classes)
+    plain = partial(fastcross.Moments.of, X, y if classes > 1 else None)
+    return Contest(partial(plain, weights=abs(noise(n, 1)[:, 0])), plain)
+
+
+def radial_sums(n, m, width, classes):
+    """The landmarks are the peer's support vectors."""
+    peer, rows = SVC().fit(noise(m, width), np.arange(m) % classes), noise(n, width, seed=1)
+    scales, landmarks = np.full(width, width**-0.5), peer.support_vectors_
+    ours = RadialMap(np.zeros(width), scales, landmarks * scales, noise(len(landmarks), classes))
+    return Contest(partial(ours, rows), partial(peer.predict, rows))
 
 
 def quadratic_scores(n, width, classes):
@@ -204,7 +219,7 @@ JOBS = [
     ),
     *(
         Job("pairwise_mahalanobis, Euclidean", shape(*s), "SciPy's cdist", partial(against_cdist, *s))
-        for s in [(8, 12, 6), (1, 6000, 90), (170, 230, 14)]
+        for s in [(1, 6000, 90), (170, 230, 14)]
     ),
     *(
         Job("Moments.of", f"{shape(n, width)}, {classes} class(es), {layout}", "NumPy, centred X.T @ X",
@@ -214,6 +229,16 @@ JOBS = [
             (20_000, 256, 1, "Fortran"), (300, 2000, 1, "float64"), (1000, 8, 3, "float64"),
             (120, 4, 3, "float64"),
         ]
+    ),
+    *(
+        Job("Moments.of with weights", f"{shape(n, width)}, {classes} class(es)", "the same without",
+            partial(weighted_moments, n, width, classes), 1 / 1.3, in_mean=False)
+        for n, width, classes in [(500_000, 4, 3), (100_000, 32, 1)]
+    ),
+    *(
+        Job("radial basis functions", f"{shape(*s)}, {classes} classes", "SVC.predict",
+            partial(radial_sums, *s, classes), 5)
+        for *s, classes in [(2000, 1000, 16, 10), (500, 600, 1536, 3)]
     ),
     *(
         Job("kernels against gemm", f"{name}, {shape(*s)}", "BLAS gemm of equal FLOPs", partial(make, *s),

@@ -5,6 +5,7 @@ from functools import cache, partial
 import faiss
 import numpy as np
 from cca_zoo.linear import RidgeCCA
+from fastcross.identification.scores import variate_weights
 from skimage.transform import estimate_transform, resize_local_mean, warp
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
@@ -15,8 +16,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 import fastcross
 from benchmarks.data import LAYOUTS, labelled, pairs
 from benchmarks.job import Contest, Job
-from fastcross.identification.scores import variate_weights
-from fastcross.runtime.threads import serial_blas
+from fastcross.runtime.blas import serial_blas
 
 
 @cache

@@ -17,8 +17,8 @@ from fastcross.data.schema import Schema
 from fastcross.estimator import Estimator, R2Mixin, from_model
 from fastcross.kernels.projection import Map, Projection
 from fastcross.linalg.sample import Sample
+from fastcross.runtime.blas import blas_for
 from fastcross.runtime.memory import check_memory
-from fastcross.runtime.threads import blas_for
 
 
 class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):

@@ -17,7 +17,7 @@ from fastcross.data.tables import by_column
 from fastcross.estimator import from_model
 from fastcross.kernels.moments import Form
 from fastcross.linalg.sample import Sample
-from fastcross.runtime.threads import blas_for
+from fastcross.runtime.blas import blas_for
 
 
 class GaussianClassifier(SampleClassifier):

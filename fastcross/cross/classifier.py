@@ -20,7 +20,7 @@ from fastcross.data.finite import Inputs
 from fastcross.data.labels import check_declared, class_labels
 from fastcross.data.pairing import aligned, check_same_length
 from fastcross.estimator import from_model
-from fastcross.runtime.threads import blas_for
+from fastcross.runtime.blas import blas_for
 
 Labelled = tuple[Data, Data]  # reference rows, and their labels
 

@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastcross.data.arrays import Array
+from fastcross.runtime.blas import serial_blas
 from fastcross.runtime.settings import current, options
-from fastcross.runtime.threads import serial_blas
 
 Heights = tuple[int, ...]  # the number of rows in each block
 _FAN_IN = 8

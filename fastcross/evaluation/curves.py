@@ -24,10 +24,10 @@ from fastcross.evaluation.curve_spaces import CURVES, Spaces, varying_columns
 from fastcross.evaluation.driver import run_folds, scored_by
 from fastcross.evaluation.folds import CV, is_leave_one_out, split
 from fastcross.evaluation.problem import Problem
+from fastcross.runtime.blas import serial_blas
 from fastcross.runtime.checks import check_count
 from fastcross.runtime.progress import progress
 from fastcross.runtime.records import Record
-from fastcross.runtime.threads import serial_blas
 
 _DEFAULT_FEATURES = 32
 

@@ -8,8 +8,9 @@ import numpy as np
 from fastcross.classifiers.fold_scores import FoldScores, Scorer
 from fastcross.data.arrays import Array
 from fastcross.linalg.tolerances import NoDowndateError
+from fastcross.runtime.blas import serial_blas
 from fastcross.runtime.settings import options
-from fastcross.runtime.threads import cut, run_tasks, serial_blas
+from fastcross.runtime.threads import cut, run_tasks
 
 _BLOCK_ITEMS = 2**20
 _MOST_FOLDS = 2**13

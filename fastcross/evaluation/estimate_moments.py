@@ -15,9 +15,9 @@ from fastcross.data.rows import as_rows, as_target
 from fastcross.data.schema import Schema
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.sample import Sample
+from fastcross.runtime.blas import blas_for
 from fastcross.runtime.memory import check_memory
 from fastcross.runtime.records import Record
-from fastcross.runtime.threads import blas_for
 
 
 @dataclass(frozen=True, eq=False, repr=False)

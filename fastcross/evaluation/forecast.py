@@ -21,8 +21,9 @@ from fastcross.evaluation.new_rows import NewRows, Variables, expected_classes
 from fastcross.kernels.projection import Chain, Projection
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.sample import Sample
+from fastcross.runtime.blas import blas_for
 from fastcross.runtime.records import Record
-from fastcross.runtime.threads import blas_for, cut
+from fastcross.runtime.threads import cut
 from fastcross.separation.bounds import ErrorBounds, error_bounds
 from fastcross.separation.noise_model import noisy_distances
 from fastcross.separation.quasi_random import (

@@ -20,7 +20,7 @@ from fastcross.data.schema import Schema
 from fastcross.estimator import is_native
 from fastcross.linalg.fold_samples import TrainingFold
 from fastcross.linalg.moments import Moments
-from fastcross.runtime.threads import blas_for
+from fastcross.runtime.blas import blas_for
 
 Solver = Rule[Any] | ClassifierPart
 

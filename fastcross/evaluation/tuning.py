@@ -31,9 +31,9 @@ from fastcross.evaluation.leave_out import leave_one_out, leave_out, one_at_a_ti
 from fastcross.evaluation.literal import Arguments, fit_clone
 from fastcross.evaluation.problem import Problem, fit_arguments, solves_samples
 from fastcross.evaluation.results import HeldOutResult
+from fastcross.runtime.blas import blas_for
 from fastcross.runtime.checks import check_count
 from fastcross.runtime.progress import progress
-from fastcross.runtime.threads import blas_for
 
 _COMPONENTS, _BRIDGE_RIDGE, _CLASS_RIDGE = "bridge__n_components", "bridge__ridge", "ridge"
 _LEAST_PROBABILITY = 1e-15

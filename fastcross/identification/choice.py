@@ -18,7 +18,8 @@ from fastcross.kernels.ranks import own_ranks
 from fastcross.linalg.ties import HiddenTieError
 from fastcross.linalg.views import View
 from fastcross.linalg.whitening import UnsolvableError
-from fastcross.runtime.threads import run_tasks, serial_blas
+from fastcross.runtime.blas import serial_blas
+from fastcross.runtime.threads import run_tasks
 
 Candidate = tuple[int, float, str]  # the index of a bridge, a share of its ridge, and a metric
 

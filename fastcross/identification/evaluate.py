@@ -26,8 +26,8 @@ from fastcross.identification.results import Identification
 from fastcross.identification.trials import Trial
 from fastcross.linalg.ties import HiddenTieError
 from fastcross.linalg.whitening import UnsolvableError
+from fastcross.runtime.blas import serial_blas
 from fastcross.runtime.checks import check_choice, check_count
-from fastcross.runtime.threads import serial_blas
 
 PROTOCOLS = ("folds", "leave-pair-out", "training-gallery")
 _MOST_IDENTITIES = {"leave-pair-out": 3_000, "training-gallery": 20_000}

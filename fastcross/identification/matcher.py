@@ -24,8 +24,8 @@ from fastcross.identification.choice import choose
 from fastcross.identification.gallery import Gallery, probe_points, search_rows
 from fastcross.identification.matching import Matching, bridge_space
 from fastcross.identification.metrics import Space, as_scores
+from fastcross.runtime.blas import blas_for
 from fastcross.runtime.checks import check_count
-from fastcross.runtime.threads import blas_for
 
 
 class CrossMatcher(Estimator):

@@ -43,7 +43,7 @@ def _resolve(request: str) -> tuple[str, str, str]:
     name, _, forced = request.partition("-")
     try:
         available = import_module(_MODULES[name]).instruction_sets()
-    except ImportError as error:
+    except (ImportError, OSError) as error:  # llvmlite raises the second if its library fails
         message = f"the {name!r} backend is not available ({error}); {_REMEDIES[name]}"
         raise ImportError(message) from error
     if forced and forced not in available:

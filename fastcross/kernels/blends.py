@@ -5,14 +5,13 @@ import numpy as np
 from fastcross.data.arrays import Array
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import DOUBLE_STRIP, aligned
-from fastcross.runtime.threads import SMALL_JOB, cut, run_tasks
-
-_WIDEST = 192  # past this, a strip of matrices is too large for the cache
+from fastcross.runtime import thresholds
+from fastcross.runtime.threads import cut, run_tasks
 
 
 def suits_kernel(count: int, width: int) -> bool:
     """Whether enough lanes would be in use to beat LAPACK on one pair at a time."""
-    return count > 3 and width <= min(_WIDEST, 8 * count)
+    return count > 3 and width <= min(thresholds.WIDEST_BLEND, 8 * count)
 
 
 def blend_all_pairs(
@@ -39,6 +38,6 @@ def blend_all_pairs(
             )  # fmt: skip
 
     strips = cut(count, DOUBLE_STRIP)[::-1]  # the later ones have more pairs
-    small = pairs * (width + 4) ** 3 < SMALL_JOB
+    small = pairs * (width + 4) ** 3 < thresholds.SMALL_JOB
     run_tasks(fill, [strips] if small else [[strip] for strip in strips])
     return squared, log_determinants

@@ -1,6 +1,6 @@
 """The C kernels, built from csrc/ by setup_build.py."""
 
-from typing import Any
+from collections.abc import Callable
 
 from fastcross.kernels._compiled import ffi, lib
 
@@ -14,5 +14,5 @@ def instruction_sets() -> list[str]:
     return [name for name, runs in _RUNS_HERE.items() if runs]
 
 
-def load(family: str, name: str, instruction_set: str) -> Any:
+def load(family: str, name: str, instruction_set: str) -> Callable[..., object]:
     return getattr(lib, f"{name}_{instruction_set}")

@@ -9,11 +9,11 @@ from fastcross.data.finite import check_result
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import DOUBLE_STRIP, aligned
 from fastcross.kernels.tiles import Tile, scan_columns
+from fastcross.runtime import thresholds
 from fastcross.runtime.memory import check_memory
 from fastcross.runtime.threads import round_up
 
 Blocks = Iterator[tuple[slice, Array]]
-_SMALL_CHECK = 2**20  # fewer numbers are checked before a second thread has woken
 
 
 def _state(count: int, band: slice) -> tuple[Array, Array]:
@@ -82,7 +82,7 @@ def partial_group_moments(rows: Rows, codes: Array, groups: int) -> list[tuple[A
 def finite_columns(columns: Array, rows: Rows) -> Array:
     """``rows[:, columns]`` for rising columns, or a `NotFiniteError` about any column at all."""
     n, width = rows.shape
-    if n * width < _SMALL_CHECK:
+    if n * width < thresholds.THREADED_CHECK:
         return check_result(np.asarray(rows))[:, columns]
     chosen = np.empty((n, len(columns)), rows.dtype, order="F")
 

@@ -1,9 +1,9 @@
 """The matrix of Euclidean distances between two sets of rows."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import NotFiniteError
@@ -16,14 +16,12 @@ from fastcross.kernels.layout import (
     native,
     typical_row,
 )
+from fastcross.runtime import thresholds
 from fastcross.runtime.threads import round_up, row_blocks, run_tasks
-
-FEW_ROWS = 3  # on one side; or so little work in all, and differences beat the expansion
-SMALL_MATRIX = 40_000
 
 
 def distance_matrix(
-    a: Rows, b: Rows, *, squared: bool, dtype: Any = np.float64, origin: Array | None = None
+    a: Rows, b: Rows, *, squared: bool, dtype: DTypeLike = np.float64, origin: Array | None = None
 ) -> Array:
     """Distances by the expansion about ``origin``, and by direct differences where that cancels."""
     width, origin = b.shape[1], typical_row(b) if origin is None else origin
@@ -41,11 +39,10 @@ def distance_matrix(
     return _in_blocks(fill, a, b, dtype)
 
 
-def quickest_matrix(a: Rows, b: Rows, *, squared: bool, dtype: Any) -> Array:
+def quickest_matrix(a: Rows, b: Rows, *, squared: bool, dtype: DTypeLike) -> Array:
     """`distance_matrix`, or direct differences where they are quicker. The last bits may differ."""
-    (n, width), m = a.shape, b.shape[0]
-    small = n * m * (width + 24) < SMALL_MATRIX
-    if not small and min(n, m) > FEW_ROWS:
+    width = b.shape[1]
+    if min(a.shape[0], b.shape[0]) > thresholds.FEW_ROWS:
         return distance_matrix(a, b, squared=squared, dtype=dtype)
 
     def fill(left: Array, right: Array, out: Array, stride: int) -> int:
@@ -54,13 +51,11 @@ def quickest_matrix(a: Rows, b: Rows, *, squared: bool, dtype: Any) -> Array:
             out, out.itemsize, stride,
         )  # fmt: skip
 
-    if small and fill(native(a), native(b), out := np.empty((n, m), dtype), m):
-        return out
     return _in_blocks(fill, a, b, dtype)
 
 
 def _in_blocks(
-    fill: Callable[[Array, Array, Array, int], int], a: Rows, b: Rows, dtype: Any
+    fill: Callable[[Array, Array, Array, int], int], a: Rows, b: Rows, dtype: DTypeLike
 ) -> Array:
     """``fill(left, right, out, stride)`` writes one block, and says whether all was finite."""
     n, (m, width) = a.shape[0], b.shape

@@ -10,11 +10,11 @@ from numpy.typing import DTypeLike
 
 from fastcross.data.arrays import Array, Rows
 from fastcross.kernels.backends import kernel
+from fastcross.runtime import thresholds
 
 FLOAT_STRIP = 32
 DOUBLE_STRIP = 16
 ROW_PADDING = 8
-CONVERTED_ITEMS = 2**18  # input that needs converting is taken this many numbers at a time
 
 _KERNEL_DTYPES = (np.dtype(np.float64), np.dtype(np.float32))
 
@@ -70,14 +70,18 @@ def most_rows(*views: Rows) -> int | None:
     """How many rows a task may take, so that converting them costs little memory."""
     if all(map(is_native, views)):
         return None
-    most = max(CONVERTED_ITEMS // sum(view.shape[1] for view in views), 64)
+    most = max(thresholds.CONVERTED_ITEMS // sum(view.shape[1] for view in views), 64)
     return max(most, *map(_chunk_rows, views))
 
 
 def _chunk_rows(rows: Rows) -> int:
     """The height of a chunk, up to a limit. A chunk is decoded whole, however little is wanted."""
     chunks = getattr(rows, "chunks", None)
-    return min(int(np.max(chunks[0])), 16 * CONVERTED_ITEMS // rows.shape[1]) if chunks else 0
+    return (
+        min(int(np.max(chunks[0])), 16 * thresholds.CONVERTED_ITEMS // rows.shape[1])
+        if chunks
+        else 0
+    )
 
 
 def _address(array: Array) -> int:

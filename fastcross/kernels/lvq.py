@@ -4,7 +4,8 @@ import numpy as np
 
 from fastcross.data.arrays import Array
 from fastcross.kernels.backends import kernel
-from fastcross.runtime.threads import LONGEST_TASK, cut
+from fastcross.runtime import thresholds
+from fastcross.runtime.threads import cut
 
 
 def train_prototypes(
@@ -23,7 +24,7 @@ def train_prototypes(
     """
     owners, codes, order = (np.asarray(a, np.int64) for a in (owners, codes, order))
     fall = (rates[0] - rates[1]) / len(order)
-    for steps in cut(len(order), max(LONGEST_TASK // (8 * prototypes.size), 1)):
+    for steps in cut(len(order), max(thresholds.LONGEST_TASK // (8 * prototypes.size), 1)):
         kernel("lvq.train_prototypes")(
             rows, rows.shape[1], codes, order[steps], steps.stop - steps.start, prototypes, owners,
             len(owners), rates[0] - fall * steps.start, fall, steepness,

@@ -10,10 +10,11 @@ import numpy as np
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import check_result
 from fastcross.kernels.backends import kernel
-from fastcross.kernels.layout import CONVERTED_ITEMS, DOUBLE_STRIP, aligned_zeros, native
+from fastcross.kernels.layout import DOUBLE_STRIP, aligned_zeros, native
+from fastcross.runtime import thresholds
 from fastcross.runtime.memory import check_memory
 from fastcross.runtime.settings import thread_count
-from fastcross.runtime.threads import SMALL_JOB, cut, round_up, run_tasks
+from fastcross.runtime.threads import cut, round_up, run_tasks
 
 # One scatter matrix per group; their sum alone; or each group's diagonal alone.
 Form = Literal["full", "pooled", "diagonal"]
@@ -22,7 +23,6 @@ Sums = tuple[Array, Array, Array, Array]  # counts, masses, means, scatter
 _CHUNK = 128  # as in the kernel
 _NO_WEIGHTS = np.empty(0)
 _MOST_PARTS = 64
-_WIDE = 384  # from here, centring the rows once per thread costs little beside their products
 _PART_ITEMS = 2**23  # all parts together hold no more numbers than this, or else there are two
 
 
@@ -44,11 +44,15 @@ def partial_moments(
     items = math.prod(shape)
     check_memory(4 * items, "the scatter matrices", "use fewer features or classes")
     work = n * (width + 8) * (32 if diagonal else width + 32)
-    wide = width >= _WIDE and not diagonal
+    wide = width >= thresholds.WIDE_SCATTER and not diagonal
     parts = _count_parts(n * width, work, items, wide)
-    bands = _bands(width, thread_count() if wide and parts == 1 and work > SMALL_JOB else 1)
+    bands = _bands(
+        width, thread_count() if wide and parts == 1 and work > thresholds.SMALL_JOB else 1
+    )
     block_rows = max(
-        2 * CONVERTED_ITEMS // width, min(_CHUNK * groups, 8 * CONVERTED_ITEMS // width), 1
+        2 * thresholds.CONVERTED_ITEMS // width,
+        min(_CHUNK * groups, 8 * thresholds.CONVERTED_ITEMS // width),
+        1,
     )
     # One spare half strip keeps the rows of a chunk out of each other's cache sets.
     stride = round_up(width, DOUBLE_STRIP) + DOUBLE_STRIP // 2
@@ -89,8 +93,10 @@ def partial_moments(
 
 def _count_parts(numbers: int, work: int, items: int, wide: bool) -> int:
     """A power of two, small enough that adding up the parts costs little beside making them."""
-    wanted = min(work // SMALL_JOB, numbers // (8 * items), _PART_ITEMS // items, _MOST_PARTS)
-    least = 2 if work > 1.5 * SMALL_JOB + 300 * items and not wide else 1
+    wanted = min(
+        work // thresholds.SMALL_JOB, numbers // (8 * items), _PART_ITEMS // items, _MOST_PARTS
+    )
+    least = 2 if work > 1.5 * thresholds.SMALL_JOB + 300 * items and not wide else 1
     return max(1 << max(wanted, 1).bit_length() - 1, least)
 
 

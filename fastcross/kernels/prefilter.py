@@ -14,40 +14,35 @@ from fastcross.kernels.layout import (
     aligned,
     centre_and_spread,
 )
+from fastcross.runtime import thresholds
 from fastcross.runtime.threads import round_up
 
-SETUP = 500_000  # the time to set a prefilter up, in differences of one feature
 WIDEST_PREFILTER = 2**26  # the rounding bound holds up to this many features
-FEW_QUERIES = 24  # up to here heaps beat shortlists; on a large gallery, up to ten times as many
-LONGEST_SHORTLIST = 48
-WIDEST_SHORTLIST = 512
 INTEGERS_PAY = platform.machine().lower() in ("x86_64", "amd64")  # one instruction multiplies pairs
-INTEGERS_AFTER = 768  # rows per slot of a shortlist, when it comes to change rarely
-INTEGER_SHORTLISTS = 64, 16  # the fewest queries and features that repay rounding the gallery
-INTEGER_HEAPS = 12, 32
 _DEPTH, _INTEGER, _FLOAT32 = 256, 0, 1  # as in the kernels
 
 
 def prefilter_pays(n: int, gallery: Array, k: int) -> bool:
     """Whether packing the gallery takes less time than it saves n queries, beside differences."""
     m, width = gallery.shape
+    # Fitted times, in differences of one feature: so much for each number, each pair and each query.
     saved = n * (m * (width * (0.5 if gallery.itemsize == 4 else 1.9) + 45) + 5000)
-    return saved > SETUP + m * (9 * width + 180) and 2 * k <= m and width <= WIDEST_PREFILTER
+    return (
+        saved > thresholds.PREFILTER_SETUP + m * (9 * width + 180)
+        and 2 * k <= m
+        and width <= WIDEST_PREFILTER
+    )
 
 
 def shortlist_length(n: int, m: int, width: int, k: int) -> int:
     """How many of m gallery rows each of n queries shortlists; 0 where heaps are faster."""
     slots = k + (1 if m * width < (2**20 if k == 1 else 50_000) else 2)
-    few = n <= FEW_QUERIES * (10 if m * width > 2**19 * k else 1)
+    few = n <= thresholds.FEW_QUERIES * (10 if m * width > 2**19 * k else 1)
     # Heaps use integers from the first row on, which tells on long rows.
-    wide = width > WIDEST_SHORTLIST or (
+    wide = width > thresholds.WIDEST_SHORTLIST or (
         INTEGERS_PAY and width > 96 and 60_000 / width < m < 32 * min(k, 2) * width
     )
-    return 0 if few or wide or slots > min(LONGEST_SHORTLIST, m) else slots
-
-
-def _in_integers(n: int, width: int, fewest: tuple[int, int]) -> bool:
-    return INTEGERS_PAY and n >= fewest[0] and width >= fewest[1]
+    return 0 if few or wide or slots > min(thresholds.LONGEST_SHORTLIST, m) else slots
 
 
 class Prefilter:
@@ -78,7 +73,11 @@ class Prefilter:
         stride = round_up(width, DOUBLE_STRIP)
         chunk = round_up(min(m, 2**16 // stride), FLOAT_STRIP)
         batch = _even_batch(n, 1024, FLOAT_STRIP)
-        integers_from = INTEGERS_AFTER * slots if _in_integers(n, width, INTEGER_SHORTLISTS) else m
+        enough = (
+            n >= thresholds.INTEGER_SHORTLIST_QUERIES
+            and width >= thresholds.INTEGER_SHORTLIST_WIDTH
+        )
+        integers_from = thresholds.INTEGERS_AFTER * slots if INTEGERS_PAY and enough else m
         pairs = (batch + chunk) * ((width + 1) // 2 + 1) + FLOAT_STRIP
         work = aligned(batch * (width + 2 * slots) + chunk * (stride + 1) + pairs, np.float32)
         return slots, batch, chunk, integers_from, work, np.empty(batch)
@@ -94,7 +93,8 @@ class Prefilter:
         # A strip of the gallery and the batch, each row in float32 and again in 16 bits.
         packed = round_up((FLOAT_STRIP + batch) * (stride * 3 // 2 + 3), FLOAT_STRIP)
         work = aligned(packed + batch * chunk, np.float32)
-        sharpness = _INTEGER if _in_integers(n, width, INTEGER_HEAPS) else _FLOAT32
+        enough = n >= thresholds.INTEGER_HEAP_QUERIES and width >= thresholds.INTEGER_HEAP_WIDTH
+        sharpness = _INTEGER if INTEGERS_PAY and enough else _FLOAT32
         return sharpness, batch, chunk, work, work[packed:]
 
 

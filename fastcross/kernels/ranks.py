@@ -11,8 +11,9 @@ import numpy as np
 from fastcross.data.arrays import Array
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import DOUBLE_STRIP, FLOAT_STRIP, aligned
-from fastcross.kernels.prefilter import FEW_QUERIES, WIDEST_PREFILTER, Prefilter
+from fastcross.kernels.prefilter import WIDEST_PREFILTER, Prefilter
 from fastcross.kernels.search import SLAB_ROWS
+from fastcross.runtime import thresholds
 from fastcross.runtime.threads import round_up, row_blocks, run_tasks
 
 _BATCH = 1024
@@ -34,7 +35,9 @@ def own_ranks(queries: Array, gallery: Array, groups: Array, own: Array) -> tupl
         ),
         row_blocks(n, 8 * width * m / (groups[-1] + 1)),
     )
-    direct = n <= FEW_QUERIES or n * m * (width + 16) < 100_000 or width > WIDEST_PREFILTER
+    direct = (
+        n <= thresholds.FEW_QUERIES or n * m * (width + 16) < 100_000 or width > WIDEST_PREFILTER
+    )
     prefilter = None if direct else Prefilter(gallery)
     most = min(max(2**22 // width, FLOAT_STRIP), _BATCH)
     if m > 16 * n:  # threads share the gallery, cut between groups

@@ -1,17 +1,16 @@
 """Exact top-k search: which kernel, on which blocks.
 
 Small jobs and few queries take differences of the rows where they lie. For many queries, a float32
-prefilter shortlists rows for each. Long rows, a large k and the queries that a shortlist leaves in
-doubt go through a heap behind the same prefilter. Every route gives the same answer, so the blocks
+prefilter shortlists rows for each. Long rows, a large k and the queries that a shortlist leaves
+unresolved go through a heap behind the same prefilter. Every route gives the same answer, so the blocks
 are free to follow the thread count.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from fastcross.data.arrays import Array, Rows
+from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.finite import NotFiniteError, not_finite
 from fastcross.data.sources import source_of
 from fastcross.kernels.backends import kernel
@@ -22,17 +21,15 @@ from fastcross.kernels.layout import (
     most_rows,
     native,
 )
-from fastcross.kernels.prefilter import SETUP, Prefilter, prefilter_pays, shortlist_length
+from fastcross.kernels.prefilter import Prefilter, prefilter_pays, shortlist_length
+from fastcross.runtime import thresholds
 from fastcross.runtime.settings import thread_count
 from fastcross.runtime.threads import cut, row_blocks, run_tasks
 
 Found = tuple[Array, Array]  # squared distances and indices, each (queries, k)
 Transform = Callable[[Rows], Array]
 
-SMALL_SEARCH = 12_000_000  # differences that are taken before threads could share them
 SLAB_ROWS = 2**24  # shortlists count rows in float32
-SLAB_ITEMS = 2**26
-CONVERTED_SLAB_ITEMS = 2**22
 _PAIR, _QUERY = 50, 5000  # what each costs a direct search, in differences of one feature
 _SPEED = 0.8  # the work of a multiply-add in the prefilter, beside one in the other kernels
 _LONGEST_SORT = 64  # as in the kernels
@@ -65,11 +62,11 @@ def _search_slabs(queries: Rows, gallery: Rows, k: int, transform: Transform | N
     if queries.shape[1] != width:
         raise ValueError(f"the queries have {queries.shape[1]} features, but the gallery {width}")
     prepare = transform or native
-    if (n + 2) * m * (width + _PAIR) < SMALL_SEARCH:
+    if (n + 2) * m * (width + _PAIR) < thresholds.SMALL_SEARCH:
         queries, gallery = prepare(queries), prepare(gallery)
         return quick_top_k(queries, gallery, k) or _search_rows(queries, gallery, k, native)
     in_place = transform is None and is_native(gallery)
-    items = SLAB_ITEMS if in_place else CONVERTED_SLAB_ITEMS
+    items = thresholds.GALLERY_ITEMS if in_place else thresholds.CONVERTED_GALLERY_ITEMS
     first, *others = cut(m, min(max(items // width, 256), SLAB_ROWS))
     found = _search_slab(queries, gallery[first], k, prepare)
     for slab in others:
@@ -78,21 +75,30 @@ def _search_slabs(queries: Rows, gallery: Rows, k: int, transform: Transform | N
     return found
 
 
-def quick_top_k(queries: Any, gallery: Any, k: int) -> Found | None:
+def quick_top_k(queries: Data, gallery: Data, k: int) -> Found | None:
     """`top_k` with no blocks or threads; None unless the job is small and nothing is amiss.
 
-    It takes any input, so that such jobs can skip checks that would take longer than they do.
+    It takes any input, so that one query against a few thousand rows skips the usual checks, which
+    would add half to its time.
     """
-    if not (type(queries) is type(gallery) is np.ndarray):  # a subclass may mask some of its values
+    if not (
+        type(queries) is np.ndarray and type(gallery) is np.ndarray
+    ):  # a subclass may mask values
         return None
     if not (is_native(queries) and is_native(gallery) and queries.ndim == gallery.ndim == 2):
         return None
     (n, width), (m, same) = queries.shape, gallery.shape
     work = (n + 2) * m * (width + _PAIR) + n * _QUERY
-    if not (n and work < SMALL_SEARCH and 0 < width == same and 0 < k <= m and k <= _LONGEST_SORT):
+    if not (
+        n
+        and work < thresholds.SMALL_SEARCH
+        and 0 < width == same
+        and 0 < k <= m
+        and k <= _LONGEST_SORT
+    ):
         return None
     distances, indices = np.empty((n, k)), np.empty((n, k), np.int64)
-    prefiltered = work > SETUP and prefilter_pays(n, gallery, k)
+    prefiltered = work > thresholds.PREFILTER_SETUP and prefilter_pays(n, gallery, k)
     if prefiltered and _prefilter_at_once(queries, gallery, distances, indices):
         return distances, indices
     try:
@@ -161,7 +167,11 @@ def _search_rows(queries: Rows, gallery: Array, k: int, prepare: Transform) -> F
         return unresolved > 0
 
     work = ((m + 30 * k) * (width + (_PAIR if direct else 8)) + 2000 * k) * _SPEED
-    most = most_rows(queries) if prepare is native else CONVERTED_SLAB_ITEMS // 4 // width + 1
+    most = (
+        most_rows(queries)
+        if prepare is native
+        else thresholds.CONVERTED_GALLERY_ITEMS // 4 // width + 1
+    )
     unit = FLOAT_STRIP if slots else ROW_PADDING // 2 if n > ROW_PADDING else 1
     blocks = row_blocks(
         n, work, unit=unit, most=most and max(most, 256), ample=1 if direct else 256

@@ -9,7 +9,8 @@ import numpy as np
 from fastcross.data.arrays import Array
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import DOUBLE_STRIP, aligned
-from fastcross.runtime.threads import SMALL_JOB, cut, round_up, run_tasks
+from fastcross.runtime import thresholds
+from fastcross.runtime.threads import cut, round_up, run_tasks
 
 _PRODUCTS, LEAST_PROBABILITY = 6, 2.0**-52  # as in the kernel
 
@@ -91,7 +92,11 @@ class HeldOutRows:
         # The edges depend on the shape alone, so threads cannot change the sums.
         work = len(marks) * DOUBLE_STRIP * classes * min(count, 3)
         work *= steps * (terms * slots + 64) + slots**2
-        parts = 1 << max(work // SMALL_JOB, 1).bit_length() if 2 * work > SMALL_JOB else 1
+        parts = (
+            1 << max(work // thresholds.SMALL_JOB, 1).bit_length()
+            if 2 * work > thresholds.SMALL_JOB
+            else 1
+        )
         sums = run_tasks(run, cut(len(marks), -(-len(marks) // parts)))
         errors, likelihoods = (reduce(add, field) for field in zip(*sums, strict=True))
         marked = np.flatnonzero(marks.any(axis=0)).tolist()

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcross.data.arrays import Array, Rows
-from fastcross.kernels.layout import CONVERTED_ITEMS, is_native, memory_of, native
+from fastcross.kernels.layout import is_native, memory_of, native
+from fastcross.runtime import thresholds
 from fastcross.runtime.threads import cut, round_up, run_tasks
 
 _TILE_ITEMS = 2**20
 _LINE = 4096  # a tile's length along memory, so that what a kernel keeps per item stays in cache
-_NARROW = 6  # rows shorter than this would leave most of a vector empty
 _PART_ITEMS = 2**18
 _MOST_PARTS = 8
 
@@ -40,7 +40,7 @@ class Tile(NamedTuple):
 
 
 def _by_column(block: Array) -> bool:
-    return block.shape[1] < _NARROW or abs(block.strides[0]) < abs(block.strides[1])
+    return block.shape[1] < thresholds.NARROW_ROWS or abs(block.strides[0]) < abs(block.strides[1])
 
 
 def _has_lines(lines: Array) -> bool:
@@ -55,10 +55,10 @@ def _tile_shape(rows: Rows) -> tuple[int, int]:
         )
         if height * breadth <= 16 * _TILE_ITEMS:
             breadth = min(round_up(_LINE, breadth), round_up(-(-_TILE_ITEMS // height), breadth))
-            return round_up(-(-CONVERTED_ITEMS // min(breadth, width)), height), breadth
+            return round_up(-(-thresholds.CONVERTED_ITEMS // min(breadth, width)), height), breadth
         return -(-_TILE_ITEMS // min(width, _LINE)), _LINE
     by_column = _by_column(rows)
-    items = _TILE_ITEMS if _has_lines(rows.T if by_column else rows) else CONVERTED_ITEMS
+    items = _TILE_ITEMS if _has_lines(rows.T if by_column else rows) else thresholds.CONVERTED_ITEMS
     if by_column:
         height = min(n, _LINE * max(16 // width, 1))
         return height, min(items // height, _LINE)

@@ -1,10 +1,8 @@
 """Mahalanobis distances and exact nearest neighbours."""
 
-from typing import Any
-
 import numpy as np
 
-from fastcross.data.arrays import Array, Rows
+from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.finite import Inputs
 from fastcross.data.rows import as_rows, check_width
 from fastcross.data.sources import source_of
@@ -13,13 +11,13 @@ from fastcross.kernels.distances import quickest_matrix
 from fastcross.kernels.layout import typical_row
 from fastcross.kernels.projection import Projection
 from fastcross.kernels.search import quick_top_k, top_k
+from fastcross.runtime.blas import blas_for
 from fastcross.runtime.checks import check_count
 from fastcross.runtime.memory import check_memory
-from fastcross.runtime.threads import blas_for
 
 
 def pairwise_mahalanobis(
-    A: Any, B: Any = None, *, covariance: Any = None, squared: bool = False
+    A: Data, B: Data = None, *, covariance: Data = None, squared: bool = False
 ) -> Array:
     """The distance from each row of A to each row of B, (n, m).
 
@@ -46,7 +44,7 @@ def pairwise_mahalanobis(
 
 
 def nearest(
-    queries: Any, gallery: Any, k: int = 1, *, covariance: Any = None
+    queries: Data, gallery: Data, k: int = 1, *, covariance: Data = None
 ) -> tuple[Array, Array]:
     """The k nearest gallery rows to each query, without the matrix of all distances.
 
@@ -60,19 +58,19 @@ def nearest(
     """
     if covariance is None and type(k) is int and (found := quick_top_k(queries, gallery, k)):
         return np.sqrt(found[0]), found[1]
-    queries, gallery, whiten = _prepare(queries, "queries", gallery, "gallery", covariance)
-    k = check_count(k, "k", gallery.shape[0], "the size of the gallery")
-    source_of(queries).check_room(
-        2 * k * queries.shape[0], "the neighbours", "ask for fewer, or split the queries"
+    a, b, whiten = _prepare(queries, "queries", gallery, "gallery", covariance)
+    k = check_count(k, "k", b.shape[0], "the size of the gallery")
+    source_of(a).check_room(
+        2 * k * a.shape[0], "the neighbours", "ask for fewer, or split the queries"
     )
-    with Inputs(queries=queries, gallery=gallery):
-        distances, indices = top_k(queries, gallery, k, whiten)
+    with Inputs(queries=a, gallery=b):
+        distances, indices = top_k(a, b, k, whiten)
     distances **= 0.5
     return distances, indices
 
 
 def _prepare(
-    first: Any, first_name: str, second: Any, second_name: str, covariance: Any
+    first: Data, first_name: str, second: Data, second_name: str, covariance: Data
 ) -> tuple[Rows, Rows, Projection | None]:
     a = as_rows(first, first_name)
     b = a if second is first else as_rows(second, second_name)

@@ -10,7 +10,7 @@ import numpy as np
 from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.finite import Inputs
 from fastcross.data.labels import encode_labels, join_labels, labels_beside
-from fastcross.data.pairing import check_same_length
+from fastcross.data.pairing import aligned, check_same_length
 from fastcross.data.rows import as_rows
 from fastcross.data.sources import source_of
 from fastcross.data.weights import as_weights
@@ -57,6 +57,7 @@ class Moments(Record):
     ) -> "Moments":
         """The moments of ``rows``, for each label if there are labels, in one pass."""
         check_choice(form, "form", ("full", "pooled", "diagonal"))
+        rows, labels, weights = aligned(rows=rows, labels=labels, weights=weights)
         view = as_rows(rows, "rows")
         classes = None if labels is None else labels_beside([view], labels, "labels")
         frequencies = None if weights is None else as_weights(weights, "weights")

@@ -16,8 +16,9 @@ from fastcross.linalg.whitening import (
     spectrum,
     unit_scales,
 )
+from fastcross.runtime.blas import serial_blas
 from fastcross.runtime.records import Record
-from fastcross.runtime.threads import cut, run_tasks, serial_blas
+from fastcross.runtime.threads import cut, run_tasks
 
 _MOST_TASKS, _LEAST_TASK_ITEMS = 8, 2**17
 

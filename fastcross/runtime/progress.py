@@ -1,7 +1,6 @@
 """A progress bar that shows only on a terminal, and only once a run has taken a while."""
 
 import threading
-from typing import Any
 
 from tqdm import tqdm
 
@@ -15,7 +14,7 @@ class _Bar(tqdm):
 _Bar.set_lock(threading.RLock())  # tqdm's own lock would fix the host's start method
 
 
-def progress(total: int, description: str, unit: str = "fold", shown: bool = True) -> Any:
+def progress(total: int, description: str, unit: str = "fold", shown: bool = True) -> tqdm:
     """A bar for a ``with`` block; call its ``update(count)``."""
     return _Bar(
         total=total,

@@ -63,10 +63,19 @@ def requested_backend() -> str:
     return current.get().backend or _environment_backend()
 
 
+@cache
+def _usable_cores(affinity: int) -> int:
+    """Within a container's quota. That is read from files, so again only when the affinity changes."""
+    try:
+        from joblib import cpu_count
+    except RuntimeError:  # at exit it cannot be imported, and no thread could start anyway
+        return 1
+    return int(cpu_count())
+
+
 def thread_count() -> int:
-    chosen = current.get().threads
-    if chosen:
+    if chosen := current.get().threads:
         return chosen
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = _usable_cores(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0)
     cap = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(cores or 1, int(cap)) if cap.isdecimal() and int(cap) else cores or 1
+    return min(cores, int(cap)) if cap.isdecimal() and int(cap) else cores

@@ -13,10 +13,11 @@ from fastcross.data.tables import by_column
 from fastcross.kernels.cholesky import inverse_factors, log_determinants
 from fastcross.kernels.subset_bounds import Side, SubsetTree
 from fastcross.linalg.ridge import with_ridge
+from fastcross.runtime.blas import serial_blas
 from fastcross.runtime.checks import check_choice, check_count
 from fastcross.runtime.memory import check_memory
 from fastcross.runtime.progress import progress
-from fastcross.runtime.threads import LONGEST_TASK, serial_blas
+from fastcross.runtime.thresholds import LONGEST_TASK
 from fastcross.selection.base import Selector
 from fastcross.selection.distance_criteria import DISTANCES, Separation
 from fastcross.selection.feature_sets import Subset

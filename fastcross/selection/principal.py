@@ -11,7 +11,7 @@ from fastcross.data.finite import Inputs
 from fastcross.data.rows import as_rows, check_width
 from fastcross.estimator import Estimator
 from fastcross.kernels.projection import Projection
-from fastcross.runtime.threads import blas_for
+from fastcross.runtime.blas import blas_for
 from fastcross.selection.base import check_feature_count
 from fastcross.selection.principal_axes import principal_axes
 

@@ -16,9 +16,9 @@ from fastcross.data.rows import as_rows
 from fastcross.data.schema import Schema
 from fastcross.data.tables import by_column
 from fastcross.linalg.ridge import ridges_by_column
+from fastcross.runtime.blas import serial_blas
 from fastcross.runtime.checks import check_choice, check_count
 from fastcross.runtime.records import Record
-from fastcross.runtime.threads import serial_blas
 from fastcross.selection.base import Selector
 from fastcross.selection.criteria import Criterion
 from fastcross.selection.cross_criterion import CrossError

@@ -9,7 +9,7 @@ from fastcross.classifiers.class_models import ClassModel, scatter_divisors
 from fastcross.classifiers.shrinkage import pooled_variances
 from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.labels import encode_labels
-from fastcross.kernels.layout import CONVERTED_ITEMS, aligned_zeros
+from fastcross.kernels.layout import aligned_zeros
 from fastcross.kernels.subset_errors import class_places
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.ridge import as_ridge
@@ -17,6 +17,7 @@ from fastcross.linalg.sample import Sample
 from fastcross.linalg.tolerances import LEAST_RIDGE, NOISE
 from fastcross.runtime.memory import check_memory
 from fastcross.runtime.threads import cut
+from fastcross.runtime.thresholds import CONVERTED_ITEMS
 from fastcross.selection.subset_factors import Models, RootScatters, WholeScatters
 
 _MOST_PILOT_FEATURES = 64

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastcross.runtime.blas import blas_for
 from fastcross.runtime.checks import check_choice
 from fastcross.runtime.records import stored_tuple
-from fastcross.runtime.threads import blas_for
 from fastcross.separation.gaussian import (
     Gaussian,
     check_comparable,

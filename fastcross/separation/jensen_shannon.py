@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import chdtri
 
 from fastcross.data.arrays import Array
+from fastcross.runtime.blas import blas_for
 from fastcross.runtime.records import stored_tuple
-from fastcross.runtime.threads import blas_for
 from fastcross.separation.gaussian import Gaussian, Regular, check_comparable, on_shared_support
 from fastcross.separation.quasi_random import (
     REPLICATES,

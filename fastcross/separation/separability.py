@@ -15,8 +15,8 @@ from fastcross.data.rows import as_rows
 from fastcross.data.tables import by_column, column_names
 from fastcross.linalg.sample import Sample
 from fastcross.linalg.whitening import UnsolvableError
+from fastcross.runtime.blas import blas_for
 from fastcross.runtime.memory import check_memory
-from fastcross.runtime.threads import blas_for
 from fastcross.separation.divergences import Measure, as_measure
 from fastcross.separation.gaussian_pairs import AllPairs
 from fastcross.separation.jensen_shannon import SAMPLES

@@ -16,6 +16,7 @@ from fastcross import backend_info, options
 from fastcross.kernels import c_backend, numba_backend
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.numba_backend.compiling import c_type
+from fastcross.runtime import settings
 
 C_KERNELS = {
     (path.stem, name)
@@ -64,9 +65,9 @@ def test_backend_info_reports_what_was_asked_for(every_kernel):
 
 def test_the_numba_kernels_follow_numba_when_it_leaves_avx_out():
     code = "import fastcross; print(fastcross.backend_info().instruction_set)"
-    settings = {name: value for name, value in os.environ.items() if "NUMBA_CPU" not in name}
-    settings |= {"NUMBA_ENABLE_AVX": "0", "FASTCROSS_BACKEND": "numba"}
-    printed = subprocess.check_output([sys.executable, "-c", code], env=settings, text=True)
+    variables = {name: value for name, value in os.environ.items() if "NUMBA_CPU" not in name}
+    variables |= {"NUMBA_ENABLE_AVX": "0", "FASTCROSS_BACKEND": "numba"}
+    printed = subprocess.check_output([sys.executable, "-c", code], env=variables, text=True)
     assert printed.strip() == "baseline"
 
 
@@ -98,7 +99,21 @@ def test_bad_options(given):
 @pytest.mark.parametrize(
     ("cap", "threads"), [("1", 1), ("2,1", 2), ("99", 3), ("0", 3), ("", 3), ("many", 3)]
 )
-def test_threads_follow_affinity_and_omp_num_threads(monkeypatch, cap, threads):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 4, 5}, raising=False)
+def test_threads_follow_affinity_and_omp_num_threads(monkeypatch, three_cores, cap, threads):
     monkeypatch.setenv("OMP_NUM_THREADS", cap)
     assert backend_info().threads == threads
+
+
+def test_threads_follow_a_containers_quota(monkeypatch, three_cores):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr("joblib.externals.loky.backend.context._cpu_count_cgroup", lambda _: 2)
+    assert backend_info().threads == 2
+
+
+@pytest.fixture
+def three_cores(monkeypatch):
+    """Of eight, with no quota."""
+    monkeypatch.setattr(os, "cpu_count", lambda: 8)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 4, 5}, raising=False)
+    monkeypatch.setattr("joblib.externals.loky.backend.context._cpu_count_cgroup", lambda _: 8)
+    monkeypatch.setattr(settings, "_usable_cores", settings._usable_cores.__wrapped__)

@@ -5,31 +5,41 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastcross import nearest, options
-from fastcross.kernels import search
-from fastcross.runtime import threads
+from fastcross.runtime import thresholds
 from tests.naive import distances as naive
 
-PREFILTERED = {"search.SMALL_SEARCH": 0, "prefilter.SETUP": -np.inf}
-SHORTLISTS = {**PREFILTERED, "search.shortlist_length": lambda n, m, width, k: (k + 1) * (k < 48)}
-HEAPS = {**PREFILTERED, "search.shortlist_length": lambda *_: 0}
+PREFILTERED = {"runtime.thresholds.SMALL_SEARCH": 0, "runtime.thresholds.PREFILTER_SETUP": -np.inf}
+SHORTLISTS = {
+    **PREFILTERED,
+    "kernels.search.shortlist_length": lambda n, m, width, k: (k + 1) * (k < 48),
+}
+HEAPS = {**PREFILTERED, "kernels.search.shortlist_length": lambda *_: 0}
 ROUTES = {
-    "direct, in one call": {"search.SMALL_SEARCH": np.inf, "prefilter.SETUP": np.inf},
+    "direct, in one call": {
+        "runtime.thresholds.SMALL_SEARCH": np.inf,
+        "runtime.thresholds.PREFILTER_SETUP": np.inf,
+    },
     "prefiltered, in one call": {
         **SHORTLISTS,
-        "search.SMALL_SEARCH": np.inf,
-        "search.SETUP": -np.inf,
+        "runtime.thresholds.SMALL_SEARCH": np.inf,
     },
-    "direct": {"search.SMALL_SEARCH": 0, "prefilter.SETUP": np.inf},
-    "shortlists": {**SHORTLISTS, "prefilter.INTEGERS_PAY": False},
+    "direct": {"runtime.thresholds.SMALL_SEARCH": 0, "runtime.thresholds.PREFILTER_SETUP": np.inf},
+    "shortlists": {**SHORTLISTS, "kernels.prefilter.INTEGERS_PAY": False},
     "integer shortlists": {
         **SHORTLISTS,
-        "search.shortlist_length": lambda n, m, width, k: min(k + 1 + n % 2, m) * (k < 48),
-        "prefilter.INTEGERS_PAY": True,
-        "prefilter.INTEGERS_AFTER": 0,
-        "prefilter.INTEGER_SHORTLISTS": (0, 0),
+        "kernels.search.shortlist_length": lambda n, m, width, k: min(k + 1 + n % 2, m) * (k < 48),
+        "kernels.prefilter.INTEGERS_PAY": True,
+        "runtime.thresholds.INTEGERS_AFTER": 0,
+        "runtime.thresholds.INTEGER_SHORTLIST_QUERIES": 0,
+        "runtime.thresholds.INTEGER_SHORTLIST_WIDTH": 0,
     },
-    "heaps": {**HEAPS, "prefilter.INTEGERS_PAY": False},
-    "integer heaps": {**HEAPS, "prefilter.INTEGERS_PAY": True, "prefilter.INTEGER_HEAPS": (0, 0)},
+    "heaps": {**HEAPS, "kernels.prefilter.INTEGERS_PAY": False},
+    "integer heaps": {
+        **HEAPS,
+        "kernels.prefilter.INTEGERS_PAY": True,
+        "runtime.thresholds.INTEGER_HEAP_QUERIES": 0,
+        "runtime.thresholds.INTEGER_HEAP_WIDTH": 0,
+    },
 }
 
 
@@ -43,7 +53,7 @@ def check(monkeypatch):
             first = None
             for route, limits in ROUTES.items():
                 for name, value in limits.items():
-                    monkeypatch.setattr(f"fastcross.kernels.{name}", value)
+                    monkeypatch.setattr(f"fastcross.{name}", value)
                 found = nearest(queries, gallery, k)
                 first = first or found
                 assert_array_equal(found[1], indices[:, :k], f"{route}, k={k}")
@@ -156,10 +166,10 @@ def test_a_gallery_in_which_each_row_is_nearer_than_the_last(every_kernel, check
 @pytest.mark.parametrize("order", ["C", "F"])
 @pytest.mark.parametrize(("n", "k"), [(3, 1), (3, 4), (120, 2), (5, 800)])
 def test_slabs_and_shards(backend, monkeypatch, rng, count, order, n, k):
-    monkeypatch.setattr(threads, "SMALL_JOB", 1000)
-    for name in ("SLAB_ITEMS", "CONVERTED_SLAB_ITEMS"):
-        monkeypatch.setattr(search, name, 4 * 700)
-    monkeypatch.setattr(search, "SMALL_SEARCH", 0)
+    monkeypatch.setattr(thresholds, "SMALL_JOB", 1000)
+    for name in ("GALLERY_ITEMS", "CONVERTED_GALLERY_ITEMS"):
+        monkeypatch.setattr(thresholds, name, 4 * 700)
+    monkeypatch.setattr(thresholds, "SMALL_SEARCH", 0)
     queries, gallery = (rng.integers(6, size=(rows, 4)).astype("f4", order) for rows in (n, 2103))
     with options(threads=count):
         assert_array_equal(nearest(queries, gallery, k), naive.nearest(queries, gallery, k))
@@ -172,7 +182,7 @@ def test_every_route_notices_what_is_not_finite(
     every_kernel, monkeypatch, rng, route, width, value
 ):
     for name, limit in ROUTES[route].items():
-        monkeypatch.setattr(f"fastcross.kernels.{name}", limit)
+        monkeypatch.setattr(f"fastcross.{name}", limit)
     for name, row in [("queries", 32), ("gallery", 0), ("gallery", 70)]:
         inputs = {"queries": rng.random((33, width)), "gallery": rng.random((71, width))}
         inputs[name][row, -1] = value

@@ -16,8 +16,7 @@ BOTH = pytest.mark.parametrize(
 
 @pytest.fixture(params=[0, np.inf], ids=["expansion", "differences"])
 def each_route(request, monkeypatch):
-    for name in ("FEW_ROWS", "SMALL_MATRIX"):
-        monkeypatch.setattr(f"fastcross.kernels.distances.{name}", request.param)
+    monkeypatch.setattr("fastcross.runtime.thresholds.FEW_ROWS", request.param)
 
 
 def covariance_of(rng, width):

@@ -221,6 +221,24 @@ def test_weights_in_any_unit_about_any_origin(backend, rng, unit):
     assert not found.squares[0, 2]
 
 
+def test_labels_and_weights_pair_by_index(backend, rng):
+    pd = pytest.importorskip("pandas")
+    rows = pd.DataFrame(rng.normal(size=(9, 2)), index=list("abcdefghi"))
+    labels, weights = rows[0] > 0, rows[1] ** 2
+    assert_same(
+        Moments.of(rows, labels[::-1], weights=weights.sort_values()),
+        Moments.of(rows, labels, weights=weights),
+    )
+
+
+def test_weights_beside_dask_rows(backend, rng):
+    da = pytest.importorskip("dask.array")
+    rows, labels = rng.normal(size=(90, 3)), np.arange(90) // 20
+    weights = rng.random(90) * (np.arange(90) >= 45)  # a block and two classes weigh nothing
+    found = Moments.of(da.from_array(rows, (30, 3)), labels, weights=weights)
+    assert_weighs(found, rows, labels, weights)
+
+
 def test_bad_weights():
     rows = np.eye(3)
     for weights, message in [

@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastcross
 from fastcross import CCA, CrossClassifier, NeighborsClassifier, backend_info, nearest, options
-from fastcross.runtime.threads import serial_blas
+from fastcross.runtime.blas import serial_blas
 
 ROOT = Path(__file__).parents[2]
 forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
@@ -253,6 +253,20 @@ def test_c_takes_over_where_numba_is_switched_off():
     assert "backend='c'" in output and "NUMBA_DISABLE_JIT" in output
 
 
+def test_c_takes_over_where_llvm_cannot_be_loaded():
+    code = """
+        import ctypes
+        class Refusing(ctypes.CDLL):
+            def __init__(self, name, *args, **kwargs):
+                if "llvmlite" in str(name):
+                    raise OSError("cannot map the library")
+                super().__init__(name, *args, **kwargs)
+        ctypes.CDLL = Refusing
+    """
+    output = finish(start(dedent(code) + SEARCH + "print(fastcross.backend_info())"))
+    assert "backend='c'" in output and "llvmlite" in output
+
+
 def test_a_misspelt_backend_variable_is_named():
     with pytest.raises(AssertionError, match="FASTCROSS_BACKEND must be one of"):
         finish(start(SEARCH, FASTCROSS_BACKEND="nunba"))
@@ -267,8 +281,9 @@ def test_calls_work_while_the_interpreter_exits():
                 print(fastcross.nearest(rows, rows)[1].max())
         search()
         atexit.register(search)
+        atexit.register(lambda: print(fastcross.backend_info().threads > 0))  # the first count
     """
-    assert finish(start(dedent(code))) == "3999\n3999"
+    assert finish(start(dedent(code), FASTCROSS_BACKEND="c")) == "3999\nTrue\n3999"
 
 
 def test_an_install_with_no_writable_cache(tmp_path):
@@ -294,6 +309,17 @@ def test_processes_that_compile_at_once_leave_a_cache_that_loads(tmp_path):
         finish(process)
     output = finish(start(SEARCH, **settings))
     assert "data loaded" in output and "data saved" not in output
+
+
+def test_a_damaged_cache_is_written_again(tmp_path):
+    code = "from fastcross.kernels.backends import kernel; kernel('moments.mirror_lower')"
+    settings = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
+    finish(start(code, **settings))
+    for pattern, kept in [("*.nbi", 0), ("*.nbc", 99)]:
+        (file,) = tmp_path.rglob(pattern)
+        file.write_bytes(file.read_bytes()[:kept])
+        assert "data saved" in finish(start(code, **settings))
+    assert "data saved" not in finish(start(code, **settings))
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 processors")

@@ -1,10 +1,12 @@
+import re
 import threading
+from pathlib import Path
 
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
 
 from fastcross import backend_info, options
-from fastcross.runtime.threads import row_blocks, run_tasks, serial_blas
+from fastcross.runtime import thresholds
+from fastcross.runtime.threads import row_blocks, run_tasks
 
 
 def test_tasks_run_together_in_the_callers_backend_and_do_not_nest():
@@ -33,16 +35,8 @@ def test_blocks_cover_the_rows_once(rng):
         assert all(b.start % unit == 0 and b.stop - b.start < most + unit for b in blocks)
 
 
-def test_the_last_holder_to_leave_gives_blas_its_threads_back():
-    def counts():
-        """Of the libraries that fastcross calls; a peer may have loaded a BLAS of its own."""
-        pools = (pool for pool in threadpool_info() if "faiss" not in pool["filepath"])
-        return {pool["num_threads"] for pool in pools if pool["user_api"] == "blas"}
+def test_every_crossover_has_a_job_that_derives_it():
+    from benchmarks.thresholds import JOBS
 
-    with threadpool_limits(2, "blas"):
-        before, first, second = counts(), serial_blas(), serial_blas()
-        first.__enter__(), second.__enter__()
-        first.__exit__(None, None, None)
-        assert counts() <= {1}
-        second.__exit__(None, None, None)
-        assert counts() == before
+    crossovers = Path(thresholds.__file__).read_text("utf8").partition("# Budgets")[0]
+    assert re.findall(r"^(\w+) = ", crossovers, re.MULTILINE) == list(JOBS)

@@ -1,0 +1,37 @@
+"""The tuned sizes at which one way to do a job gives way to another.
+
+They decide speed, and at most the last bits of a result. ``python -m benchmarks.thresholds`` times
+the jobs on either side of each crossover, and prints where it lies on the machine at hand.
+"""
+
+# Threads. Work is counted in multiply-adds.
+SMALL_JOB = 16_000_000  # less is done sooner than threads can share it
+HEAD_START = 4_500_000  # what the caller does while the other threads wake and report back
+THREADED_BLAS = 600  # the side of the smallest matrix whose solve gains from BLAS threads
+THREADED_CHECK = 2**20  # fewer numbers are checked for NaN before a second thread has woken
+
+# Search. Costs are in differences of one feature.
+SMALL_SEARCH = 12_000_000  # what is done before threads could share it
+PREFILTER_SETUP = 500_000  # less cannot repay the float32 prefilter
+FEW_QUERIES = 24  # up to here heaps beat shortlists; on a large gallery, up to ten times as many
+LONGEST_SHORTLIST = 48
+WIDEST_SHORTLIST = 512
+INTEGERS_AFTER = 768  # gallery rows per slot of a shortlist, from which it changes rarely
+INTEGER_SHORTLIST_QUERIES = 64  # the fewest queries and features that repay rounding the gallery
+INTEGER_SHORTLIST_WIDTH = 16
+INTEGER_HEAP_QUERIES = 12
+INTEGER_HEAP_WIDTH = 32
+
+# Other kernels.
+FEW_ROWS = (
+    3  # with no more on one side, differences give a matrix of distances sooner than products
+)
+WIDE_SCATTER = 384  # from this width threads share a scatter's columns, and each centres every row
+WIDEST_BLEND = 192  # past this width, a strip of covariances is too large for the cache
+NARROW_ROWS = 6  # shorter rows would leave most of a vector empty, and are read by column
+
+# Budgets, which bound memory and waiting. They are not crossovers.
+LONGEST_TASK = 10_000_000_000  # about a tenth of a second of work, so that Ctrl-C is prompt
+CONVERTED_ITEMS = 2**18  # input that needs converting is taken 2 MB at a time
+GALLERY_ITEMS = 2**26  # of a gallery that is searched where it lies
+CONVERTED_GALLERY_ITEMS = 2**22  # of one that is converted or whitened first
