@@ -14,6 +14,7 @@ from fastcross.bridges.regression import Regression
 from fastcross.data.arrays import Array, Rows
 from fastcross.linalg.downdates import (
     Spectra,
+    along,
     downdated_pencils,
     downdated_spectra,
     downdated_whiteners,
@@ -24,11 +25,6 @@ from fastcross.linalg.views import View, principal_axes, wanted_share
 from fastcross.linalg.whitening import unit_scales
 
 _SPARE_COMPONENTS = 2  # a fold can need more than the whole does, for one share of the variance
-
-
-def along(rows: Array, weights: Array) -> Array:
-    """Each row under its own fold's weights."""
-    return (rows[:, None] @ weights)[:, 0]
 
 
 class Whitening(NamedTuple):

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcross.bridges.downdates import RegressionFolds, along, canonical_folds
+from fastcross.bridges.downdates import RegressionFolds, canonical_folds
 from fastcross.bridges.model import BridgeModel
 from fastcross.bridges.regression import Canonical, Regression
 from fastcross.data.arrays import Array
 from fastcross.data.batch import Batch
+from fastcross.linalg.downdates import along
 from fastcross.linalg.tolerances import NoDowndateError
 
 

@@ -7,14 +7,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fastcross.bridges.downdates import along
 from fastcross.classifiers.class_folds import Counts, Scored
 from fastcross.data.arrays import Array
 from fastcross.kernels.cholesky import factor_and_solve
+from fastcross.linalg.downdates import along
 from fastcross.linalg.ridge import Ridge
-from fastcross.linalg.tolerances import LEAST_KEPT
-
-_LEAST_PIVOT = 1e-9  # of the diagonal
+from fastcross.linalg.tolerances import FOLD_ERROR, LEAST_KEPT
 
 
 class ProjectedFolds:
@@ -42,8 +40,8 @@ class ProjectedFolds:
             scores, stable = self._spherical(weights, points, means, deviations, last)
         else:
             covariances, stable = self._covariances(weights, deviations, codes, noise)
-            scores, sound = _gaussian(points, means, covariances, last)
-            scores, stable = scores + counts.log_priors(codes), stable & sound
+            scores, regular = _gaussian(points, means, covariances, last)
+            scores, stable = scores + counts.log_priors(codes), stable & regular
         return scores, stable & counts.survives(codes)
 
     def _spherical(
@@ -84,14 +82,14 @@ def _gaussian(points: Array, means: Array, covariances: Array, last: Array) -> S
     """Log densities, and the folds in which no covariance is near singular."""
     stack = np.broadcast_to(covariances, (*means.shape, means.shape[2]))
     variances = np.moveaxis(covariances.diagonal(0, 2, 3), 2, 0)
-    sound = np.ones(len(means), bool)
+    regular = np.ones(len(means), bool)
 
     def terms(point: Array) -> Array:
         pivots, solved = factor_and_solve(stack, point[:, None] - means)
-        sound[:] = (pivots > _LEAST_PIVOT * variances).all(axis=(0, 2))
+        regular[:] = (pivots > FOLD_ERROR * variances).all(axis=(0, 2))
         return np.log(pivots) + solved**2
 
-    return _sums(last, points, terms) / -2, sound
+    return _sums(last, points, terms) / -2, regular
 
 
 def _sums(last: Array, points: Array, terms: Callable[[Array], Array]) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fastcross.bridges.downdates import Base, along, canonical_folds
+from fastcross.bridges.downdates import Base, canonical_folds
 from fastcross.bridges.held_out import fold_items
 from fastcross.bridges.regression import Canonical
 from fastcross.classifiers.class_folds import Counts
@@ -14,6 +14,7 @@ from fastcross.cross.rule import Route
 from fastcross.data.batch import Batch
 from fastcross.kernels.moments import Form
 from fastcross.kernels.projection import Chain
+from fastcross.linalg.downdates import along
 from fastcross.linalg.moments import Moments
 
 

@@ -1,6 +1,5 @@
 """Row sources: running a function over rows, wherever they lie."""
 
-from importlib import import_module
 from typing import Any
 
 from fastcross.data.arrays import Data, Rows
@@ -25,8 +24,3 @@ def source_of(*arrays: Rows | None) -> RowSource:
 
         return DaskSource(*arrays)
     return RowSource(*arrays)
-
-
-def cluster_for(*arrays: Any) -> Any:
-    """`fastcross.distributed` if any of these belongs to Dask, else None."""
-    return import_module("fastcross.distributed") if any(map(is_dask, arrays)) else None

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastcross.bridges.downdates import Base, PrincipalBase, along, canonical_folds
+from fastcross.bridges.downdates import Base, PrincipalBase, canonical_folds
 from fastcross.classifiers.class_folds import Counts
 from fastcross.classifiers.class_models import GaussianModel
 from fastcross.classifiers.fold_scores import FoldScores, Scorer
@@ -13,6 +13,7 @@ from fastcross.classifiers.projected_folds import ProjectedFolds
 from fastcross.data.arrays import Array
 from fastcross.data.batch import Batch
 from fastcross.evaluation.curve_spaces import CURVES, Spaces, mapped_back
+from fastcross.linalg.downdates import along
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.tolerances import NoDowndateError
 

@@ -88,3 +88,8 @@ def _roots_below(limits: Array, poles: Array, e: Array, u: Array) -> Array:
     first, second = 1 - np.vecdot(weighted, e), -1 / limits - np.vecdot(inverses * u, u)
     determinants = first * second - np.vecdot(weighted, u) ** 2
     return np.searchsorted(poles, limits) - 1 + np.where(determinants < 0, 1, 2 * (first < 0))
+
+
+def along(rows: Array, weights: Array) -> Array:
+    """Each row under its own fold's weights."""
+    return (rows[:, None] @ weights)[:, 0]
