@@ -1,11 +1,11 @@
 """What all the estimators share: reading inputs, fitting atomically, and predicting in slabs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import takewhile
 from operator import attrgetter
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
@@ -14,6 +14,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastcross.data.arrays import Array, Data, Rows
+from fastcross.data.batch import Batch
 from fastcross.data.finite import Inputs, check_finite
 from fastcross.data.labels import class_labels
 from fastcross.data.pairing import aligned
@@ -21,9 +22,12 @@ from fastcross.data.rows import as_rows
 from fastcross.data.schema import Schema
 from fastcross.data.sources import source_of
 from fastcross.data.tables import are_text, check_same_columns, framed
+from fastcross.linalg.screening import Outliers, Screening, Wanted, as_outliers
 from fastcross.linalg.whitening import UnsolvableError
 from fastcross.runtime.records import Record
 from fastcross.runtime.threads import cut
+
+Kept = TypeVar("Kept")
 
 _SLAB_ITEMS = 2**21
 _BEHAVIOUR = {
@@ -84,7 +88,14 @@ class Estimator(BaseEstimator, Record):
         except UnsolvableError as error:
             if not partial:
                 raise
-            kept = "n_features_in_", "feature_names_in_", "schema_", "reference_schema_", "sample_"
+            kept = (
+                "n_features_in_",
+                "feature_names_in_",
+                "schema_",
+                "reference_schema_",
+                "sample_",
+                "screening_",
+            )
             self.__dict__ = {k: v for k, v in vars(self).items() if k in kept or k[-1] != "_"}
             self._unsolved = str(error)
 
@@ -152,6 +163,53 @@ class Estimator(BaseEstimator, Record):
 
     def _choices(self) -> dict[str, object]:
         return {}
+
+
+class ScreenedEstimator(Estimator):
+    """An estimator that may set outliers aside, and keeps a subset of its rows to choose on."""
+
+    outliers: Outliers = ()
+    outliers_: Array = np.empty(0, np.intp)
+    screening_: Screening  # what partial_fit continues
+    _faults: tuple[Array, ...] = ()  # the rows that make them outliers
+
+    @property
+    def automatic(self) -> bool:
+        """Whether it chooses its ridge. If not, it is the textbook method, which takes every row."""
+        ridge = getattr(self, "ridge", None)
+        return any(
+            isinstance(part, str) for part in (ridge if isinstance(ridge, tuple) else [ridge])
+        )
+
+    def wanted_outliers(self, widths: Sequence[int]) -> Wanted:
+        return as_outliers(self.outliers, widths, self.automatic)
+
+    def _admitted(
+        self, batch: Batch, widths: Sequence[int], earlier: Kept | None
+    ) -> tuple[list[Batch], Kept | None, Screening | None]:
+        """The batches to gather, the sample to add them to, and the subsets of the outcome."""
+        wanted = self.wanted_outliers(widths)
+        if earlier is None:
+            vars(self).pop("screening_", None)
+            self.outliers_, self._faults = np.empty(0, np.intp), ()
+            screening = Screening() if wanted or self.automatic else None
+        else:
+            screening = vars(self).get("screening_")
+        if screening is None:
+            return [batch], earlier, None
+        self.screening_, batches, again = screening.admit(batch, wanted)
+        self.outliers_, self._faults = self.screening_.outliers, self.screening_.faults
+        return batches, None if again else earlier, self.screening_
+
+    def resolved(self) -> Self:
+        """An unfitted copy in which each "auto" has become what this fit chose.
+
+        ``outliers`` becomes the gross rows themselves, so that any refit leaves the same ones out.
+        """
+        resolved = super().resolved()
+        if isinstance(self.outliers, str):
+            resolved.outliers = tuple(map(np.array, self._faults))
+        return resolved
 
 
 class AccuracyMixin(ClassifierMixin):

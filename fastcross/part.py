@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from sklearn.base import clone
 
-from fastcross.estimator import Estimator, is_native, thawed
+from fastcross.estimator import Estimator, ScreenedEstimator, is_native, thawed
 from fastcross.runtime.records import Record
 
 
@@ -27,3 +27,13 @@ class Part(Record):
         elif isinstance(estimator, Estimator):
             estimator = copy(estimator)
         return cls(estimator, frozen, is_native(estimator))
+
+    @property
+    def screened(self) -> bool:
+        """Whether it is to be fitted, and has a say in which rows are outliers."""
+        ours = self.native and not self.frozen and isinstance(self.estimator, ScreenedEstimator)
+        return ours and hasattr(self.estimator, "ridge")
+
+    @property
+    def automatic(self) -> bool:
+        return self.screened and bool(self.estimator.automatic)

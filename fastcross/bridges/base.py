@@ -1,5 +1,6 @@
 """The estimator around a linear bridge's model."""
 
+from dataclasses import replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -9,19 +10,19 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from fastcross.bridges.model import BridgeModel
 from fastcross.data.arrays import Array, Data, Rows
-from fastcross.data.batch import Batch
+from fastcross.data.batch import Batch, read_groups
 from fastcross.data.finite import Inputs
 from fastcross.data.pairing import aligned, check_same_length
 from fastcross.data.rows import as_target
 from fastcross.data.schema import Schema
-from fastcross.estimator import Estimator, R2Mixin, from_model
+from fastcross.estimator import R2Mixin, ScreenedEstimator, from_model
 from fastcross.kernels.projection import Map, Projection
 from fastcross.linalg.sample import Sample
 from fastcross.runtime.blas import blas_for
 from fastcross.runtime.memory import check_memory
 
 
-class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ScreenedEstimator):
     """scikit-learn wraps ``transform`` for ``set_output``, and renames its first argument X."""
 
     def transform(self, X: Data) -> Array:
@@ -37,7 +38,7 @@ class Bridge(R2Mixin, _Transformer, auto_wrap_output_keys=None):
     """A linear regressor of the reference view on the measured one. A subclass gives `solve`."""
 
     # scikit-learn takes every argument that is not called X or y for metadata.
-    __metadata_request__fit: ClassVar = {"reference": True, "measured": UNUSED}
+    __metadata_request__fit: ClassVar = {"reference": True, "groups": True, "measured": UNUSED}
     __metadata_request__partial_fit: ClassVar = __metadata_request__fit
     __metadata_request__predict: ClassVar = {"measured": UNUSED}
     __metadata_request__transform: ClassVar = {"measured": UNUSED}
@@ -55,21 +56,26 @@ class Bridge(R2Mixin, _Transformer, auto_wrap_output_keys=None):
     def check_views(self, measured: Schema, reference: Schema) -> None:
         """Refuse views that this kind of bridge cannot join."""
 
-    def fit(self, measured: Data, y: Data = None, *, reference: Data = None) -> Self:
+    def fit(
+        self, measured: Data, y: Data = None, *, reference: Data = None, groups: Data = None
+    ) -> Self:
         """Learn from pairs: ``fit(measured, reference)``.
 
         The reference rows are the second argument, or go by keyword where a pipeline needs that
-        position for its labels.
+        position for its labels. "auto" holds out together the pairs that share a name in ``groups``,
+        and copies, which it finds by itself.
         """
-        return self._learn(measured, y if reference is None else reference, partial=False)
+        return self._learn(measured, y if reference is None else reference, groups, partial=False)
 
-    def partial_fit(self, measured: Data, y: Data = None, *, reference: Data = None) -> Self:
+    def partial_fit(
+        self, measured: Data, y: Data = None, *, reference: Data = None, groups: Data = None
+    ) -> Self:
         """Add a batch of pairs. Any split into batches gives the result of one `fit`."""
-        return self._learn(measured, y if reference is None else reference, partial=True)
+        return self._learn(measured, y if reference is None else reference, groups, partial=True)
 
-    def _learn(self, measured: Data, reference: Data, partial: bool) -> Self:
+    def _learn(self, measured: Data, reference: Data, groups: Data, partial: bool) -> Self:
         earlier = self._earlier_sample() if partial else None
-        measured, reference = aligned(measured=measured, reference=reference)
+        measured, reference, groups = aligned(measured=measured, reference=reference, groups=groups)
         with self._fitting():
             rows = self._training_rows(measured, bool(earlier))
             if earlier:
@@ -80,12 +86,18 @@ class Bridge(R2Mixin, _Transformer, auto_wrap_output_keys=None):
             check_same_length(measured=rows, reference=target)
             schemas = self.schema_, self.reference_schema_
             self.check_views(*schemas)
+            batch = Batch(rows, target, groups=read_groups(groups, measured=rows))
             with (
                 Inputs(measured=rows, reference=target),
-                blas_for(Batch(rows, target).size),
+                blas_for(batch.size),
                 self._solving(partial),
             ):
-                self.sample_ = Sample.of([rows, target]).after(earlier)
+                widths = rows.shape[1], target.shape[1]
+                batches, sample, screening = self._admitted(batch, widths, earlier)
+                for part in batches:
+                    sample = Sample.of([part.measured, part.reference]).after(sample)
+                assert sample
+                self.sample_ = replace(sample, subset=screening.pairs) if screening else sample
                 self.model_ = self.for_columns(*schemas).solve(self.sample_)
         return self
 
@@ -105,9 +117,11 @@ class Bridge(R2Mixin, _Transformer, auto_wrap_output_keys=None):
         """The estimates, always in two dimensions; for `CCA`, the variates v. ``y`` is ignored."""
         return super().transform(measured)
 
-    def fit_transform(self, measured: Data, y: Data = None, *, reference: Data = None) -> Array:
+    def fit_transform(
+        self, measured: Data, y: Data = None, *, reference: Data = None, groups: Data = None
+    ) -> Array:
         """`fit`, then `transform`."""
-        return self.fit(measured, y, reference=reference).transform(measured)
+        return self.fit(measured, y, reference=reference, groups=groups).transform(measured)
 
     @property
     def _transformation(self) -> Map:

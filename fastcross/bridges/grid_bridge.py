@@ -9,6 +9,7 @@ from fastcross.data.schema import Schema
 from fastcross.estimator import from_model
 from fastcross.linalg.ridge import per_view
 from fastcross.linalg.sample import Sample
+from fastcross.linalg.screening import Outliers
 
 GridRidge = float | Literal["auto"]
 
@@ -25,18 +26,25 @@ class GridBridge(Bridge):
     ridge : "auto", a number, or a tuple (regression, whitening) of those
         Added to the scatter of y, and to that of x - αy. "auto" is the total variance of each.
         ``numpy.inf`` learns nothing but the means and α: with the cosine, the untrained baseline.
+    outliers : as for `LMMSE`
 
     Attributes
     ----------
     gain_ : α
-    coef_, intercept_, ridge_
+    coef_, intercept_, ridge_, outliers_
     """
 
     model_: Grid
     gain_ = from_model("gain")
 
-    def __init__(self, ridge: GridRidge | tuple[GridRidge, GridRidge] = "auto") -> None:
+    def __init__(
+        self,
+        ridge: GridRidge | tuple[GridRidge, GridRidge] = "auto",
+        *,
+        outliers: Outliers = "auto",
+    ) -> None:
         self.ridge = ridge
+        self.outliers = outliers
 
     def check_views(self, measured: Schema, reference: Schema) -> None:
         """Their columns may have other names, but not the same ones in another order."""

@@ -13,6 +13,7 @@ from fastcross.estimator import from_model
 from fastcross.kernels.projection import Map
 from fastcross.linalg.ridge import as_ridge, per_view, ridges_by_column, view_ridges
 from fastcross.linalg.sample import Sample
+from fastcross.linalg.screening import Outliers
 from fastcross.linalg.views import split_views
 from fastcross.linalg.whitening import UnsolvableError
 from fastcross.runtime.checks import check_count
@@ -35,10 +36,13 @@ class LMMSE(Bridge):
         is chosen by generalised cross-validation.
     pca : a count, a share of the variance, or (measured, reference), optional
         The principal components to keep of each view first. None keeps a view whole.
+    outliers : "auto", or a list of rows
+        Training rows to leave out. "auto" finds gross ones if the ridge is "auto"; () keeps all.
 
     Attributes
     ----------
     coef_, intercept_, ridge_, n_reference_features_
+    outliers_ : the indices of the pairs that were left out
     error_covariance_ : (reference features, reference features)
         That of x - x̂. It is formed when asked for.
     """
@@ -46,9 +50,12 @@ class LMMSE(Bridge):
     model_: Regression
     error_covariance_ = from_model("error_covariance")
 
-    def __init__(self, ridge: ArrayLike = "auto", pca: PCA = None) -> None:
+    def __init__(
+        self, ridge: ArrayLike = "auto", pca: PCA = None, *, outliers: Outliers = "auto"
+    ) -> None:
         self.ridge = ridge
         self.pca = pca
+        self.outliers = outliers
 
     def solve(self, pairs: Sample) -> Regression:
         ridges = as_ridge(self.ridge, pairs.widths[0]), 0.0
@@ -71,7 +78,7 @@ class CCA(Bridge):
         The default is all. There are never more than the rank of either view.
     ridge : "auto", a number, one per feature, or a tuple (measured, reference) of those
         As for `LMMSE`; "auto" gives each view the ridge with which it predicts the other best.
-    pca : as for `LMMSE`
+    pca, outliers : as for `LMMSE`
 
     Attributes
     ----------
@@ -79,7 +86,7 @@ class CCA(Bridge):
     measured_weights_, reference_weights_ : (features, components)
         v = (y - measured_mean_) @ measured_weights_, and u likewise.
     measured_mean_, reference_mean_
-    coef_, intercept_, ridge_, error_covariance_, n_reference_features_ : as for `LMMSE`
+    coef_, intercept_, ridge_, error_covariance_, n_reference_features_, outliers_ : as for `LMMSE`
     """
 
     model_: Canonical
@@ -90,11 +97,12 @@ class CCA(Bridge):
 
     def __init__(
         self, n_components: int | None = None, ridge: ArrayLike | tuple[ArrayLike, ArrayLike] = "auto",
-        pca: PCA = None,
+        pca: PCA = None, *, outliers: Outliers = "auto",
     ) -> None:  # fmt: skip
         self.n_components = n_components
         self.ridge = ridge
         self.pca = pca
+        self.outliers = outliers
 
     def solve(self, pairs: Sample) -> Canonical:
         if self.n_components is not None:

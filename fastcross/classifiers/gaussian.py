@@ -9,40 +9,54 @@ from numpy.typing import ArrayLike
 from fastcross.classifiers.base import SampleClassifier
 from fastcross.classifiers.class_models import ClassModel, GaussianModel
 from fastcross.data.arrays import Array, Data
+from fastcross.data.batch import Batch, read_groups
 from fastcross.data.finite import Inputs
 from fastcross.data.labels import check_declared, class_labels
 from fastcross.data.pairing import aligned
 from fastcross.data.schema import Schema
 from fastcross.data.tables import by_column
-from fastcross.estimator import from_model
+from fastcross.estimator import ScreenedEstimator, from_model
 from fastcross.kernels.moments import Form
 from fastcross.linalg.sample import Sample
+from fastcross.linalg.screening import Outliers
 from fastcross.runtime.blas import blas_for
 
 
-class GaussianClassifier(SampleClassifier):
+class GaussianClassifier(SampleClassifier, ScreenedEstimator):
+    __metadata_request__fit: ClassVar = {"groups": True}
+    __metadata_request__partial_fit: ClassVar = __metadata_request__fit
+
     form: ClassVar[Form]
     model_: GaussianModel
     means_, priors_ = from_model("means"), from_model("priors")
     covariances_ = from_model("covariances")
 
-    def fit(self, X: Data, y: Data) -> Self:
-        """Learn each class from the rows X that have its label in y."""
-        return self._learn(X, y, partial=False)
+    def fit(self, X: Data, y: Data, *, groups: Data = None) -> Self:
+        """Learn each class from the rows X that have its label in y.
 
-    def partial_fit(self, X: Data, y: Data, classes: Data = None) -> Self:
+        "auto" holds out together the rows that share a name in ``groups``, and copies, which it
+        finds by itself.
+        """
+        return self._learn(X, y, groups, partial=False)
+
+    def partial_fit(self, X: Data, y: Data, classes: Data = None, *, groups: Data = None) -> Self:
         """Add a batch. Any split into batches gives the result of one `fit`."""
-        return self._learn(X, y, partial=True, classes=classes)
+        return self._learn(X, y, groups, partial=True, classes=classes)
 
-    def _learn(self, X: Data, y: Data, partial: bool, classes: Data = None) -> Self:
+    def _learn(self, X: Data, y: Data, groups: Data, partial: bool, classes: Data = None) -> Self:
         earlier = self._earlier_sample() if partial else None
-        X, y = aligned(X=X, y=y)
+        X, y, groups = aligned(X=X, y=y, groups=groups)
         with self._fitting():
             rows = self._training_rows(X, more=bool(earlier))
             labels = class_labels(y, X=rows)
             check_declared(labels, classes)
+            batch = Batch(rows, rows, labels, groups=read_groups(groups, X=rows))
             with Inputs(X=rows), blas_for(min(rows.shape)), self._solving(partial):
-                self.sample_ = Sample.of([rows], labels, self.form).after(earlier)
+                batches, sample, screening = self._admitted(batch, rows.shape[1:], earlier)
+                for part in batches:
+                    sample = Sample.of([part.measured], part.labels, self.form).after(sample)
+                assert sample
+                self.sample_ = replace(sample, subset=screening.classes()) if screening else sample
                 self.model_ = self.for_columns(self.schema_).solve(self.sample_)
         return self
 
@@ -68,11 +82,12 @@ class _RidgedClassifier(GaussianClassifier):
 
     def __init__(
         self, ridge: ArrayLike = "auto", priors: ArrayLike | Mapping[Any, float] | None = None, *,
-        ridge_rows: float | Literal["auto"] = "auto",
+        ridge_rows: float | Literal["auto"] = "auto", outliers: Outliers = "auto",
     ) -> None:  # fmt: skip
         self.ridge = ridge
         self.priors = priors
         self.ridge_rows = ridge_rows
+        self.outliers = outliers
 
     def _by_column(self, *schemas: Schema) -> dict[str, object]:
         return {"ridge": by_column(self.ridge, schemas[0].names, "ridge")}
@@ -98,10 +113,13 @@ class QuadraticClassifier(_RidgedClassifier):
     ridge_rows : "auto" or a number
         How many rows the ridge stands for, which keeps it from inflating small classes. "auto" is
         chosen along with ``ridge="auto"``, and is otherwise 0.
+    outliers : "auto", or a list of rows
+        Training rows to leave out. "auto" finds gross ones if the ridge is "auto"; () keeps all.
 
     Attributes
     ----------
     classes_, means_, covariances_, priors_, ridge_, ridge_rows_
+    outliers_ : the indices of the rows that were left out
     """
 
     form = "full"

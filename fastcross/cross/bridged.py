@@ -20,6 +20,7 @@ from fastcross.linalg.labelled_pairs import LabelledPairs
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.ridge import Ridge
 from fastcross.linalg.sample import EVERY_ROW, Sample
+from fastcross.linalg.screening import Screening
 from fastcross.linalg.whitening import UnsolvableError
 
 
@@ -158,7 +159,7 @@ class BridgedRule(Rule[BridgedSample]):
                 both.pairs().after(pairs),
                 means + both.means() if means else both.means(),
             )
-        else:
+        elif batch.count:
             pairs = self.bridge.sample(batch.measured, batch.reference).after(pairs)
         in_reference = self.trains_on_estimates and not self.canonical
         widest = EVERY_ROW if form is None else earlier.schemas[1].width if in_reference else 0
@@ -171,6 +172,16 @@ class BridgedRule(Rule[BridgedSample]):
             rows, names = batch.labelled
             classes = Sample.of([rows], names, form or "full", widest).after(classes)
         return replace(earlier, pairs=pairs, classes=classes, pair_means=means)
+
+    def with_subsets(self, sample: BridgedSample, screening: Screening) -> BridgedSample:
+        pairs, classes = sample.pairs, sample.classes
+        if pairs:
+            pairs = replace(pairs, subset=screening.pairs)
+        if classes and self.classifier.automatic:
+            classes = replace(
+                classes, subset=screening.classes(0 if self.trains_on_estimates else -1)
+            )
+        return replace(sample, pairs=pairs, classes=classes)
 
     def refit(self, whole: BridgedModel, fold: TrainingFold) -> BridgedModel:
         sample, view = whole.sample, self._labelled_view(fold.batch)

@@ -1,9 +1,12 @@
 """Cross classification: a classifier of the reference view, used on measured rows."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import reduce
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.metadata_routing import UNUSED
@@ -15,11 +18,12 @@ from fastcross.classifiers.gaussian import QuadraticClassifier
 from fastcross.cross.rule import CrossModel, CrossSample, Rule
 from fastcross.cross.rules import choose_rule
 from fastcross.data.arrays import Array, Data, Rows
-from fastcross.data.batch import Batch, read_labelled
+from fastcross.data.batch import Batch, read_groups, read_labelled
 from fastcross.data.finite import Inputs
 from fastcross.data.labels import check_declared, class_labels
 from fastcross.data.pairing import aligned, check_same_length
-from fastcross.estimator import from_model
+from fastcross.estimator import ScreenedEstimator, from_model
+from fastcross.linalg.screening import Outliers, Screening, Wanted, as_outliers
 from fastcross.runtime.blas import blas_for
 
 Labelled = tuple[Data, Data]  # reference rows, and their labels
@@ -29,7 +33,7 @@ def _classifier_has(method: str) -> Callable[["CrossClassifier"], bool]:
     return lambda self: self.classifier is None or hasattr(self.classifier, method)
 
 
-class CrossClassifier(Classifier):
+class CrossClassifier(Classifier, ScreenedEstimator):
     """Classify measured rows with what is known of the classes in the reference view.
 
     Parameters
@@ -49,13 +53,22 @@ class CrossClassifier(Classifier):
         For the channel rule with LMMSE: (measured, reference) regularise the noise covariance and
         the regression of measured on reference. "auto" takes the bridge's ridge where that is
         given, and otherwise chooses.
+    outliers : "auto", or a list of rows of either view
+        Training rows to leave out. "auto" finds gross ones, unless a part is given its ridge or its
+        own ``outliers``; () keeps all.
 
     Attributes
     ----------
     bridge_, classifier_, classes_, rule_, space_, channel_ridge_
+    outliers_, labelled_outliers_ : the indices of the pairs, and of the ``labelled`` rows, left out
     """
 
-    __metadata_request__fit: ClassVar = {"reference": True, "labelled": True, "measured": UNUSED}
+    __metadata_request__fit: ClassVar = {
+        "reference": True,
+        "groups": True,
+        "labelled": True,
+        "measured": UNUSED,
+    }
     __metadata_request__partial_fit: ClassVar = __metadata_request__fit
     __metadata_request__predict: ClassVar = {"measured": UNUSED}
     __metadata_request__predict_proba: ClassVar = __metadata_request__predict
@@ -67,17 +80,19 @@ class CrossClassifier(Classifier):
     bridge_, classifier_ = from_model("fitted_bridge"), from_model("fitted_classifier")
     rule_, space_ = from_model("rule_name"), from_model("space")
     channel_ridge_ = from_model("channel_ridge")
+    labelled_outliers_: Array = np.empty(0, np.intp)
 
     def __init__(
         self, bridge: BaseEstimator | None = None, classifier: BaseEstimator | None = None,
         rule: str = "auto", space: str = "auto", *,
-        channel_ridge: ArrayLike | tuple[ArrayLike, ArrayLike] = "auto",
+        channel_ridge: ArrayLike | tuple[ArrayLike, ArrayLike] = "auto", outliers: Outliers = "auto",
     ) -> None:  # fmt: skip
         self.bridge = bridge
         self.classifier = classifier
         self.rule = rule
         self.space = space
         self.channel_ridge = channel_ridge
+        self.outliers = outliers
 
     def set_params(self, **params: object) -> Self:
         """As in scikit-learn; ``bridge__ridge`` and the like also reach the default parts."""
@@ -91,6 +106,20 @@ class CrossClassifier(Classifier):
         """What the parameters mean."""
         return choose_rule(self.bridge, self.classifier, self.rule, self.space, self.channel_ridge)
 
+    @property
+    def automatic(self) -> bool:
+        rule = self.solver()
+        return rule.bridge.automatic or rule.classifier.automatic
+
+    def wanted_outliers(self, widths: Sequence[int]) -> Wanted:
+        wanted, rule = as_outliers(self.outliers, widths, automatic=True), self.solver()
+        if wanted != "auto":
+            return wanted
+        parts = [part.estimator for part in (rule.bridge, rule.classifier) if part.screened]
+        wishes = [part.wanted_outliers(widths) for part in parts]
+        listed = [wish for wish in wishes if isinstance(wish, tuple)]
+        return sum(listed, ()) if listed or not wishes else "auto"
+
     def fit(
         self,
         measured: Data,
@@ -98,6 +127,7 @@ class CrossClassifier(Classifier):
         *,
         reference: Data = None,
         labelled: Labelled | None = None,
+        groups: Data = None,
     ) -> Self:
         """Learn the bridge from pairs, and the classes from labelled rows.
 
@@ -109,44 +139,54 @@ class CrossClassifier(Classifier):
         y : the labels of the pairs, optional
         labelled : (reference rows, labels), optional
             More labelled rows, which have no measured view.
+        groups : a name for each pair, optional
+            "auto" holds out together the pairs that share one, and copies, which it finds by itself.
         """
-        return self._learn(measured, y, reference, labelled, partial=False)
+        return self._learn(measured, y, reference, labelled, groups, partial=False)
 
     @available_if(lambda self: self.solver().streams)
     def partial_fit(
         self, measured: Data, y: Data = None, classes: Data = None, *, reference: Data = None,
-        labelled: Labelled | None = None,
+        labelled: Labelled | None = None, groups: Data = None,
     ) -> Self:  # fmt: skip
         """Add a batch, with or without labels. Any split into batches gives the result of one `fit`.
 
         The bridge must be ours or frozen, and the classifier a Gaussian one of ours or frozen.
         """
-        return self._learn(measured, y, reference, labelled, partial=True, classes=classes)
+        return self._learn(measured, y, reference, labelled, groups, partial=True, classes=classes)
 
     def _learn(
-        self, measured: Data, y: Data, reference: Data, labelled: Labelled | None, partial: bool,
-        classes: Data = None,
+        self, measured: Data, y: Data, reference: Data, labelled: Labelled | None, groups: Data,
+        partial: bool, classes: Data = None,
     ) -> Self:  # fmt: skip
-        rule, sample = self.solver(), self._earlier_sample() if partial else None
-        measured, y, reference = aligned(measured=measured, y=y, reference=reference)
+        rule, earlier = self.solver(), self._earlier_sample() if partial else None
+        measured, y, reference, groups = aligned(
+            measured=measured, y=y, reference=reference, groups=groups
+        )
         _check_reference_is_given(rule, y, reference, labelled)
         with self._fitting():
-            rows = self._training_rows(measured, bool(sample))
-            if sample:
-                _check_continues(sample, rule, reference)
+            rows = self._training_rows(measured, bool(earlier))
+            if earlier:
+                _check_continues(earlier, rule, reference)
+                schemas = earlier.schemas
             else:
-                known = rule.bridge.reference_schema(self.schema_, rows, reference)
-                sample = rule.start((self.schema_, known), reference is None)
+                schemas = self.schema_, rule.bridge.reference_schema(self.schema_, rows, reference)
+            empty = rule.start(schemas, reference is None)
             if rule.classifier.frozen:
                 y = labelled = None
-            batch = _read_batch(sample, rows, y, reference, labelled, classes)
+            batch = _read_batch(empty, rows, y, reference, labelled, classes)
+            batch = replace(batch, groups=read_groups(groups, measured=rows))
             extra = batch.labelled[0] if batch.labelled else None
             with (
                 Inputs(measured=rows, reference=batch.reference, labelled=extra),
                 blas_for(batch.size),
                 self._solving(partial),
             ):
-                self.sample_ = rule.gather(sample, batch)
+                widths = [schema.width for schema in schemas]
+                batches, earlier, screening = self._admitted(batch, widths, earlier)
+                sample = reduce(rule.gather, batches, earlier or empty)
+                self.sample_ = rule.with_subsets(sample, screening) if screening else sample
+                self.labelled_outliers_ = (screening or Screening()).labelled_outliers
                 self.model_ = rule.solve(self.sample_)
                 self.sample_ = self.model_.sample
         return self

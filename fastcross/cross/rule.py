@@ -11,6 +11,7 @@ from fastcross.classifiers.model import ClassifierModel
 from fastcross.classifiers.part import ClassifierPart
 from fastcross.data.batch import Batch
 from fastcross.linalg.fold_samples import TrainingFold
+from fastcross.linalg.screening import Screening
 from fastcross.runtime.records import Record
 
 
@@ -55,8 +56,12 @@ class Rule(Record, Generic[Kept]):
         raise NotImplementedError
 
     def gather(self, earlier: Kept, batch: Batch) -> Kept:
-        """The sample with one more batch."""
+        """The sample with one more batch, whose pairs may all have been set aside as outliers."""
         raise NotImplementedError
+
+    def with_subsets(self, sample: Kept, screening: Screening) -> Kept:
+        """The sample of all the batches, with the rows on which its parts are to choose."""
+        return sample
 
     def solve(self, sample: Kept) -> "CrossModel":
         raise NotImplementedError

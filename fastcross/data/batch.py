@@ -1,15 +1,19 @@
 """Checked rows as a fit or an evaluation is given them, and the folds that divide them."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from fastcross.data.arrays import Array, Data, Rows
-from fastcross.data.labels import class_labels, encode_labels
-from fastcross.data.pairing import aligned
+from fastcross.data.labels import class_labels, encode_labels, labels_beside
+from fastcross.data.pairing import aligned, check_same_length
 from fastcross.data.rows import as_rows
+from fastcross.data.sources import is_dask
+
+_COPIED_ITEMS = 2**22
 
 
 class Fold(NamedTuple):
@@ -51,6 +55,7 @@ class Batch:
     reference: Rows
     labels: Rows | None = None
     labelled: tuple[Rows, Array] | None = None
+    groups: Rows | None = None  # of the pairs
 
     @property
     def count(self) -> int:
@@ -74,6 +79,40 @@ def take(rows: Rows, indices: Array) -> Array:
         return np.asarray(rows[indices])
     rising, back = np.unique(indices, return_inverse=True)
     return np.asarray(rows[rising])[back]
+
+
+class Selection:
+    """The rows of an array at rising ``indices``, which are read only as they are asked for."""
+
+    def __init__(self, rows: Rows, indices: Array) -> None:
+        self.rows, self.indices = rows, indices
+        self.shape, self.dtype = (len(indices), *rows.shape[1:]), rows.dtype
+
+    def __getitem__(self, where: Any) -> Array:
+        rows, *columns = where if isinstance(where, tuple) else (where,)
+        indices = self.indices[rows]
+        return take(self.rows, np.ravel(indices))[(slice(None) if indices.ndim else 0, *columns)]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[:], dtype)
+
+
+def without_rows(rows: Rows, indices: Array) -> Rows:
+    """The other rows. A large array is not copied, and one of Dask stays lazy."""
+    kept = np.delete(np.arange(rows.shape[0]), indices)
+    if is_dask(rows):
+        return cast(Rows, rows[kept])
+    small = len(rows.shape) == 1 or math.prod(rows.shape) <= _COPIED_ITEMS
+    return take(rows, kept) if small else Selection(rows, kept)
+
+
+def read_groups(groups: Data, **rows: Rows) -> Rows | None:
+    """The name of each row's group, if there are any."""
+    if groups is None:
+        return None
+    names = labels_beside(rows.values(), groups, "groups")
+    check_same_length(**rows, groups=names)
+    return names
 
 
 def read_labelled(

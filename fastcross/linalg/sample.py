@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,10 @@ from fastcross.data.finite import NotFiniteError
 from fastcross.data.labels import join_labels
 from fastcross.kernels.moments import Form
 from fastcross.kernels.projection import Map
+from fastcross.linalg.choice import Judged
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.span import Span
+from fastcross.linalg.subset import Subset
 from fastcross.linalg.tolerances import LEAST_KEPT_BY_FEATURE
 from fastcross.runtime.records import Record
 
@@ -31,6 +34,7 @@ class Sample(Record):
     moments : of the views side by side; or None, and then ``views`` and ``labels`` are kept
     widest : rows are kept until they outnumber this many features
     hidden : features of the first and second view that are left out because they are 0 in every row
+    subset : of the same rows, to choose on. A `Screening` keeps it, so sums and differences have none
     """
 
     widths: tuple[int, ...]
@@ -40,6 +44,7 @@ class Sample(Record):
     labels: Array | None = None
     widest: int = 0
     hidden: tuple[int, int] = (0, 0)
+    subset: Subset | None = None
 
     @classmethod
     def of(
@@ -62,14 +67,20 @@ class Sample(Record):
     def count(self) -> int:
         return len(self.views[0]) if self.moments is None else self.moments.count
 
+    @cached_property
+    def judged(self) -> Judged | None:
+        """The rows on which to choose what is "auto", or None if there are only moments."""
+        if self.subset is None and self.moments is None:
+            return Subset.of(self.views, self.labels).judged
+        return self.subset.judged if self.subset else None
+
     def as_moments(self) -> Moments:
         return self.moments or Moments.of_views(list(self.views), self.labels, self.form)
 
     def __add__(self, other: "Sample") -> "Sample":
         if self.moments or other.moments:
-            return replace(
-                self, moments=self.as_moments() + other.as_moments(), views=(), labels=None
-            )
+            moments = self.as_moments() + other.as_moments()
+            return replace(self, moments=moments, views=(), labels=None, subset=None)
         views = [np.concatenate(pair) for pair in zip(self.views, other.views, strict=True)]
         labels = None
         if self.labels is not None and other.labels is not None:
@@ -86,19 +97,24 @@ class Sample(Record):
         if self.moments is None or self.count - views[0].shape[0] <= self.widest:
             return None
         after = self.moments - Moments.of_views(list(views), labels, self.form)
-        return None if _cancelled(self.moments, after, ridge) else replace(self, moments=after)
+        return (
+            None
+            if _cancelled(self.moments, after, ridge)
+            else replace(self, moments=after, subset=None)
+        )
 
     def mapped(self, chain: Map, form: Form | None) -> "Sample":
         """The sample of ``chain(rows)``, for a single view. Without a ``form`` the rows are kept."""
+        subset = self.subset.mapped(chain) if self.subset else None
         if self.moments is None:
             widest = 0 if form else EVERY_ROW
-            return Sample.of([chain(self.views[0])], self.labels, form or "full", widest)
+            sample = Sample.of([chain(self.views[0])], self.labels, form or "full", widest)
+            return replace(sample, subset=subset)
         projection = chain.merged()
         scatter = projection.matrix.T @ self.moments.scatter @ projection.matrix
         means = projection(self.moments.means)
-        return Sample(
-            (means.shape[1],), self.form, replace(self.moments, means=means, scatter=scatter)
-        )
+        moments = replace(self.moments, means=means, scatter=scatter)
+        return Sample((means.shape[1],), self.form, moments, subset=subset)
 
     def reduced(self, ridges: Sequence[object]) -> tuple[Moments, list[Span | None]]:
         """The moments, with each wide view in the coordinates of its span.

@@ -95,6 +95,7 @@ def saved_state(record: Record) -> State:
         )
     if "sample_" in state:
         state["sample_"] = None  # which `partial_fit` refuses
+        state.pop("screening_", None)
     earlier, names = state.pop(DROPPED_KEY, ()), record.names_to_save()
     kept = state if names is None else {name: getattr(record, name) for name in names}
     dropped = tuple(sorted({*state, *earlier} - set(kept)))  # type: ignore[misc]

@@ -1,0 +1,63 @@
+"""One number for each row: its hash, or its distance from a centre."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from fastcross.data.arrays import Array, Rows
+from fastcross.kernels.backends import kernel
+from fastcross.kernels.layout import most_rows, native
+from fastcross.runtime.threads import row_blocks, run_tasks
+
+_WORK = 24  # multiply-adds that take as long as reading an item
+
+
+def _scrambled(words: Array) -> Array:
+    """The finaliser of SplitMix64 (Steele, Lea and Flood, 2014), in place."""
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        words ^= words >> shift
+        words *= factor
+    words ^= words >> 31
+    return words
+
+
+@lru_cache(8)
+def _keys(width: int) -> Array:
+    """An odd number for each column, and one more to start from."""
+    steps = np.arange(1, width + 2, dtype=np.uint64) * 0x9E3779B97F4A7C15
+    return (_scrambled(steps) | 1).view(np.int64)
+
+
+def row_hashes(views: Sequence[Rows]) -> Array:
+    """A uint64 for each row of views side by side, which depends on nothing but its values."""
+    n, width = views[0].shape[0], sum(view.shape[1] for view in views)
+    keys = _keys(width)
+    hashes = np.full(n, keys[-1])
+
+    def fill(part: slice) -> None:
+        edge = 0
+        for view in views:
+            block = native(view[part])
+            kernel("screening.add_hashes")(
+                block, block.itemsize, *block.shape, keys[edge:], hashes[part]
+            )
+            edge += block.shape[1]
+
+    run_tasks(fill, row_blocks(n, _WORK * width, most=most_rows(*views)))
+    return _scrambled(hashes.view(np.uint64))
+
+
+def scaled_lengths(rows: Rows, centre: Array, scales: Array) -> Array:
+    """The length of ``(row - centre) * scales`` for each row. NaN and infinity pass through."""
+    n, width = rows.shape
+    lengths = np.empty(n)
+
+    def fill(part: slice) -> None:
+        block = native(rows[part])
+        kernel("screening.scaled_lengths")(
+            block, block.itemsize, *block.shape, centre, scales, lengths[part]
+        )
+
+    run_tasks(fill, row_blocks(n, _WORK * width, most=most_rows(rows)))
+    return lengths

@@ -1,0 +1,190 @@
+"""Rows that are not independent: copies, near copies, and rows interpolated between two others.
+
+Held out alone, such a row is predicted by its relatives, and the least regularised model wins.
+Each kind is told from what chance gives, so that a small discrete table or a dense cloud in few
+dimensions keeps its rows apart.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.special import pdtrc
+
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.batch import take
+from fastcross.kernels.layout import typical_row
+from fastcross.linalg.units import deviation_scales
+from fastcross.runtime.threads import cut
+
+Links = tuple[Array, Array]  # pairs of rows that belong together
+
+_FALSE_ALARM = 1e-3  # for a whole table of independent rows
+_NEIGHBOURS = 64  # three quarters of them may be near copies; the rest show the density
+_PROBES = 32  # these meet a kind of row that makes up a tenth of the table 97 times in 100
+_LEAST_ORIGINALS = 5  # a class of fewer tight clusters has that shape, and holds no near copies
+_STRAIGHT, _NEARLY_STRAIGHT = 1e-7, 1e-4  # of 1 + cosine; float32 rounding stays below the first
+_LEAST_COLUMNS = 6  # in fewer, the points of a lattice line up by chance
+_BLOCK_ITEMS = 2**20
+
+
+def joined(count: int, links: Sequence[Links]) -> Array:
+    """A code from 0 for each row, which it shares with the rows that links lead to."""
+    if not any(len(first) for first, _ in links):
+        return np.arange(count)
+    first, second = map(np.concatenate, zip(*links, strict=True))
+    graph = coo_array((np.ones(len(first), bool), (first, second)), (count, count))
+    return np.asarray(connected_components(graph, directed=False)[1], np.intp)
+
+
+def equal(keys: Array) -> Links:
+    """Links to each row from the first that has its key."""
+    order = np.argsort(keys, kind="stable")
+    starts = np.append(True, keys[order[1:]] != keys[order[:-1]])
+    return order[starts][starts.cumsum() - 1][~starts], order[~starts]
+
+
+def chance_explains(views: Sequence[Rows], hashes: Array) -> bool:
+    """Whether the rows that repeat are no more than the table's near misses lead one to expect.
+
+    Take the distinct rows that differ from a row in the fewest columns, and draw those columns
+    again. Each becomes a copy with probability Π pⱼ, where pⱼ is the share of all rows that have
+    the row's value in column j. That is large in a small discrete table, and nil in a continuous
+    one. The count of repeated rows is tested as Poisson, with twice that mean for its roughness.
+    """
+    _, distinct, counts = np.unique(hashes, return_index=True, return_counts=True)
+    repeated, width = np.count_nonzero(counts > 1), sum(view.shape[1] for view in views)
+    most = max(16 * _BLOCK_ITEMS // width, 2048)  # beyond so many, the near misses are scaled up
+    rows = np.hstack([take(view, distinct[:most]) for view in views])
+    shares, chances = counts[:most] / counts[:most].sum(), []
+    for index, row in enumerate(rows[:_PROBES]):
+        differs = rows != row
+        steps = differs.sum(axis=1)
+        steps[index] = width + 1
+        logs = np.log(np.maximum(1 - shares @ differs, shares[index]))
+        chances.append(np.exp(differs[steps == steps.min()] @ logs).sum())
+    expected = np.minimum(np.multiply(chances, len(distinct) / len(rows)), 1).mean() * len(distinct)
+    return bool(pdtrc(repeated - 1, 2 * expected) > _FALSE_ALARM)
+
+
+class Neighbourhoods:
+    """The distances among distinct rows, each feature in a unit of its own.
+
+    The rows come in the order of their hashes, so the first few are a fair sample.
+    """
+
+    def __init__(self, views: Sequence[Array], classes: Array) -> None:
+        self.points, self.classes = np.hstack(views, dtype=np.float64), classes
+        self.points -= typical_row(self.points)
+        self.points *= deviation_scales(self.points)
+        self.squares = np.einsum("ij,ij->i", self.points, self.points)
+        self.class_sizes = np.bincount(classes)[classes]
+
+    def distances(self, rows: Array) -> Array:
+        """From these rows to all, none below its rounding error; infinite to the row itself."""
+        squares = self.points[rows] @ self.points.T
+        squares *= -2
+        squares += self.squares
+        squares += self.squares[rows, None]
+        np.maximum(squares, 1e-14 * self.squares[rows, None] + 1e-300, out=squares)
+        squares[np.arange(len(rows)), rows] = np.inf
+        return np.sqrt(squares, out=squares)
+
+    def _blocks(self, rows: Array) -> list[Array]:
+        return [rows[part] for part in cut(len(rows), max(_BLOCK_ITEMS // len(self.points), 1))]
+
+    def near_copies(self, closeness: float, among: Array) -> Links:
+        """Links within each set of rows of a class that lie ``closeness`` times nearer than others.
+
+        ``among`` masks the rows to consider.
+        """
+        firsts, seconds = [], []
+        for rows in self._blocks(np.flatnonzero(among)):
+            distances = np.where(among, self.distances(rows), np.inf)
+            radii = self._radii(rows, distances, closeness, int(among.sum()))
+            first, second = np.nonzero(distances <= radii[:, None])
+            alike = self.classes[rows[first]] == self.classes[second]
+            firsts.append(rows[first[alike]])
+            seconds.append(second[alike])
+        return np.concatenate(firsts), np.concatenate(seconds)
+
+    def _radii(self, rows: Array, distances: Array, closeness: float, count: int) -> Array:
+        """How far each row's near copies reach, or 0.
+
+        Among independent rows, the spacings j ln(rⱼ₊₁ / rⱼ) of the sorted distances are exponential
+        with one mean, whatever the dimension (Levina and Bickel, 2004). So a spacing exceeds s
+        times the sum of the m beyond it with probability (1 + s)⁻ᵐ.
+        """
+        k = min(_NEIGHBOURS, count - 1)
+        radii = np.sort(np.partition(distances, k - 1, axis=1)[:, :k], axis=1)
+        apart = radii[:, :-1] < closeness * radii[:, 1:]
+        if not apart.any():
+            return np.zeros(len(rows))
+        j = np.arange(1, k)
+        spacings = j * np.log(radii[:, 1:] / radii[:, :-1])
+        beyond = spacings[:, ::-1].cumsum(axis=1)[:, ::-1] - spacings
+        surprise = (k - 1 - j) * np.log1p(spacings / np.maximum(beyond, 1e-100))
+        few = (j < self.class_sizes[rows, None] // _LEAST_ORIGINALS) & (4 * j <= 3 * k)
+        gaps = apart & few & (surprise > np.log(count / _FALSE_ALARM))
+        return np.asarray(np.where(gaps, radii[:, :-1], 0).max(axis=1))
+
+    def _cosines(self, rows: Array, distances: Array, ends: Array) -> Array:
+        """Of the angle at each row between its end and every other row; 0 where there is none."""
+        arms = distances[np.arange(len(rows)), ends, None]
+        with np.errstate(invalid="ignore"):
+            cosines = (arms**2 + distances**2 - self.distances(ends) ** 2) / (2 * arms * distances)
+        return np.where(np.isfinite(cosines), cosines, 0)
+
+    def interpolated(self) -> Array:
+        """Mask the rows that lie on a segment between one of their 8 nearest rows and another.
+
+        Chance explains them if half as many rows only just miss, or if a third of the class lies
+        on the same line.
+        """
+        found, missed = np.zeros((2, len(self.points)), bool)
+        for block in self._blocks(np.arange(len(self.points))):
+            rows, distances = block, self.distances(block)
+            for _ in range(8):
+                ends = distances.argmin(axis=1)
+                cosines = self._cosines(rows, distances, ends)
+                bends, on_line = 1 + cosines.min(axis=1), np.abs(cosines) > 1 - _STRAIGHT
+                columns = (self.points[rows] != self.points[ends]).sum(axis=1)
+                rare = (columns >= _LEAST_COLUMNS) & (3 * on_line.sum(1) < self.class_sizes[rows])
+                found[rows] = (bends < _STRAIGHT) & rare
+                missed[rows] |= (bends >= _STRAIGHT) & (bends < _NEARLY_STRAIGHT)
+                distances[np.arange(len(rows)), ends] = np.inf
+                rows, distances = rows[~found[rows]], distances[~found[rows]]
+        return found & (found.sum() > 2 * (missed & ~found).sum())
+
+    def suspected(self, closeness: float) -> tuple[bool, bool]:
+        """Whether a few probes meet any near copies, and any three rows in a line."""
+        rows = np.arange(min(_PROBES, len(self.points)))
+        distances = self.distances(rows)
+        cosines = self._cosines(rows, distances, distances.argmin(axis=1))
+        near = self._radii(rows, distances, closeness, len(self.points)).any()
+        return bool(near), bool(np.abs(cosines).max() > 1 - _STRAIGHT)
+
+
+def related_rows(
+    views: Sequence[Array], hashes: Array, classes: Array, closeness: float
+) -> tuple[list[Links], Array]:
+    """Links between copies and between near copies, and a mask of the interpolated rows.
+
+    The rows are in the order of their ``hashes``. All pairs are compared only if probes find cause.
+    """
+    links, starts = [], np.append(True, hashes[1:] != hashes[:-1])
+    distinct, interpolated = np.flatnonzero(starts), np.zeros(starts.sum(), bool)
+    if not starts.all():
+        if not chance_explains(views, hashes):
+            links.append(equal(hashes))
+        views = [view[distinct] for view in views]
+    if len(distinct) >= 2 * _LEAST_ORIGINALS:
+        neighbourhoods = Neighbourhoods(views, classes[distinct])
+        near, in_line = neighbourhoods.suspected(closeness)
+        if in_line:
+            interpolated = neighbourhoods.interpolated()
+        if near and (~interpolated).sum() >= 2 * _LEAST_ORIGINALS:
+            first, second = neighbourhoods.near_copies(closeness, ~interpolated)
+            links.append((distinct[first], distinct[second]))
+    return links, interpolated[starts.cumsum() - 1]

@@ -1,0 +1,77 @@
+"""Gross outliers: a few rows that lie beyond a wide gap, as a sentinel value or a wrong unit does.
+
+Heavy tails thin out with no such gap. A rare class can lie beyond one, and is told by its labels,
+or else by being a cloud of ordinary size.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.finite import check_result
+from fastcross.data.labels import encode_labels
+from fastcross.kernels.screening import scaled_lengths
+from fastcross.linalg.units import robust_scales
+
+# The farthest row of a tail like r⁻ᵅ is so many times farther than the next with probability 5⁻ᵅ:
+# under 1% for Student's t with 3 degrees of freedom.
+_GAP = 5.0
+_ROWS_PER_OUTLIER = 10  # at the least
+_SCALE_ROWS = 128  # give each unit to about a tenth
+
+
+class Ruler(NamedTuple):
+    """Measures how far rows lie from the median of one view, in robust units."""
+
+    centre: Array
+    scales: Array
+    ordinary: float  # nine rows in ten lie within this distance
+    farthest: float
+
+    @classmethod
+    def of(cls, rows: Array) -> "Ruler":
+        """From rows in no telling order."""
+        with np.errstate(all="ignore"):
+            centre, scales = robust_scales(rows[:_SCALE_ROWS])
+        lengths = check_result(np.sort(scaled_lengths(rows, centre, scales)))
+        ordinary = lengths[-1 - len(rows) // _ROWS_PER_OUTLIER]
+        return cls(centre, scales, ordinary, lengths[-1])
+
+    def lengths(self, rows: Rows) -> Array:
+        return check_result(scaled_lengths(rows, self.centre, self.scales))
+
+    def suspects(self, rows: Rows) -> Array:
+        """Mask the rows that are far enough to lie beyond a gap."""
+        return self.lengths(rows) > (_GAP * self.ordinary or np.inf)
+
+    @property
+    def saw_suspects(self) -> bool:
+        return self.farthest > _GAP * self.ordinary > 0
+
+    def outliers(self, rows: Array, labels: Array | None, fair: Array) -> Array:
+        """Mask the gross ones among all the suspects and a fair sample, which ``fair`` masks."""
+        lengths = self.lengths(rows)
+        tail = np.sort(lengths[lengths >= (self.ordinary or np.inf)])
+        gaps = np.flatnonzero(tail[1:] > _GAP * tail[:-1])
+        if not len(gaps):
+            return np.zeros(len(rows), bool)
+        beyond = lengths > tail[gaps[0]]
+        if labels is None:
+            beyond[beyond] = ~self._in_clouds(rows[beyond])
+            return beyond
+        codes = encode_labels(labels)[1]
+        for code in np.unique(codes[beyond]):
+            typical = np.quantile(lengths[fair & (codes == code)], 0.5, method="lower")
+            if typical > tail[gaps[0]]:  # the class lies out there
+                beyond[codes == code] = lengths[codes == code] > _GAP * typical
+        return beyond
+
+    def _in_clouds(self, rows: Array) -> Array:
+        """Mask the rows that have another at an ordinary distance, and share no sentinel with it."""
+        points = (rows - self.centre) * self.scales
+        others, extreme = points[:_SCALE_ROWS], np.abs(points).argmax(axis=1)
+        ratios = cdist(points, others) / self.ordinary
+        differ = others[:, extreme].T != points[np.arange(len(points)), extreme, None]
+        return np.asarray((differ & (ratios * _GAP > 1) & (ratios < _GAP)).any(axis=1))

@@ -1,0 +1,188 @@
+"""What stands between the batches and a sample: outliers are set aside, and a subset is kept.
+
+Rows that were set aside are judged again with every batch, since a new class can look like outliers
+at first. While the subset holds every row, so are those that were let through.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import add, or_
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.batch import Batch, without_rows
+from fastcross.data.sources import source_of
+from fastcross.kernels.screening import row_hashes
+from fastcross.linalg.outliers import Ruler
+from fastcross.linalg.subset import Subset
+from fastcross.runtime.records import Record
+
+Outliers: TypeAlias = Literal["auto"] | Sequence[ArrayLike]  # the parameter
+Wanted: TypeAlias = Literal["auto"] | tuple[Array, ...]  # to be found, or these rows
+Part: TypeAlias = tuple[Sequence[Rows], Rows | None]  # views, and their labels
+
+
+def as_outliers(outliers: object, widths: Sequence[int], automatic: bool) -> Wanted:
+    """The checked parameter. Only an ``automatic`` model looks for outliers."""
+    if isinstance(outliers, str) and outliers == "auto":
+        return "auto" if automatic else ()
+    if isinstance(outliers, tuple | list | np.ndarray) and np.iterable(outliers):
+        rows = tuple(np.ravel(row) for row in outliers)
+        if all(row.dtype.kind in "fiub" and len(row) in widths for row in rows):
+            return rows
+    listed = " or ".join(map(str, sorted(set(widths))))
+    raise ValueError(
+        f"outliers must be 'auto', or a list of the rows to leave out, each of {listed} numbers, "
+        f"not {outliers!r}: give () to keep every row"
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Screen(Record):
+    """Of rows of one kind."""
+
+    seen: Subset  # of all of them
+    aside: Subset  # every outlier
+    faults: tuple[Array, ...]  # the gross row of each, in a view in which it is gross
+
+    @classmethod
+    def after(
+        cls, earlier: "Screen | None", wanted: Wanted, views: Sequence[Rows], labels: Rows | None,
+        groups: Rows | None, first: int,
+    ) -> tuple["Screen", list[Part]]:  # fmt: skip
+        """With a batch whose rows are numbered from ``first``; and the rows that are now let through."""
+        seen = Subset.of(views, labels, groups, first)
+        seen = earlier.seen + seen if earlier else seen
+        rulers = [Ruler.of(view) for view in seen.views] if wanted == "auto" else []
+        pool, far = seen, any(ruler.saw_suspects for ruler in rulers) or bool(wanted and not rulers)
+        if wanted and not seen.complete:
+            find = partial(_suspects, rulers or wanted, first)
+            more = source_of(labels, groups, *views).numbered(find, Subset.joined)
+            more = more.joined(earlier.aside) if earlier else more
+            if more.size:
+                pool, far = seen.joined(more[~np.isin(more.indices, seen.indices)]), True
+        gross = np.zeros((len(views), pool.size), bool)
+        for index, view in enumerate(pool.views if far else ()):
+            fair = np.arange(pool.size) < seen.size
+            gross[index] = (
+                rulers[index].outliers(view, pool.labels, fair) if rulers else _among(view, wanted)
+            )
+        rows = np.flatnonzero(gross.any(axis=0))
+        if earlier and not seen.complete:  # what was let through stays so
+            rows = rows[(pool.indices[rows] >= first) | earlier.holds(pool.indices[rows])]
+        rows = rows[np.argsort(pool.indices[rows])]
+        faults = tuple(pool.views[gross[:, row].argmax()][row].astype(np.float64) for row in rows)
+        screen = cls(seen, pool[rows], faults)
+        parts = [screen._without_outliers(views, labels, first)]
+        if earlier and earlier.aside.size:
+            released = earlier.aside[~screen.holds(earlier.aside.indices)]
+            parts.append((released.views, released.labels))
+        return screen, [part for part in parts if part[0][0].shape[0]]
+
+    def holds(self, indices: Array) -> Array:
+        return np.isin(indices, self.aside.indices)
+
+    def _without_outliers(self, views: Sequence[Rows], labels: Rows | None, first: int) -> Part:
+        rows = self.aside.indices[self.aside.indices >= first] - first
+        if not len(rows):
+            return views, labels
+        kept = [without_rows(view, rows) for view in views]
+        return kept, None if labels is None else without_rows(labels, rows)
+
+    @property
+    def subset(self) -> Subset:
+        """Of the rows that were let through."""
+        if not self.aside.size:
+            return self.seen
+        count = self.seen.count - self.aside.size
+        return replace(self.seen[~self.holds(self.seen.indices)], count=count)
+
+
+def _among(rows: Rows, listed: Sequence[ArrayLike]) -> Array:
+    alike = [row for row in listed if np.size(row) == rows.shape[1]]
+    return np.isin(row_hashes([rows]), row_hashes([np.reshape(alike, (-1, rows.shape[1]))]))
+
+
+def _suspects(
+    tests: Sequence[Ruler] | Sequence[Array], start: int, first: int, labels: Rows | None,
+    groups: Rows | None, *views: Rows,
+) -> Subset:  # fmt: skip
+    rulers = [test for test in tests if isinstance(test, Ruler)]
+    masks = map(Ruler.suspects, rulers, views) if rulers else (_among(v, tests) for v in views)
+    return Subset.at(np.flatnonzero(reduce(or_, masks)), views, labels, groups, start + first)
+
+
+@dataclass(frozen=True, eq=False)
+class Screening(Record):
+    """The screens of a model's rows: pairs with labels, pairs without, and further labelled rows."""
+
+    with_labels: Screen | None = None
+    without_labels: Screen | None = None
+    labelled: Screen | None = None
+
+    def admit(self, batch: Batch, wanted: Wanted) -> tuple["Screening", list[Batch], bool]:
+        """With one more batch; the batches to gather; and whether they replace all earlier ones."""
+        one_view = batch.reference is batch.measured
+        views = [batch.measured] if one_view else [batch.measured, batch.reference]
+        kind = "without_labels" if batch.labels is None else "with_labels"
+        first = sum(screen.seen.count for screen in self.of_pairs)
+        screen, pairs = Screen.after(
+            getattr(self, kind), wanted, views, batch.labels, batch.groups, first
+        )
+        after, extra = replace(self, **{kind: screen}), []
+        if batch.labelled:
+            (rows, labels), first = batch.labelled, self.labelled.seen.count if self.labelled else 0
+            screen, extra = Screen.after(self.labelled, wanted, [rows], labels, None, first)
+            after = replace(after, labelled=screen)
+        if again := after.overturns(self):
+            pairs = [(s.subset.views, s.subset.labels) for s in after.of_pairs]
+            extra = [(s.subset.views, s.subset.labels) for s in [after.labelled] if s]
+        batches = [Batch(views[0], views[-1], labels) for views, labels in pairs]
+        no_pairs = Batch(np.empty((0, views[0].shape[1])), np.empty((0, views[-1].shape[1])))
+        for (rows,), labels in extra:
+            last = batches.pop() if batches and not batches[-1].labelled else no_pairs
+            batches.append(replace(last, labelled=(rows, np.asarray(labels))))
+        return after, batches, again
+
+    def overturns(self, earlier: "Screening") -> bool:
+        """Whether a row that was let through is now an outlier, and every row is still at hand."""
+        screens = [(now, vars(earlier)[kind]) for kind, now in vars(self).items() if now]
+        return any(
+            now.aside.size and before and now.holds(before.subset.indices).any()
+            for now, before in screens
+        ) and all(now.seen.complete for now, _ in screens)
+
+    @property
+    def of_pairs(self) -> list[Screen]:
+        return [screen for screen in (self.with_labels, self.without_labels) if screen]
+
+    @property
+    def pairs(self) -> Subset:
+        """Of all the pairs, with no labels: they have no say in a bridge."""
+        subsets = [replace(screen.subset, labels=None) for screen in self.of_pairs]
+        pairs = reduce(add, subsets)
+        return replace(pairs, views=(pairs.views[0], pairs.views[-1]))
+
+    def classes(self, view: int = -1) -> Subset | None:
+        """Of all the labelled rows, in the measured view (0) or the reference view."""
+        screens = self.with_labels, self.labelled
+        subsets = [screen.subset.of_view(view) for screen in screens if screen]
+        return reduce(add, subsets) if subsets else None
+
+    @property
+    def outliers(self) -> Array:
+        """The indices of the pairs that are set aside, rising."""
+        return np.sort(np.concatenate([screen.aside.indices for screen in self.of_pairs]))
+
+    @property
+    def labelled_outliers(self) -> Array:
+        return self.labelled.aside.indices if self.labelled else np.empty(0, np.intp)
+
+    @property
+    def faults(self) -> tuple[Array, ...]:
+        """As the parameter ``outliers``, these rows set the same ones aside."""
+        return tuple(row for screen in vars(self).values() if screen for row in screen.faults)

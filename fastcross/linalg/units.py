@@ -1,0 +1,36 @@
+"""A unit for each feature, where its standard deviation would mislead."""
+
+import numpy as np
+
+from fastcross.data.arrays import Array
+from fastcross.linalg.whitening import unit_scales
+
+_LEAST_DEVIATING = 3  # the fewest values that have a median which one of them cannot move
+
+
+def robust_scales(rows: Array) -> tuple[Array, Array]:
+    """Each feature's median, and 1 over its median deviation among the rows that deviate.
+
+    So a rare indicator has the unit 1. Where too few rows deviate to tell, the scale is 0.
+    """
+    n, width = rows.shape
+    columns = np.array(rows.T, np.float64, order="C")
+    columns.sort()
+    centre = columns[:, n // 2].copy()
+    columns -= centre[:, None]
+    np.abs(columns, out=columns).sort()
+    deviating = np.count_nonzero(columns, axis=1)
+    spreads = columns[np.arange(width), n - 1 - deviating // 2]
+    return centre, 1 / np.where(deviating >= _LEAST_DEVIATING, spreads, np.inf)
+
+
+def deviation_scales(centred: Array) -> Array:
+    """1 / √(Σd⁴ / Σd²) of each feature: the size of the deviations that make up its variance.
+
+    That is √3 standard deviations of a Gaussian feature, and 1 for an indicator however rare.
+    Divided by its standard deviation, a rare indicator would outweigh all else in its rows.
+    """
+    squares = centred**2
+    scales = unit_scales(squares.sum(axis=0))
+    squares *= scales**2  # or fourth powers could overflow
+    return scales * unit_scales(np.einsum("ij,ij->j", squares, squares))
