@@ -73,5 +73,5 @@ class Ruler(NamedTuple):
         points = (rows - self.centre) * self.scales
         others, extreme = points[:_SCALE_ROWS], np.abs(points).argmax(axis=1)
         ratios = cdist(points, others) / self.ordinary
-        differ = others[:, extreme].T != points[np.arange(len(points)), extreme, None]
+        differ = points[np.arange(len(points)), extreme, None] != others[:, extreme].T
         return np.asarray((differ & (ratios * _GAP > 1) & (ratios < _GAP)).any(axis=1))
