@@ -38,7 +38,8 @@ def cross(bridge, kind, rule, space):
 
 def settings(classifier):
     kind = next(name for name, example in CLASSIFIERS.items() if type(example) is type(classifier))
-    return {"kind": kind, **classifier.get_params()}
+    parameters = {k: v for k, v in classifier.get_params().items() if k != "outliers"}
+    return {"kind": kind, **parameters}
 
 
 def naive_probabilities(estimator, tests, measured, labels, reference=None, bridge_pairs=None):

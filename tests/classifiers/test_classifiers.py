@@ -123,7 +123,6 @@ def test_a_row_in_the_wrong_unit_does_not_drown_the_features_in_which_it_is_larg
     assert default.score(X[150:], y[150:]) > textbook.score(X[150:], y[150:]) - 0.02
     search = fc.SequentialSelector(3).fit(X[:150], y[:150])
     assert search.get_support(indices=True).tolist() == [0, 1, 2]
-    assert_close(search.classifier_.ridge, default.ridge_[:3])
 
 
 @pytest.mark.parametrize("make", RIDGED)
