@@ -109,16 +109,16 @@ def full_ranks(v, u):
     return (distances <= distances.diagonal()[:, None]).sum(axis=1)
 
 
-def fitted(entries, width, score="euclidean", layout="float32"):
+def fitted(entries, width, metric="euclidean", layout="float32"):
     """A matcher, probes, a gallery, and the same two maps for a peer."""
     y, _, x = pairs(max(min(entries, 10_000), 2000), width, width)
-    matcher = fastcross.CrossMatcher(fastcross.CCA(ridge=0), score).fit(y, x)
+    matcher = fastcross.CrossMatcher(fastcross.CCA(ridge=0), metric).fit(y, x)
     gallery = np.random.default_rng(1).standard_normal((entries, width), np.float32)
     gallery[: len(x)] = x[:entries]
     maps = []
     transforms = matcher.bridge_.transform, matcher.bridge_.transform_reference
     for transform, weights in zip(
-        transforms, variate_weights(matcher.bridge_.correlations_, score), strict=True
+        transforms, variate_weights(matcher.bridge_.correlations_, metric), strict=True
     ):
         offset, images = (
             transform(rows) * weights for rows in (np.zeros((1, width)), np.eye(width))

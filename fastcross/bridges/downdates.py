@@ -227,7 +227,7 @@ class PrincipalFolds:
 def separated(squared_correlations: Array, count: int) -> Array:
     """The folds in which none of the first ``count`` falling ρ² ties with the next."""
     squares = squared_correlations[:, : count + 1]
-    return (-np.diff(squares) > least_gaps(squares[:, :-1])).all(axis=1)
+    return np.all(-np.diff(squares) > least_gaps(squares[:, :-1]), axis=1)
 
 
 class _PrincipalBridges(FoldBridges):

@@ -26,7 +26,7 @@ def reduce_views(views: list[Rows], together: bool) -> list[Rows]:
     """
     n = views[0].shape[0]
     if together:
-        return np.split(_coordinates(views), 2) if views[0].shape[1] > 2 * n else views
+        return [*np.split(_coordinates(views), 2)] if views[0].shape[1] > 2 * n else views
     return [_coordinates([view]) if view.shape[1] > n else view for view in views]
 
 

@@ -16,7 +16,7 @@ from fastcross.data.rows import as_rows, as_target
 from fastcross.data.schema import Schema
 from fastcross.data.seeds import Seed, as_generator
 from fastcross.estimator import thawed
-from fastcross.evaluation.folds import split
+from fastcross.evaluation.folds import CV, split
 from fastcross.identification.choice import same_rows
 from fastcross.identification.gallery import Gallery, probe_points
 from fastcross.identification.matcher import CrossMatcher, enrolled
@@ -35,7 +35,7 @@ _MOST_IDENTITIES = {"leave-pair-out": 3_000, "training-gallery": 20_000}
 
 def evaluate_identification(
     matcher: CrossMatcher, measured: Data, reference: Data, *, ids: Data = None, protocol: str = "folds",
-    cv: object = 5, labels: Data = None, random_state: Seed = 0,
+    cv: CV = 5, labels: Data = None, random_state: Seed = 0,
 ) -> Identification:  # fmt: skip
     """Rank each pair's reference row for its measured row, under fits that never saw its identity.
 
@@ -71,26 +71,11 @@ def evaluate_identification(
     n = rows.shape[0]
     codes = np.arange(n) if ids is None else _by_first_row(as_ids(ids, "ids", measured=rows))
     classes = None if labels is None else encode_labels(as_ids(labels, "labels", measured=rows))[1]
-    size = _check_size(int(codes.max()) + 1, protocol)
+    _check_size(int(codes.max()) + 1, protocol)
     dtype = None if protocol == "folds" else np.float64
 
     def study_of(plan: Matching, y: Rows, x: Rows) -> Study:
         return Study(plan, np.asarray(y, dtype), np.asarray(x, dtype), codes, ids is not None)
-
-    def by_folds(study: Study) -> Identification:
-        tested = np.concatenate([test for _, test in splits])
-        return _collected(protocol, fold_trials(study, splits, classes), tested)
-
-    def by_identities(study: Study) -> Identification:
-        result = partial(
-            Identification, protocol, rows=np.arange(n), gallery_sizes=np.full(n, size)
-        )
-        count = check_count(cv, "cv")
-        if protocol == "leave-pair-out":
-            return result(leave_pair_out(study, count))
-        study = _allowing_trivial(study)
-        shuffled = training_gallery(replace(study, measured=study.measured[shuffle]), count)
-        return result(training_gallery(study, count), shuffled=result(shuffled))
 
     with Inputs(measured=rows, reference=target), serial_blas(), plan.threads():
         study = study_of(*plan.in_coordinates(rows, target))
@@ -98,14 +83,40 @@ def evaluate_identification(
         check_finite(study.reference, "reference")
         groups = codes if ids is not None else _copies(study.reference)
         if protocol == "folds":
-            splits = _splits(cv, measured, codes, groups, classes)
-        elif protocol == "training-gallery":
+            run = partial(_by_folds, _splits(cv, measured, codes, groups, classes), classes)
+        elif protocol == "leave-pair-out":
+            run = partial(_by_pairs, check_count(cv, "cv"))
+        else:
             shuffle = as_generator(random_state).permutation(n)
-        run = by_folds if protocol == "folds" else by_identities
+            run = partial(_by_training_gallery, check_count(cv, "cv"), shuffle)
         try:
             return run(study)
         except HiddenTieError:
             return run(study_of(plan, rows, target))
+
+
+def _by_folds(
+    splits: list[tuple[Array, Array]], classes: Array | None, study: Study
+) -> Identification:
+    tested = np.concatenate([test for _, test in splits])
+    return _collected("folds", fold_trials(study, splits, classes), tested)
+
+
+def _by_pairs(cv: int, study: Study) -> Identification:
+    return _among_all("leave-pair-out", leave_pair_out(study, cv), study)
+
+
+def _by_training_gallery(cv: int, shuffle: Array, study: Study) -> Identification:
+    study = _allowing_trivial(study)
+    true, shuffled = (
+        _among_all("training-gallery", training_gallery(pairs, cv), study)
+        for pairs in (study, replace(study, measured=study.measured[shuffle]))
+    )
+    return replace(true, shuffled=shuffled)
+
+
+def _among_all(protocol: str, ranks: Array, study: Study) -> Identification:
+    return Identification(protocol, ranks, np.arange(len(ranks)), np.full(len(ranks), study.size))
 
 
 def evaluate_gallery(
@@ -190,7 +201,7 @@ def _by_first_row(ids: Array) -> Array:
     return np.argsort(np.argsort(np.unique(codes, return_index=True)[1]))[codes]
 
 
-def _check_size(size: int, protocol: str) -> int:
+def _check_size(size: int, protocol: str) -> None:
     if size < 4:
         raise ValueError(f"evaluation needs at least 4 identities, but there are {size}")
     if size > _MOST_IDENTITIES.get(protocol, size):
@@ -198,7 +209,6 @@ def _check_size(size: int, protocol: str) -> int:
             f"protocol={protocol!r} takes at most {_MOST_IDENTITIES[protocol]:,} identities, as its "
             f"work grows with their square, but there are {size:,}: use protocol='folds'"
         )
-    return size
 
 
 def _copies(reference: Array) -> Array:
@@ -214,16 +224,17 @@ def _copies(reference: Array) -> Array:
     return groups
 
 
-def _dealt(cv: object, codes: Array, groups: Array) -> list[tuple[Array, Array]]:
+def _dealt(cv: CV, codes: Array, groups: Array) -> list[tuple[Array, Array]]:
     most, of = (int(codes.max()) + 1) // 2, "for each fold's gallery to hold two identities"
-    if check_count(cv, "cv", most, of) < 2:
+    count = check_count(cv, "cv", most, of)
+    if count < 2:
         raise ValueError("cv must be at least 2, to leave identities to train on")
-    folds = (groups if groups.max() + 1 >= 2 * cv else codes) % cv
-    return [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(cv)]
+    folds = (groups if groups.max() + 1 >= 2 * count else codes) % count
+    return [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(count)]
 
 
 def _splits(
-    cv: object, measured: Data, codes: Array, groups: Array, classes: Array | None
+    cv: CV, measured: Data, codes: Array, groups: Array, classes: Array | None
 ) -> list[tuple[Array, Array]]:
     if isinstance(cv, str) or not (hasattr(cv, "split") or hasattr(cv, "__iter__")):
         return _dealt(cv, codes, groups)

@@ -6,6 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED
 
@@ -114,16 +115,21 @@ class CrossMatcher(Estimator):
         self.reference_schema_.check(gallery, rows, "gallery", "the fitted reference view")
         return rows
 
-    def score(self, measured: Data, y: Data = None, *, reference: Data = None) -> float:
+    def score(
+        self, measured: Data, y: Data = None, sample_weight: Data = None, *, reference: Data = None
+    ) -> float:
         """The rank-1 rate among some pairs, ``score(measured, reference)``."""
         reference = y if reference is None else reference
-        measured, reference = aligned(measured=measured, reference=reference)
+        measured, reference, weights = aligned(
+            measured=measured, reference=reference, sample_weight=sample_weight
+        )
         probes, entries = self._rows(measured), self.read_gallery(reference)
         check_same_length(measured=probes, reference=entries)
         pairs = np.arange(probes.shape[0])
         with Inputs(measured=probes, reference=entries):
             gallery = Gallery.of(self.model_, entries, pairs).here()
-            return float(np.mean(gallery.ranks(probe_points(self.model_, probes), pairs)[0] == 1))
+            first = gallery.ranks(probe_points(self.model_, probes), pairs)[0] == 1
+        return float(accuracy_score(np.ones_like(first), first, sample_weight=weights))
 
     def enroll(self, gallery: Data, ids: Data = None) -> Self:
         """Add reference rows to the gallery. An identity may have several, now or later.

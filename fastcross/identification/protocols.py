@@ -116,7 +116,8 @@ def fold_trials(
 
 
 def _resolved(study: Study, cv: int, together: int) -> list[tuple[Study, list[Array]]]:
-    """For each ``together`` of the ``cv`` groups of identities: a study resolved without them, and they.
+    """Deal the identities into ``cv`` groups. For each choice of ``together`` groups: the study as
+    the other groups resolve it, and the identities of the chosen ones.
 
     Choosing anew in each of n² folds would take hours, and choosing once would let the held-out
     identities vote.

@@ -20,7 +20,7 @@ def canonical_weights(
     count, rho = len(rho[:components]), np.minimum(rho, 1)
     if rho[count - 1] < _SLIGHT_CORRELATION:  # a ridge can hide a low rank
         count = min(count, measured.rank(), reference.rank())
-    correlated = np.count_nonzero(rho > _NO_CORRELATION)
+    correlated = int(np.count_nonzero(rho > _NO_CORRELATION))
     if correlated < count:  # every direction that is left ties at 0
         left, _, right = np.linalg.svd(whitened)
     right = right.T

@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy.spatial.distance import cdist
+from sklearn.base import RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
@@ -278,15 +279,22 @@ def test_grid_search(rng):
 class OnAnyTarget(GridBridge):
     """scikit-learn's checks give one target for several features; this puts it on the grid."""
 
-    def fit(self, measured, y=None):
+    score = RegressorMixin.score
+
+    def fit(self, measured, y=None, *, reference=None):
+        return super().fit(measured, self._on_grid(measured, y))
+
+    def partial_fit(self, measured, y=None):
+        return super().partial_fit(measured, self._on_grid(measured, y))
+
+    def _on_grid(self, measured, y):
         shape = getattr(measured, "shape", None) or np.asarray(measured).shape
         if y is None or len(shape) != 2 or not shape[0]:
-            return super().fit(measured, y)
+            return y
         y = np.asarray(y)
-        columns = y.reshape(len(y), -1)
-        super().fit(measured, columns[:, np.arange(shape[1]) % columns.shape[1]])
         self._columns = 0 if y.ndim == 1 else slice(y.shape[1])
-        return self
+        columns = y.reshape(len(y), -1)
+        return columns[:, np.arange(shape[1]) % columns.shape[1]]
 
     def predict(self, measured):
         return super().predict(measured)[:, self._columns]
