@@ -36,7 +36,7 @@ class Record:
         return self.saved
 
     def __getstate__(self) -> State:
-        caches = _caches(type(self))
+        caches = _caches(type(self))  # type: ignore[arg-type]
         state = {name: value for name, value in vars(self).items() if name not in caches}
         return state | {VERSION_KEY: VERSION}
 

@@ -16,7 +16,7 @@ def restore(kind: str | type, *items: object) -> object:
     from fastcross.storage.states import class_named
 
     cls = class_named(kind) if isinstance(kind, str) else kind
-    return cls.__new__(cls, *items)  # type: ignore[call-overload]
+    return cls.__new__(cls, *items)
 
 
 def _fill(record: object, state: State) -> None:

@@ -27,6 +27,7 @@ from fastcross.cross.classifier import CrossClassifier
 from fastcross.cross.rules import RULES
 from fastcross.data.schema import Schema
 from fastcross.estimator import Estimator
+from fastcross.identification.matcher import CrossMatcher
 from fastcross.kernels.projection import Chain
 from fastcross.runtime.registry import CLASSES, Reader, State
 
@@ -34,18 +35,21 @@ Old = dict[str, Any]
 
 # Of each class, the attributes that have another name today, or None if they are gone.
 RENAMED: dict[str, dict[str, str | None]] = {
+    "CrossMatcher": {"score": "metric", "score_": None, "_space": "model_", "_gallery": "gallery_"},
     "Gaussian": {"_names": "names", "_noise": "noise", "_regular": None},
     "Grid": {"ridges": "ridge", "origin": "reference_mean", "estimate": "centred_estimate"},
     "Projection": {"_panels": None},
+    "Space": {"score": "metric"},
+    "Trial": {"score": "metric", "places": "indices"},
     "Span": {"_centred": "rows", "_coefficients": "coefficients", "_blocks": None},
 }
 
 
-class ReferenceView:
+class ReferenceView(tuple[Any, ...]):
     """It was a named tuple, which `pickle` rebuilds from its items."""
 
-    def __new__(cls, *items: Any) -> Schema:  # type: ignore[misc]
-        return Schema(*items)
+    def __new__(cls, *items: Any) -> "ReferenceView":
+        return super().__new__(cls, items)
 
 
 def old_class(name: str) -> object:
@@ -81,7 +85,7 @@ def upgraded(cls: type, old: Old) -> State:
 def _read_schema(old: Old) -> None:
     images = old.pop("_image_shape", None)
     if "_images" in old:  # 0.1.0 had no other record of them
-        images = old["_images"][0] if "_space" in old else old.pop("_images")
+        images = old["_images"][0] if "gallery_" in old else old.pop("_images")
     names = old["feature_names_in_"].tolist() if "feature_names_in_" in old else None
     old["schema_"] = Schema(old["n_features_in_"], names, images)
 
@@ -150,7 +154,7 @@ def _cross_classifier(old: Old) -> None:
         old["channel_ridge"],
     )
     old["sample_"] = sample = BridgedSample(
-        rule, (old["schema_"], old.pop("_view")), old.pop("_one_view"), old.pop("_pairs"),
+        rule, (old["schema_"], Schema(*old.pop("_view"))), old.pop("_one_view"), old.pop("_pairs"),
         old.pop("_classes"), old.pop("_pair_means", None),
     )  # fmt: skip
     if not solved:
@@ -166,6 +170,11 @@ def _cross_classifier(old: Old) -> None:
     )  # fmt: skip
 
 
+def _matcher(old: Old) -> None:
+    width, images = old["bridge_"].n_reference_features_, old.pop("_images")[1]
+    old["reference_schema_"] = Schema(width, old.pop("_reference_names"), images)
+
+
 UPGRADES = {
     Bridge: _bridge,
     Grid: _grid,
@@ -173,4 +182,5 @@ UPGRADES = {
     NeighborsClassifier: _neighbors,
     LVQClassifier: _lvq,
     CrossClassifier: _cross_classifier,
+    CrossMatcher: _matcher,
 }

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import MISSING, dataclass, fields, is_dataclass
 from functools import cache
+from importlib import import_module
 from typing import cast
 
 from fastcross.runtime.records import VERSION, VERSION_KEY, Record
@@ -13,7 +14,11 @@ DROPPED_KEY = "_dropped"  # the attributes that `save` left out
 
 
 class StorageError(ValueError):
-    """A model cannot be saved or opened, or lacks a part because it was saved."""
+    """A model cannot be saved or opened."""
+
+
+class NotSavedError(StorageError, AttributeError):
+    """An ``AttributeError`` too, as scikit-learn's ``dir`` and display try every attribute."""
 
 
 def class_named(name: str) -> type:
@@ -21,6 +26,7 @@ def class_named(name: str) -> type:
         Reader.find(name)
     if name not in CLASSES:
         raise StorageError(f"this release has no stored class {name!r}: upgrade fastcross")
+    import_module(CLASSES[name].__module__)  # waits, if another thread is in the middle of it
     return CLASSES[name]
 
 
@@ -48,7 +54,7 @@ def fill(record: object, state: State) -> None:
     for name in dropped:
         if not isinstance(vars(cls).get(name), Dropped):
             setattr(cls, name, Dropped(name, getattr(cls, name, MISSING)))
-    for name, default in defaults(cls).items():
+    for name, default in defaults(cls).items():  # type: ignore[arg-type]
         if name not in state and name not in dropped:
             state[name] = default()
     vars(record).update(state)
@@ -67,24 +73,21 @@ def defaults(cls: type) -> dict[str, Callable[[], object]]:
     elif hasattr(cls, "get_params"):
         parameters = inspect.signature(cls).parameters.values()
         values = {p.name: p.default for p in parameters if p.default is not p.empty}
-    return {name: (lambda value=value: value) for name, value in values.items()} | factories  # type: ignore[misc]
+    return {name: (lambda value=value: value) for name, value in values.items()} | factories
 
 
 @dataclass
 class Dropped:
-    """Stands in a class for an attribute that `save` left out. An instance that has it never asks.
-
-    Its error is no ``AttributeError``, which ``getattr`` with a default would hide.
-    """
+    """Stands in a class for an attribute that `save` left out. An instance that has it never asks."""
 
     name: str
     default: object
 
     def __get__(self, record: Record | None, cls: type) -> object:
         if record is not None and self.name in vars(record).get(DROPPED_KEY, ()):
-            raise StorageError(
-                f"this {cls.__name__} came from fastcross.load, and has no {self.name}: save keeps "
-                "only what prediction needs. For more, store the model with pickle or joblib"
+            raise NotSavedError(
+                f"this needs {cls.__name__}.{self.name}, which fastcross.save left out, as it keeps only "
+                "what prediction needs: store the model with pickle or joblib instead"
             )
         if self.default is MISSING:
             raise AttributeError(f"{cls.__name__!r} object has no attribute {self.name!r}")

@@ -15,7 +15,7 @@ import numpy as np
 from fastcross.data.arrays import Array
 from fastcross.runtime.records import VERSION_KEY, Record, stored_name
 from fastcross.runtime.registry import State
-from fastcross.storage.states import DROPPED_KEY, StorageError, class_named, fill
+from fastcross.storage.states import DROPPED_KEY, StorageError, class_named
 
 Json = Any
 _DAY = "year", "month", "day"
@@ -137,7 +137,7 @@ def decode(entries: list[Json], arrays: dict[str, Array], version: int) -> objec
         if not issubclass(cls, Record):
             return cls(*map(value, contents))
         state = {name: value(item) for name, item in contents.items()}
-        fill(record := cls.__new__(cls), state | {VERSION_KEY: version})
+        (record := cls.__new__(cls)).__setstate__(state | {VERSION_KEY: version})
         return record
 
     for entry in entries:
