@@ -181,6 +181,11 @@ class ScreenedEstimator(Estimator):
             isinstance(part, str) for part in (ridge if isinstance(ridge, tuple) else [ridge])
         )
 
+    def names_to_save(self, held: list[str]) -> list[str]:
+        """Neither the subset nor the outliers, which are training rows."""
+        rows = {"screening_", "_faults"} if vars(self).get("_faults") else {"screening_"}
+        return [name for name in held if name not in rows]
+
     def wanted_outliers(self, widths: Sequence[int]) -> Wanted:
         return as_outliers(self.outliers, widths, self.automatic)
 

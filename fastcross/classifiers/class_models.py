@@ -195,10 +195,10 @@ class GaussianModel(DiscriminantModel):
         chosen = classes.priors, classes.ridge, classes.ridge_rows
         return cls(classes.labels, classes.discriminant(), classes, sample, *chosen)
 
-    def names_to_save(self) -> tuple[str, ...]:
+    def names_to_save(self, held: list[str]) -> list[str]:
         """The statistics give `covariances`, but those of a wide view hold its rows."""
-        tall = "statistics" in vars(self) and not self.statistics.span
-        return (*self.saved, "statistics") if tall else self.saved
+        tall = "statistics" in held and not self.statistics.span
+        return [*self.saved, "statistics"] if tall else list(self.saved)
 
     @cached_property
     def means(self) -> Array:

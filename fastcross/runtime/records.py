@@ -31,9 +31,9 @@ class Record:
         if cls.saved and "__repr__" not in vars(cls):  # a dataclass's would read every field
             cls.__repr__ = _saved_repr  # type: ignore[method-assign, assignment]
 
-    def names_to_save(self) -> tuple[str, ...] | None:
-        """``saved``, unless a subclass decides for each record."""
-        return self.saved
+    def names_to_save(self, held: list[str]) -> list[str]:
+        """``saved``, or else all that it holds. A subclass may decide for each record."""
+        return held if self.saved is None else list(self.saved)
 
     def __getstate__(self) -> State:
         caches = _caches(type(self))  # type: ignore[arg-type]

@@ -95,9 +95,9 @@ def saved_state(record: Record) -> State:
         )
     if "sample_" in state:
         state["sample_"] = None  # which `partial_fit` refuses
-        state.pop("screening_", None)
-    earlier, names = state.pop(DROPPED_KEY, ()), record.names_to_save()
-    kept = state if names is None else {name: getattr(record, name) for name in names}
+    earlier = state.pop(DROPPED_KEY, ())
+    names = record.names_to_save(list(state))
+    kept = {name: state[name] if name in state else getattr(record, name) for name in names}
     dropped = tuple(sorted({*state, *earlier} - set(kept)))  # type: ignore[misc]
     return kept | ({DROPPED_KEY: dropped} if dropped else {})
 

@@ -126,6 +126,18 @@ def test_a_saved_wide_model_holds_no_training_row(path):
     assert holds_a_row(path, measured)
 
 
+def test_a_saved_tall_model_holds_neither_its_subset_nor_its_outliers(path, reloaded):
+    measured, y, reference = two_views(200, 5, 5)
+    measured[7] *= 1e4
+    for model in fc.LMMSE(), fc.QuadraticClassifier(), fc.CrossClassifier():
+        loaded = reloaded(fit(model, measured, y, reference))
+        stored = path.read_bytes()
+        assert not any(row.tobytes() in stored for row in (*measured, *reference))
+        assert loaded.outliers_.tolist() == [7]
+        with pytest.raises(ValueError, match="pickle or joblib"):
+            loaded.resolved()
+
+
 def test_a_saved_model_is_no_larger_than_prediction_needs(path):
     measured, y, reference = two_views(60, 2000, 2000)
     fc.save(fc.CCA(2).fit(measured, reference), path)
@@ -286,7 +298,7 @@ def test_an_array_of_another_shape_or_type_is_refused(path):
     arrays = dict(np.load(path))
     for name, array in arrays.items():
         for changed in (array[1:], array[None], array.view("u1")) if array.ndim == 1 else ():
-            if name != "document":
+            if name != "document" and array.size:
                 rewrite(path, arrays | {name: changed}, matching_checksum=False)
                 with pytest.raises(ValueError, match="checksum"):
                     fc.load(path)
