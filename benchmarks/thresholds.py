@@ -14,7 +14,7 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks.data import noise
-from fastcross import Moments, nearest, pairwise_mahalanobis, separability
+from fastcross import Moments, nearest, pairwise_mahalanobis
 from fastcross.kernels.columns import finite_columns, partial_extents
 from fastcross.kernels.projection import Projection
 from fastcross.runtime import thresholds
@@ -37,14 +37,9 @@ def solve(size):
 
     def call():
         with blas_for(size):
-            np.linalg.solve(matrix, matrix)
+            np.linalg.eigh(matrix)
 
     return call
-
-
-def blend(width, classes=24):
-    rows = noise(classes * (width + 9), width)
-    return partial(separability, rows, np.arange(len(rows)) % classes)
 
 
 # For each threshold, a job that has this size by the threshold's own measure.
@@ -65,7 +60,6 @@ JOBS = {
     "INTEGER_HEAP_WIDTH": lambda width: search(20, 50_000, width),
     "FEW_ROWS": lambda n: partial(pairwise_mahalanobis, noise(n, 64), noise(10_000, 64, seed=1)),
     "WIDE_SCATTER": lambda width: partial(Moments.of, noise(3000, width)),
-    "WIDEST_BLEND": blend,
     "NARROW_ROWS": lambda width: partial(partial_extents, noise(200_000, width)),
 }
 

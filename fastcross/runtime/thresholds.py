@@ -2,6 +2,7 @@
 
 They decide speed, and at most the last bits of a result. ``python -m benchmarks.thresholds`` times
 the jobs on either side of each crossover, and prints where it lies on the machine at hand.
+Between processors the best values differ by up to four times, which costs up to about 15%.
 """
 
 # Threads. Work is counted in multiply-adds.
@@ -27,11 +28,11 @@ FEW_ROWS = (
     3  # with no more on one side, differences give a matrix of distances sooner than products
 )
 WIDE_SCATTER = 384  # from this width threads share a scatter's columns, and each centres every row
-WIDEST_BLEND = 192  # past this width, a strip of covariances is too large for the cache
 NARROW_ROWS = 6  # shorter rows would leave most of a vector empty, and are read by column
 
 # Budgets, which bound memory and waiting. They are not crossovers.
 LONGEST_TASK = 10_000_000_000  # about a tenth of a second of work, so that Ctrl-C is prompt
+WIDEST_BLEND = 192  # a strip of 16 covariances this wide takes 4.7 MB, and must stay in cache
 CONVERTED_ITEMS = 2**18  # input that needs converting is taken 2 MB at a time
 GALLERY_ITEMS = 2**26  # of a gallery that is searched where it lies
 CONVERTED_GALLERY_ITEMS = 2**22  # of one that is converted or whitened first
