@@ -67,7 +67,7 @@ class Estimator(BaseEstimator, Record):
 
     def _expect(self, schema: Schema) -> None:
         self.schema_, self.n_features_in_ = schema, schema.width
-        self.__dict__.pop("feature_names_in_", None)
+        vars(self).pop("feature_names_in_", None)
         if are_text(schema.names):
             self.feature_names_in_ = np.array(schema.names, object)
 

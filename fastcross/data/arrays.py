@@ -2,6 +2,7 @@
 
 from typing import Any, Protocol, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -15,7 +16,7 @@ class Rows(Protocol):
     def shape(self) -> tuple[int, ...]: ...
 
     @property
-    def dtype(self) -> Any: ...
+    def dtype(self) -> np.dtype[Any]: ...
 
     def __getitem__(self, where: Any, /) -> Any: ...
 

@@ -1,4 +1,4 @@
-"""Dask's collections as rows and labels."""
+"""Dask's arrays and frames as rows, labels and indexes."""
 
 import math
 from collections.abc import Callable
@@ -8,28 +8,42 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+from dask.array.utils import meta_from_array
 
-from fastcross.data.arrays import Array
+from fastcross.data.arrays import Array, Data
 from fastcross.data.dask_blocks import in_blocks, readable
+from fastcross.data.tables import Index, numbers_of, values_of
 
 
-def sized(data: Any, name: str) -> Any:
+def sized_array(data: Any, name: str) -> da.Array:
     """An array whose chunk sizes are known. Finding them takes a pass, and leaves ``data`` as it is."""
-    array = data.to_dask_array() if hasattr(data, "to_dask_array") else data
-    if not isinstance(array, da.Array):
+    if hasattr(data, "to_dask_array"):
+        if dask.config.get("array.query-planning", None):
+            raise ValueError(
+                f"under array.query-planning, Dask cannot make {name} an array: compute() it"
+            )
+        data = (
+            data.map_partitions(numbers_of, name)
+            if data.ndim == 2
+            else data.map_partitions(values_of)
+        )
+    if not isinstance(data, da.Array):
         raise ValueError(f"{name} must be a Dask array or frame, not a {type(data).__name__}")
-    return array.copy().compute_chunk_sizes() if math.isnan(array.size) else readable(array)
+    return data.copy().compute_chunk_sizes() if math.isnan(data.size) else readable(data)
 
 
-def as_numbers(data: Any, name: str, convert: Callable[[Any], Array]) -> Any:
+def as_numbers(data: Data, name: str, convert: Callable[[Data], Array]) -> da.Array:
     """A Dask array of real numbers in NumPy chunks. ``convert`` makes such rows of any block."""
-    array = sized(data, name)
+    array = sized_array(data, name)
     if array.ndim < 2 or not array.size:
         return array  # for `as_rows` to refuse
-    if array.dtype.kind in "fiub" and type(array._meta) is np.ndarray and array.ndim == 2:
+    empty = meta_from_array(array)
+    if array.dtype.kind in "fiub" and type(empty) is np.ndarray and array.ndim == 2:
         return array
     (array,) = in_blocks(array)
-    dtype = convert(np.zeros_like(array._meta, shape=(1, 1))).dtype
+    assert array is not None
+    example = np.zeros_like(empty, shape=(1, 1))
+    dtype = convert(np.ma.masked_equal(example, 0) if np.ma.isMA(empty) else example).dtype
     rows = array.map_blocks(
         lambda block: np.asarray(convert(block), dtype),
         chunks=(array.chunks[0], (math.prod(array.shape[1:]),)),
@@ -38,9 +52,8 @@ def as_numbers(data: Any, name: str, convert: Callable[[Any], Array]) -> Any:
     return readable(rows)
 
 
-def indexes_to_compare(frames: dict[str, Any]) -> dict[str, Any]:
-    """The frames' indexes; none if all lie on the workers, and agree partition by partition."""
-    indexes = {name: frame.index for name, frame in frames.items()}
+def indexes_to_compare(indexes: dict[str, Index]) -> dict[str, Index]:
+    """The indexes, computed; none if all lie on the workers, and agree partition by partition."""
     if all(map(dask.is_dask_collection, indexes.values())):
         digests = dask.compute(
             *(list(map(dask.delayed(_digest), index.to_delayed())) for index in indexes.values())
@@ -50,7 +63,7 @@ def indexes_to_compare(frames: dict[str, Any]) -> dict[str, Any]:
     return dask.compute(indexes)[0]
 
 
-def _digest(index: Any) -> str:
+def _digest(index: Index) -> str:
     from pandas.util import hash_pandas_object
 
     return sha256(hash_pandas_object(index).to_numpy()).hexdigest()

@@ -15,11 +15,12 @@ import dask.array as da
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastcross.data.arrays import Array
+from fastcross.data.arrays import Array, Rows
 from fastcross.runtime.blas import serial_blas
 from fastcross.runtime.settings import current, options
 
 Heights = tuple[int, ...]  # the number of rows in each block
+Group = list[da.Array | None]  # arrays in the same blocks of rows
 _FAN_IN = 8
 
 
@@ -31,7 +32,7 @@ class _Readable(da.Array):
             return np.asarray(self[where.min() : where.max() + 1])[where - where.min()]
         return readable(super().__getitem__(where))
 
-    def __array__(self, dtype: DTypeLike = None, copy: bool | None = None, **_: object) -> Array:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None, **_: object) -> Array:
         return np.asarray(self.compute(), dtype)
 
 
@@ -39,7 +40,7 @@ def readable(array: Any) -> da.Array:
     return array if hasattr(array, "__array__") else _Readable(array.expr)
 
 
-def in_blocks(*arrays: Any) -> list[Any]:
+def in_blocks(*arrays: Rows | None) -> Group:
     """The arrays in the same blocks of whole rows, none empty. None stays None.
 
     The blocks are those of the widest Dask array, which is the dearest to move.
@@ -50,7 +51,7 @@ def in_blocks(*arrays: Any) -> list[Any]:
         widest = widest.rechunk(("auto", *widest.shape[1:]))
     heights = tuple(height for height in widest.chunks[0] if height)
 
-    def cut(array: Any) -> Any:
+    def cut(array: Rows) -> da.Array:
         chunks = (heights, *((size,) for size in array.shape[1:]))
         if isinstance(array, da.Array):
             return array.rechunk(chunks)
@@ -59,11 +60,11 @@ def in_blocks(*arrays: Any) -> list[Any]:
     return [None if array is None else cut(array) for array in arrays]
 
 
-def heights_of(arrays: list[Any]) -> Heights:
+def heights_of(arrays: Group) -> Heights:
     return next(array for array in arrays if array is not None).chunks[0]
 
 
-def cells(function: Callable[..., Any], *groups: list[Any]) -> Any:
+def cells(function: Callable[..., Any], *groups: Group) -> da.Array:
     """``function(first_row, *blocks)`` for each block of a group of arrays from `in_blocks`.
 
     Each further group adds its own such arguments, and an axis to the cells. The function is
@@ -103,8 +104,8 @@ def _run(job: Array, *given: Any, sizes: tuple[int, ...], axes: int) -> Array:
 def _heap_kept() -> Iterator[None]:
     """Keep 64 MB of free heap, where Dask has told glibc to give back every freed array at once.
 
-    Each temporary would otherwise fault its pages in anew, which makes leave-one-out three times
-    slower. Space freed below a live allocation cannot be given back, and so is used again.
+    Each temporary would otherwise fault its pages in anew: leave-one-out of 500,000 pairs on two
+    workers then takes 10.7 s of CPU for 4.4 s. Space freed below a live allocation is used again.
     """
     trimmed = "MALLOC_TRIM_THRESHOLD_" in os.environ
     top = [np.empty(2**16, np.uint8) for _ in range(2**10 if trimmed else 0)][-1:]
@@ -112,13 +113,13 @@ def _heap_kept() -> Iterator[None]:
     del top
 
 
-def _cell(value: Any, axes: int) -> Array:
+def _cell(value: object, axes: int) -> Array:
     cell = np.empty((1,) * axes, object)
     cell[(0,) * axes] = value
     return cell
 
 
-def folded(cells: Any, combine: Callable[[Any, Any], Any]) -> Any:
+def folded(cells: da.Array, combine: Callable[[Any, Any], Any]) -> da.Array:
     """Cells combined along their last axis, in order, in a tree whose shape is fixed."""
     return da.reduction(
         cells, _unchanged, partial(_fold, combine), axis=-1, keepdims=True, dtype=object,
@@ -126,17 +127,17 @@ def folded(cells: Any, combine: Callable[[Any, Any], Any]) -> Any:
     )  # fmt: skip
 
 
-def _unchanged(cell: Array, **_: Any) -> Array:
+def _unchanged(cell: Array, **_: object) -> Array:
     return cell
 
 
-def _fold(combine: Callable[[Any, Any], Any], cells: Array, **_: Any) -> Array:
+def _fold(combine: Callable[[Any, Any], Any], cells: Array, **_: object) -> Array:
     return _cell(reduce(combine, cells.flat), cells.ndim) if cells.size else cells
 
 
 def joined(
-    cells: Any, heights: Heights, like: Array, pick: Callable[[Any], Array] = np.asarray
-) -> Any:
+    cells: da.Array, heights: Heights, like: Array, pick: Callable[[Any], Array] = np.asarray
+) -> da.Array:
     """One lazy array of what ``pick`` takes from each cell: rows like those of ``like``."""
     rows = cells.map_blocks(
         partial(_pick, pick), chunks=(heights, *((size,) for size in like.shape[1:])),

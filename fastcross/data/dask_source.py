@@ -8,7 +8,17 @@ import dask
 import dask.array as da
 import numpy as np
 
-from fastcross.data.dask_blocks import Heights, cells, folded, heights_of, in_blocks, joined
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.dask_blocks import (
+    Group,
+    Heights,
+    cells,
+    folded,
+    heights_of,
+    in_blocks,
+    joined,
+    readable,
+)
 from fastcross.data.row_source import Combine, Result, RowSource
 
 
@@ -42,6 +52,28 @@ class DaskSource(RowSource):
         result = _joined_like(like(), combined, heights_of(rows))
         return result if isinstance(self.arrays[0], da.Array) else dask.compute(result)[0]
 
+    def appended(
+        self, fill: Callable[[Rows, Array], object], width: int, room: Array | None
+    ) -> tuple[Any, None]:
+        def filled(_: int, block: Rows) -> Array:
+            fill(block, out := np.empty((block.shape[0], width)))
+            return out
+
+        earlier, rows = self.arrays
+        source = DaskSource(rows) if isinstance(rows, da.Array) else RowSource(rows)
+        added = source.kept(filled, lambda: np.empty((0, width)))
+        parts = [da.asarray(part) for part in (earlier, added) if part is not None]
+        return readable(da.concatenate(parts)), None
+
+    def beside(self, other: Rows) -> RowSource:
+        """A task cannot wait for other tasks."""
+        return RowSource(*self.arrays) if isinstance(other, da.Array) else self
+
+    def window(self, start: int, stop: int) -> tuple[Array, int]:
+        (rows,) = self.arrays
+        assert rows is not None
+        return np.asarray(rows[start:stop]), 0
+
     def in_memory(self) -> list[Any]:
         return list(dask.compute(*self.arrays))
 
@@ -49,7 +81,7 @@ class DaskSource(RowSource):
         """A lazy result takes no room."""
 
 
-def _trial(function: Callable[..., Result], arrays: list[da.Array | None]) -> Result:
+def _trial(function: Callable[..., Result], arrays: Group) -> Result:
     """The result for one row. A row of zeros reads nothing, but a model may refuse it."""
     zeros = (None if a is None else np.zeros((1, *a.shape[1:]), a.dtype) for a in arrays)
     try:

@@ -41,9 +41,9 @@ def labels_beside(
     """Checked labels. Those in Dask stay there if their rows do, and are checked as they are read."""
     if not is_dask(labels):
         return check(labels, name)
-    from fastcross.data.dask_arrays import sized
+    from fastcross.data.dask_arrays import sized_array
 
-    lazy = sized(labels, name)
+    lazy = sized_array(labels, name)
     if lazy.shape[1:] not in ((), (1,)) or not lazy.ndim:
         raise ValueError(f"{name} should be a 1d array of labels, but has shape {lazy.shape}")
     if not (lazy.size and any(is_dask(view) and view.shape[0] > view.shape[1] for view in rows)):

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fastcross.data.arrays import Array, Data, Rows
+from fastcross.data.arrays import Array, Rows
 from fastcross.data.sources import is_dask
-
-Index = Any  # pandas' Index, or its like in another library
+from fastcross.data.tables import Index, has_index
 
 
 def check_same_length(**inputs: Rows | None) -> None:
@@ -23,62 +22,58 @@ def aligned(**inputs: Any) -> list[Any]:
     An input without an index, or with a plain 0…n−1 beside other ids, is taken to be in that order
     already. The frames come back with one index, so that slices of them still pair.
     """
-    indexed = {name: data for name, data in inputs.items() if _has_index(data)}
-    if len(indexed) < 2:
-        return list(inputs.values())
-    indexes = _indexes(indexed)
-    first = next(name for name, data in inputs.items() if data is not None)
-    with_ids = [name for name, index in indexes.items() if not _is_plain(index)]
+    indexes = _indexes(inputs)
+    with_ids = {name: index for name, index in indexes.items() if not _is_plain(index)}
     if not with_ids:
         return list(inputs.values())
-    anchor = with_ids[0]
+    first = next(name for name, data in inputs.items() if data is not None)
+    anchor, wanted = next(iter(with_ids.items()))
     for name, index in indexes.items():
-        data, wanted = inputs[name], indexes[anchor]
         if index.equals(wanted):
             continue
-        if name in with_ids:
-            order = _order(name, index, anchor, wanted)
-            if anchor != first:
-                raise _ambiguous(
-                    f"{name} has the {len(index):,} ids of {anchor} in another order, and {first} "
-                    "has no ids to say which is its own",
-                    name, anchor,
-                )  # fmt: skip
-            if is_dask(data):
-                raise ValueError(
-                    f"{name} has the {len(index):,} ids of {anchor} in another order, and a Dask "
-                    "frame is not reordered: sort both by their index, or compute() them"
-                )
-            inputs[name] = data.take(order)
+        if name not in with_ids:
+            _check_no_shuffle(name, index, with_ids)
+            if len(index) == len(wanted) and not is_dask(inputs[name]):
+                inputs[name] = inputs[name].set_axis(wanted)
             continue
-        for other in with_ids:
-            if len(indexes[other]) == len(index) and index.isin(indexes[other]).all():
-                moved = np.count_nonzero(indexes[other] != index)
-                raise _ambiguous(
-                    f"{name} has the plain index 0…{len(index) - 1}, and {other} a shuffle of it, "
-                    f"with {moved:,} of {len(index):,} rows moved",
-                    name, other,
-                )  # fmt: skip
-        if len(index) == len(wanted) and not is_dask(data):
-            inputs[name] = data.set_axis(wanted)
+        order = _order(name, index, anchor, wanted)
+        cause = f"{name} has the {len(index):,} ids of {anchor} in another order"
+        if anchor != first:
+            raise _ambiguous(f"{cause}, and {first} has no ids to say which it has", name, anchor)
+        if is_dask(inputs[name]):
+            raise ValueError(
+                f"{cause}, and a Dask frame is not reordered: join them into one, or compute() them"
+            )
+        inputs[name] = inputs[name].take(order)
     return list(inputs.values())
 
 
-def _has_index(data: Data) -> bool:
-    return hasattr(type(data), "loc") and hasattr(type(data), "index")
+def _indexes(inputs: dict[str, Any]) -> dict[str, Index]:
+    """The indexes that could disagree."""
+    indexes = {name: data.index for name, data in inputs.items() if has_index(data)}
+    if len(indexes) < 2:
+        return {}
+    if any(map(is_dask, indexes.values())):
+        from fastcross.data.dask_arrays import indexes_to_compare
 
-
-def _indexes(frames: dict[str, Any]) -> dict[str, Index]:
-    if not any(map(is_dask, frames.values())):
-        return {name: frame.index for name, frame in frames.items()}
-    from fastcross.data.dask_arrays import indexes_to_compare
-
-    return indexes_to_compare(frames)
+        return indexes_to_compare(indexes)
+    first, *others = indexes.values()
+    return {} if all(map(first.equals, others)) else indexes
 
 
 def _is_plain(index: Index) -> bool:
-    numbers = getattr(index.dtype, "kind", "") in ("i", "u")
-    return numbers and np.array_equal(index, np.arange(len(index)))
+    return index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index)))
+
+
+def _check_no_shuffle(name: str, plain: Index, others: dict[str, Index]) -> None:
+    """Beside a shuffle of itself, a plain index may be ids, or may have been reset."""
+    for other, index in others.items():
+        if len(index) == len(plain) and plain.isin(index).all():
+            raise _ambiguous(
+                f"{name} has the plain index 0…{len(plain) - 1}, and {other} a shuffle of it, with "
+                f"{np.count_nonzero(index != plain):,} of {len(plain):,} rows moved",
+                name, other,
+            )  # fmt: skip
 
 
 def _order(name: str, index: Index, anchor: str, wanted: Index) -> Array:

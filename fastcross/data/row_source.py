@@ -100,6 +100,34 @@ class RowSource:
 
         return self.mapped(replace, lambda: values)
 
+    def appended(
+        self, fill: Callable[[Rows, Array], object], width: int, room: Array | None
+    ) -> tuple[Array, Array | None]:
+        """The first of two arrays, or None, then what ``fill(block, out)`` makes of the second's rows.
+
+        The result is computed now and left where the rows lie. It comes with the spare ``room``
+        that it starts, in which the next call can append without a copy.
+        """
+        earlier, rows = self.arrays
+        assert rows is not None
+        start = 0 if earlier is None else earlier.shape[0]
+        stop = start + rows.shape[0]
+        if room is None or len(room) < stop:
+            size = max(stop, start + start // 2)
+            check_memory(size * width, "the projected gallery", "keep fewer components")
+            room = np.empty((size, width))
+            room[:start] = 0 if earlier is None else earlier
+        fill(rows, room[start:stop])
+        return room[:stop], room
+
+    def beside(self, other: Rows) -> "RowSource":
+        """The source on which to run a function that itself makes a pass over ``other``."""
+        return self
+
+    def window(self, start: int, stop: int) -> tuple[Any, int]:
+        """Rows that are cheap to slice, which hold these of the one array, and where they start."""
+        return self.arrays[0], start
+
     def in_memory(self) -> list[Any]:
         """The arrays, in a form that this process can index freely."""
         return list(self.arrays)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.sources import computed, is_dask
@@ -58,18 +59,18 @@ def as_target(reference: Data) -> tuple[Rows, bool]:
 class FlatStack:
     """A stack of images that slices like rows. Only the slice is read and flattened."""
 
-    def __init__(self, stack: Any) -> None:
+    def __init__(self, stack: Rows) -> None:
         self.stack, self.dtype = stack, stack.dtype
         self.shape = stack.shape[0], math.prod(stack.shape[1:])
         chunks = getattr(stack, "chunks", None)
         self.chunks = chunks and (chunks[0], self.shape[1])
 
-    def __getitem__(self, where: Any) -> Array:
+    def __getitem__(self, where: slice | Array | tuple[slice | Array, slice | Array]) -> Array:
         rows, columns = where if isinstance(where, tuple) else (where, slice(None))
         block = np.asarray(self.stack[rows])
         return block.reshape(*block.shape[: 1 - len(self.stack.shape)], self.shape[1])[..., columns]
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.asarray(self[:], dtype)
 
 

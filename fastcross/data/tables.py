@@ -5,20 +5,27 @@ It takes 60 ms to import, so that waits for the first input that is not an array
 
 from collections.abc import Hashable, Mapping, Sequence
 from importlib.util import find_spec
-from typing import Any, TypeGuard
+from typing import Any, Final, TypeGuard
 
 import numpy as np
 
 from fastcross.data.arrays import Array, Data
 
 Names = list[Hashable] | None
+Index = Any  # the index of a frame like pandas'
+_LIBRARIES: Final = ("pandas", "polars", "pyarrow")
 
 
 def is_table(data: Data) -> bool:
     return hasattr(type(data), "columns")
 
 
-def values_of(data: Any) -> Array:
+def has_index(data: Data) -> bool:
+    """Whether it is a frame or a Series of pandas, or of a library that follows it, as Dask does."""
+    return hasattr(type(data), "loc") and hasattr(type(data), "index")
+
+
+def values_of(data: Data) -> Array:
     """The values of anything that NumPy can read. Masks are kept, and nulls stay missing."""
     if isinstance(data, np.ndarray):
         return data if np.ma.isMaskedArray(data) else np.asarray(data)
@@ -36,17 +43,15 @@ def values_of(data: Any) -> Array:
 
 def numbers_of(table: Any, name: str) -> Array:
     """A table's values, as numbers if all its columns are."""
-    import narwhals as nw
-
     if not hasattr(table, "__array__"):
         raise ValueError(f"{name} is a {type(table).__name__} with no rows at hand: collect it")
     # Nullable columns, or numbers beside booleans, become objects, or take narwhals 12 times as long.
-    if nw.dependencies.is_pandas_like_dataframe(table) and needs_floats(table):
+    if has_index(table) and _needs_floats(table):
         return table.to_numpy(np.float64, na_value=np.nan)
     return values_of(table)
 
 
-def needs_floats(frame: Any) -> bool:
+def _needs_floats(frame: Any) -> bool:
     """Whether the columns of a frame like pandas' are numbers that have no NumPy dtype in common."""
     kinds = set(frame.dtypes.tolist())
     plain = all(isinstance(kind, np.dtype) for kind in kinds)
@@ -58,12 +63,12 @@ def column_names(data: Any) -> Names:
     """A table's column names. Those that are neither text nor numbers are given as text."""
     if not is_table(data):
         return None
+    if has_index(data):
+        return _plain(data.columns.tolist())  # narwhals takes 5 ms to wrap 5,000 such columns
     import narwhals as nw
 
-    if nw.dependencies.is_pandas_like_dataframe(data):
-        return _plain(data.columns.tolist())  # wrapping 5,000 columns would take 5 ms
     if hasattr(data, "__arrow_c_array__"):  # a record batch
-        return nw.from_arrow(data, backend="pyarrow").columns
+        return list(nw.from_arrow(data, backend="pyarrow").columns)
     return _plain(nw.from_native(data, pass_through=True).columns)
 
 
@@ -84,13 +89,17 @@ def _are_positions(names: list[Hashable]) -> bool:
     return names == list(range(len(names)))
 
 
+def check_column_order(names: Names, name: str, expected: Names, source: str) -> None:
+    if names and expected and names != expected and set(names) == set(expected):
+        raise ValueError(f"{name} has the columns of {source} in another order: reorder them")
+
+
 def check_same_columns(names: Names, name: str, expected: Names, source: str) -> None:
     if names is None or expected is None or names == expected:
         return
-    strays = sorted(set(names) ^ set(expected), key=str)
-    if not strays:
-        raise ValueError(f"{name} has the columns of {source} in another order: reorder them")
+    check_column_order(names, name, expected, source)
     if not (_are_positions(names) or _are_positions(expected)):
+        strays = sorted(set(names) ^ set(expected), key=str)
         raise ValueError(f"{name} and {source} have different columns: only one has {strays[:5]}")
 
 
@@ -124,5 +133,5 @@ def framed(rows: Array, names: Sequence[Hashable] | Array | None) -> Any:
         return rows
     import narwhals as nw
 
-    backend = next(filter(find_spec, ("pandas", "polars", "pyarrow")), "pandas")
+    backend = next(filter(find_spec, _LIBRARIES), _LIBRARIES[0])
     return nw.from_numpy(rows, names, backend=backend).to_native()

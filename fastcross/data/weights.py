@@ -3,18 +3,18 @@
 import numpy as np
 
 from fastcross.data.arrays import Array, Data
+from fastcross.data.rows import read_array
+from fastcross.data.sources import computed
 
 
 def as_weights(weights: Data, name: str) -> Array:
     """One float64 for each row. None is negative, and their sum is positive and finite."""
-    given = weights if isinstance(weights, np.ma.MaskedArray) else np.asarray(weights)
+    given = read_array(computed(weights), name)
     if given.ndim != 1 or given.dtype.kind not in "fiub":
         raise ValueError(
             f"{name} must hold one number per row, not {given.dtype} of shape {given.shape}"
         )
-    values = np.require(
-        np.ma.filled(given.astype(np.float64, copy=False), np.nan), None, ("C", "A")
-    )
+    values = np.require(given, np.float64, ("C", "A"))
     with np.errstate(all="ignore"):
         if values.min(initial=0) >= 0 and 0 < values.sum() < np.inf:
             return values

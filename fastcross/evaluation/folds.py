@@ -10,8 +10,7 @@ from sklearn.model_selection import LeaveOneOut, LeavePOut, StratifiedGroupKFold
 from fastcross.data.arrays import Array, Data
 from fastcross.data.batch import Fold
 from fastcross.data.indexing import sized
-from fastcross.data.labels import encode_labels
-from fastcross.data.sources import computed
+from fastcross.data.labels import as_labels, encode_labels
 
 _MOST_FOLDS = 10_000_000
 
@@ -43,7 +42,8 @@ def split(cv: CV, X: Data, labels: Array, groups: Data) -> list[Fold]:
         labels = encode_labels(labels)[1]  # scikit-learn is slow on text, and refuses bytes
     if groups is not None and isinstance(cv, int | np.integer | None):
         cv = StratifiedGroupKFold(5 if cv is None else cv)
-    splits = check_cv(cv, labels, classifier=True).split(sized(X, "X"), labels, computed(groups))
+    groups = None if groups is None else as_labels(groups, "groups")
+    splits = check_cv(cv, labels, classifier=True).split(sized(X, "X"), labels, groups)
     try:
         folds = [_checked_fold(rows, train, test) for train, test in splits]
     except (IndexError, TypeError) as error:

@@ -106,7 +106,7 @@ def one_at_a_time(problem: Problem) -> HeldOutResult:
                 bar.update,
             )
         predictions = source_of(predictions).replaced(np.array(waiting), table.predictions)
-        if probabilities is not None:
+        if table.probabilities is not None:
             probabilities = source_of(probabilities).replaced(
                 np.array(waiting), table.probabilities
             )

@@ -15,7 +15,6 @@ from fastcross.data.indexing import sized, without_ids
 from fastcross.data.labels import as_labels, class_labels, encode_labels
 from fastcross.data.pairing import aligned
 from fastcross.data.seeds import Seed, as_generator
-from fastcross.data.sources import computed
 from fastcross.evaluation.folds import CV
 from fastcross.evaluation.leave_out import leave_out
 from fastcross.runtime.checks import check_choice, check_count
@@ -73,7 +72,7 @@ def permutation_test(
     # With their ids, shuffled rows would be paired up again.
     X, reference = without_ids(sized(X, "X")), without_ids(sized(reference, "reference"))
     labels, rng = class_labels(y), as_generator(random_state)
-    groups = None if groups is None else as_labels(computed(groups), "groups")
+    groups = None if groups is None else as_labels(groups, "groups")
     if isinstance(cv, Iterator):
         cv = list(cv)  # it would serve only once
 

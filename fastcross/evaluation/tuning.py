@@ -92,7 +92,7 @@ class LeaveOneOutSearch(MetaEstimatorMixin, AccuracyMixin, Estimator):
         self.errors_, self.log_losses_ = np.array(errors), np.array(losses)
         self.best_params_, self.best_error_ = candidates[best], errors[best]
         self.classes_ = self.best_estimator_.classes_
-        for name in ("n_features_in_", "feature_names_in_"):
+        for name in ("schema_", "n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)
             if hasattr(self.best_estimator_, name):
                 setattr(self, name, getattr(self.best_estimator_, name))

@@ -1,14 +1,14 @@
 """A gallery: points in the space of a metric, and the identity of each."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.ids import in_one_type
 from fastcross.data.labels import encode_labels
-from fastcross.data.sources import is_dask, source_of
+from fastcross.data.sources import source_of
 from fastcross.identification.metrics import Space
 from fastcross.kernels.ranks import own_ranks
 from fastcross.kernels.search import Found, top_k
@@ -36,9 +36,8 @@ def _project(
 def probe_points(space: Space, rows: Rows, part: slice = slice(None)) -> Array:
     start, stop, _ = part.indices(rows.shape[0])
     check_memory((stop - start) * space.width, "the projected probes", "take fewer at a time")
-    if is_dask(rows):
-        rows, start, stop = np.asarray(rows[start:stop]), 0, stop - start
     points = np.empty((stop - start, space.width))
+    rows, start = source_of(rows).window(start, stop)
     with options(threads=None if space.thread_safe else 1):
         _project(space.probes, rows, points, start)
     return points
@@ -76,22 +75,13 @@ class Gallery(Record):
     @classmethod
     def of(cls, space: Space, rows: Rows, ids: Array, before: "Gallery | None" = None) -> "Gallery":
         """The entries of ``before``, then those of these reference rows."""
-        start = len(before.ids) if before else 0
-        stop, room = start + len(ids), before.room if before else None
+        earlier, room = (before.points, before.room) if before else (None, None)
         ids = np.concatenate(in_one_type(before.ids, ids)) if before else ids.copy()
-        earlier = [before.points] if before else []
-        if any(map(is_dask, [rows, *earlier])):  # the points stay where their rows lie
-            added = source_of(rows).kept(lambda _, block: entry_points(space, block))
-            return cls(np.concatenate([*earlier, added]), ids)
-        if room is None or len(room) < stop:
-            size = max(stop, start + start // 2)
-            check_memory(size * space.width, "the projected gallery", "keep fewer components")
-            room = np.empty((size, space.width))
-            room[:start] = before.points if before else 0
-        _project(space.entries, rows, room[start:stop])
+        project = partial(_project, space.entries)
+        points, room = source_of(earlier, rows).appended(project, space.width, room)
         if before:
             before.room = None
-        return cls(room[:stop], ids, room)
+        return cls(points, ids, room)
 
     @cached_property
     def identities(self) -> tuple[Array, Array]:

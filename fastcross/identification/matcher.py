@@ -19,7 +19,7 @@ from fastcross.data.labels import encode_labels
 from fastcross.data.pairing import aligned, check_same_length
 from fastcross.data.rows import as_target, streamed_rows
 from fastcross.data.schema import Schema
-from fastcross.data.sources import is_dask, source_of
+from fastcross.data.sources import source_of
 from fastcross.estimator import Estimator, from_model, is_native, thawed
 from fastcross.identification.choice import choose
 from fastcross.identification.gallery import Gallery, probe_points, search_rows
@@ -204,9 +204,7 @@ class CrossMatcher(Estimator):
             scores, ids = as_scores(distances, space.metric), gallery.ids[entries]
             return scores, ids if threshold is None else or_nobody(ids, scores > threshold, nobody)
 
-        if is_dask(gallery.points):  # the probes go to the gallery's workers
-            return matches(0, rows)
-        return source_of(rows).mapped(matches)
+        return source_of(rows).beside(gallery.points).mapped(matches)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -13,7 +13,8 @@ from fastcross.data.finite import check_finite
 from fastcross.data.labels import as_labels, encode_labels
 from fastcross.data.pairing import aligned, check_same_length
 from fastcross.data.rows import as_rows
-from fastcross.data.tables import Names, check_same_columns, column_names, framed
+from fastcross.data.schema import Schema
+from fastcross.data.tables import Names, are_text, check_same_columns, column_names, framed
 from fastcross.plots.common import axes_or_new, plain
 from fastcross.runtime.checks import check_count
 
@@ -61,7 +62,9 @@ def plot_boundaries(
         (sample,) = ax.plot([], [], color=colour, linestyle=style)
         legend.append((sample, plain(name)))
     ax.legend([handle for handle, _ in legend], [text for _, text in legend], fontsize="small")
-    xlabel, ylabel = map(plain, names or ("Feature 0", "Feature 1"))
+    xlabel, ylabel = map(
+        plain, names if are_text(names) else [f"Feature {n}" for n in names or (0, 1)]
+    )
     ax.set(xlabel=xlabel, ylabel=ylabel, xlim=across[[0, -1]], ylim=up[[0, -1]])
     return ax
 
@@ -86,8 +89,9 @@ def _margins(classifier: object, grid: Array, names: Names) -> list[Array]:
     """
     if not hasattr(classifier, "predict"):
         raise ValueError(f"classifier must be a fitted classifier, not {classifier!r}")
-    fitted = getattr(classifier, "feature_names_in_", None)
-    check_same_columns(names, "X", None if fitted is None else list(fitted), "the classifier")
+    schema = Schema.known_to(classifier)
+    fitted = schema.names if schema else None
+    check_same_columns(names, "X", fitted, "the classifier")
     points = framed(grid, fitted)
     winners, codes = encode_labels(np.asarray(classifier.predict(points)))
     if len(winners) < 2:

@@ -13,8 +13,8 @@ from sklearn.utils import Tags
 from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.labels import class_labels
 from fastcross.data.pairing import aligned
-from fastcross.data.sources import computed, is_dask
-from fastcross.data.tables import is_table
+from fastcross.data.sources import computed
+from fastcross.data.tables import check_column_order, column_names, has_index
 from fastcross.estimator import Estimator
 from fastcross.kernels.columns import finite_columns
 from fastcross.runtime.checks import check_count
@@ -76,7 +76,7 @@ class Selector(SelectorMixin, Estimator):
         if library == "default":
             return chosen
         chosen = computed(chosen)  # which checks a Dask collection too
-        if is_dask(X) and is_table(X):
+        if has_index(X):
             table = nw.from_native(computed(cast("Any", X).iloc[:, columns]), eager_only=True)
         elif nw.dependencies.is_into_dataframe(X):
             table = nw.from_native(X, eager_only=True)[:, columns.tolist()]
@@ -86,6 +86,13 @@ class Selector(SelectorMixin, Estimator):
             values = {str(column.name): column.to_numpy() for column in table.iter_columns()}
             table = nw.from_dict(values, backend=library)
         return table.to_native()
+
+    def inverse_transform(self, X: Data) -> Array:
+        """X in its old columns, with zeros in those that were dropped."""
+        check_column_order(
+            column_names(X), "X", list(self.get_feature_names_out()), "the output of transform"
+        )
+        return super().inverse_transform(X)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -9,6 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from fastcross.data.arrays import Array, Data
 from fastcross.data.finite import Inputs
 from fastcross.data.rows import as_rows, check_width
+from fastcross.data.tables import check_column_order, column_names
 from fastcross.estimator import Estimator
 from fastcross.kernels.projection import Projection
 from fastcross.runtime.blas import blas_for
@@ -76,6 +77,9 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
         self._check_fitted()
         rows = as_rows(X, "X")
         check_width(rows, "X", self.n_components_, "the output of transform")
+        check_column_order(
+            column_names(X), "X", list(self.get_feature_names_out()), "the output of transform"
+        )
         matrix = self.components_ * self._units[:, None]
         decoder = Projection(np.zeros(len(matrix)), matrix, self.mean_)
         return self._apply(decoder.finite, rows, 0)

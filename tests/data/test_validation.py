@@ -1,10 +1,15 @@
+from functools import partial
+
+import dask.array as da
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
+import fastcross as fc
 from fastcross.data.finite import check_finite
 from fastcross.data.labels import as_labels, encode_labels
 from fastcross.data.rows import as_rows
@@ -116,3 +121,34 @@ def test_bad_labels(labels, message):
 def test_different_columns_are_listed():
     with pytest.raises(ValueError, match=r"only one has \['b', 'c'\]"):
         check_same_columns(["a", "b"], "X", ["a", "c"], "the training data")
+
+
+def test_a_masked_reference_of_one_number_per_row():
+    reference = np.ma.masked_equal([1, 2, 3], 2)
+    for held in (reference, da.from_array(reference, 2, asarray=False)):
+        with pytest.raises(ValueError, match="reference contains NaN at row 1"):
+            fc.LMMSE().fit(np.eye(3), held)
+
+
+def test_masked_images_and_eyes():
+    image, eyes = np.ma.masked_equal(np.arange(64).reshape(8, 8), 19), np.array([(2, 3), (5, 3)])
+    for images in (image, [image, image], da.from_array(image, 4, asarray=False)):
+        for call in (partial(fc.downsample, images), partial(fc.align_face, images, eyes)):
+            with pytest.raises(ValueError, match="image 0, at row 2, column 3"):
+                call((4, 4))
+    with pytest.raises(ValueError, match="eyes must be two different finite points"):
+        fc.align_face(image.data, np.ma.masked_equal(eyes, 5))
+
+
+def test_record_batches_have_names_and_lazy_frames_are_refused():
+    columns = {"a": [1.0], "b": [2.0]}
+    with pytest.raises(ValueError, match="another order"):
+        fc.nearest(pa.record_batch(columns), pa.record_batch(columns).select([1, 0]))
+    with pytest.raises(ValueError, match="X is a LazyFrame with no rows at hand: collect it"):
+        as_rows(pl.LazyFrame(columns), "X")
+
+
+def test_default_column_names_agree_with_any_others():
+    check_same_columns([0, 1], "X", ["a", "b"], "the training data")
+    with pytest.raises(ValueError, match=r"only one has \[4, 6\]"):
+        check_same_columns([4, 5], "X", [5, 6], "the training data")

@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
 import fastcross as fc
+from fastcross.data.sources import source_of
 
 N = 90
 NAMES = np.array(["ant", "bee", "cricket"])
@@ -254,11 +255,10 @@ def test_neither_rows_nor_labels_come_to_the_caller(data, monkeypatch):
 
 
 def test_kept_blocks_are_computed_once(data):
-    from fastcross.distributed import kept, mapped
-
     reads = []
     rows = chunked(data[0], 30).map_blocks(lambda block: reads.append(1) or block, meta=data[0][:0])
-    both = mapped(lambda first, block: (block, first + np.arange(len(block))), kept(np.abs, rows))
+    kept = source_of(rows).kept(lambda _, block: np.abs(block))
+    both = source_of(kept).mapped(lambda first, block: (block, first + np.arange(len(block))))
     assert len(reads) == 3
     assert_array_equal(both[0], np.abs(data[0]))
     assert_array_equal(both[1], np.arange(N))

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastcross as fc
 from benchmarks.cluster import two_local_workers
+from fastcross.data.sources import source_of
 
 
 @pytest.fixture(scope="module")
@@ -52,9 +53,7 @@ def test_workers_give_the_local_results(client, data, backend):
 
 
 def test_tasks_take_the_callers_backend_and_one_thread(client, backend):
-    from fastcross.distributed import summed
-
-    seen = summed(lambda _: [fc.backend_info()], da.zeros((4, 1), chunks=1))
+    seen = source_of(da.zeros((4, 1), chunks=1)).summed(lambda _: [fc.backend_info()])
     assert [(info.backend, info.threads) for info in seen] == [(fc.backend_info().backend, 1)] * 4
 
 
