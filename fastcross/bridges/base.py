@@ -121,7 +121,8 @@ class Bridge(R2Mixin, _Transformer, auto_wrap_output_keys=None):
         self, measured: Data, y: Data = None, *, reference: Data = None, groups: Data = None
     ) -> Array:
         """`fit`, then `transform`."""
-        return self.fit(measured, y, reference=reference, groups=groups).transform(measured)
+        more = {} if groups is None else {"groups": groups}  # a subclass's fit may take none
+        return self.fit(measured, y, reference=reference, **more).transform(measured)
 
     @property
     def _transformation(self) -> Map:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -14,14 +14,21 @@ from fastcross.data.rows import as_rows
 from fastcross.data.sources import is_dask
 
 _COPIED_ITEMS = 2**22
+_NO_ROWS = np.empty(0, np.intp)
 
 
 class Fold(NamedTuple):
     test: Array
     train: Array | None = None  # None stands for all the other rows, and takes no memory
+    withheld: Array = _NO_ROWS  # rows that are not tested, and must not train either
+    withheld_labelled: Array = _NO_ROWS  # the same among the further labelled rows
+
+    @property
+    def left_out(self) -> Array:
+        return np.append(self.test, self.withheld) if len(self.withheld) else self.test
 
     def training_rows(self, count: int) -> Array:
-        return np.delete(np.arange(count), self.test) if self.train is None else self.train
+        return np.delete(np.arange(count), self.left_out) if self.train is None else self.train
 
 
 class Window:
@@ -65,6 +72,25 @@ class Batch:
     def size(self) -> int:
         """The side of the largest matrix that a model of these pairs is solved from."""
         return max(min(self.measured.shape), min(self.reference.shape))
+
+    def without(self, pairs: Array, labelled: Array) -> "Batch":
+        """Less the pairs, and the further labelled rows, at these indices."""
+        batch = self
+        if len(pairs):
+            measured = without_rows(self.measured, pairs)
+            one_view = self.reference is self.measured
+            reference = measured if one_view else without_rows(self.reference, pairs)
+            labels, groups = (
+                a if a is None else without_rows(a, pairs) for a in (self.labels, self.groups)
+            )
+            batch = Batch(measured, reference, labels, self.labelled, groups)
+        if self.labelled and len(labelled):
+            rows, names = self.labelled
+            names = np.delete(names, labelled)
+            batch = replace(
+                batch, labelled=(without_rows(rows, labelled), names) if len(names) else None
+            )
+        return batch
 
     def codes(self, rows: slice, classes: Array) -> Array:
         """The index in ``classes`` of each of these rows' labels."""

@@ -18,7 +18,7 @@ from fastcross.cross.classifier import CrossClassifier
 from fastcross.data.arrays import Array, Data
 from fastcross.data.batch import Fold, take
 from fastcross.data.pairing import aligned
-from fastcross.estimator import Estimator, thawed
+from fastcross.estimator import Estimator, ScreenedEstimator, thawed
 from fastcross.evaluation.curve_folds import curve_scorer
 from fastcross.evaluation.curve_spaces import CURVES, Spaces, varying_columns
 from fastcross.evaluation.driver import run_folds, scored_by
@@ -73,7 +73,8 @@ def error_curves(
     ========== ==================================================================
 
     The features of x and y are their principal components where the bridge has ``pca``, and
-    otherwise their columns, less the constant ones.
+    otherwise their columns, less the constant ones. Pairs that the bridge finds to be outliers are
+    neither trained on nor tested.
 
     Parameters
     ----------
@@ -96,7 +97,9 @@ def error_curves(
     measured, y, reference, groups = aligned(
         measured=measured, y=y, reference=reference, groups=groups
     )
-    problem = Problem.of(CrossClassifier(bridge, NearestMeanClassifier()), measured, y, reference)
+    problem = Problem.of(
+        CrossClassifier(bridge, NearestMeanClassifier()), measured, y, reference, groups=groups
+    )
     batch, labels, solution = problem.batch, np.asarray(problem.batch.labels), _cca(problem.model)
     most = len(solution.correlations)
     if n_features is None:
@@ -104,12 +107,16 @@ def error_curves(
     size = check_count(n_features, "n_features", most, "the bridge's components")
     columns = varying_columns(solution.reference, size), varying_columns(solution.measured, size)
     spaces = Spaces(solution, size, columns)
+    if isinstance(classifier, ScreenedEstimator):  # every space has the rows that the bridge has
+        classifier = clone(classifier)
+        classifier.outliers = ()
     trained = {
         space: clone(classifier).fit(rows, labels)
         for space, rows in spaces.training(batch.measured, batch.reference).items()
     }
     templates = {s: c.resolved() if isinstance(c, Estimator) else c for s, c in trained.items()}
-    folds, wrong = split(cv, measured, labels, groups), []
+    given = split(cv, measured, np.asarray(problem.given.labels), groups, problem.groups)
+    folds, wrong = [fold for fold in map(problem.in_batch, given) if len(fold.test)], []
 
     def store(rows: slice, scores: FoldScores) -> None:
         missed = (scores.best != batch.codes(rows, problem.model.classes)) & scores.stable
@@ -120,7 +127,9 @@ def error_curves(
 
     models, downdate = {space: model_of(fitted) for space, fitted in trained.items()}, None
     if is_leave_one_out(cv, groups):
-        downdate = scored_by(lambda: curve_scorer(batch, spaces, models, part.frozen), store)
+        downdate = scored_by(
+            lambda: problem.alone(curve_scorer(batch, spaces, models, part.frozen)), store
+        )
     with progress(len(folds), "Curves") as bar, serial_blas():
         run_folds(len(folds), downdate, refit, bar.update)
     errors = np.sum(wrong, axis=0) / sum(len(fold.test) for fold in folds)
@@ -136,7 +145,7 @@ def _cca(model: ClassifierModel) -> Canonical:
 def _wrong_in_fold(problem: Problem, fold: Fold, whole: Spaces, templates: dict[str, Any]) -> Array:
     """The fold's errors, (curves, numbers of features), with a classifier fitted for each."""
     batch, labels = problem.batch, np.asarray(problem.batch.labels)
-    train, test = fold.training_rows(batch.count), fold.test
+    train, test = problem.purged(fold).training_rows(batch.count), fold.test
     spaces = Spaces(_cca(problem.model_of(fold)), whole.size, whole.columns)
     training = spaces.training(take(batch.measured, train), take(batch.reference, train))
     points = spaces.points(take(batch.measured, test), take(batch.reference, test))

@@ -13,15 +13,17 @@ from fastcross.classifiers.fold_scores import FoldScores
 from fastcross.classifiers.model import Outcome
 from fastcross.cross.classifier import Labelled
 from fastcross.data.arrays import Array, Data, Rows
-from fastcross.data.batch import Batch, Fold, RowsElsewhereError, Window
+from fastcross.data.batch import Batch, Fold, RowsElsewhereError, Window, read_labelled, take
 from fastcross.data.indexing import without_ids
 from fastcross.data.labels import class_labels, distinct_labels
 from fastcross.data.pairing import aligned, check_same_length
+from fastcross.data.rows import as_rows
 from fastcross.data.sources import computed, source_of
 from fastcross.evaluation.driver import run_folds, scored_by
 from fastcross.evaluation.folds import CV, is_leave_one_out, split
 from fastcross.evaluation.literal import literal_outcomes
 from fastcross.evaluation.problem import Problem, check_values, fit_arguments, solves_samples
+from fastcross.evaluation.relatives import Relatives
 from fastcross.evaluation.results import HeldOutResult
 from fastcross.evaluation.routes import scorer_of
 from fastcross.evaluation.table import Table
@@ -38,6 +40,7 @@ def leave_one_out(
 
     Everything that is not frozen is refitted without the row: means, PCA, bridge, classifier and
     priors. Each "auto" is resolved once, on all rows; ``result.estimator`` holds the numbers.
+    Copies that chance cannot explain leave with their row; ``result.groups`` names them.
 
     Parameters
     ----------
@@ -45,7 +48,7 @@ def leave_one_out(
         One of another library is refitted literally.
     X, y : the (measured) rows and their labels
     reference, labelled : as for `CrossClassifier.fit`
-        The ``labelled`` rows train every fold and are never tested.
+        The ``labelled`` rows are never tested, and train every fold whose row they do not repeat.
     n_jobs : joblib's workers, for literal refits
     """
     return leave_out(
@@ -63,25 +66,57 @@ def leave_out(
     ----------
     cv : a scikit-learn splitter, (train, test) index pairs, "loo", or a number of folds
         Such folds are stratified, and keep each of ``groups`` whole.
-    groups : passed to the splitter
+    groups : passed to the splitter, and to the ``fit`` of our estimators
     """
     X, y, reference, groups = aligned(X=X, y=y, reference=reference, groups=groups)
     if not solves_samples(estimator):
         return _by_refits(estimator, X, y, reference, labelled, cv, groups, n_jobs)
     if is_leave_one_out(cv, groups):
         return one_at_a_time(Problem.of(estimator, X, y, reference, labelled, lazy=True))
-    problem = Problem.of(estimator, X, y, reference, labelled)
-    labels = np.asarray(problem.batch.labels)
-    folds = split(cv, X, labels, groups)
-    outcomes = map(problem.outcome, folds)
-    return _gathered(folds, outcomes, labels, problem.model.classes, problem.estimator, "moments")
+    problem = Problem.of(estimator, X, y, reference, labelled, groups=groups)
+    labels, copies = np.asarray(problem.given.labels), problem.groups
+    folds = split(cv, X, labels, groups, copies)
+    outcomes = (
+        problem.outcome(problem.in_batch(fold), take(problem.given.measured, fold.test))
+        for fold in folds
+    )
+    known = problem.model.classes
+    return _gathered(folds, outcomes, labels, known, problem.estimator, "moments", copies)
 
 
 def one_at_a_time(problem: Problem) -> HeldOutResult:
+    """An outlier trains no fold, so the model of all the rows is that of its own fold."""
+    result, outliers = replace(_of_batch(problem), groups=problem.groups), problem.outliers
+    if not len(outliers):
+        return result
+    table, given = _table(problem, len(outliers)), problem.given
+    table.write(slice(None), problem.model.outcome(take(given.measured, outliers)))
+    assert given.labels is not None
+    order = np.insert(
+        np.arange(problem.batch.count),
+        outliers - np.arange(len(outliers)),
+        np.arange(problem.batch.count, given.count),
+    )
+
+    def merged(first: Array | None, second: Array | None) -> Any:
+        return None if first is None else np.concatenate([first, second])[order]
+
+    labels = merged(result.labels, take(given.labels, outliers))
+    return replace(
+        result,
+        predictions=merged(result.predictions, table.predictions),
+        probabilities=merged(result.probabilities, table.probabilities),
+        labels=labels,
+        rows=source_of(labels).mapped(lambda first, block: first + np.arange(len(block))),
+    )
+
+
+def _of_batch(problem: Problem) -> HeldOutResult:
     """Each block's folds are solved where the block lies, and their results stay there."""
     batch, empty = problem.batch, _table(problem, 0)
     source = source_of(batch.measured, batch.reference, batch.labels)
-    rowless = replace(problem, batch=Batch(np.empty((batch.count, 0)), np.empty(0)))
+    nothing = Batch(np.empty((batch.count, 0)), np.empty(0))
+    rowless = replace(problem, batch=nothing, given=nothing)
     like = (
         empty.predictions,
         empty.probabilities,
@@ -97,13 +132,10 @@ def one_at_a_time(problem: Problem) -> HeldOutResult:
     if waiting:
         if 2 * len(waiting) > batch.count:  # as when the model itself keeps its rows
             problem = replace(problem, batch=Batch(*source.in_memory(), batch.labelled))  # type: ignore[call-arg]
-        table = _table(problem, len(waiting))
+        table, refit = _table(problem, len(waiting)), _Refits(problem)
         with progress(len(waiting), "Leave-one-out") as bar:
             run_folds(
-                len(waiting),
-                None,
-                lambda fold: _refit(problem, table, fold, waiting[fold]),
-                bar.update,
+                len(waiting), None, lambda fold: refit(table, fold, waiting[fold]), bar.update
             )
         predictions = source_of(predictions).replaced(np.array(waiting), table.predictions)
         if table.probabilities is not None:
@@ -135,15 +167,22 @@ def _solve_block(
         shares = None if scores.probabilities is None else scores.probabilities[0]
         table.write(folds, Outcome(classes[scores.best[0]], shares, classes))
 
+    refits = _Refits(problem)
+
     def refit(fold: int) -> None:
+        if size < count and problem.relatives and problem.relatives.affected[first + fold]:
+            ways[fold] = _NEEDS_OTHER_BLOCKS
+            return
         try:
-            _refit(problem, table, fold, first + fold)
+            refits(table, fold, first + fold)
             ways[fold] = _REFITTED
         except RowsElsewhereError:
             ways[fold] = _NEEDS_OTHER_BLOCKS
 
     with progress(size, "Leave-one-out", shown=size == count) as bar:
-        downdate = scored_by(lambda: scorer_of(problem.model, problem.batch), store, first)
+        downdate = scored_by(
+            lambda: problem.alone(scorer_of(problem.model, problem.batch)), store, first
+        )
         run_folds(size, downdate, refit, bar.update)
     return (
         table.predictions,
@@ -154,8 +193,23 @@ def _solve_block(
     )
 
 
-def _refit(problem: Problem, table: Table, index: int, row: int) -> None:
-    table.write(slice(index, index + 1), problem.outcome(Fold(np.array([row]))))
+class _Refits:
+    """Solves the fold of a row. Its copies have the same fold, so their answers are kept for them."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.waiting = problem, dict[int, Outcome]()
+
+    def __call__(self, table: Table, index: int, row: int) -> None:
+        if row not in self.waiting:
+            relatives = self.problem.relatives
+            rows = relatives.copies_of(row) if relatives else np.array([row])
+            best, shares, classes = self.problem.outcome(Fold(rows))
+            for test, copy in enumerate(rows.tolist()):
+                own = slice(test, test + 1)
+                self.waiting[copy] = Outcome(
+                    best[own], None if shares is None else shares[own], classes
+                )
+        table.write(slice(index, index + 1), self.waiting.pop(row))
 
 
 def _tally(rows: Array, ways: Array) -> tuple[int, list[int]]:
@@ -174,14 +228,34 @@ def _by_refits(
     X, reference = computed(X), computed(reference)
     if reference is not None:  # parts of two indexes that pair by position would no longer do so
         X, reference = without_ids(X), without_ids(reference)
-    labels, arguments = class_labels(y), fit_arguments(estimator, reference, labelled)
+    labels, arguments = (
+        class_labels(y),
+        fit_arguments(estimator, reference, labelled, computed(groups)),
+    )
     check_same_length(X=_with_shape(X), y=labels, reference=_with_shape(reference))
     if isinstance(estimator, Classifier):
         check_values(X=X, reference=reference)
     known = labels[:1] if labelled is None else class_labels(labelled[1])
-    estimator, folds = clone(estimator), split(cv, X, labels, groups)
+    relatives = _relatives(X, labels, reference, labelled)
+    copies = relatives.groups if relatives else None
+    estimator, folds = clone(estimator), split(cv, X, labels, groups, copies)
+    folds = list(map(relatives.purged, folds)) if relatives else folds
     outcomes = literal_outcomes(estimator, X, labels, arguments, folds, n_jobs)
-    return _gathered(folds, outcomes, labels, known, estimator, "refit")
+    return _gathered(folds, outcomes, labels, known, estimator, "refit", copies)
+
+
+def _relatives(X: Data, labels: Array, reference: Data, labelled: Data) -> Relatives | None:
+    """None also for texts, missing values and whatever else only a pipeline can read."""
+    try:
+        check_values(X=X, reference=reference)
+        rows, extra = (
+            as_rows(X, "X"),
+            None if labelled is None else read_labelled(labelled, "labelled"),
+        )
+        target = rows if reference is None else as_rows(reference, "reference")
+    except (ValueError, TypeError):
+        return None
+    return Relatives.of(Batch(rows, target, labels, extra))
 
 
 def _with_shape(data: Any) -> Any:
@@ -191,14 +265,14 @@ def _with_shape(data: Any) -> Any:
 
 def _gathered(
     folds: list[Fold], outcomes: Iterable[Outcome], labels: Array, known: Array, estimator: BaseEstimator,
-    path: str,
+    path: str, copies: Array | None,
 ) -> HeldOutResult:  # fmt: skip
     """The tests are in the order of the rows if each row has one, and otherwise fold by fold."""
     rows = np.concatenate([fold.test for fold in folds])
     once = (np.bincount(rows, minlength=len(labels)) == 1).all()
     table, start = None, 0
     with progress(len(folds), "Folds") as bar:
-        for (test, _), outcome in zip(folds, outcomes, strict=True):
+        for (test, *_), outcome in zip(folds, outcomes, strict=True):
             if table is None:  # a frozen part shows its classes only once it is fitted
                 known = np.concatenate([known, outcome.classes])
                 with_probabilities = outcome.probabilities is not None
@@ -209,5 +283,12 @@ def _gathered(
     assert table
     rows = np.arange(len(rows)) if once else rows
     return HeldOutResult(
-        table.predictions, table.probabilities, labels[rows], table.classes, rows, estimator, path
+        table.predictions,
+        table.probabilities,
+        labels[rows],
+        table.classes,
+        rows,
+        estimator,
+        path,
+        groups=None if copies is None else copies[rows],
     )

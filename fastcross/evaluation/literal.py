@@ -1,7 +1,7 @@
 """Folds of any estimator, by calling its ``fit``."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn import config_context
@@ -12,6 +12,8 @@ from sklearn.utils.parallel import Parallel, delayed
 from fastcross.classifiers.model import Outcome
 from fastcross.data.arrays import Array, Data
 from fastcross.data.batch import Fold
+from fastcross.data.pairing import aligned
+from fastcross.data.sources import computed
 
 Arguments = dict[str, Data]  # keywords for ``fit``
 
@@ -34,8 +36,14 @@ def _outcome(
     estimator: BaseEstimator, X: Any, y: Array, arguments: Arguments, fold: Fold
 ) -> Outcome:
     train = fold.training_rows(len(y))
-    if "reference" in arguments:
-        arguments = arguments | {"reference": _safe_indexing(arguments["reference"], train)}
+    per_row = arguments.keys() & {"reference", "groups"}
+    arguments = arguments | {name: _safe_indexing(arguments[name], train) for name in per_row}
+    if len(fold.withheld_labelled):
+        rows, names = cast(tuple[Data, Data], arguments.pop("labelled"))
+        rows, names = aligned(rows=computed(rows), labels=computed(names))
+        kept = np.delete(np.arange(len(names)), fold.withheld_labelled)
+        if len(kept):
+            arguments["labelled"] = _safe_indexing(rows, kept), _safe_indexing(names, kept)
     training, tested = _safe_indexing(X, train), _safe_indexing(X, fold.test)
     if hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.pairwise:
         if np.shape(X) != (len(y), len(y)):

@@ -17,6 +17,7 @@ from fastcross.data.pairing import aligned
 from fastcross.data.seeds import Seed, as_generator
 from fastcross.evaluation.folds import CV
 from fastcross.evaluation.leave_out import leave_out
+from fastcross.evaluation.results import HeldOutResult
 from fastcross.runtime.checks import check_choice, check_count
 from fastcross.runtime.progress import progress
 from fastcross.runtime.records import Record
@@ -76,24 +77,28 @@ def permutation_test(
     if isinstance(cv, Iterator):
         cv = list(cv)  # it would serve only once
 
-    def error(rows: Data, classes: Array) -> float:
+    def run(rows: Data, classes: Array) -> HeldOutResult:
         return leave_out(
             estimator, rows, classes, cv=cv, groups=groups, reference=reference, labelled=labelled
-        ).error
+        )
 
-    observed, null_errors = error(X, labels), np.empty(n_permutations)
+    observed, null_errors = run(X, labels), np.empty(n_permutations)
     codes = np.zeros(len(labels), int)
     if groups is not None:
         codes = encode_labels(groups)[1]
+    elif observed.groups is not None:  # copies that have one label are shuffled as one row
+        copies = -1 - np.arange(len(labels))
+        copies[np.asarray(observed.rows)] = observed.groups
+        codes = np.unique(np.c_[copies, encode_labels(labels)[1]], axis=0, return_inverse=True)[1]
     orders = _orders(codes, labels, shuffle, rng)
     with progress(n_permutations, "Permutations", "run") as bar:
-        for run, order in enumerate(islice(orders, n_permutations)):
+        for index, order in enumerate(islice(orders, n_permutations)):
             if shuffle == "labels":
-                null_errors[run] = error(X, labels[order])
+                null_errors[index] = run(X, labels[order]).error
             else:
-                null_errors[run] = error(without_ids(_safe_indexing(X, order)), labels)
+                null_errors[index] = run(without_ids(_safe_indexing(X, order)), labels).error
             bar.update()
-    return PermutationResult(observed, null_errors)
+    return PermutationResult(observed.error, null_errors)
 
 
 def _orders(

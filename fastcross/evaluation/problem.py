@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from fastcross.classifiers.base import Classifier
+from fastcross.classifiers.fold_scores import Scorer
 from fastcross.classifiers.model import ClassifierModel, Outcome
 from fastcross.classifiers.part import ClassifierPart, is_a_classifier
 from fastcross.cross.classifier import CrossClassifier
@@ -17,9 +18,11 @@ from fastcross.data.finite import Inputs
 from fastcross.data.labels import class_labels, distinct_labels
 from fastcross.data.rows import as_rows
 from fastcross.data.schema import Schema
-from fastcross.estimator import is_native
+from fastcross.estimator import ScreenedEstimator, is_native
+from fastcross.evaluation.relatives import Relatives
 from fastcross.linalg.fold_samples import TrainingFold
 from fastcross.linalg.moments import Moments
+from fastcross.linalg.tolerances import NoDowndateError
 from fastcross.runtime.blas import blas_for
 
 Solver = Rule[Any] | ClassifierPart
@@ -42,7 +45,9 @@ def solves_samples(estimator: object) -> bool:
     )
 
 
-def fit_arguments(estimator: object, reference: Data, labelled: Data) -> dict[str, Data]:
+def fit_arguments(
+    estimator: object, reference: Data, labelled: Data, groups: Data = None
+) -> dict[str, Data]:
     """The keywords for a classifier's ``fit``."""
     if hasattr(estimator, "__sklearn_tags__") and not is_a_classifier(estimator):
         raise ValueError(f"estimator must be a classifier, not {estimator!r}")
@@ -57,7 +62,10 @@ def fit_arguments(estimator: object, reference: Data, labelled: Data) -> dict[st
             f"{type(estimator).__name__} knows one view, so it has no use for {' or '.join(arguments)}: "
             "wrap it in a CrossClassifier"
         )
-    return arguments
+    takes_groups = (
+        groups is not None and isinstance(estimator, ScreenedEstimator) and is_native(estimator)
+    )
+    return arguments | ({"groups": groups} if takes_groups else {})
 
 
 def check_values(**views: Data) -> None:
@@ -71,17 +79,22 @@ def check_values(**views: Data) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """``batch`` has the rows that the model was fitted on: those ``given``, less the ``outliers``."""
+
     batch: Batch
     present: Array  # the distinct labels
     schema: Schema
     model: ClassifierModel  # of all the rows
     estimator: Any  # unfitted, with each "auto" as that model resolved it
     solver: Solver  # of that estimator
+    given: Batch
+    outliers: Array
+    relatives: Relatives | None  # among the rows of the batch
 
     @classmethod
     def of(
         cls, estimator: Any, X: Data, y: Data, reference: Data = None, labelled: Data = None,
-        lazy: bool = False,
+        lazy: bool = False, groups: Data = None,
     ) -> "Problem":  # fmt: skip
         """From aligned inputs. With ``lazy``, labels in Dask may stay there."""
         measured = as_rows(X, "X")
@@ -89,31 +102,81 @@ class Problem:
         labels = labels if lazy else np.asarray(labels)
         if len(labels) < 2:
             raise ValueError("leaving a row out needs at least 2 rows, but X has 1")
-        fitted = clone(estimator).fit(X, labels, **fit_arguments(estimator, reference, labelled))
+        arguments = fit_arguments(estimator, reference, labelled, groups)
+        if isinstance(solver := solver_of(estimator), Rule) and solver.bridge.frozen:
+            check_values(X=measured)  # which the fit may not read
+        fitted = clone(estimator).fit(X, labels, **arguments)
         resolved, present = fitted.resolved(), distinct_labels(labels)
         solver = solver_of(resolved)
-        if isinstance(solver, Rule) and solver.bridge.frozen:
-            check_values(X=measured)  # which the fit may not have read
         if isinstance(present[0], str) != isinstance(fitted.classes_[0], str):
             raise ValueError(
                 f"y has labels like {present[0]!r}, the classifier {fitted.classes_[0]!r}"
             )
         target = measured if reference is None else as_rows(reference, "reference")
         extra = None if labelled is None else read_labelled(labelled, "labelled")
-        batch = Batch(measured, target, labels, extra)
-        return cls(batch, present, fitted.schema_, fitted.model_, resolved, solver)
+        given = Batch(measured, target, labels, extra)
+        outliers, others = (
+            getattr(fitted, name, np.empty(0, np.intp))
+            for name in ("outliers_", "labelled_outliers_")
+        )
+        batch = given.without(outliers, others)
+        with blas_for(batch.size):
+            relatives = Relatives.of(batch)
+        return cls(
+            batch, present, fitted.schema_, fitted.model_, resolved, solver, given, outliers, relatives
+        )  # fmt: skip
 
     def with_estimator(self, estimator: Classifier) -> "Problem":
         """The same rows under other parameters, for which the model of all of them is not needed."""
         return replace(self, estimator=estimator, solver=solver_of(estimator))
 
-    def model_of(self, fold: Fold) -> ClassifierModel:
-        """Solved by the estimator's own code, from what is left of the whole's sample."""
-        try:
-            return self.solver.refit(self.model, TrainingFold(self.batch, fold))
-        except ValueError as error:
-            raise ValueError(f"in the fold that tests row {fold.test[0]}: {error}") from error
+    def kept(self, rows: Array) -> Array:
+        """Indices of given rows, as indices in the batch. Outliers drop out."""
+        if not len(self.outliers):
+            return rows
+        rows = rows[~np.isin(rows, self.outliers)]
+        return rows - np.searchsorted(self.outliers, rows)
 
-    def outcome(self, fold: Fold) -> Outcome:
+    def given_rows(self, rows: Array) -> Array:
+        """The inverse of `kept`."""
+        return rows + np.searchsorted(self.outliers - np.arange(len(self.outliers)), rows, "right")
+
+    def in_batch(self, fold: Fold) -> Fold:
+        """A fold of the given rows, as one of the batch."""
+        return Fold(self.kept(fold.test), None if fold.train is None else self.kept(fold.train))
+
+    def purged(self, fold: Fold) -> Fold:
+        return self.relatives.purged(fold) if self.relatives and len(fold.test) else fold
+
+    @property
+    def groups(self) -> Array | None:
+        """A code for each given row, which it shares with its copies; None if no row has any."""
+        if self.relatives is None:
+            return None
+        codes, count = self.relatives.groups, len(self.outliers)
+        return np.insert(
+            codes, self.outliers - np.arange(count), codes.max() + 1 + np.arange(count)
+        )
+
+    def alone(self, scorer: Scorer) -> Scorer:
+        """A downdate leaves out one row, so the folds of rows with relatives count as unstable."""
+        if self.relatives is None:
+            return scorer
+        alone = ~self.relatives.affected
+        if not alone.any():
+            raise NoDowndateError
+        return scorer._replace(score=lambda rows: scorer.score(rows).only_where(alone[rows]))
+
+    def model_of(self, fold: Fold) -> ClassifierModel:
+        """Of a fold of the batch: solved by the estimator's own code, from what is left of the sample."""
+        try:
+            return self.solver.refit(self.model, TrainingFold(self.batch, self.purged(fold)))
+        except ValueError as error:
+            rows = self.given_rows(fold.test) if len(fold.test) else self.outliers
+            raise ValueError(f"in the fold that tests row {rows[0]}: {error}") from error
+
+    def outcome(self, fold: Fold, tests: Array | None = None) -> Outcome:
+        """The fold's answers for its own rows, or for other ``tests``."""
         with blas_for(self.batch.size):
-            return self.model_of(fold).outcome(take(self.batch.measured, fold.test))
+            rows = take(self.batch.measured, fold.test) if tests is None else tests
+            return self.model_of(fold).outcome(rows)

@@ -31,6 +31,8 @@ class HeldOutResult(Record):
         Refitting it in each fold gives these results.
     path : "rank-one", "moments" or "refit"
     recomputed : how many folds the rank-one path left to the general one
+    groups : a code for each test, which it shares with its copies; None if no tested row has any
+        Copies, ``labelled`` ones included, were held out together.
     """
 
     predictions: Array
@@ -41,6 +43,7 @@ class HeldOutResult(Record):
     estimator: Any
     path: str
     recomputed: int = 0
+    groups: Array | None = None
 
     @cached_property
     def confusion(self) -> Array:
@@ -53,17 +56,21 @@ class HeldOutResult(Record):
         return source.summed(lambda a, b: int(np.count_nonzero(a != b))) / len(self.labels)
 
     @cached_property
-    def _distinct_rows(self) -> int:
-        """No row is in two blocks: only leave-one-out leaves its results in blocks."""
+    def _independent_tests(self) -> float:
+        """The distinct rows. Sets of copies of sizes m count as (Σm)² / Σm² (Kish, 1965)."""
+        if self.groups is not None:
+            sizes = np.bincount(self.groups[np.unique(np.asarray(self.rows), return_index=True)[1]])
+            return float(sizes.sum() ** 2 / (sizes @ sizes))
+        # No row is in two blocks: only leave-one-out leaves its results in blocks.
         return source_of(self.rows).summed(
             lambda rows: int(np.count_nonzero(np.bincount(rows - rows.min())))
         )
 
     def confidence_interval(self, level: float = 0.95) -> tuple[float, float]:
-        """Wilson's interval for the error, counting each distinct row as one independent test."""
+        """Wilson's interval for the error, counting each row, or set of copies, as one test."""
         if not 0 < level < 1:
             raise ValueError(f"level must be between 0 and 1, not {level!r}")
-        weight = ndtri((1 + level) / 2) ** 2 / self._distinct_rows
+        weight = ndtri((1 + level) / 2) ** 2 / self._independent_tests
         centre = (self.error + weight / 2) / (1 + weight)
         half = np.sqrt(weight * self.error * (1 - self.error) + weight**2 / 4) / (1 + weight)
         return max(float(centre - half), 0.0), min(float(centre + half), 1.0)
@@ -76,9 +83,12 @@ class HeldOutResult(Record):
 
     def __repr__(self) -> str:
         low, high = self.confidence_interval()
+        copies = ""
+        if self.groups is not None:
+            copies = f", copies held out together in {len(np.unique(self.groups))} groups"
         return (
             f"HeldOutResult(error={self.error:.4f}, 95% interval {low:.4f} to {high:.4f}, "
-            f"tests={len(self.labels)}, classes={len(self.classes)}, path={self.path!r})"
+            f"tests={len(self.labels)}, classes={len(self.classes)}, path={self.path!r}{copies})"
         )
 
 

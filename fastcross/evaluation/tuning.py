@@ -127,6 +127,8 @@ def _families(candidates: list[dict[str, Any]], estimators: list[Any]) -> dict[A
     for (axis, _), indices in families.items():
         if axis in (_COMPONENTS, _CLASS_RIDGE):  # the largest is the one to fit
             indices.sort(key=lambda index: estimators[index].get_params()[axis], reverse=True)
+        elif axis:  # an "auto" finds the outliers, and keeps rows to choose on
+            indices.sort(key=lambda index: not estimators[index].solver().bridge.automatic)
     return families
 
 
@@ -160,19 +162,17 @@ def _try_family(
     views = arguments.get("reference"), arguments.get("labelled")
     if axis == _BRIDGE_RIDGE:
         problem = Problem.of(estimators[0], X, y, *views, lazy=True)
-        yield _tried(one_at_a_time(problem))
-        yield from (
-            _tried(one_at_a_time(_solved_again(problem, other))) for other in estimators[1:]
-        )
-        return
-    if axis and len(estimators) > 1:
+        if problem.batch is problem.given:  # else only some candidates leave rows out
+            yield _tried(one_at_a_time(problem))
+            yield from (_tried(one_at_a_time(_solved_again(problem, e))) for e in estimators[1:])
+            return
+    elif axis and len(estimators) > 1:
         values = [estimator.get_params()[axis] for estimator in estimators]
         problem = Problem.of(estimators[0], X, y, *views)
         estimators = [clone(problem.estimator).set_params(**{axis: value}) for value in values]
         build: Callable[..., Scorer] = components_scorer if axis == _COMPONENTS else ridge_scorer
-        if together := _try_together(
-            problem, partial(build, problem.model, problem.batch, values), estimators
-        ):
+        scorer = partial(build, problem.model, problem.batch, values)
+        if not len(problem.outliers) and (together := _try_together(problem, scorer, estimators)):
             yield from together
             return
     yield from (_tried(leave_one_out(estimator, X, y, **arguments)) for estimator in estimators)  # type: ignore[arg-type]
@@ -220,7 +220,7 @@ def _try_together(
             ]
         ).T
 
-    if (downdate := scored_by(make_scorer, store)) is None:
+    if (downdate := scored_by(lambda: problem.alone(make_scorer()), store)) is None:
         return None
     with progress(batch.count, "Grid") as bar:
         run_folds(batch.count, downdate, refit, bar.update)

@@ -41,7 +41,7 @@ class Judged:
     ) -> "Judged":  # fmt: skip
         """From rows in the order of their hashes, and the user's name of each one's group, or None."""
         classes = np.zeros(len(hashes), np.intp) if labels is None else encode_labels(labels)[1]
-        links, interpolated = related_rows(views, hashes, classes, _CLOSENESS)
+        *links, parents = related_rows(views, hashes, classes, _CLOSENESS)
         if groups is not None:
             firsts: dict[object, int] = {}
             named = [
@@ -50,12 +50,12 @@ class Judged:
             by_name = joined(len(hashes), [*links, equal(np.array(named))])
             links = [equal(by_name)] if by_name.max() >= _FEWEST_GROUPS - 1 else links
         codes = joined(len(hashes), links)
-        if interpolated.any():
-            kept = ~interpolated
+        if parents.size:
+            kept = ~np.isin(hashes, hashes[parents[0]])
             views, labels = [view[kept] for view in views], None if labels is None else labels[kept]
             codes = np.unique(codes[kept], return_inverse=True)[1]
         rows = tuple(np.asarray(view, np.float64) for view in views)
-        return cls(rows, labels, codes, count, bool(interpolated.any()))
+        return cls(rows, labels, codes, count, bool(parents.size))
 
     @property
     def size(self) -> int:

@@ -5,20 +5,21 @@ Each kind is told from what chance gives, so that a small discrete table or a de
 dimensions keeps its rows apart.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import pdtrc
 
-from fastcross.data.arrays import Array, Rows
-from fastcross.data.batch import take
+from fastcross.data.arrays import Array
 from fastcross.kernels.layout import typical_row
 from fastcross.linalg.units import deviation_scales
 from fastcross.runtime.threads import cut
 
-Links = tuple[Array, Array]  # pairs of rows that belong together
+Links: TypeAlias = Array  # (2, links): pairs of rows that belong together
+_NO_LINKS = np.empty((2, 0), np.intp)
 
 _FALSE_ALARM = 1e-3  # for a whole table of independent rows
 _NEIGHBOURS = 64  # three quarters of them may be near copies; the rest show the density
@@ -29,11 +30,17 @@ _LEAST_COLUMNS = 6  # in fewer, the points of a lattice line up by chance
 _BLOCK_ITEMS = 2**20
 
 
+class Related(NamedTuple):
+    copies: Links = _NO_LINKS
+    near: Links = _NO_LINKS
+    parents: Links = _NO_LINKS  # each interpolated row, and the ends of its segment
+
+
 def joined(count: int, links: Sequence[Links]) -> Array:
     """A code from 0 for each row, which it shares with the rows that links lead to."""
-    if not any(len(first) for first, _ in links):
+    if not any(some.size for some in links):
         return np.arange(count)
-    first, second = map(np.concatenate, zip(*links, strict=True))
+    first, second = np.hstack(links)
     graph = coo_array((np.ones(len(first), bool), (first, second)), (count, count))
     return np.asarray(connected_components(graph, directed=False)[1], np.intp)
 
@@ -42,10 +49,10 @@ def equal(keys: Array) -> Links:
     """Links to each row from the first that has its key."""
     order = np.argsort(keys, kind="stable")
     starts = np.append(True, keys[order[1:]] != keys[order[:-1]])
-    return order[starts][starts.cumsum() - 1][~starts], order[~starts]
+    return np.array([order[starts][starts.cumsum() - 1], order])[:, ~starts]
 
 
-def chance_explains(views: Sequence[Rows], hashes: Array) -> bool:
+def chance_explains(rows_at: Callable[[Array], Array], hashes: Array) -> bool:
     """Whether the rows that repeat are no more than the table's near misses lead one to expect.
 
     Take the distinct rows that differ from a row in the fewest columns, and draw those columns
@@ -54,9 +61,9 @@ def chance_explains(views: Sequence[Rows], hashes: Array) -> bool:
     one. The count of repeated rows is tested as Poisson, with twice that mean for its roughness.
     """
     _, distinct, counts = np.unique(hashes, return_index=True, return_counts=True)
-    repeated, width = np.count_nonzero(counts > 1), sum(view.shape[1] for view in views)
+    repeated, width = np.count_nonzero(counts > 1), rows_at(distinct[:1]).shape[1]
     most = max(16 * _BLOCK_ITEMS // width, 2048)  # beyond so many, the near misses are scaled up
-    rows = np.hstack([take(view, distinct[:most]) for view in views])
+    rows = rows_at(distinct[:most])
     shares, chances = counts[:most] / counts[:most].sum(), []
     for index, row in enumerate(rows[:_PROBES]):
         differs = rows != row
@@ -99,15 +106,14 @@ class Neighbourhoods:
 
         ``among`` masks the rows to consider.
         """
-        firsts, seconds = [], []
+        links = []
         for rows in self._blocks(np.flatnonzero(among)):
             distances = np.where(among, self.distances(rows), np.inf)
             radii = self._radii(rows, distances, closeness, int(among.sum()))
             first, second = np.nonzero(distances <= radii[:, None])
             alike = self.classes[rows[first]] == self.classes[second]
-            firsts.append(rows[first[alike]])
-            seconds.append(second[alike])
-        return np.concatenate(firsts), np.concatenate(seconds)
+            links.append(np.array([rows[first], second])[:, alike])
+        return np.hstack(links)
 
     def _radii(self, rows: Array, distances: Array, closeness: float, count: int) -> Array:
         """How far each row's near copies reach, or 0.
@@ -136,13 +142,14 @@ class Neighbourhoods:
             cosines = (arms**2 + distances**2 - self.distances(ends) ** 2) / (2 * arms * distances)
         return np.where(np.isfinite(cosines), cosines, 0)
 
-    def interpolated(self) -> Array:
-        """Mask the rows that lie on a segment between one of their 8 nearest rows and another.
+    def parents(self) -> Links:
+        """Links from each row that lies between one of its 8 nearest and another, to the line's ends.
 
         Chance explains them if half as many rows only just miss, or if a third of the class lies
         on the same line.
         """
         found, missed = np.zeros((2, len(self.points)), bool)
+        links = []
         for block in self._blocks(np.arange(len(self.points))):
             rows, distances = block, self.distances(block)
             for _ in range(8):
@@ -152,39 +159,45 @@ class Neighbourhoods:
                 columns = (self.points[rows] != self.points[ends]).sum(axis=1)
                 rare = (columns >= _LEAST_COLUMNS) & (3 * on_line.sum(1) < self.class_sizes[rows])
                 found[rows] = (bends < _STRAIGHT) & rare
+                on_line[np.arange(len(rows)), ends] = True
+                first, second = np.nonzero(on_line & found[rows, None])
+                links.append([rows[first], second])
                 missed[rows] |= (bends >= _STRAIGHT) & (bends < _NEARLY_STRAIGHT)
                 distances[np.arange(len(rows)), ends] = np.inf
                 rows, distances = rows[~found[rows]], distances[~found[rows]]
-        return found & (found.sum() > 2 * (missed & ~found).sum())
+        lines = np.hstack(links)
+        return (
+            lines[:, ~found[lines[1]]] if found.sum() > 2 * (missed & ~found).sum() else _NO_LINKS
+        )
 
-    def suspected(self, closeness: float) -> tuple[bool, bool]:
-        """Whether a few probes meet any near copies, and any three rows in a line."""
+    def probe(self, closeness: float) -> tuple[int, bool]:
+        """How many of a few rows have near copies, and whether any is in line with two others."""
         rows = np.arange(min(_PROBES, len(self.points)))
         distances = self.distances(rows)
         cosines = self._cosines(rows, distances, distances.argmin(axis=1))
-        near = self._radii(rows, distances, closeness, len(self.points)).any()
-        return bool(near), bool(np.abs(cosines).max() > 1 - _STRAIGHT)
+        near = np.count_nonzero(self._radii(rows, distances, closeness, len(self.points)))
+        return int(near), bool(np.abs(cosines).max() > 1 - _STRAIGHT)
 
 
 def related_rows(
-    views: Sequence[Array], hashes: Array, classes: Array, closeness: float
-) -> tuple[list[Links], Array]:
-    """Links between copies and between near copies, and a mask of the interpolated rows.
+    views: Sequence[Array], hashes: Array, classes: Array, closeness: float, least_probes: int = 1
+) -> Related:
+    """Of rows in the order of their ``hashes``. All pairs are compared only if probes find cause.
 
-    The rows are in the order of their ``hashes``. All pairs are compared only if probes find cause.
+    Of rows that are equal, only the first is linked to its near copies.
     """
-    links, starts = [], np.append(True, hashes[1:] != hashes[:-1])
-    distinct, interpolated = np.flatnonzero(starts), np.zeros(starts.sum(), bool)
+    copies = near = parents = _NO_LINKS
+    starts = np.append(True, hashes[1:] != hashes[:-1])
+    distinct = np.flatnonzero(starts)
     if not starts.all():
-        if not chance_explains(views, hashes):
-            links.append(equal(hashes))
+        if not chance_explains(lambda rows: np.hstack([view[rows] for view in views]), hashes):
+            copies = equal(hashes)
         views = [view[distinct] for view in views]
     if len(distinct) >= 2 * _LEAST_ORIGINALS:
         neighbourhoods = Neighbourhoods(views, classes[distinct])
-        near, in_line = neighbourhoods.suspected(closeness)
-        if in_line:
-            interpolated = neighbourhoods.interpolated()
-        if near and (~interpolated).sum() >= 2 * _LEAST_ORIGINALS:
-            first, second = neighbourhoods.near_copies(closeness, ~interpolated)
-            links.append((distinct[first], distinct[second]))
-    return links, interpolated[starts.cumsum() - 1]
+        hits, in_line = neighbourhoods.probe(closeness)
+        parents = neighbourhoods.parents() if in_line else _NO_LINKS
+        if hits >= least_probes:
+            originals = ~np.isin(np.arange(len(distinct)), parents[0])
+            near = neighbourhoods.near_copies(closeness, originals)
+    return Related(copies, distinct[near], distinct[parents])

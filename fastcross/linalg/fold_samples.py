@@ -21,6 +21,11 @@ class TrainingFold:
     batch: Batch
     fold: Fold
 
+    @property
+    def labelled(self) -> tuple[Rows, Array] | None:
+        """The further labelled rows that train this fold."""
+        return self.batch.without(self.fold.test[:0], self.fold.withheld_labelled).labelled
+
     def pairs(self, whole: Sample | None) -> Sample:
         """What is left of ``whole``, the sample of all the pairs. Without it, the rows are kept."""
         return self._sample(whole, [self.batch.measured, self.batch.reference], None, 0.0)
@@ -34,7 +39,7 @@ class TrainingFold:
     ) -> Sample:
         form: Form = whole.form if whole else "full"
         widest = whole.widest if whole else EVERY_ROW
-        (test, train), count = self.fold, self.batch.count
+        test, train, count = self.fold.left_out, self.fold.train, self.batch.count
         size = max(_GATHERED_ITEMS // sum(view.shape[1] for view in views), widest + 1)
 
         def rows(indices: Array) -> tuple[list[Array], Array | None]:
@@ -45,8 +50,14 @@ class TrainingFold:
             return Sample.of(blocks, names, form, widest)
 
         few_tests = train is None and len(test) <= size
-        if whole and few_tests and (left := whole.without(*rows(test), ridge)):
-            return left
+        if whole and few_tests:
+            left = whole.without(*rows(test), ridge) if len(test) else whole
+            if left and labels is not None and len(withheld := self.fold.withheld_labelled):
+                assert self.batch.labelled
+                more, names = (take(part, withheld) for part in self.batch.labelled)
+                left = left.without([more], names, ridge)
+            if left:
+                return left
         if isinstance(views[0], Window):
             raise RowsElsewhereError
         if train is None and count - len(test) > widest:
@@ -55,6 +66,5 @@ class TrainingFold:
         else:
             train = self.fold.training_rows(count)
             sample = reduce(add, (sample_of(*rows(train[part])) for part in cut(len(train), size)))
-        if labels is None or self.batch.labelled is None:
-            return sample
-        return sample + sample_of([self.batch.labelled[0]], self.batch.labelled[1])
+        labelled = None if labels is None else self.labelled
+        return sample + sample_of([labelled[0]], labelled[1]) if labelled else sample

@@ -1,0 +1,134 @@
+import dask.array as da
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.model_selection import KFold
+from sklearn.neighbors import KNeighborsClassifier
+
+import fastcross as fc
+from tests.spoilt import Pairs, balanced, generated, repeated
+
+CHANNEL = fc.CrossClassifier(rule="channel")
+
+
+def noise(rng, count, width):
+    return Pairs(*rng.normal(size=(2, count, width)), np.arange(count) % 2)
+
+
+def refitted(estimator, pairs, train, test, **more):
+    if hasattr(estimator, "rule"):
+        more["reference"] = pairs.reference[train]
+    model = clone(estimator).fit(pairs.measured[train], pairs.labels[train], **more)
+    return model.predict_proba(pairs.measured[test])
+
+
+def evaluated(estimator, pairs, cv="loo", **more):
+    if hasattr(estimator, "rule"):
+        more["reference"] = pairs.reference
+    return fc.leave_out(estimator, pairs.measured, pairs.labels, cv=cv, **more)
+
+
+@pytest.mark.parametrize("width", [5, 60])
+@pytest.mark.parametrize(
+    "estimator",
+    [CHANNEL, fc.CrossClassifier(), fc.LinearClassifier(), fc.NeighborsClassifier(3)],
+    ids=repr,
+)
+def test_copies_and_outliers_give_what_a_literal_refit_gives(estimator, width):
+    pairs = generated(36, width)[0].at(np.r_[0:36, 3, 3, 20])
+    pairs.measured[[0, 21]] *= 1000
+    result = evaluated(estimator, pairs)
+    assert_array_equal(result.groups[36:], result.groups[[3, 3, 20]])
+    assert len(set(result.groups)) == 36
+    assert_array_equal(result.labels, pairs.labels)
+    assert_array_equal(result.rows, np.arange(39))
+    for row in 0, 1, 3, 20, 21, 22, 37:
+        expected = refitted(result.estimator, pairs, result.groups != result.groups[row], [row])
+        assert_allclose(result.probabilities[[row]], expected, atol=1e-8)
+    result = evaluated(estimator, pairs, KFold(3))
+    for train, test in KFold(3).split(pairs.labels):
+        train = train[~np.isin(result.groups[train], result.groups[test])]
+        expected = refitted(result.estimator, pairs, train, test)
+        assert_allclose(result.probabilities[test], expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("jitter", [0, 0.05])
+@pytest.mark.parametrize(
+    ("estimator", "cv"),
+    [(fc.CrossClassifier(), "loo"), (CHANNEL, 4), (KNeighborsClassifier(1), 5)],
+    ids=repr,
+)
+def test_noise_with_each_row_twice_scores_chance(rng, estimator, cv, jitter):
+    result = evaluated(estimator, repeated(noise(rng, 60, 200), 2, jitter), cv)
+    low, high = result.confidence_interval()
+    assert 0.3 < result.error < 0.7 and 0.22 < high - low < 0.25  # the width for 60 tests
+    assert "copies held out together in 60 groups" in repr(result)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [fc.CrossClassifier(), CHANNEL, fc.CrossClassifier(classifier=KNeighborsClassifier(1))],
+    ids=repr,
+)
+def test_labelled_rows_leave_with_the_row_that_they_repeat(rng, estimator):
+    pairs = noise(rng, 40, 100)
+    pairs.measured[:] += 3 * pairs.reference
+    known = pairs.at(rng.permutation(40))
+    result = evaluated(estimator, pairs, labelled=known[1:])
+    assert result.error > 0.3 and result.groups is not None
+    others = known.at(known.reference[:, 0] != pairs.reference[0, 0])
+    expected = refitted(result.estimator, pairs, slice(1, None), [0], labelled=others[1:])
+    assert_allclose(result.probabilities[:1], expected, atol=1e-8)
+
+
+def test_interpolated_rows_do_not_give_their_ends_away(rng):
+    pairs = noise(rng, 80, 40)._replace(labels=(np.arange(80) < 20).astype(int))
+    result = evaluated(fc.NeighborsClassifier(1), more := balanced(pairs, interpolate=True))
+    assert len(set(result.groups)) == 80
+    assert result.probabilities[:20, 1].mean() < 0.9 and len(more.labels) == 120
+    assert (fc.leave_one_out(fc.LinearClassifier(), *more[::2]).predictions[:20] == 1).mean() < 0.6
+
+
+def test_chance_repeats_and_class_prototypes_are_left_alone(rng):
+    labels = np.arange(90) % 3
+    table, prototypes = rng.integers(3, size=(90, 3)), rng.normal(size=(3, 8))
+    assert fc.leave_one_out(fc.LinearClassifier(), table, labels).groups is None
+    pairs = Pairs(rng.normal(size=(90, 8)) + prototypes[labels], prototypes[labels], labels)
+    estimator = fc.CrossClassifier(classifier=fc.NearestMeanClassifier(), rule="estimate")
+    assert evaluated(estimator, pairs, labelled=(prototypes, np.arange(3))).groups is None
+
+
+def test_a_splitter_whose_folds_are_copies_of_each_other_is_refused():
+    with pytest.raises(ValueError, match="is a copy of one of its tests: give cv a number"):
+        evaluated(fc.LinearClassifier(), repeated(generated(20, 5)[0], 2), KFold(2))
+
+
+@pytest.mark.parametrize("count", [200, 2600])
+def test_dask_and_long_tables_find_the_same_copies_and_outliers(count):
+    pairs = generated(count, 4)[0].at(np.r_[0:count, 0:30])
+    pairs.measured[77] = -999
+    local = evaluated(CHANNEL, pairs)
+    lazy = evaluated(CHANNEL, Pairs(*(da.from_array(part, count // 2) for part in pairs)))
+    assert_array_equal(local.groups[count:], local.groups[:30])
+    assert (local.recomputed, lazy.error, lazy.confidence_interval()) == (
+        60, local.error, local.confidence_interval()
+    )  # fmt: skip
+    assert_allclose(np.asarray(lazy.probabilities), local.probabilities, atol=1e-8)
+
+
+def test_searches_curves_and_permutations_keep_copies_together(rng):
+    pairs = repeated(noise(rng, 24, 30), 2)
+    pairs.measured[5] = -999
+    views = {"X": pairs.measured, "y": pairs.labels, "reference": pairs.reference}
+    grid = {"bridge__ridge": [1.0, "auto"]}
+    search = fc.LeaveOneOutSearch(CHANNEL, grid).fit(**views)
+    singly = [evaluated(clone(CHANNEL).set_params(**c), pairs).error for c in search.candidates_]
+    assert_allclose(search.errors_, singly)
+    search = fc.LeaveOneOutSearch(fc.QuadraticClassifier(), {"ridge": [1.0, 9.0]})
+    assert search.fit(pairs.reference, pairs.labels).best_error_ > 0.3
+    curves = fc.error_curves(*pairs[::2], reference=pairs.reference, n_features=2, cv=4)
+    assert min(errors[-1] for errors in curves.errors.values()) > 0.25
+    test = fc.permutation_test(fc.NearestMeanClassifier(), *pairs[1:], n_permutations=9)
+    assert test.null_errors.mean() > 0.35
+    assert_allclose(test.null_errors * 24 % 1, 0, atol=1e-9)  # both copies err, or neither
