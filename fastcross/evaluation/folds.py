@@ -11,7 +11,6 @@ from fastcross.data.arrays import Array, Data
 from fastcross.data.batch import Fold
 from fastcross.data.indexing import sized
 from fastcross.data.labels import as_labels, encode_labels
-from fastcross.data.sources import computed
 from fastcross.linalg.dependence import equal, joined
 
 _MOST_FOLDS = 10_000_000
@@ -42,12 +41,12 @@ def split(cv: CV, X: Data, labels: Array, groups: Data, copies: Array | None = N
         raise ValueError(f"cv has {count:,} folds, and the limit is {_MOST_FOLDS:,}")
     if not hasattr(cv, "split") or labels.dtype.kind in "SMm":
         labels = encode_labels(labels)[1]  # scikit-learn is slow on text, and refuses bytes
+    groups = None if groups is None else as_labels(groups, "groups")
     if isinstance(cv, int | np.integer | None) and (groups is not None or copies is not None):
         if copies is not None:
-            named = [] if groups is None else [equal(encode_labels(np.ravel(computed(groups)))[1])]
+            named = [] if groups is None else [equal(encode_labels(groups)[1])]
             groups = joined(len(rows), [equal(copies), *named])
         cv = StratifiedGroupKFold(5 if cv is None else cv)
-    groups = None if groups is None else as_labels(groups, "groups")
     splits = check_cv(cv, labels, classifier=True).split(sized(X, "X"), labels, groups)
     try:
         folds = [_checked_fold(rows, train, test) for train, test in splits]
