@@ -80,7 +80,7 @@ class PrincipalBase(Base):
         super().__init__(view, rows, axes)
         self.directions, self.share = axes, wanted_share(view.pca)
         most = min(len(self.values), view.count - 2)
-        self.kept = most if view.axes is None else min(view.axes.shape[1], most)
+        self.kept = most if view.pca is None else min(view.components(self.values), most)
         self.solved = min(self.kept + _SPARE_COMPONENTS, most) if self.share else self.kept
 
     def axes(self, z: Array) -> Spectra:
@@ -214,11 +214,13 @@ class PrincipalFolds:
         self.cross = reference.weights.T @ cross.T @ measured.weights
         self.components = components and min(components, measured.n - 2)
 
-    def gains(self, y: Array, x: Array) -> tuple[Whitening, Array]:
-        """Each fold's whitening W of y, and Sxy W, which takes a whitened y to its estimate of x."""
-        whitening = self.measured.whiten(y)
-        lost = x[:, :, None] * along(self.measured.c * y, whitening.weights)[:, None]
-        return whitening, self.cross @ whitening.weights - lost
+    def couplings(self, y: Array, x: Array, y_weights: Array, x_weights: Array) -> Array:
+        """Each fold's cross scatter, Sxy - c xyᵀ, between its whitened views."""
+        couplings = x_weights.mT @ (self.cross @ y_weights)
+        couplings -= (
+            along(self.measured.c * x, x_weights)[:, :, None] * along(y, y_weights)[:, None]
+        )
+        return couplings
 
     def __call__(self, rows: slice) -> FoldBridges:
         return _PrincipalBridges(self, self.measured[rows], self.reference[rows])
@@ -227,14 +229,16 @@ class PrincipalFolds:
 def separated(squared_correlations: Array, count: int) -> Array:
     """The folds in which none of the first ``count`` falling ρ² ties with the next."""
     squares = squared_correlations[:, : count + 1]
-    return np.all(-np.diff(squares) > least_gaps(squares[:, :-1]), axis=1)
+    return np.all(squares[:, :-1] - squares[:, 1:] > least_gaps(squares[:, :-1]), axis=1)
 
 
 class _PrincipalBridges(FoldBridges):
     def __init__(self, folds: PrincipalFolds, y: Array, x: Array) -> None:
         self.y, self.x, self.unit = y, x, np.sqrt(folds.measured.n - 2)
-        (self.y_weights, y_sizes, self.stable), self.gains = folds.gains(y, x)
-        self.regressed = along(along(folds.measured.c * y, self.y_weights), self.gains.mT)
+        self.y_weights, y_sizes, self.stable = folds.measured.whiten(y)
+        c = folds.measured.c
+        solved = along(along(c * y, self.y_weights), self.y_weights.mT)  # the fold's Syy⁻¹ (c y)
+        self.regressed = solved @ folds.cross.T - c * x * np.vecdot(y, solved)[:, None]
         truncated, count = isinstance(folds.reference, PrincipalBase), folds.components
         if not (truncated or count):
             return
@@ -245,15 +249,16 @@ class _PrincipalBridges(FoldBridges):
             self.regressed = along(along(self.regressed, x_weights), self.x_loadings.mT)
         if count:
             self.stable &= (y_sizes == folds.measured.kept) & (x_sizes == folds.reference.kept)
-            coupling = np.where(self.stable[:, None, None], x_weights.mT @ self.gains, 0)
-            left, correlations, _ = np.linalg.svd(coupling, full_matrices=False)
+            self.couplings = folds.couplings(y, x, self.y_weights, x_weights)
+            self.couplings[~self.stable] = 0
+            left, correlations, _ = np.linalg.svd(self.couplings, full_matrices=False)
             self.rotation = left[:, :, :count]
             self.weights = x_weights @ self.rotation * self.unit
             self.squared_correlations = np.minimum(correlations[:, :count] ** 2, 1)
             self.stable &= _inside(self.squared_correlations) & separated(correlations**2, count)
 
     def estimate_weights(self) -> Array:
-        return self.y_weights @ (self.gains.mT @ self.weights)
+        return self.y_weights @ (self.couplings.mT @ self.rotation * self.unit)
 
     def loadings(self) -> Array:
         return self.x_loadings @ self.rotation / self.unit

@@ -49,14 +49,14 @@ def _downdated(count: int, downdate: Downdate, advance: Callable[[int], object])
         return block.start + np.flatnonzero(~stable)
 
     with serial_blas(), options(threads=downdate.threads):
-        return np.concatenate(run_tasks(run, _blocks(count, downdate.items)))
+        return np.concatenate(run_tasks(run, _blocks(count, downdate)))
 
 
-def _blocks(count: int, items_per_fold: int) -> list[slice]:
-    """Equal blocks, an even number unless the job is small. The threads have no say in their edges."""
-    size = min(max(_BLOCK_ITEMS // items_per_fold, 1), _MOST_FOLDS)
+def _blocks(count: int, downdate: Downdate) -> list[slice]:
+    """Equal blocks, an even number if threads can share them. Their edges ignore the thread count."""
+    size = min(max(_BLOCK_ITEMS // downdate.items, 1), _MOST_FOLDS)
     blocks = -(-count // size)
-    if count * items_per_fold > _BLOCK_ITEMS // 16:
+    if downdate.threads != 1 and count * downdate.items > _BLOCK_ITEMS // 16:
         blocks += blocks % 2
     return cut(count, -(-count // blocks))
 

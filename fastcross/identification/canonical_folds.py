@@ -8,38 +8,56 @@ two metrics need no decomposition:
     likelihood  (y - Cx)ᵀ (1 - CCᵀ)⁻¹ (y - Cx), up to a term that is the same for all x
 """
 
+from typing import cast
+
 import numpy as np
 
 from fastcross.bridges.downdates import Base, PrincipalBase, PrincipalFolds, separated
+from fastcross.bridges.linear import pca_of
 from fastcross.data.arrays import Array
+from fastcross.identification.matching import Matching
 from fastcross.identification.metrics import LEAST_NOISE, variate_weights
-from fastcross.linalg.ridge import with_ridge
+from fastcross.linalg.ridge import Ridge, view_ridges, with_ridge
+from fastcross.linalg.span import Span, centre
 from fastcross.linalg.tolerances import LEAST_GAP, NOISE, NoDowndateError
-from fastcross.linalg.views import View
+from fastcross.linalg.views import Components, View
 
 
-def _base(view: View, rows: Array) -> Base:
-    if view.axes is not None or view.count - 1 <= rows.shape[1]:
-        return PrincipalBase(view, rows)  # a wide fold is fitted in the span of its own rows
+def _base(
+    rows: Array, members: Array, ridge: Ridge, pca: Components, hidden: int
+) -> tuple[Base, Array]:
+    """A view's base, and the base set's rows in the view's coordinates."""
+    training = rows[members]
+    count, width = training.shape
+    span = Span(training) if count <= width else None
+    origin, centred = (
+        (span.origin, span.coordinates) if span else (centre(training, training), training)
+    )
+    view = View("", count, origin, centred.T @ centred, span, None, ridge, pca, hidden)
+    if count < 4 or not view.scatter.any():
+        raise NoDowndateError
+    if pca is not None or count - 1 <= width:  # a wide fold is fitted in the span of its own rows
+        return PrincipalBase(view, rows), centred
     base = Base(view, rows)
-    if base.kept < np.count_nonzero(np.ptp(rows, axis=0)):
+    if base.kept < np.count_nonzero((rows != rows[0]).any(axis=0)):
         raise NoDowndateError  # each fold would project a row from outside in its own way
-    return base
+    return base, centred
 
 
 class CanonicalFolds:
-    """``views`` and ``cross`` are those of the base set; ``rows`` are all the pairs."""
+    """The folds of a plan with a resolved `CCA`. ``members`` are the rows of the base set."""
 
-    def __init__(
-        self, views: tuple[View, View], cross: Array, rows: tuple[Array, Array],
-        components: int | None, metric: str,
-    ) -> None:  # fmt: skip
-        if views[0].count < 4:
-            raise NoDowndateError
-        measured, reference = bases = list(map(_base, views, rows))
-        self.folds = PrincipalFolds(measured, reference, cross, components)
-        self.y, self.x = (base.view.encoder(base.weights)(base.rows) for base in bases)
-        self.components, self.metric = components, metric
+    def __init__(self, plan: Matching, rows: tuple[Array, Array], members: Array) -> None:
+        cca, self.metric = plan.bridge.estimator, plan.metric
+        ridges = cast(list[Ridge], view_ridges(cca.ridge, [view.shape[1] for view in rows]))
+        bases, (y, x) = zip(
+            *map(_base, rows, (members, members), ridges, pca_of(cca.pca), plan.hidden), strict=True
+        )
+        self.folds = PrincipalFolds(bases[0], bases[1], y.T @ x, None)
+        self.y, self.x = (
+            (base.rows - base.view.origin) @ base.view.weights(base.weights) for base in bases
+        )
+        self.components = cca.n_components
         # A fold holds about this many numbers, in eight or so matrices.
         self.items = 8 * max(base.weights.shape[1] * base.kept for base in bases)
         # A fit drops the directions that only a ridge fills, and these bases do not.
@@ -52,11 +70,11 @@ class CanonicalFolds:
         distances from one probe are right up to a common factor and term.
         """
         y_out, x_out, others = self.y[left_out], self.x[left_out], self.folds.measured.n - 1
-        measured, gains = self.folds.gains(y_out, x_out)
-        reference = self.folds.reference.whiten(x_out)
+        measured, reference = self.folds.measured.whiten(y_out), self.folds.reference.whiten(x_out)
+        cross = self.folds.couplings(y_out, x_out, measured.weights, reference.weights).mT
         y = (self.y[probes] + y_out[:, None] / others) @ measured.weights
         x = (self.x[gallery] + x_out[:, None] / others) @ reference.weights
-        parts = gains.mT @ reference.weights, y, x, measured.sizes, reference.sizes
+        parts = cross, y, x, measured.sizes, reference.sizes
         stable = measured.stable & reference.stable
         if stable.all():
             return self._from_whitened(*parts)

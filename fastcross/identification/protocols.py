@@ -1,4 +1,7 @@
-"""The three protocols of identification, on pairs whose wide views are reduced once."""
+"""The three protocols of identification, on pairs whose wide views are reduced once.
+
+The threads share whole tasks, refits included; the fold driver runs the folds within each task.
+"""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -32,7 +35,7 @@ Result = TypeVar("Result")
 Advance = Callable[[int], object]  # is told of each number of folds done
 
 _NEAR_TIE = 100 * FOLD_ERROR  # a downdate does not decide between distances as close as this
-_MOST_TASKS = 8  # into which the folds of one plan are cut, so that threads share their refits
+_MOST_TASKS = 4  # into which the folds of one plan are cut, so that threads share their refits
 _ALL_APART = 16  # so few identities are each a group of their own
 
 
@@ -79,12 +82,9 @@ class Study:
 
     def canonical_folds(self, base: Array) -> CanonicalFolds | None:
         """The downdates of the pairs ``base``, if the plan has them."""
-        plan, rows = self.plan, (self.measured, self.reference)
-        if plan.bridge.is_a(CCA) and self.one_pair_each:
+        if self.plan.bridge.is_a(CCA) and self.one_pair_each:
             with suppress(NoDowndateError, UnsolvableError):
-                y, x, cross = plan.canonical_views(rows[0][base], rows[1][base])
-                components = plan.bridge.estimator.n_components
-                return CanonicalFolds((y, x), cross, rows, components, plan.metric)
+                return CanonicalFolds(self.plan, (self.measured, self.reference), base)
         return None
 
     def grid_folds(self) -> GridFolds | None:
@@ -182,7 +182,8 @@ class _PairFolds:
             rows, lost = self.refit(*pairs[fold])
             losses[rows] += lost
 
-        run_folds(len(pairs), Downdate(downdate, folds.items) if folds else None, refit, advance)
+        shortcut = Downdate(downdate, folds.items, threads=1) if folds else None
+        run_folds(len(pairs), shortcut, refit, advance)
         np.add.at(losses, pairs, downdated)  # there each identity has one row, of its own number
         return losses
 
@@ -230,7 +231,7 @@ def training_gallery(study: Study, cv: int) -> Array:
             ranks[rows] = 1 + lost[:, 0]
             return stable & decided
 
-        shortcut = Downdate(downdate, folds.items + 4 * folds.x.size) if folds else None
+        shortcut = Downdate(downdate, folds.items + 4 * folds.x.size, threads=1) if folds else None
         run_folds(len(people), shortcut, lambda fold: refit(resolved, people[fold]), advance)
 
     tasks = []

@@ -48,10 +48,18 @@ def downdated_spectra(whole: Array, lost: Array, count: int, share: float | None
         too_few = (values.cumsum(axis=1) < needed[:, None]).sum(axis=1)
         stable &= too_few < count
         sizes = np.minimum(too_few + 1, sizes)
-    # Eigenvalues interlace, so the fold's next one is at most the next one of the whole.
-    gaps = -np.diff(values, append=whole[count] if count < len(whole) else 0)
-    stable &= ((gaps > LEAST_GAP * values) | (np.arange(count) >= sizes[:, None])).all(axis=1)
+    floors = (1 - LEAST_GAP) * values
+    clear = np.column_stack(
+        [values[:, 1:] < floors[:, :-1], _values_above(floors[:, -1], whole, lost) == count]
+    )
+    stable &= (clear | (np.arange(count) >= sizes[:, None])).all(axis=1)
     return Spectra(values, axes, sizes, stable)
+
+
+def _values_above(limits: Array, whole: Array, lost: Array) -> Array:
+    """As many as the whole has above t, less one if the secular function 1 - Σe² / (whole - t) < 0."""
+    gaps = whole - limits[:, None]
+    return np.count_nonzero(gaps > 0, axis=1) - (np.vecdot(lost / gaps, lost) > 1)
 
 
 def downdated_pencils(poles: Array, e: Array, u: Array, count: int, stable: Array) -> Eigenpairs:

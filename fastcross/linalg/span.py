@@ -51,10 +51,11 @@ def gram_matrix(
 
 def centre(rows: Array, out: Array) -> Array:
     """Write the centred rows to ``out``, and return their mean. A constant becomes exactly 0."""
-    np.subtract(rows, rows[0], out=out, dtype=np.float64)
+    first = rows[0].copy()
+    np.subtract(rows, first, out=out, dtype=np.float64)
     shift = out.mean(axis=0)
     out -= shift
-    return rows[0] + shift
+    return first + shift
 
 
 def centred_gram(rows: Rows, units: Array | None = None) -> tuple[Array, Array, Array]:

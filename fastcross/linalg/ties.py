@@ -18,8 +18,11 @@ class HiddenTieError(Exception):
 
 def runs(tied: Array, count: int) -> Iterator[slice]:
     """The runs of equal values that start among the first ``count``. ``tied[j]`` joins j to j + 1."""
-    edges = np.flatnonzero(np.diff(tied, prepend=False, append=False)).reshape(-1, 2)
-    return (slice(start, last + 1) for start, last in edges.tolist() if start < count)
+    stop = 0
+    for start in np.flatnonzero(tied[:count]).tolist():
+        if start >= stop:
+            stop = start + 1 + int(np.append(tied[start:], False).argmin())
+            yield slice(start, stop)
 
 
 def earliest_first(loadings: Array) -> Array:

@@ -71,6 +71,11 @@ class View(Record):
         matrix = whitener(self.ridged)
         return matrix if self.axes is None else self.axes @ matrix
 
+    def components(self, values: Array) -> int:
+        """How many of the scatter's falling eigenvalues ``pca`` keeps."""
+        width = len(self.origin) + self.hidden
+        return kept_components(self.pca, values, self.scatter.trace(), width, self.name)
+
     def rank(self) -> int:
         """The rank of what is kept, without the ridge."""
         return (whitener(self.scatter) if self.axes is None else self.axes).shape[1]
@@ -128,8 +133,10 @@ def split_views(
         if not scatter.diagonal().max() > 0:
             raise UnsolvableError(f"no feature of {name} varies among the {pairs.count} sample(s)")
         origin = span.origin if span else moments.means[0, part]
-        view = View(name, pairs.count, origin, scatter, span, None, hidden=pairs.hidden[side])
-        views.append(view if pca[side] is None else _with_axes(view, pca[side]))
+        view = View(
+            name, pairs.count, origin, scatter, span, None, 0.0, pca[side], pairs.hidden[side]
+        )
+        views.append(view if view.pca is None else _with_axes(view))
     cross = moments.scatter[0, parts[0], parts[1]]
     measured, reference = views
     return (
@@ -144,13 +151,12 @@ def principal_axes(scatter: Array, span: Span | None) -> tuple[Array, Array]:
     return (span.squares, np.eye(len(scatter))) if span else graded_spectrum(scatter)
 
 
-def _with_axes(view: View, pca: Components) -> View:
+def _with_axes(view: View) -> View:
     values, axes = principal_axes(view.scatter, view.span)
-    width = len(view.origin) + view.hidden
-    count = kept_components(pca, values, view.scatter.trace(), width, view.name)
+    count = view.components(values)
     for run in runs(-np.diff(values) <= TIE * values[:-1], count):
         axes[:, run] = axes[:, run] @ view.break_tie(axes[:, run], count - run.start)
-    return replace(view, axes=axes[:, :count], pca=pca)
+    return replace(view, axes=axes[:, :count])
 
 
 def wanted_share(pca: Components) -> float | None:

@@ -99,6 +99,21 @@ def test_all_components_of_a_binary_reference(backend, seed):
     np.testing.assert_allclose(result.probabilities, expected, atol=1e-8)
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("pca", [None, 3])
+def test_error_curves_equal_those_of_refits(backend, seed, pca):
+    measured, y, reference = tables(seed)
+    y = np.r_[0, 0, y[2:]]  # unequal priors decide for a row that lies midway
+    given = {
+        "reference": reference,
+        "bridge": fc.CCA(2, 0.5, pca),
+        "classifier": fc.LinearClassifier(1.0),
+    }
+    each = list(PredefinedSplit(np.arange(len(y))).split())
+    downdated, refitted = (fc.error_curves(measured, y, cv=cv, **given) for cv in ("loo", each))
+    np.testing.assert_equal(downdated.errors, refitted.errors)
+
+
 def rank_limits(matcher, measured, reference, protocol):
     """Ranks by literal refits, if scores that tie to rounding go for the probe, and against it."""
     n = len(measured)
