@@ -67,9 +67,10 @@ class Estimator(BaseEstimator, Record):
 
     def _expect(self, schema: Schema) -> None:
         self.schema_, self.n_features_in_ = schema, schema.width
-        vars(self).pop("feature_names_in_", None)
         if are_text(schema.names):
             self.feature_names_in_ = np.array(schema.names, object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
 
     def _check_schema(self, data: Data, rows: Rows) -> None:
         given, source = Schema.of(data, rows), "the fitted view"
@@ -142,7 +143,7 @@ class Estimator(BaseEstimator, Record):
         """An estimator with these parameters, fitted with a model that was solved elsewhere."""
         fitted = clone(self)
         fitted.model_, fitted.sample_ = model, vars(model).get("sample")
-        fitted._expect(schema)
+        fitted._expect(schema)  # noqa: SLF001
         if reference:
             fitted.reference_schema_ = reference
         return fitted

@@ -32,7 +32,9 @@ class _Readable(da.Array):
             return np.asarray(self[where.min() : where.max() + 1])[where - where.min()]
         return readable(super().__getitem__(where))
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None, **_: object) -> Array:
+    def __array__(
+        self, dtype: DTypeLike | None = None, copy: bool | None = None, **_: object
+    ) -> Array:
         return np.asarray(self.compute(), dtype)
 
 

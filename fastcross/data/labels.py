@@ -98,7 +98,7 @@ def _check_one_kind(labels: Array, name: str, first: int = 0) -> None:
             raise ValueError(f"{name} mixes text and numbers: row {row} is {label!r}")
 
 
-def encode_labels(labels: Array) -> tuple[Array, Array]:
+def encode_labels(labels: Rows) -> tuple[Array, Array]:
     """The sorted classes, and each row's place among them in a small integer type."""
     labels = np.asarray(labels)
     classes = distinct_labels(labels)
@@ -112,7 +112,7 @@ def encode_labels(labels: Array) -> tuple[Array, Array]:
     return classes, np.searchsorted(classes, labels).astype(np.int32)
 
 
-def distinct_labels(labels: Array) -> Array:
+def distinct_labels(labels: Rows) -> Array:
     """The sorted classes. Sorting every row is the slow way to them."""
     return source_of(labels).reduced(_distinct, lambda a, b: _distinct(np.concatenate([a, b])))
 

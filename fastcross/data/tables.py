@@ -5,7 +5,7 @@ It takes 60 ms to import, so that waits for the first input that is not an array
 
 from collections.abc import Hashable, Mapping, Sequence
 from importlib.util import find_spec
-from typing import Any, Final, TypeGuard
+from typing import Any, Literal, TypeGuard
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from fastcross.data.arrays import Array, Data
 
 Names = list[Hashable] | None
 Index = Any  # the index of a frame like pandas'
-_LIBRARIES: Final = ("pandas", "polars", "pyarrow")
+_LIBRARIES: tuple[Literal["pandas", "polars", "pyarrow"], ...] = ("pandas", "polars", "pyarrow")
 
 
 def is_table(data: Data) -> bool:

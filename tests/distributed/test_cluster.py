@@ -64,21 +64,25 @@ def test_a_workers_error_names_the_row(client, data):
 
 
 def test_a_worker_killed_in_mid_run_changes_no_bit(client, data, tmp_path):
-    def read(block, block_id=None):
-        """The second reading of a late block, by when the fit has ended, kills its worker."""
+    def read(block, log, fatal, block_id=None):
+        """The ``fatal`` reading of a late block kills its worker."""
         if block_id[0] == 9:
-            with open(tmp_path / "readers", "a") as readers:
+            with open(log, "a") as readers:
                 print(os.getpid(), file=readers)
-            if len((tmp_path / "readers").read_text().split()) == 2:
+            if len(log.read_text().split()) == fatal:
                 os.kill(os.getpid(), signal.SIGKILL)
         return block
 
-    measured, y, reference = (da.from_array(array, 200) for array in data)
+    def run(log, fatal):
+        measured, y, reference = (da.from_array(array, 200) for array in data)
+        result = held_out(measured.map_blocks(read, log, fatal, meta=data[0][:0]), y, reference)
+        return result, log.read_text().split()
+
     with fc.options(backend="c"):  # the new worker then has nothing to compile
-        calm = held_out(measured, y, reference)
+        calm, passes = run(tmp_path / "calm", 0)
         expected = calm.predictions.compute(), calm.probabilities.compute()
-        result = held_out(measured.map_blocks(read, meta=data[0][:0]), y, reference)
-    _, victim, heir = (tmp_path / "readers").read_text().split()
+        result, readers = run(tmp_path / "readers", len(passes))  # by when the fit has ended
+    victim, heir = readers[len(passes) - 1 :]
     assert victim != heir
     assert_array_equal(result.predictions, expected[0])
     assert_array_equal(result.probabilities, expected[1])
