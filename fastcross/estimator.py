@@ -30,6 +30,7 @@ from fastcross.runtime.threads import cut
 Kept = TypeVar("Kept")
 
 _SLAB_ITEMS = 2**21
+_FORMED_ON_DEMAND = {"coef_", "covariances_", "error_covariance_"}
 _BEHAVIOUR = {
     "fit", "partial_fit", "solve", "predict", "predict_proba", "predict_log_proba", "decision_function",
     "transform", "transform_reference",
@@ -42,6 +43,11 @@ class Estimator(BaseEstimator, Record):
     sample_: Any  # what partial_fit continues
     _input = "X"  # what messages call the first argument
     _unsolved = ""  # why the batches so far give no model
+
+    def __dir__(self) -> list[str]:
+        """Without the square matrices: a notebook reads every attribute that is listed."""
+        names = (name for name in object.__dir__(self) if name not in _FORMED_ON_DEMAND)
+        return [name for name in names if hasattr(self, name)]
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:

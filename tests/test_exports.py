@@ -92,3 +92,11 @@ def test_a_ridge_series_goes_by_its_names(make):
         return model.fit(measured, y, **paired).predict_proba(measured)
 
     assert_close(answer(pd.Series({"c": 900.0, "a": 0.1, "b": 7.0})), answer([0.1, 7.0, 900.0]), 0)
+
+
+def test_a_notebook_can_show_a_model_too_wide_to_export(rng):
+    measured, reference = rng.normal(size=(2, 4, 400_000))
+    bridge = fc.LMMSE(1.0).fit(measured, reference)
+    assert "LMMSE" in bridge._repr_html_()
+    with pytest.raises(ValueError, match="the coefficients would take"):
+        _ = bridge.coef_
