@@ -90,7 +90,7 @@ def test_leaving_one_out_equals_literal_refits(backend, seed, place):
     np.testing.assert_allclose(subtracted.probabilities, expected, atol=1e-8)
 
 
-@pytest.mark.parametrize("seed", [6 * turn for turn in range(12)])
+@pytest.mark.parametrize("seed", [108, 354, 492])  # tables with a tie in one fold
 def test_all_components_of_a_binary_reference(backend, seed):
     measured, y, reference = tables(seed)
     model = fc.CrossClassifier(fc.LMMSE(pca=(None, 3)), fc.LinearClassifier(1.0), "estimate")
