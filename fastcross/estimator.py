@@ -149,7 +149,7 @@ class Estimator(BaseEstimator, Record):
         """An estimator with these parameters, fitted with a model that was solved elsewhere."""
         fitted = clone(self)
         fitted.model_, fitted.sample_ = model, vars(model).get("sample")
-        fitted._expect(schema)  # noqa: SLF001
+        fitted._expect(schema)  # noqa: SLF001  # noqa: SLF001
         if reference:
             fitted.reference_schema_ = reference
         return fitted

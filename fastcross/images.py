@@ -85,12 +85,12 @@ def align_face(
     check_memory(stack[:, 0, 0].size * height * width, "the faces", "take fewer")
     out = np.empty((len(stack), height, width, *stack.shape[3:]))
 
-    def align(place: int) -> None:
+    def align(index: int) -> None:
         # As complex numbers, the map from the result back to the image is z ↦ turn · z + shift.
-        turn = (sources[place, 1] - sources[place, 0]) / (targets[1] - targets[0])
-        shift = sources[place, 0] - turn * targets[0]
-        image, blur = stack[place], max(abs(turn) - 1, 0) / 2
-        _check_pixels(image[None], place)
+        turn = (sources[index, 1] - sources[index, 0]) / (targets[1] - targets[0])
+        shift = sources[index, 0] - turn * targets[0]
+        image, blur = stack[index], max(abs(turn) - 1, 0) / 2
+        _check_pixels(image[None], index)
         corners = turn * np.array([0, width, height * 1j, width + height * 1j]) + shift
         rows, columns = (
             _covering(ends, 4 * blur + 2, size)
@@ -103,7 +103,7 @@ def align_face(
         matrix = np.array(
             [[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag], [0, 0, 1]]
         )
-        out[place] = warp(
+        out[index] = warp(
             image, matrix, output_shape=(height, width), order=1, mode="edge", clip=False
         )
 
@@ -172,7 +172,7 @@ def _as_eyes(eyes: Data, name: str, count: int) -> Array:
 
 def _check_pixels(stack: Array, first: int) -> None:
     if stack.dtype.kind == "f" and not np.isfinite(stack).all():
-        place, row, column = np.argwhere(~np.isfinite(stack))[0][:3]
+        index, row, column = np.argwhere(~np.isfinite(stack))[0][:3]
         raise ValueError(
-            f"images contains NaN or infinity in image {first + place}, at row {row}, column {column}"
+            f"images contains NaN or infinity in image {first + index}, at row {row}, column {column}"
         )

@@ -99,12 +99,12 @@ def _check_one_kind(labels: Array, name: str, first: int = 0) -> None:
 
 
 def encode_labels(labels: Rows) -> tuple[Array, Array]:
-    """The sorted classes, and each row's place among them in a small integer type."""
+    """The sorted classes, and each row's index among them in a small integer type."""
     labels = np.asarray(labels)
     classes = distinct_labels(labels)
     if labels.dtype.kind == "O":
-        places = {label: place for place, label in enumerate(classes)}
-        return classes, np.fromiter(map(places.__getitem__, labels), np.int32, len(labels))
+        indices = {label: index for index, label in enumerate(classes)}
+        return classes, np.fromiter(map(indices.__getitem__, labels), np.int32, len(labels))
     if _are_small(classes):
         table = np.zeros(int(classes[-1]) + 1, np.int32)
         table[classes] = np.arange(len(classes))

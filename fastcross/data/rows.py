@@ -113,13 +113,13 @@ def _objects_as_numbers(array: Array, name: str) -> Array:
     try:
         return array.astype(np.float64)
     except (TypeError, ValueError):
-        for place, value in np.ndenumerate(np.atleast_2d(array)):
+        for index, value in np.ndenumerate(np.atleast_2d(array)):
             try:
                 float(np.nan if value is None else value)
             except (TypeError, ValueError) as error:
                 kind = TypeError if isinstance(value, Collection) else ValueError
                 kind = ValueError if isinstance(value, str) else kind
-                where = f"row {place[0]}, column {place[1]}"
+                where = f"row {index[0]}, column {index[1]}"
                 raise kind(f"{name} holds {value!r} at {where}: {error}") from error
         raise
 

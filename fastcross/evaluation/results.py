@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import ndtri
 
 from fastcross.data.arrays import Array
 from fastcross.data.sources import source_of
+from fastcross.runtime.checks import check_count
 from fastcross.runtime.records import Record
 from fastcross.runtime.threads import cut
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,14 +72,31 @@ class HeldOutResult(Record):
 
     def confidence_interval(self, level: float = 0.95) -> tuple[float, float]:
         """Wilson's interval for the error, counting each row, or set of copies, as one test."""
-        if not 0 < level < 1:
-            raise ValueError(f"level must be between 0 and 1, not {level!r}")
-        weight = ndtri((1 + level) / 2) ** 2 / self._independent_tests
-        centre = (self.error + weight / 2) / (1 + weight)
-        half = np.sqrt(weight * self.error * (1 - self.error) + weight**2 / 4) / (1 + weight)
-        return max(float(centre - half), 0.0), min(float(centre + half), 1.0)
+        return wilson_interval(self.error, self._independent_tests, level)
 
-    def plot(self, ax: Any = None) -> Any:
+    def reliability(self, bins: int = 10) -> tuple[Array, Array, Array]:
+        """The mean confidence, the accuracy and the number of tests, in equal bins of confidence.
+
+        A test's confidence is the probability of its prediction. Empty bins are left out.
+        """
+        if self.probabilities is None:
+            raise ValueError(f"{self.estimator!r} has no predict_proba, and so no confidence")
+        source = source_of(self.labels, self.predictions, self.probabilities)
+        sums = source.summed(partial(_binned, self.classes, check_count(bins, "bins")))
+        confidence, right, counts = sums[:, sums[2] > 0]
+        return confidence / counts, right / counts, counts.astype(np.int64)
+
+    def plot_reliability(self, ax: "Axes | None" = None, bins: int = 10) -> "Axes":
+        """Draw accuracy against confidence, and return the axes. Calibrated points are on the diagonal."""
+        from fastcross.plots.evaluation import plot_reliability
+
+        confidence, accuracy, counts = self.reliability(bins)
+        intervals = np.transpose(
+            [wilson_interval(*each, 0.95) for each in zip(accuracy, counts, strict=True)]
+        )
+        return plot_reliability(confidence, accuracy, counts, intervals, ax)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the confusion matrix, and return the axes."""
         from fastcross.plots.evaluation import plot_confusion
 
@@ -90,6 +111,23 @@ class HeldOutResult(Record):
             f"HeldOutResult(error={self.error:.4f}, 95% interval {low:.4f} to {high:.4f}, "
             f"tests={len(self.labels)}, classes={len(self.classes)}, path={self.path!r}{copies})"
         )
+
+
+def wilson_interval(share: float, tests: float, level: float) -> tuple[float, float]:
+    if not 0 < level < 1:
+        raise ValueError(f"level must be between 0 and 1, not {level!r}")
+    weight = ndtri((1 + level) / 2) ** 2 / tests
+    centre = (share + weight / 2) / (1 + weight)
+    half = np.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
+    return max(float(centre - half), 0.0), min(float(centre + half), 1.0)
+
+
+def _binned(classes: Array, bins: int, labels: Array, predictions: Array, shares: Array) -> Array:
+    confidence = shares[np.arange(len(shares)), np.searchsorted(classes, predictions)]
+    indices = np.minimum(confidence * bins, bins - 1).astype(np.intp)
+    return np.array(
+        [np.bincount(indices, each, bins) for each in (confidence, labels == predictions, None)]
+    )
 
 
 def _confusion(classes: Array, labels: Array, predictions: Array) -> Array:

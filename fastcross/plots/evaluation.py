@@ -46,3 +46,25 @@ def plot_null(null_errors: Array, error: float, p_value: float, ax: Axes | None)
     whole_ticks(ax.yaxis)
     ax.legend()
     return ax
+
+
+def plot_reliability(
+    confidence: Array, accuracy: Array, counts: Array, intervals: Array, ax: Axes | None
+) -> Axes:
+    ax = axes_or_new(ax)
+    ax.plot([0, 1], [0, 1], color="0.6", linestyle="--", label="Calibrated")
+    ax.errorbar(
+        confidence, accuracy, abs(intervals - accuracy), fmt="o-", label="Held out, 95% interval"
+    )
+    for x, top, count in zip(confidence, intervals[1], counts, strict=True):
+        ax.annotate(
+            f"{count:,}", (x, top), (0, 3), textcoords="offset points", ha="center", size="small"
+        )
+    ax.set(
+        xlabel="Confidence",
+        ylabel="Accuracy (over each bar, its rows)",
+        xlim=(0, 1.05),
+        ylim=(0, 1.08),
+    )
+    ax.legend(loc="upper left")
+    return ax

@@ -12,6 +12,7 @@ from scipy.sparse import coo_matrix
 from scipy.stats import binomtest
 from sklearn import model_selection as ms
 from sklearn.base import clone
+from sklearn.calibration import calibration_curve
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import confusion_matrix
@@ -411,3 +412,17 @@ def test_the_manual_has_the_table_of_routes():
     assert manual_table() in (Path(__file__).parents[2] / "docs" / "evaluation.md").read_text(
         "utf8"
     )
+
+
+def test_reliability_is_the_calibration_curve_of_the_predictions():
+    X, y, _ = two_views(200, 3, 3)
+    result = fc.leave_one_out(fc.LinearClassifier(), X, y)
+    confidence, accuracy, counts = result.reliability(5)
+    expected = calibration_curve(
+        result.predictions == y, result.probabilities.max(axis=1), n_bins=5
+    )
+    assert_close([accuracy, confidence], expected)
+    assert counts.sum() == 200
+    assert_close(result.plot_reliability(new_axes(), 5).lines[1].get_ydata(), accuracy)
+    with pytest.raises(ValueError, match="no predict_proba"):
+        fc.leave_out(SVC(), X, y, cv=2).reliability()
