@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcross.bridges.base import Bridge
+from fastcross.bridges.choice import chosen_views
 from fastcross.bridges.regression import Canonical, Regression
 from fastcross.bridges.significance import Significance
 from fastcross.data.arrays import Array, Data
@@ -14,7 +15,6 @@ from fastcross.kernels.projection import Map
 from fastcross.linalg.ridge import as_ridge, per_view, ridges_by_column, view_ridges
 from fastcross.linalg.sample import Sample
 from fastcross.linalg.screening import Outliers
-from fastcross.linalg.views import split_views
 from fastcross.linalg.whitening import UnsolvableError
 from fastcross.runtime.checks import check_count
 
@@ -33,7 +33,7 @@ class LMMSE(Bridge):
     ----------
     ridge : "auto", a number, or one per measured feature
         Added to the diagonal of the measured view's scatter. 0 is the textbook method; "auto"
-        is chosen by generalised cross-validation.
+        is the one that predicts held-out pairs best, with one unit for all features or one for each.
     pca : a count, a share of the variance, or (measured, reference), optional
         The principal components to keep of each view first. None keeps a view whole.
     outliers : "auto", or a list of rows
@@ -59,7 +59,7 @@ class LMMSE(Bridge):
 
     def solve(self, pairs: Sample) -> Regression:
         ridges = as_ridge(self.ridge, pairs.widths[0]), 0.0
-        return Regression(*split_views(pairs, ridges, pca_of(self.pca)), sample=pairs)
+        return Regression(*chosen_views(pairs, ridges, pca_of(self.pca)), sample=pairs)
 
     def _by_column(self, *schemas: Schema) -> dict[str, object]:
         return {"ridge": by_column(self.ridge, schemas[0].names, "ridge")}
@@ -110,7 +110,7 @@ class CCA(Bridge):
             check_count(
                 self.n_components, "n_components", narrowest, "the features of the narrower view"
             )
-        views = split_views(pairs, view_ridges(self.ridge, pairs.widths), pca_of(self.pca))
+        views = chosen_views(pairs, view_ridges(self.ridge, pairs.widths), pca_of(self.pca))
         solution = Canonical.solve(*views, self.n_components, pairs)
         _refuse_trivial(solution)
         return solution
@@ -141,10 +141,16 @@ def _refuse_trivial(solution: Canonical) -> None:
         gap = views[0].scatter + views[1].scatter - solution.cross - solution.cross.T
         if gap.trace() <= 1e-12 * solution.cross.trace():
             return  # the views are the same, so the correlations really are 1
-    for view in views:
-        if view.whitener.shape[1] >= view.count - 1:
+    (first, second), count = (view.whitener.shape[1] for view in views), views[0].count
+    remedy = "Use ridge='auto', fewer components in pca, or more pairs"
+    for view, rank in zip(views, (first, second), strict=True):
+        if rank >= count - 1:
             raise UnsolvableError(
-                f"with ridge=0 every correlation is trivially 1: {view.name} has rank "
-                f"{view.whitener.shape[1]}, and can match anything on {view.count} samples. "
-                "Use ridge='auto', fewer components in pca, or more pairs"
+                f"with ridge=0 every correlation is trivially 1: {view.name} has rank {rank}, and "
+                f"can match anything on {count} samples. {remedy}"
             )
+    if (trivial := first + second - count + 1) > len(solution.correlations):
+        raise UnsolvableError(
+            f"with ridge=0, {trivial} correlations are trivially 1, so no {len(solution.correlations)} "
+            f"of them come first: views of rank {first} and {second} overlap on {count} samples. {remedy}"
+        )

@@ -1,24 +1,20 @@
 """LMMSE, CCA and the channel, from the scatter of pairs. x is the reference view, y the measured."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
+from fastcross.bridges.choice import channel_views
 from fastcross.bridges.model import BridgeModel
-from fastcross.classifiers.shrinkage import bulk_share, class_ridge
 from fastcross.data.arrays import Array
 from fastcross.kernels.projection import Chain, Projection
 from fastcross.linalg.canonical import canonical_weights
-from fastcross.linalg.moments import Moments
 from fastcross.linalg.ridge import Requested, Ridge
 from fastcross.linalg.sample import Sample
-from fastcross.linalg.views import View, split_views, with_view_ridge
+from fastcross.linalg.views import View
 from fastcross.runtime.memory import check_memory
-
-# A ridge on H moves class signal into R, so the channel wants less than prediction does.
-_GAIN_RIDGE_SHARE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,20 +72,9 @@ class Regression(BridgeModel):
 
     def channel(self, noise: Requested, gain: Requested) -> "Canonical":
         """The regression y ≈ Hx + b as all its canonical components, under ridges for R and for H."""
-        measured, reference, cross, pairs = self.measured, self.reference, self.cross, self.sample
-        by_feature = any(isinstance(ridge, np.ndarray) for ridge in (noise, gain, measured.ridge))
-        if (
-            by_feature and pairs and pairs.moments is None
-        ):  # a wide view's span depends on such a ridge
-            measured, reference, cross = split_views(
-                pairs, (noise, gain), (measured.pca, reference.pca)
-            )
-        reference = with_view_ridge(reference, gain, measured, cross.T)
-        if isinstance(gain, str):
-            reference = replace(reference, ridge=reference.ridge * _GAIN_RIDGE_SHARE)
-        if isinstance(noise, str):
-            noise = _noise_ridge(measured, reference, cross)
-        return Canonical.solve(replace(measured, ridge=noise), reference, cross, None)
+        assert self.sample
+        views = channel_views(self.sample, (self.measured, self.reference, self.cross), noise, gain)
+        return Canonical.solve(*views, None)
 
     @property
     def error_covariance(self) -> Array:
@@ -153,15 +138,3 @@ class Canonical(Regression):
 
     def to_estimated_u(self) -> Projection:
         return Projection(self.to_v.origin, self.to_v.matrix * self.correlations)
-
-
-def _noise_ridge(measured: View, reference: View, cross: Array) -> Ridge:
-    """The ridge for R, the residual of the regression of y on x, as for a class's covariance."""
-    residual = Regression(reference, replace(measured, axes=None), cross.T).error_scatter()
-    residual = measured.kept_scatter(residual)
-    moments = Moments(np.array([measured.count]), np.zeros((1, len(residual))), residual[None])
-    wide = measured.span is not None and measured.axes is None
-    features = len(measured.origin) if wide else len(residual)
-    ridge, rows = class_ridge(moments, features, measured.shared_units)
-    # R keeps its divisor, so the ridge inflates it: by no more than a row per feature, or twofold.
-    return ridge * min(1, features / rows, measured.count / rows) * bulk_share(moments, ridge)

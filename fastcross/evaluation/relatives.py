@@ -122,7 +122,7 @@ def _related(parts: list[tuple[Rows, Rows]]) -> Related:
             for (rows, names), first in zip(parts, firsts, strict=False)
         ]
         whole = wholes[0].joined(wholes[1]) if len(wholes) > 1 else wholes[0]
-        return _among(whole[np.argsort(whole.hashes)])
+        return _among(whole.ordered())
     views, repeats = [rows for rows, _ in parts], len(np.unique(subset.hashes)) < subset.size
     if not repeats and any(map(is_dask, views)):  # too few to be worth gathering a hash of each row
         return Related()

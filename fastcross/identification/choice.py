@@ -11,12 +11,16 @@ from fastcross.bridges.linear import CCA
 from fastcross.bridges.part import BridgePart
 from fastcross.bridges.regression import Canonical
 from fastcross.data.arrays import Array, Rows
+from fastcross.data.batch import take
 from fastcross.identification.gallery import entry_points, probe_points
 from fastcross.identification.matching import Matching, bridge_space
 from fastcross.identification.metrics import Space
 from fastcross.kernels.ranks import own_ranks
+from fastcross.kernels.screening import row_hashes
+from fastcross.linalg.choice import Judged, first_within_error
+from fastcross.linalg.ridge import Ridge
+from fastcross.linalg.subset import Subset
 from fastcross.linalg.ties import HiddenTieError
-from fastcross.linalg.views import View
 from fastcross.linalg.whitening import UnsolvableError
 from fastcross.runtime.blas import serial_blas
 from fastcross.runtime.threads import run_tasks
@@ -39,25 +43,32 @@ def choose(plan: Matching, measured: Rows, reference: Rows, codes: Array | None)
     """
     if plan.bridge.frozen or (plan.metric != "auto" and not _tunes_ridge(plan)):
         return replace(plan, metric=plan.metrics[0])
-    n = measured.shape[0]
-    most = max(_MOST_PAIRS, _PAIRS_PER_FEATURE * max(measured.shape[1], reference.shape[1]))
-    rows = slice(None, None, max(n // most, 1))
+    count, width = measured.shape[0], max(measured.shape[1], reference.shape[1])
+    most = max(_MOST_PAIRS, _PAIRS_PER_FEATURE * width)
+    rows = slice(None) if count <= most else np.sort(np.argsort(row_hashes([reference]))[:most])
+    some = [
+        np.asarray(view) if count <= most else take(view, rows) for view in (measured, reference)
+    ]
 
     def choose_on(given: Matching, y: Rows, x: Rows) -> Matching:
         y, x = np.asarray(y), np.asarray(x)
+        named = _identities(x, None if codes is None else codes[rows])
         grids = _GRID_BRIDGES if plan.open_kind and plan.may_share_grid else ()
         plans = [replace(given, bridge=part, open_kind=False) for part in (*grids, plan.bridge)]
-        losses = _validate(plans, y, x, _groups(x, None if codes is None else codes[rows]))
+        ridges: tuple[Ridge, ...] = ()
+        if _tunes_ridge(plan):
+            pairs = (y, x, named) if count <= most else (measured, reference, codes)
+            ridges = tuple(view.ridge for view in plans[-1].canonical_views(*pairs)[:2])
+        judged = Subset.at(np.arange(len(y)), [y, x], None, named, 0).ordered().judged
+        losses = _validate(plans, ridges, *judged.views, _by_distance(judged))
         index, share, metric = (
             _winner(losses) if losses else (-1, _RIDGE_SHARES[0], plan.metrics[0])
         )
         best = plans[index]
         if _tunes_ridge(best):
-            views = best.canonical_views(*((y, x) if len(y) == n else (measured, reference)))
-            best = best.with_ridge(tuple(view.ridge for view in _with_share(best, views, share)))
+            best = best.with_ridge(_with_share(best, ridges, share))
         return replace(best, metric=metric, hidden=plan.hidden)
 
-    some = np.asarray(measured[rows]), np.asarray(reference[rows])
     with serial_blas(), plan.threads():
         try:
             return choose_on(*plan.in_coordinates(*some))
@@ -67,31 +78,27 @@ def choose(plan: Matching, measured: Rows, reference: Rows, codes: Array | None)
 
 def _winner(losses: dict[Candidate, Array]) -> Candidate:
     """The earliest candidate within one standard error of the best, so that luck decides less."""
-    best = min(losses.values(), key=lambda loss: round(loss.sum(), 9))
-    return next(
-        candidate
-        for candidate, loss in losses.items()
-        if (loss - best).sum() <= np.linalg.norm(loss - best) + 1e-9
-    )
+    return list(losses)[first_within_error(np.array(list(losses.values())))]
 
 
 def _tunes_ridge(plan: Matching) -> bool:
     return plan.bridge.is_a(CCA) and plan.has_auto_ridge
 
 
-def _groups(reference: Array, codes: Array | None) -> Array:
-    """Number the identities by their distance from the mean, which no order of rows changes.
+def _identities(reference: Array, codes: Array | None) -> Array | None:
+    """Without ``codes``, pairs with the same reference row are one identity. None if all differ."""
+    codes = same_rows(reference) if codes is None else codes
+    return codes if len(np.unique(codes)) < len(codes) else None
 
-    Without ``codes``, pairs with the same reference row are one identity.
-    """
-    with np.errstate(all="ignore"):
-        centred = reference - reference.mean(axis=0, dtype=np.float64)
-        if len(reference) > reference.shape[1]:
-            centred /= np.maximum(centred.std(axis=0), np.finfo(float).tiny)
-        keys = np.einsum("ij,ij->i", centred, centred)
-    codes = same_rows(reference) if codes is None else np.unique(codes, return_inverse=True)[1]
-    means = np.bincount(codes, keys) / np.bincount(codes)
-    return np.argsort(np.argsort(means, kind="stable"))[codes]
+
+def _by_distance(judged: Judged) -> Array:
+    """Number the groups by their distance from the mean, which no order of rows changes."""
+    reference = judged.views[1]
+    if len(reference) > reference.shape[1]:
+        return judged.groups
+    centred = reference - reference.mean(axis=0)  # in one unit, as the view may be in coordinates
+    means = np.bincount(judged.codes, np.vecdot(centred, centred)) / np.bincount(judged.codes)
+    return np.argsort(np.argsort(means, kind="stable"))[judged.codes]
 
 
 def same_rows(rows: Array) -> Array:
@@ -103,7 +110,9 @@ def same_rows(rows: Array) -> Array:
     return np.unique(rows.view(f"V{rows[0].nbytes}")[:, 0], return_inverse=True)[1]
 
 
-def _validate(plans: list[Matching], y: Array, x: Array, groups: Array) -> dict[Candidate, Array]:
+def _validate(
+    plans: list[Matching], ridges: tuple[Ridge, ...], y: Array, x: Array, groups: Array
+) -> dict[Candidate, Array]:
     """The log ranks of held-out pairs, under each candidate that every fold can fit."""
     if groups.max() + 1 < _FEWEST_IDENTITIES:
         return {}
@@ -118,7 +127,7 @@ def _validate(plans: list[Matching], y: Array, x: Array, groups: Array) -> dict[
         probes, entries, losses = y[tested], x[tested], {}
         too_few_pairs = UnsolvableError if plans[index].bridge.native else ValueError
         try:
-            for share, space in _spaces(plans[index], y[~held], x[~held]):
+            for share, space in _spaces(plans[index], ridges, y[~held], x[~held]):
                 ranks = own_ranks(
                     probe_points(space, probes), entry_points(space, entries), own, own
                 )
@@ -135,22 +144,25 @@ def _validate(plans: list[Matching], y: Array, x: Array, groups: Array) -> dict[
     return {key: np.concatenate(parts) for key, parts in losses.items() if len(parts) == folds}
 
 
-def _spaces(plan: Matching, y: Array, x: Array) -> Iterator[tuple[float, Space]]:
-    """The space of each metric to try, under each share of the bridge's ridge."""
+def _spaces(
+    plan: Matching, ridges: tuple[Ridge, ...], y: Array, x: Array
+) -> Iterator[tuple[float, Space]]:
+    """The space of each metric to try, under each share of the ``ridges`` that predict best."""
     if not _tunes_ridge(plan):
         model = plan.solve(y, x)
         yield from ((1.0, bridge_space(model, metric)) for metric in plan.metrics)
         return
-    views, components = plan.canonical_views(y, x), plan.bridge.estimator.n_components
+    *views, cross = plan.with_ridge(ridges).canonical_views(y, x)
     for share in _RIDGE_SHARES:
-        measured, reference = _with_share(plan, views, share)
-        model = Canonical.solve(measured, reference, views[2], components)
+        shares = _with_share(plan, ridges, share)
+        measured, reference = (replace(v, ridge=r) for v, r in zip(views, shares, strict=True))
+        model = Canonical.solve(measured, reference, cross, plan.bridge.estimator.n_components)
         yield from ((share, bridge_space(model, metric)) for metric in plan.metrics)
 
 
-def _with_share(plan: Matching, views: tuple[View, View, Array], share: float) -> list[View]:
-    """The two views, with a share of each ridge that was "auto"."""
-    return [
-        replace(view, ridge=view.ridge * share) if isinstance(given, str) else view
-        for given, view in zip(plan.ridges, views[:2], strict=True)
-    ]
+def _with_share(plan: Matching, ridges: tuple[Ridge, ...], share: float) -> tuple[Ridge, ...]:
+    """A share of each ridge that was "auto"."""
+    return tuple(
+        ridge * share if isinstance(given, str) else ridge
+        for given, ridge in zip(plan.ridges, ridges, strict=True)
+    )

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastcross.bridges.linear import CCA
 from fastcross.data.arrays import Array, Data, Rows
+from fastcross.data.batch import without_rows
 from fastcross.data.finite import Inputs, check_finite
 from fastcross.data.ids import as_ids
 from fastcross.data.labels import encode_labels, join_labels
@@ -42,7 +43,8 @@ def evaluate_identification(
     Parameters
     ----------
     matcher : `CrossMatcher`
-        Only its parameters are used.
+        Only its parameters are used. Outliers are found once, among all the pairs, and train no
+        fold. Only "folds" tests them.
     measured, reference : the pairs, as rows or stacks of images
     ids : the identity of each pair
         By default all differ. Copies of a reference row then tie, share a fold, and get a warning.
@@ -78,21 +80,33 @@ def evaluate_identification(
         return Study(plan, np.asarray(y, dtype), np.asarray(x, dtype), codes, ids is not None)
 
     with Inputs(measured=rows, reference=target), serial_blas(), plan.threads():
+        screening = plan.screening(rows, target)
+        outliers = screening.outliers if screening else np.empty(0, np.intp)
+        kept = np.arange(n)
+        if len(outliers) and protocol != "folds":  # their folds are downdates of one set of pairs
+            kept, rows, target = (
+                np.delete(kept, outliers),
+                *(without_rows(v, outliers) for v in (rows, target)),
+            )
+            codes = _by_first_row(codes[kept])
         study = study_of(*plan.in_coordinates(rows, target))
         check_finite(study.measured, "measured")
         check_finite(study.reference, "reference")
         groups = codes if ids is not None else _copies(study.reference)
         if protocol == "folds":
-            run = partial(_by_folds, _splits(cv, measured, codes, groups, classes), classes)
+            splits = _splits(cv, measured, codes, groups, classes)
+            splits = [(train[~np.isin(train, outliers)], test) for train, test in splits]
+            run = partial(_by_folds, splits, classes)
         elif protocol == "leave-pair-out":
             run = partial(_by_pairs, check_count(cv, "cv"))
         else:
-            shuffle = as_generator(random_state).permutation(n)
+            shuffle = as_generator(random_state).permutation(len(kept))
             run = partial(_by_training_gallery, check_count(cv, "cv"), shuffle)
         try:
-            return run(study)
+            result = run(study)
         except HiddenTieError:
-            return run(study_of(plan, rows, target))
+            result = run(study_of(plan, rows, target))
+    return replace(result, rows=kept[result.rows])
 
 
 def _by_folds(

@@ -48,6 +48,7 @@ class CrossMatcher(Estimator):
     Attributes
     ----------
     bridge_, metric_
+    outliers_ : the indices of the pairs that were left out, as the bridge's ``outliers`` asks
     ids_ : the identity of each gallery entry
     """
 
@@ -59,6 +60,7 @@ class CrossMatcher(Estimator):
     model_: Space
     gallery_: Gallery | None
     metric_ = from_model("metric")
+    outliers_: Array = np.empty(0, np.intp)
 
     def __init__(self, bridge: BaseEstimator | None = None, metric: str = "auto") -> None:
         self.bridge = bridge
@@ -77,6 +79,7 @@ class CrossMatcher(Estimator):
         """Learn from pairs, ``fit(measured, reference)``, and start with an empty gallery.
 
         Give ``ids`` if an identity has several pairs, so that validation keeps them together.
+        It finds copies by itself.
         """
         reference = y if reference is None else reference
         measured, reference, ids = aligned(measured=measured, reference=reference, ids=ids)
@@ -88,8 +91,18 @@ class CrossMatcher(Estimator):
             schemas = self.schema_, self.reference_schema_
             with Inputs(measured=rows, reference=target), blas_for(Batch(rows, target).size):
                 plan = Matching.of(self.bridge, self.metric, schemas, rows, reference)
-                plan = choose(plan, rows, target, codes)
-                bridge = plan.solve(rows, target)
+                screening, pairs = plan.screening(rows, target), Batch(rows, target, groups=codes)
+                self.outliers_ = screening.outliers if screening else np.empty(0, np.intp)
+                pairs = pairs.without(self.outliers_, self.outliers_[:0])
+                kept = (
+                    pairs.measured,
+                    pairs.reference,
+                    None if codes is None else np.asarray(pairs.groups),
+                )
+                plan = choose(plan, *kept)
+                bridge = plan.solve(*kept)
+                if screening and screening.faults:
+                    plan = plan.with_bridge(outliers=screening.faults)
                 self.model_ = bridge_space(bridge, plan.metric)
             given, frozen = thawed(self.bridge)
             self.bridge_ = given if frozen else plan.bridge.fitted(bridge, schemas)

@@ -6,17 +6,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fastcross.bridges.choice import Views, chosen_views
 from fastcross.bridges.grid_bridge import GridBridge
 from fastcross.bridges.linear import CCA, LMMSE, pca_of
 from fastcross.bridges.model import BridgeModel, ForeignBridge
 from fastcross.bridges.part import BridgePart, Schemas
 from fastcross.data.arrays import Array, Data, Rows
+from fastcross.data.batch import Batch
+from fastcross.data.rows import as_target
 from fastcross.data.schema import same_images
-from fastcross.identification.coordinates import reduce_views
+from fastcross.identification.coordinates import reduce_views, shares_a_unit
 from fastcross.identification.metrics import METRICS, Space, space_of
 from fastcross.linalg.ridge import per_view, view_ridges
 from fastcross.linalg.sample import Sample
-from fastcross.linalg.views import View, split_views
+from fastcross.linalg.screening import Screening
+from fastcross.linalg.subset import Subset
 from fastcross.runtime.checks import check_choice, check_count
 from fastcross.runtime.settings import options
 
@@ -32,6 +36,10 @@ class Matching:
     schemas: Schemas
     open_kind: bool = False
     hidden: tuple[int, int] = (0, 0)  # the features of each view that coordinates leave out
+    shared_units: tuple[bool, bool] = (
+        False,
+        False,
+    )  # so "auto" need not try a unit for each feature
 
     @classmethod
     def of(
@@ -43,7 +51,17 @@ class Matching:
         expected.check_same(schemas[1], "reference", "the bridge's reference view")
         if part.native and not part.frozen:
             part = replace(part, estimator=part.estimator.for_columns(*schemas))
-        return cls(part, metric, schemas, bridge is None)
+        plan = cls(part, metric, schemas, bridge is None)
+        if not plan.tries_units:
+            return plan
+        views = zip((measured, as_target(reference)[0]), schemas, strict=True)
+        first, second = (shares_a_unit(rows, schema) for rows, schema in views)
+        return replace(plan, shared_units=(first, second))
+
+    @property
+    def tries_units(self) -> bool:
+        linear = self.bridge.is_a(CCA) or self.bridge.is_a(LMMSE)
+        return linear and not self.bridge.frozen and self.has_auto_ridge
 
     @property
     def may_share_grid(self) -> bool:
@@ -72,10 +90,20 @@ class Matching:
         on_grid = isinstance(bridge, GridBridge)
         return ("cosine", "likelihood") if on_grid else ("likelihood", "cosine")
 
-    def with_ridge(self, ridge: object) -> "Matching":
+    def with_bridge(self, **parameters: object) -> "Matching":
         estimator = copy(self.bridge.estimator)
-        estimator.ridge = ridge
+        vars(estimator).update(parameters)
         return replace(self, bridge=replace(self.bridge, estimator=estimator))
+
+    def with_ridge(self, ridge: object) -> "Matching":
+        return self.with_bridge(ridge=ridge)
+
+    def screening(self, measured: Rows, reference: Rows) -> Screening | None:
+        """Of the pairs, if the bridge may leave outliers out."""
+        widths = [schema.width for schema in self.schemas]
+        if self.bridge.screened and (wanted := self.bridge.estimator.wanted_outliers(widths)):
+            return Screening().admit(Batch(measured, reference), wanted)[0]
+        return None
 
     def threads(self) -> AbstractContextManager[None]:
         """Another library may not be thread-safe."""
@@ -87,24 +115,35 @@ class Matching:
             return self, measured, reference
         if any(np.ndim(np.asarray(ridge)) for ridge in self.ridges):
             return self, measured, reference
-        y, x = reduce_views([measured, reference], self.may_share_grid)
+        first, second = (shared or not self.tries_units for shared in self.shared_units)
+        if first and second:
+            y, x = reduce_views([measured, reference], self.may_share_grid)
+        elif self.may_share_grid:  # the coordinates of one view alone would leave that grid
+            y, x = measured, reference
+        else:
+            y = reduce_views([measured], False)[0] if first else measured
+            x = reduce_views([reference], False)[0] if second else reference
         hidden = self.schemas[0].width - y.shape[1], self.schemas[1].width - x.shape[1]
         return replace(self, hidden=hidden), y, x
 
-    def _sample(self, measured: Rows, reference: Rows) -> Sample:
-        return replace(self.bridge.sample(measured, reference), hidden=self.hidden)
+    def _sample(self, measured: Rows, reference: Rows, codes: Array | None) -> Sample:
+        sample = self.bridge.sample(measured, reference)
+        subset = Subset.of([measured, reference], groups=codes) if self.tries_units else None
+        return replace(sample, hidden=self.hidden, shared_units=self.shared_units, subset=subset)
 
-    def solve(self, measured: Rows, reference: Rows) -> BridgeModel:
-        if not self.bridge.native:
-            return self.bridge.solve(self._sample(measured, reference), self.schemas)
-        return self.bridge.solve(None if self.bridge.frozen else self._sample(measured, reference))
+    def solve(self, measured: Rows, reference: Rows, codes: Array | None = None) -> BridgeModel:
+        """``codes`` are the pairs' identities, if they are known."""
+        if self.bridge.native and self.bridge.frozen:
+            return self.bridge.solve(None)
+        schemas = None if self.bridge.native else self.schemas
+        return self.bridge.solve(self._sample(measured, reference, codes), schemas)
 
-    def canonical_views(self, measured: Rows, reference: Rows) -> tuple[View, View, Array]:
+    def canonical_views(self, measured: Rows, reference: Rows, codes: Array | None = None) -> Views:
         """What a `CCA` is solved from: its two views, and their cross scatter."""
-        cca, pairs = self.bridge.estimator, self._sample(measured, reference)
+        cca, pairs = self.bridge.estimator, self._sample(measured, reference, codes)
         if cca.n_components is not None:
             check_count(cca.n_components, "n_components")
-        return split_views(pairs, view_ridges(cca.ridge, pairs.widths), pca_of(cca.pca))
+        return chosen_views(pairs, view_ridges(cca.ridge, pairs.widths), pca_of(cca.pca))
 
 
 def bridge_space(model: BridgeModel, metric: str) -> Space:

@@ -61,7 +61,7 @@ class Study:
         """What a literal fit on some rows chooses, and its bridge."""
         pairs, codes = (self.measured[train], self.reference[train]), self.codes[train]
         plan = choose(self.plan, *pairs, codes if self.named else None)
-        return plan, plan.solve(*pairs)
+        return plan, plan.solve(*pairs, codes if self.named else None)
 
     def resolved_on(self, train: Array) -> "Study":
         """The study with each "auto" as these rows choose it."""

@@ -5,12 +5,13 @@ their held-out losses, stand beside each solver.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from fastcross.data.arrays import Array
+from fastcross.data.groups import members
 from fastcross.data.labels import encode_labels
 from fastcross.linalg.dependence import equal, joined, related_rows
 from fastcross.linalg.whitening import unit_scales
@@ -68,6 +69,19 @@ class Judged:
     @property
     def independent(self) -> bool:
         return not self.interpolated and self.codes.max() + 1 == self.size
+
+    def thinned(self, most: int) -> "Judged":
+        """With at most so many rows of each group."""
+        if np.bincount(self.codes).max() <= most:
+            return self
+        rows = np.sort(np.concatenate([group[:most] for group in members(self.codes)]))
+        views, labels = tuple(view[rows] for view in self.views), self.labels
+        return replace(
+            self,
+            views=views,
+            labels=None if labels is None else labels[rows],
+            codes=self.codes[rows],
+        )
 
     @cached_property
     def groups(self) -> Array:

@@ -15,6 +15,7 @@ from scipy.special import pdtrc
 
 from fastcross.data.arrays import Array
 from fastcross.kernels.layout import typical_row
+from fastcross.kernels.screening import row_hashes
 from fastcross.linalg.units import deviation_scales
 from fastcross.runtime.threads import cut
 
@@ -27,6 +28,7 @@ _PROBES = 32  # these meet a kind of row that makes up a tenth of the table 97 t
 _LEAST_ORIGINALS = 5  # a class of fewer tight clusters has that shape, and holds no near copies
 _STRAIGHT, _NEARLY_STRAIGHT = 1e-7, 1e-4  # of 1 + cosine; float32 rounding stays below the first
 _LEAST_COLUMNS = 6  # in fewer, the points of a lattice line up by chance
+_MOST_COLUMNS = 1024  # of a view give distances to a few per cent
 _BLOCK_ITEMS = 2**20
 
 
@@ -82,7 +84,11 @@ class Neighbourhoods:
     """
 
     def __init__(self, views: Sequence[Array], classes: Array) -> None:
-        self.points, self.classes = np.hstack(views, dtype=np.float64), classes
+        some = [view[:, :: -(-view.shape[1] // _MOST_COLUMNS)] for view in views]
+        thinned = any(view.shape[1] > _MOST_COLUMNS for view in views)
+        if thinned and len(np.unique(row_hashes(some))) < len(classes):  # as in a sparse table
+            some = list(views)
+        self.points, self.classes = np.hstack(some, dtype=np.float64), classes
         self.points -= typical_row(self.points)
         self.points *= deviation_scales(self.points)
         self.squares = np.einsum("ij,ij->i", self.points, self.points)

@@ -20,6 +20,7 @@ from fastcross.linalg.units import robust_scales
 _GAP = 5.0
 _ROWS_PER_OUTLIER = 10  # at the least
 _SCALE_ROWS = 128  # give each unit to about a tenth
+_SCALE_ITEMS, _LEAST_SCALE_ROWS = 2**16, 24  # many features average out the errors of their units
 
 
 class Ruler(NamedTuple):
@@ -33,8 +34,9 @@ class Ruler(NamedTuple):
     @classmethod
     def of(cls, rows: Array) -> "Ruler":
         """From rows in no telling order."""
+        count = min(max(_SCALE_ITEMS // rows.shape[1], _LEAST_SCALE_ROWS), _SCALE_ROWS)
         with np.errstate(all="ignore"):
-            centre, scales = robust_scales(rows[:_SCALE_ROWS])
+            centre, scales = robust_scales(rows[:count])
         lengths = check_result(np.sort(scaled_lengths(rows, centre, scales)))
         ordinary = lengths[-1 - len(rows) // _ROWS_PER_OUTLIER]
         return cls(centre, scales, ordinary, lengths[-1])

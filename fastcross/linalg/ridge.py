@@ -1,8 +1,4 @@
-"""Ridges: reading them, and choosing that of a regression from moments alone.
-
-An automatic ridge is a multiple of each feature's own scatter, so that units do not matter. Where
-features share a unit, as in a wide view or after PCA, it is one number for all.
-"""
+"""Ridges: reading them, and judging those of a regression from moments alone."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -12,17 +8,12 @@ import numpy as np
 from fastcross.data.arrays import Array
 from fastcross.data.schema import Schema
 from fastcross.data.tables import by_column
-from fastcross.linalg.tolerances import NOISE
-from fastcross.linalg.whitening import spectrum, unit_scales
+from fastcross.linalg.whitening import spectrum
 
 Ridge = float | Array
 Requested = Ridge | Literal["auto"]
 
-# Of the mean eigenvalue. A larger ridge silences a weak bridge altogether, and leaves a classifier
-# to its priors, which under leave-one-out always point away from the truth.
-_MULTIPLES = np.logspace(-12, 0, 97)[:, None]
-# Generalised cross-validation undersmooths near interpolation; Kim and Gu (2004) advise this weight.
-_FREEDOM_WEIGHT = 1.4
+MULTIPLES = np.logspace(-12, 2, 57)  # of the mean eigenvalue: the candidates for a ridge
 
 
 def as_ridge(ridge: Any, width: int, name: str = "ridge") -> Requested:
@@ -69,38 +60,17 @@ def with_ridge(scatter: Array, ridge: Ridge) -> Array:
     return ridged
 
 
-def regression_ridge(
-    scatter: Array, cross: Array, target_squares: Array, count: int, shared: tuple[bool, bool]
-) -> Ridge:
-    """The ridge that predicts the targets best, by generalised cross-validation.
+def generalised_losses(
+    scatter: Array, cross: Array, total: float, count: float, multiples: Array = MULTIPLES
+) -> tuple[Array, Array]:
+    """Ridges, and their losses by generalised cross-validation: RSS / (count - degrees of freedom)².
 
-    ``scatter`` may be just its diagonal, if the features are uncorrelated. ``cross`` is (features,
-    targets). ``shared`` says of the features, and of the targets, whether they share a unit.
+    ``cross`` is (features, targets), and ``total`` the targets' sum of squares.
     """
-    units = _units(scatter if scatter.ndim == 1 else scatter.diagonal(), shared[0])
-    scales = np.broadcast_to(unit_scales(np.asarray(units)), len(scatter))
-    weights = unit_scales(np.asarray(_units(target_squares, shared[1])))
-    cross = cross * scales[:, None] * weights
-    if scatter.ndim == 1:
-        values = scatter * scales**2
-        kept = values > NOISE * values.max()
-        values, cross = values[kept], cross[kept]
-    else:
-        values, vectors = spectrum(scatter * scales * scales[:, None])
-        cross = vectors.T @ cross
-    if not len(values):
-        return 0.0
-    explained = (cross**2).sum(axis=1) / values
-    everything = (target_squares * weights**2).sum()
-    ridges = _MULTIPLES * values.mean()
-    left = ridges / (values + ridges)
-    residual = max(everything - explained.sum(), 1e-14 * everything) + left**2 @ explained
-    freedom = count - 1 - _FREEDOM_WEIGHT * (1 - left).sum(axis=1)
-    scores = np.where(freedom > 0, residual / np.maximum(freedom, 1e-9) ** 2, np.inf)
-    # Of ridges that rounding cannot tell apart, the largest.
-    best = np.flatnonzero(scores <= scores.min() * (1 + 1e-9))[-1]
-    return ridges[best, 0] * units
-
-
-def _units(squares: Array, shared: bool) -> Ridge:
-    return float(squares.mean()) if shared else squares.copy()
+    values, vectors = spectrum(scatter)
+    explained = ((vectors.T @ cross) ** 2).sum(axis=1) / values
+    ridges = multiples * values.mean()
+    left = ridges[:, None] / (values + ridges[:, None])
+    residual = max(total - explained.sum(), 1e-14 * total) + left**2 @ explained
+    free = count - 1 - (1 - left).sum(axis=1)
+    return ridges, np.where(free >= 1, residual / np.maximum(free, 1) ** 2, np.inf)

@@ -35,6 +35,7 @@ class Sample(Record):
     widest : rows are kept until they outnumber this many features
     hidden : features of the first and second view that are left out because they are 0 in every row
     subset : of the same rows, to choose on. A `Screening` keeps it, so sums and differences have none
+    shared_units : whether the features of each view are known to share a unit
     """
 
     widths: tuple[int, ...]
@@ -45,6 +46,7 @@ class Sample(Record):
     widest: int = 0
     hidden: tuple[int, int] = (0, 0)
     subset: Subset | None = None
+    shared_units: tuple[bool, bool] = (False, False)
 
     @classmethod
     def of(
@@ -116,14 +118,17 @@ class Sample(Record):
         moments = replace(self.moments, means=means, scatter=scatter)
         return Sample((means.shape[1],), self.form, moments, subset=subset)
 
-    def reduced(self, ridges: Sequence[object]) -> tuple[Moments, list[Span | None]]:
+    def reduced(
+        self, ridges: Sequence[object], known: Sequence[Span | None] = (None, None)
+    ) -> tuple[Moments, list[Span | None]]:
         """The moments, with each wide view in the coordinates of its span.
 
-        A view whose ridge differs by feature is scaled so that its ridge is 1.
+        A view whose ridge differs by feature is scaled so that its ridge is 1. Spans that suit the
+        ridges may be ``known``.
         """
         if self.moments:
             return _without_noise(self.moments), [None] * len(self.widths)
-        spans = [_span(view, ridge) for view, ridge in zip(self.views, ridges, strict=True)]
+        spans = [known[i] or _span(view, ridges[i]) for i, view in enumerate(self.views)]
         views = [s.coordinates if s else view for s, view in zip(spans, self.views, strict=True)]
         return _without_noise(Moments.of_views(views, self.labels, self.form)), spans
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import check_result
+from fastcross.linalg.tolerances import ROUNDING
 from fastcross.linalg.whitening import (
     UnsolvableError,
     graded_axes,
@@ -103,6 +104,13 @@ class Span(Record):
             self.squares, axes = graded_axes(rows.T @ spectrum(scaled @ scaled.T)[1])
             self.coordinates = rows @ axes
             self.rows, self.coefficients = axes.T * (squares > 0), np.eye(len(self.squares))
+
+    def suits(self, ridge: float | Array) -> bool:
+        """Whether this ridge on the features is the same in every coordinate."""
+        if self.units is None or not np.ndim(ridge):
+            return self.units is None and not np.ndim(ridge)
+        inside = ridge / self.units**2
+        return bool(np.ptp(inside) < 10 * ROUNDING * inside[0])
 
     def ridge_inside(self, ridge: float | Array) -> float:
         """A ridge on the features, in proportion to the squared units, as one on the coordinates."""

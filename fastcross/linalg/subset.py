@@ -95,13 +95,16 @@ class Subset(Record):
         rows = _lowest(both.hashes, both.labels, both.count, _size(both.views))
         return replace(both[rows], count=both.count)
 
+    def ordered(self) -> "Subset":
+        """In the order of the hashes, which `at` and `joined` do not keep."""
+        return replace(self[np.argsort(self.hashes, kind="stable")], count=self.count)
+
     def of_view(self, view: int) -> "Subset":
         """One view alone, whose rows are copies if they agree in that view."""
         if len(self.views) == 1:
             return self
         views = (self.views[view],)
-        alone = replace(self, views=views, hashes=row_hashes(views))
-        return replace(alone[np.argsort(alone.hashes, kind="stable")], count=self.count)
+        return replace(self, views=views, hashes=row_hashes(views)).ordered()
 
     def mapped(self, function: Map) -> "Subset":
         return replace(self, views=(function(self.views[0]),))

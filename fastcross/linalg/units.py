@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastcross.data.arrays import Array
+from fastcross.linalg.tolerances import ROUNDING
 from fastcross.linalg.whitening import unit_scales
 
 _LEAST_DEVIATING = 3  # the fewest values that have a median which one of them cannot move
@@ -34,3 +35,18 @@ def deviation_scales(centred: Array) -> Array:
     scales = unit_scales(squares.sum(axis=0))
     squares *= scales**2  # or fourth powers could overflow
     return scales * unit_scales(np.einsum("ij,ij->j", squares, squares))
+
+
+def feature_units(variances: Array, means: Array, rows: Array | None) -> Array:
+    """Each feature's variance; or their mean, where the distinct ``rows`` cannot show its unit.
+
+    That is where at most one row deviates, or where all do in their last bits only. In its own
+    unit, a column that is 0 but for one 1e-7 would make 1e-5 in a new row outweigh all else.
+    """
+    known = variances > (ROUNDING * means) ** 2
+    if rows is not None and len(rows) > 2:
+        first, second, third = rows[:3]
+        unsure = np.flatnonzero((first == second) | (first == third) | (second == third))
+        usual = np.where(first == second, first, third)[unsure]
+        known[unsure] &= (rows[:, unsure] != usual).sum(axis=0) > 1
+    return np.where(known, variances, variances.mean())

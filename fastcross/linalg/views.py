@@ -1,6 +1,7 @@
 """One view of a set of pairs: its principal components, ridge and whitening."""
 
 import numbers
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from fastcross.data.arrays import Array
 from fastcross.kernels.projection import Projection
-from fastcross.linalg.ridge import Requested, Ridge, regression_ridge, with_ridge
+from fastcross.linalg.ridge import Ridge, with_ridge
 from fastcross.linalg.sample import Sample
 from fastcross.linalg.span import Span
 from fastcross.linalg.ties import HiddenTieError, earliest_first, runs
@@ -44,6 +45,10 @@ class View(Record):
     @property
     def shared_units(self) -> bool:
         return self.span is not None or self.axes is not None
+
+    @property
+    def kept_width(self) -> int:
+        return len(self.origin) if self.axes is None else self.axes.shape[1]
 
     def kept(self, matrix: Array) -> Array:
         """A matrix with one row per coordinate, as one with a row per kept component."""
@@ -119,11 +124,17 @@ class View(Record):
 
 
 def split_views(
-    pairs: Sample, ridges: tuple[Requested, Requested], pca: tuple[Components, Components]
+    pairs: Sample,
+    ridges: tuple[Ridge, Ridge],
+    pca: tuple[Components, Components],
+    known: Sequence[Span | None] = (None, None),
 ) -> tuple[View, View, Array]:
-    """The measured and the reference view, and their cross scatter in their coordinates."""
+    """The measured and the reference view, and their cross scatter in their coordinates.
+
+    Spans that suit the ridges may be ``known``.
+    """
     moments, spans = pairs.reduced(
-        [r if p is None else 0.0 for r, p in zip(ridges, pca, strict=True)]
+        [r if p is None else 0.0 for r, p in zip(ridges, pca, strict=True)], known
     )
     edge = spans[0].coordinates.shape[1] if spans[0] else pairs.widths[0]
     parts = slice(edge), slice(edge, None)
@@ -134,16 +145,10 @@ def split_views(
             raise UnsolvableError(f"no feature of {name} varies among the {pairs.count} sample(s)")
         origin = span.origin if span else moments.means[0, part]
         view = View(
-            name, pairs.count, origin, scatter, span, None, 0.0, pca[side], pairs.hidden[side]
+            name, pairs.count, origin, scatter, span, None, ridges[side], pca[side], pairs.hidden[side]
         )
         views.append(view if view.pca is None else _with_axes(view))
-    cross = moments.scatter[0, parts[0], parts[1]]
-    measured, reference = views
-    return (
-        with_view_ridge(measured, ridges[0], reference, cross),
-        with_view_ridge(reference, ridges[1], measured, cross.T),
-        cross,
-    )
+    return views[0], views[1], moments.scatter[0, parts[0], parts[1]]
 
 
 def principal_axes(scatter: Array, span: Span | None) -> tuple[Array, Array]:
@@ -174,15 +179,3 @@ def kept_components(pca: Components, values: Array, trace: float, width: int, na
     if share is None:
         return min(check_count(pca, "pca", width, f"the features of {name}"), len(values))
     return min(int(np.searchsorted(values.cumsum(), share * trace)) + 1, len(values))
-
-
-def with_view_ridge(view: View, ridge: Requested, other: View, cross: Array) -> View:
-    """The view with this ridge; "auto" is the one with which it predicts the other view best."""
-    if isinstance(ridge, str):
-        scatter, targets = view.kept_scatter(view.scatter), other.kept_scatter(other.scatter)
-        if view.shared_units:  # the view is on its principal axes
-            scatter = scatter.diagonal()
-        cross = other.kept(view.kept(cross).T).T
-        shared = view.shared_units, other.shared_units
-        ridge = regression_ridge(scatter, cross, targets.diagonal(), view.count, shared)
-    return replace(view, ridge=ridge)

@@ -1,0 +1,314 @@
+"""The automatic ridges of a linear bridge.
+
+A candidate is a multiple of a unit: one that the features share, or each feature's own variance. A
+view's ridge is the candidate with which it predicts held-out rows of the other view best. The ridge
+for the channel's noise is the one under which held-out residuals are likeliest.
+
+Where rows far outnumber features, all have much the same leverage, and those losses follow from the
+moments: that is generalised cross-validation (Golub, Heath and Wahba, 1979).
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from fastcross.data.arrays import Array
+from fastcross.linalg.choice import Judged, first_within_error
+from fastcross.linalg.ridge import MULTIPLES, Requested, Ridge, generalised_losses
+from fastcross.linalg.ridge_path import RidgePath
+from fastcross.linalg.sample import Sample
+from fastcross.linalg.span import Span, centre
+from fastcross.linalg.subset import Subset
+from fastcross.linalg.tolerances import LEAST_KEPT, ROUNDING
+from fastcross.linalg.units import deviation_scales, feature_units
+from fastcross.linalg.views import Components, View, split_views
+from fastcross.linalg.whitening import UnsolvableError, spectrum, unit_scales, whitener
+
+Views = tuple[View, View, Array]  # measured, reference, and their cross scatter
+
+_TALL = 10  # independent rows per feature, from which the moments judge
+_SURELY_TALL = 25  # distinct rows per feature, from which near copies are not looked for
+_LARGEST_GROUP = 256  # rows; more are thinned, as a group's cost is cubic
+_SKETCH = 8  # mixtures of the targets, on which the search for the best ridge starts
+_NOISE_MULTIPLES = np.logspace(2, -6, 25)  # of the residuals' mean variance, falling
+
+
+class Principal(NamedTuple):
+    """Rows on their principal axes, after each feature is divided by the root of its ``unit``."""
+
+    unit: Ridge
+    coordinates: Array
+    squares: Array
+    span: Span | None  # if the fit can use it
+
+
+def chosen_views(
+    pairs: Sample, ridges: tuple[Requested, Requested], pca: tuple[Components, Components]
+) -> Views:
+    """`split_views`, with each "auto" resolved."""
+    views = split_views(pairs, _numbers(ridges), pca)
+    if not any(isinstance(ridge, str) for ridge in ridges):
+        return views
+    choice = _Choice(pairs, views)
+    return choice.views_with(
+        [choice.ridge(i) if isinstance(r, str) else r for i, r in enumerate(ridges)]
+    )
+
+
+def channel_views(pairs: Sample, views: Views, noise: Requested, gain: Requested) -> Views:
+    """A bridge's views under ridges for the regression y ≈ Hx + b: those of its noise, and of H."""
+    choice = _Choice(pairs, views)
+    gain = choice.ridge(1) if isinstance(gain, str) else gain
+    return choice.views_with([choice.noise_ridge(gain) if isinstance(noise, str) else noise, gain])
+
+
+def _numbers(ridges: tuple[Requested, Requested]) -> tuple[Ridge, Ridge]:
+    first, second = (0.0 if isinstance(ridge, str) else ridge for ridge in ridges)
+    return first, second
+
+
+class _Choice:
+    """Side 0 is the measured view, and side 1 the reference view."""
+
+    def __init__(self, pairs: Sample, views: Views) -> None:
+        self.pairs, self.views, self.cross = pairs, views[:2], views[2]
+        self.spans = [[view.span] if view.span else [] for view in self.views]
+        self.subset = pairs.subset or (None if pairs.moments else Subset.of(pairs.views))
+
+    def views_with(self, ridges: list[Ridge]) -> Views:
+        """The span of a wide view depends on the units of its ridge."""
+        spans = [
+            self._span_for(side, ridge if view.axes is None else 1.0)
+            for side, (view, ridge) in enumerate(zip(self.views, ridges, strict=True))
+        ]
+        measured, reference = self.views
+        if self.pairs.moments or all(s is v.span for s, v in zip(spans, self.views, strict=True)):
+            return (
+                replace(measured, ridge=ridges[0]),
+                replace(reference, ridge=ridges[1]),
+                self.cross,
+            )
+        return split_views(self.pairs, (ridges[0], ridges[1]), (measured.pca, reference.pca), spans)
+
+    def _span_for(self, side: int, ridge: Ridge) -> Span | None:
+        return next((span for span in self.spans[side] if span.suits(ridge)), None)
+
+    # The rows that judge
+
+    @cached_property
+    def _distinct(self) -> Array:
+        assert self.subset
+        return np.append(True, self.subset.hashes[1:] != self.subset.hashes[:-1])
+
+    @property
+    def _distinct_count(self) -> float:
+        """Of all the pairs."""
+        return self.pairs.count * (float(self._distinct.mean()) if self.subset else 1.0)
+
+    def _moments_judge(self, width: int) -> bool:
+        if self.pairs.moments is None or self.subset is None:
+            return self.subset is None
+        if self.subset.groups is None and self._distinct_count >= _SURELY_TALL * width:
+            return True
+        judged = self.subset.judged
+        # Exact copies only lower the count. Other relatives must be held out, if they are common.
+        unrelated = judged.codes.max() + 1 >= 0.9 * self._distinct.sum()
+        return unrelated and (self._distinct_count >= _TALL * width or not self.subset.complete)
+
+    @cached_property
+    def _judged(self) -> Judged:
+        assert self.subset
+        judged = self.subset.judged
+        if judged.complete and judged.independent and self.pairs.moments is None:
+            return replace(judged, views=self.pairs.views)  # in the order of the spans
+        if judged.codes.max() < 1:  # a single group leaves nothing to train on
+            judged = replace(judged, codes=np.arange(judged.size))
+        return judged.thinned(_LARGEST_GROUP)
+
+    def _rows(self, side: int) -> Array:
+        view, rows = self.views[side], self._judged.views[side]
+        return rows if view.axes is None else view.encoder(view.axes)(rows)
+
+    def _shares_unit(self, side: int) -> bool:
+        view = self.views[side]
+        return view.axes is not None or bool(view.hidden) or self.pairs.shared_units[side]
+
+    def _units(self, side: int, variances: Callable[[], Array]) -> list[Ridge]:
+        """The candidates, the shared one first."""
+        view = self.views[side]
+        if self._shares_unit(side):
+            return [1.0]
+        rows = self.subset.views[side][self._distinct] if self.subset else None
+        return [1.0, feature_units(variances(), view.origin, rows)]
+
+    def _principal(self, side: int, unit: Ridge) -> Principal:
+        rows, scales = self._rows(side), np.sqrt(unit) if np.ndim(unit) else None
+        span = None
+        if len(rows) <= rows.shape[1]:
+            own = self.pairs.moments is None and rows is self.pairs.views[side]
+            span = (self._span_for(side, unit) if own else None) or Span(rows, scales)
+            if own:
+                self.spans[side].append(span)
+            squares, coordinates = span.squares, span.coordinates
+            unit = unit if span.units is None else span.units**2
+        else:
+            centred = _centred(rows) / np.sqrt(unit)
+            squares, axes = spectrum(centred.T @ centred)
+            coordinates = centred @ axes
+        kept = squares > 1e-10 * squares[:1]  # rounding leaves the rest far from orthogonal
+        if not kept.any():
+            raise UnsolvableError(f"no feature of {self.views[side].name} varies among the pairs")
+        return Principal(unit, coordinates[:, kept], squares[kept], span)
+
+    def _principals(self, side: int) -> list[Principal]:
+        units = self._units(side, lambda: self._judged.views[side].var(axis=0, dtype=np.float64))
+        return [self._principal(side, unit) for unit in units[: 1 if _alike(units[-1]) else 2]]
+
+    # The ridge of a regression
+
+    def ridge(self, side: int) -> Ridge:
+        """That with which a view predicts the other best.
+
+        The reference view's stops at the mean eigenvalue, where the average direction is halved.
+        It shrinks the class means of a channel, whose priors would else outweigh them.
+        """
+        multiples = MULTIPLES[MULTIPLES <= 1] if side else MULTIPLES
+        if self._moments_judge(self.views[side].kept_width):
+            return self._ridge_by_moments(side, multiples)
+        judged, targets = self._judged, _centred(self._rows(1 - side))
+        if not self._shares_unit(1 - side):
+            targets *= deviation_scales(targets)
+        targets, found = _narrow(targets), []
+        for unit, coordinates, squares, _ in self._principals(side):
+            ridges = multiples * squares.mean()
+            if len(squares) >= judged.codes.max():  # the rows can be fitted exactly
+                ridges = ridges[ridges >= min(1e3 * LEAST_KEPT * squares[-1], ridges[-1])]
+            loss, ridge = _least_error(
+                RidgePath(coordinates, squares, judged.codes), targets, ridges
+            )
+            found.append((loss, ridge * unit * judged.count / judged.size))
+        return min(found, key=lambda candidate: candidate[0])[1]
+
+    def _ridge_by_moments(self, side: int, multiples: Array) -> Ridge:
+        view, other, count = self.views[side], self.views[1 - side], self._distinct_count
+        scatter, totals = (
+            view.kept_scatter(view.scatter),
+            other.kept_scatter(other.scatter).diagonal(),
+        )
+        weights = unit_scales(totals) if other.axes is None else np.ones(len(totals))
+        cross = other.kept(view.kept(self.cross.T if side else self.cross).T).T * weights
+        found = []
+        for unit in self._units_by_moments(side):
+            scales = np.broadcast_to(unit**-0.5, len(scatter))[:, None]
+            ridges, losses = generalised_losses(
+                scatter * scales * scales.T, cross * scales, totals @ weights**2, count, multiples
+            )
+            best = np.flatnonzero(losses <= losses.min() * (1 + 1e-9))[-1]  # the largest of equals
+            # A shared unit must win by the price of a parameter, since units should not matter.
+            found.append(
+                (losses[best] * (1 if np.ndim(unit) else 1 + 2 / count), ridges[best] * unit)
+            )
+        return min(found, key=lambda candidate: candidate[0])[1]
+
+    def _units_by_moments(self, side: int) -> list[Ridge]:
+        units = self._units(side, lambda: self.views[side].scatter.diagonal() / self.pairs.count)
+        return units[-1:] if _alike(units[-1]) else units
+
+    # The ridge of the channel's noise
+
+    def noise_ridge(self, gain: Ridge) -> Ridge:
+        """For the residuals of the measured view's regression on the other, under this ridge."""
+        if self._moments_judge(max(view.kept_width for view in self.views)):
+            return self._noise_by_moments(gain)
+        judged, measured = self._judged, self.views[0]
+        mass = judged.count / judged.size
+        per_feature = np.ndim(gain) and self.views[1].axes is None and np.all(gain)
+        unit, coordinates, squares, _ = self._principal(1, gain if per_feature else 1.0)
+        ridge = max(float(np.mean(gain / unit)) / mass, MULTIPLES[0] * squares.mean())
+        path, candidates, losses = RidgePath(coordinates, squares, judged.codes), [], []
+        varying = np.ptp(self._rows(0), axis=0) > 0
+        principals = self._principals(0)
+        # With rows to spare, directions in which none varies are not part of the density.
+        rank = max(len(principal.squares) for principal in principals)
+        width = rank if rank < judged.codes.max() else int(varying.sum()) + measured.hidden
+        for unit, targets, _, _ in principals:
+            if targets.shape[1] < rank:  # in this unit, small features are lost to rounding
+                continue
+            residuals = path.residuals(ridge, *path.split(targets))
+            noises = _NOISE_MULTIPLES * np.vdot(targets, residuals) / width
+            jacobian = width * np.log(unit[varying]).mean() if np.ndim(unit) else 0.0
+            with np.errstate(invalid="ignore", divide="ignore"):
+                found = path.surprises(ridge, targets, width, noises) + jacobian
+            stable = np.isfinite(found).all(axis=1)
+            losses.append(found[stable])
+            candidates.append([noise * unit * mass for noise in noises[stable]])
+        best = int(np.argmin([found.sum(axis=1).min(initial=np.inf) for found in losses]))
+        if not candidates[best]:
+            return 0.0
+        return candidates[best][first_within_error(losses[best], judged.codes)]
+
+    def _noise_by_moments(self, gain: Ridge) -> Ridge:
+        """`RidgePath.surprises`, with each row's leverage and A replaced by their means."""
+        measured, reference, count = (
+            self.views[0],
+            replace(self.views[1], ridge=gain),
+            self._distinct_count,
+        )
+        explained = measured.kept(self.cross @ reference.whitener)
+        scatter = measured.kept_scatter(measured.scatter)
+        fitted = 1 + np.vdot(reference.whitener, reference.scatter @ reference.whitener)
+        free = max(1 - fitted / count, LEAST_KEPT)
+        unit = self._units_by_moments(0)[-1]
+        scales = np.broadcast_to(unit**-0.5, len(scatter))[:, None]
+        values = np.linalg.eigvalsh((scatter - explained @ explained.T) * scales * scales.T)
+        values = np.maximum(values[-whitener(scatter).shape[1] :], 0)
+        noises = _NOISE_MULTIPLES * max(
+            values.mean(), ROUNDING * (scatter.diagonal() / unit).mean()
+        )
+        totals = values + noises[:, None]
+        left = np.maximum(1 - (values / totals).sum(axis=1) / (count * free), LEAST_KEPT)
+        losses = np.log(totals).sum(axis=1) + np.log(left) + (count - 2) * (1 / left - 1) / free
+        return noises[losses.argmin()] * unit
+
+
+def _alike(unit: Ridge) -> bool:
+    """Whether the features' own units are within a factor of 2 of the shared one, in deviations."""
+    return bool(np.max(unit) < 4 * np.mean(unit) < 16 * np.min(unit))
+
+
+def _centred(rows: Array) -> Array:
+    centred = np.empty(rows.shape)
+    centre(rows, centred)
+    return centred
+
+
+def _narrow(targets: Array) -> Array:
+    """No more columns than rows, with the same Gram matrix and so the same losses."""
+    if targets.shape[1] <= 2 * len(targets):
+        return targets
+    factor, pivots, rank, _ = lapack.dpstrf(targets @ targets.T, lower=True)
+    return np.asarray(np.tril(factor)[np.argsort(pivots), :rank])
+
+
+def _least_error(path: RidgePath, targets: Array, ridges: Array) -> tuple[float, float]:
+    """The loss and the ridge at the foot of the slope on which a coarse search ends."""
+    parts = rough = path.split(targets)
+    if targets.shape[1] > _SKETCH:
+        mixtures = np.random.default_rng(0).standard_normal((targets.shape[1], _SKETCH))
+        rough = parts[0] @ mixtures, parts[1] @ mixtures
+
+    @cache
+    def loss(index: int) -> float:
+        inside = 0 <= index < len(ridges)
+        return float(path.squared_errors(ridges[index], *parts).sum()) if inside else np.inf
+
+    coarse = range(len(ridges) - 1, -1, -4)
+    best = min(coarse, key=lambda index: path.squared_errors(ridges[index], *rough).sum())
+    for step in 1, -1:
+        while loss(best + step) < loss(best) * (1 - 1e-9):
+            best += step
+    return loss(best), float(ridges[best])

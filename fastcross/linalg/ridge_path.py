@@ -1,0 +1,102 @@
+"""The exact held-out losses of a ridge regression, at any ridge, from one eigendecomposition.
+
+Let the centred inputs be U √s Vᵀ. The residuals of targets T are MT, where
+M = 1 - 11ᵀ/m - U diag(s / (s + λ)) Uᵀ. Those of a group of rows I, from the regression without it,
+are M_II⁻¹ (MT)_I.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from fastcross.data.arrays import Array
+from fastcross.linalg.tolerances import ROUNDING
+
+
+class RidgePath:
+    """Of rows with ``coordinates`` U √s on their principal axes, held out by ``groups`` (codes)."""
+
+    def __init__(self, coordinates: Array, squares: Array, groups: Array) -> None:
+        self.squares, self.basis, self.groups = squares, coordinates / np.sqrt(squares), groups
+
+    @cached_property
+    def _blocks(self) -> list[tuple[Array, Array, Array]]:
+        """For the groups of each size: their rows, their rows of U, and M_II at λ = 0."""
+        sizes, blocks = np.bincount(self.groups)[self.groups], []
+        order = np.lexsort((self.groups, sizes))
+        for size in np.unique(sizes).tolist():
+            rows = order[sizes[order] == size].reshape(-1, size)
+            basis = self.basis[rows]
+            # The floor keeps M_II regular where the rows are fitted exactly.
+            unfitted = np.eye(size) * (1 + ROUNDING) - 1 / len(sizes) - _products(basis, basis)
+            blocks.append((rows, basis, unfitted))
+        return blocks
+
+    def _shrinkage(self, ridge: float) -> Array:
+        return ridge / (self.squares + ridge)
+
+    def _diagonal(self, ridge: float) -> list[tuple[Array, Array]]:
+        """For the groups of each size, their rows and M_II. Nothing cancels, however small λ is."""
+        shrinkage = self._shrinkage(ridge)
+        return [
+            (rows, unfitted + _products(basis * shrinkage, basis))
+            for rows, basis, unfitted in self._blocks
+        ]
+
+    def split(self, targets: Array) -> tuple[Array, Array]:
+        """Centred targets as UᵀT, and the part that no ridge explains."""
+        inside = self.basis.T @ targets
+        return inside, targets - self.basis @ inside
+
+    def residuals(self, ridge: float, inside: Array, outside: Array) -> Array:
+        """MT"""
+        return np.asarray(outside + self.basis @ (inside * self._shrinkage(ridge)[:, None]))
+
+    def squared_errors(self, ridge: float, inside: Array, outside: Array) -> Array:
+        """Of each row, when its group is held out."""
+        residuals, errors = self.residuals(ridge, inside, outside), np.empty(len(outside))
+        for rows, block in self._diagonal(ridge):
+            if rows.shape[1] == 1:
+                errors[rows] = np.vecdot(residuals, residuals)[rows] / block[:, 0] ** 2
+            else:
+                held_out = np.linalg.inv(block) @ residuals[rows]
+                errors[rows] = np.vecdot(held_out, held_out)
+        return errors
+
+    def surprises(self, ridge: float, targets: Array, width: int, noises: Array) -> Array:
+        """-2 log density of each held-out residual, (noises, rows), up to a constant.
+
+        The density is Gaussian in ``width`` dimensions. Its scatter is R + ν for each of the
+        ``noises`` ν, with R = TᵀMT, less Eᵀ M_II⁻¹ E for the group's own residuals E. With
+        A = E (R + ν)⁻¹ Eᵀ, Woodbury's identity gives the quadratic forms as the diagonal of
+        (M_II - A)⁻¹ - M_II⁻¹, and the determinant shrinks by |M_II - A| / |M_II|.
+        """
+        inside, outside = self.split(targets)
+        shrunk = inside * np.sqrt(self._shrinkage(ridge))[:, None]
+        values, vectors = np.linalg.eigh(outside.T @ outside + shrunk.T @ shrunk)
+        residuals = self.residuals(ridge, inside, outside) @ vectors
+        totals = np.maximum(values, 0) + noises[:, None]
+        volumes = np.log(totals).sum(axis=1) + (width - len(values)) * np.log(noises)
+        losses = np.empty((len(noises), len(targets)))
+        for rows, block in self._diagonal(ridge):
+            own, size = residuals[rows], rows.shape[1]
+            if size == 1:
+                left = block[:, 0, 0] - (1 / totals) @ (own[:, 0] ** 2).T
+                logs, forms = (
+                    np.log(left / block[:, 0, 0]),
+                    (1 / left - 1 / block[:, 0, 0])[..., None],
+                )
+            else:
+                left = np.array([block - _products(own / total, own) for total in totals])
+                logs = np.linalg.slogdet(left)[1] - np.linalg.slogdet(block)[1]
+                forms = (np.linalg.inv(left) - np.linalg.inv(block)).diagonal(0, -2, -1)
+            degrees = max(len(targets) - size - 1, 1)
+            losses[:, rows] = (volumes[:, None] + logs)[..., None] + degrees * forms
+        return losses
+
+
+def _products(first: Array, second: Array) -> Array:
+    """Stacks of A Bᵀ."""
+    return np.asarray(
+        np.vecdot(first, second)[..., None] if first.shape[1] == 1 else first @ second.mT
+    )
