@@ -31,6 +31,7 @@ from fastcross.linalg.whitening import UnsolvableError, spectrum, unit_scales, w
 Views = tuple[View, View, Array]  # measured, reference, and their cross scatter
 
 _TALL = 10  # independent rows per feature, from which the moments judge
+_EVEN = 0.5  # and no row has more leverage than this; beyond it, a row outweighs all the others
 _SURELY_TALL = 25  # distinct rows per feature, from which near copies are not looked for
 _LARGEST_GROUP = 256  # rows; more are thinned, as a group's cost is cubic
 _SKETCH = 8  # mixtures of the targets, on which the search for the best ridge starts
@@ -109,15 +110,26 @@ class _Choice:
         """Of all the pairs."""
         return self.pairs.count * (float(self._distinct.mean()) if self.subset else 1.0)
 
-    def _moments_judge(self, width: int) -> bool:
-        if self.pairs.moments is None or self.subset is None:
-            return self.subset is None
-        if self.subset.groups is None and self._distinct_count >= _SURELY_TALL * width:
+    def _moments_judge(self, *sides: int) -> bool:
+        """Whether they may stand for the rows, in a model of the features of these views."""
+        subset, width = self.subset, max(self.views[side].kept_width for side in sides)
+        if self.pairs.moments is None or subset is None:
+            return subset is None
+        if subset.complete and (
+            self._distinct_count < _TALL * width or self._leverage(*sides) > _EVEN
+        ):
+            return False
+        if subset.groups is None and self._distinct_count >= _SURELY_TALL * width:
             return True
-        judged = self.subset.judged
         # Exact copies only lower the count. Other relatives must be held out, if they are common.
-        unrelated = judged.codes.max() + 1 >= 0.9 * self._distinct.sum()
-        return unrelated and (self._distinct_count >= _TALL * width or not self.subset.complete)
+        return bool(subset.judged.codes.max() + 1 >= 0.9 * self._distinct.sum())
+
+    def _leverage(self, *sides: int) -> float:
+        """The largest of any row, without a ridge."""
+        assert self.subset
+        views = [(replace(self.views[side], ridge=0.0), self.subset.views[side]) for side in sides]
+        whitened = [(rows - view.origin) @ view.whitener for view, rows in views]
+        return max(float(np.vecdot(rows, rows).max()) for rows in whitened)
 
     @cached_property
     def _judged(self) -> Judged:
@@ -177,21 +189,22 @@ class _Choice:
         It shrinks the class means of a channel, whose priors would else outweigh them.
         """
         multiples = MULTIPLES[MULTIPLES <= 1] if side else MULTIPLES
-        if self._moments_judge(self.views[side].kept_width):
+        if self._moments_judge(side):
             return self._ridge_by_moments(side, multiples)
         judged, targets = self._judged, _centred(self._rows(1 - side))
         if not self._shares_unit(1 - side):
             targets *= deviation_scales(targets)
-        targets, found = _narrow(targets), []
+        targets, errors, candidates = _narrow(targets), [], []
         for unit, coordinates, squares, _ in self._principals(side):
             ridges = multiples * squares.mean()
             if len(squares) >= judged.codes.max():  # the rows can be fitted exactly
                 ridges = ridges[ridges >= min(1e3 * LEAST_KEPT * squares[-1], ridges[-1])]
-            loss, ridge = _least_error(
+            least, ridge = _least_error(
                 RidgePath(coordinates, squares, judged.codes), targets, ridges
             )
-            found.append((loss, ridge * unit * judged.count / judged.size))
-        return min(found, key=lambda candidate: candidate[0])[1]
+            errors.append(least)
+            candidates.append(ridge * unit * judged.count / judged.size)
+        return candidates[first_within_error(np.array(errors), judged.codes)]
 
     def _ridge_by_moments(self, side: int, multiples: Array) -> Ridge:
         view, other, count = self.views[side], self.views[1 - side], self._distinct_count
@@ -222,7 +235,7 @@ class _Choice:
 
     def noise_ridge(self, gain: Ridge) -> Ridge:
         """For the residuals of the measured view's regression on the other, under this ridge."""
-        if self._moments_judge(max(view.kept_width for view in self.views)):
+        if self._moments_judge(0, 1):
             return self._noise_by_moments(gain)
         judged, measured = self._judged, self.views[0]
         mass = judged.count / judged.size
@@ -243,13 +256,9 @@ class _Choice:
             jacobian = width * np.log(unit[varying]).mean() if np.ndim(unit) else 0.0
             with np.errstate(invalid="ignore", divide="ignore"):
                 found = path.surprises(ridge, targets, width, noises) + jacobian
-            stable = np.isfinite(found).all(axis=1)
-            losses.append(found[stable])
-            candidates.append([noise * unit * mass for noise in noises[stable]])
-        best = int(np.argmin([found.sum(axis=1).min(initial=np.inf) for found in losses]))
-        if not candidates[best]:
-            return 0.0
-        return candidates[best][first_within_error(losses[best], judged.codes)]
+            losses += np.nan_to_num(found.sum(axis=1), nan=np.inf, neginf=np.inf).tolist()
+            candidates += [noise * unit * mass for noise in noises]
+        return candidates[int(np.argmin(losses))]
 
     def _noise_by_moments(self, gain: Ridge) -> Ridge:
         """`RidgePath.surprises`, with each row's leverage and A replaced by their means."""
@@ -294,21 +303,18 @@ def _narrow(targets: Array) -> Array:
     return np.asarray(np.tril(factor)[np.argsort(pivots), :rank])
 
 
-def _least_error(path: RidgePath, targets: Array, ridges: Array) -> tuple[float, float]:
-    """The loss and the ridge at the foot of the slope on which a coarse search ends."""
+def _least_error(path: RidgePath, targets: Array, ridges: Array) -> tuple[Array, float]:
+    """The rows' errors, and the ridge, at the foot of the slope on which a coarse search ends."""
     parts = rough = path.split(targets)
     if targets.shape[1] > _SKETCH:
         mixtures = np.random.default_rng(0).standard_normal((targets.shape[1], _SKETCH))
         rough = parts[0] @ mixtures, parts[1] @ mixtures
-
-    @cache
-    def loss(index: int) -> float:
-        inside = 0 <= index < len(ridges)
-        return float(path.squared_errors(ridges[index], *parts).sum()) if inside else np.inf
-
+    errors = cache(lambda index: path.squared_errors(ridges[index], *parts))
     coarse = range(len(ridges) - 1, -1, -4)
     best = min(coarse, key=lambda index: path.squared_errors(ridges[index], *rough).sum())
     for step in 1, -1:
-        while loss(best + step) < loss(best) * (1 - 1e-9):
+        while 0 <= best + step < len(ridges):
+            if not errors(best + step).sum() < errors(best).sum() * (1 - 1e-9):
+                break
             best += step
-    return loss(best), float(ridges[best])
+    return errors(best), float(ridges[best])
