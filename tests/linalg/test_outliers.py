@@ -74,7 +74,7 @@ def test_labelled_rows_are_screened_apart_from_the_pairs(tmp_path):
     model = CrossClassifier().fit(pairs.measured, **given)
     save(model, tmp_path / "model.npz")
     loaded = load(tmp_path / "model.npz")
-    for same in model, loaded, loaded.resolved().fit(pairs.measured, **given):
+    for same in model, loaded, model.resolved().fit(pairs.measured, **given):
         assert (same.outliers_.tolist(), same.labelled_outliers_.tolist()) == ([3], [8])
 
 
