@@ -8,9 +8,8 @@ Where rows far outnumber features, all have much the same leverage, and those lo
 moments: that is generalised cross-validation (Golub, Heath and Wahba, 1979).
 """
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +34,7 @@ _EVEN = 0.5  # and no row has more leverage than this; beyond it, a row outweigh
 _SURELY_TALL = 25  # distinct rows per feature, from which near copies are not looked for
 _LARGEST_GROUP = 256  # rows; more are thinned, as a group's cost is cubic
 _SKETCH = 8  # mixtures of the targets, on which the search for the best ridge starts
+_FLAT = 1e-6  # of the loss: above the rounding of float32. Within it the larger ridge wins
 _NOISE_MULTIPLES = np.logspace(2, -6, 25)  # of the residuals' mean variance, falling
 
 
@@ -105,10 +105,12 @@ class _Choice:
         assert self.subset
         return np.append(True, self.subset.hashes[1:] != self.subset.hashes[:-1])
 
-    @property
+    @cached_property
     def _distinct_count(self) -> float:
         """Of all the pairs."""
-        return self.pairs.count * (float(self._distinct.mean()) if self.subset else 1.0)
+        return self.pairs.count * (
+            np.count_nonzero(self._distinct) / self.subset.size if self.subset else 1.0
+        )
 
     def _moments_judge(self, *sides: int) -> bool:
         """Whether they may stand for the rows, in a model of the features of these views."""
@@ -149,13 +151,16 @@ class _Choice:
         view = self.views[side]
         return view.axes is not None or bool(view.hidden) or self.pairs.shared_units[side]
 
-    def _units(self, side: int, variances: Callable[[], Array]) -> list[Ridge]:
+    def _units(self, side: int) -> list[Ridge]:
         """The candidates, the shared one first."""
-        view = self.views[side]
+        view, subset = self.views[side], self.subset
         if self._shares_unit(side):
             return [1.0]
-        rows = self.subset.views[side][self._distinct] if self.subset else None
-        return [1.0, feature_units(variances(), view.origin, rows)]
+        squares = view.span.feature_squares if view.span else view.scatter.diagonal()
+        rows = subset.views[side] if subset else None
+        if rows is not None and not self._distinct.all():
+            rows = rows[self._distinct]
+        return [1.0, feature_units(squares / view.count, view.origin, rows)]
 
     def _principal(self, side: int, unit: Ridge) -> Principal:
         rows, scales = self._rows(side), np.sqrt(unit) if np.ndim(unit) else None
@@ -168,16 +173,19 @@ class _Choice:
             squares, coordinates = span.squares, span.coordinates
             unit = unit if span.units is None else span.units**2
         else:
-            centred = _centred(rows) / np.sqrt(unit)
-            squares, axes = spectrum(centred.T @ centred)
-            coordinates = centred @ axes
+            view, centred = self.views[side], _centred(rows)
+            known = len(rows) == view.count and view.axes is None and view.span is None
+            scatter = view.scatter if known else centred.T @ centred
+            factors = np.broadcast_to(unit**-0.5, len(scatter))[:, None]
+            squares, axes = spectrum(scatter * factors * factors.T)
+            coordinates = centred @ (axes * factors)
         kept = squares > 1e-10 * squares[:1]  # rounding leaves the rest far from orthogonal
         if not kept.any():
             raise UnsolvableError(f"no feature of {self.views[side].name} varies among the pairs")
         return Principal(unit, coordinates[:, kept], squares[kept], span)
 
     def _principals(self, side: int) -> list[Principal]:
-        units = self._units(side, lambda: self._judged.views[side].var(axis=0, dtype=np.float64))
+        units = self._units(side)
         return [self._principal(side, unit) for unit in units[: 1 if _alike(units[-1]) else 2]]
 
     # The ridge of a regression
@@ -195,6 +203,8 @@ class _Choice:
         if not self._shares_unit(1 - side):
             targets *= deviation_scales(targets)
         targets, errors, candidates = _narrow(targets), [], []
+        if targets.shape[1] > _SKETCH:  # twice as quick, and far finer than the candidates' steps
+            targets = (targets / (np.abs(targets).max() or 1)).astype(np.float32)
         for unit, coordinates, squares, _ in self._principals(side):
             ridges = multiples * squares.mean()
             if len(squares) >= judged.codes.max():  # the rows can be fitted exactly
@@ -228,7 +238,7 @@ class _Choice:
         return min(found, key=lambda candidate: candidate[0])[1]
 
     def _units_by_moments(self, side: int) -> list[Ridge]:
-        units = self._units(side, lambda: self.views[side].scatter.diagonal() / self.pairs.count)
+        units = self._units(side)
         return units[-1:] if _alike(units[-1]) else units
 
     # The ridge of the channel's noise
@@ -286,7 +296,8 @@ class _Choice:
 
 def _alike(unit: Ridge) -> bool:
     """Whether the features' own units are within a factor of 2 of the shared one, in deviations."""
-    return bool(np.max(unit) < 4 * np.mean(unit) < 16 * np.min(unit))
+    units = np.atleast_1d(unit)
+    return bool(units.max() < 4 * units.sum() / len(units) < 16 * units.min())
 
 
 def _centred(rows: Array) -> Array:
@@ -303,18 +314,25 @@ def _narrow(targets: Array) -> Array:
     return np.asarray(np.tril(factor)[np.argsort(pivots), :rank])
 
 
+@lru_cache(4)
+def _mixtures(width: int) -> Array:
+    return np.random.default_rng(0).standard_normal((width, _SKETCH), np.float32)
+
+
 def _least_error(path: RidgePath, targets: Array, ridges: Array) -> tuple[Array, float]:
     """The rows' errors, and the ridge, at the foot of the slope on which a coarse search ends."""
     parts = rough = path.split(targets)
     if targets.shape[1] > _SKETCH:
-        mixtures = np.random.default_rng(0).standard_normal((targets.shape[1], _SKETCH))
+        mixtures = _mixtures(targets.shape[1])
         rough = parts[0] @ mixtures, parts[1] @ mixtures
     errors = cache(lambda index: path.squared_errors(ridges[index], *parts))
-    coarse = range(len(ridges) - 1, -1, -4)
-    best = min(coarse, key=lambda index: path.squared_errors(ridges[index], *rough).sum())
+    best = min(
+        range(len(ridges) - 1, -1, -3),
+        key=lambda index: path.squared_errors(ridges[index], *rough).sum() * (1 - _FLAT * index),
+    )
     for step in 1, -1:
         while 0 <= best + step < len(ridges):
-            if not errors(best + step).sum() < errors(best).sum() * (1 - 1e-9):
+            if not errors(best + step).sum() < errors(best).sum() * (1 + step * _FLAT):
                 break
             best += step
     return errors(best), float(ridges[best])

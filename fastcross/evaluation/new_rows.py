@@ -12,12 +12,13 @@ import numpy as np
 
 from fastcross.bridges.regression import Canonical, Regression
 from fastcross.data.arrays import Array
+from fastcross.evaluation.forecast_ridge import regression_ridge, with_view_ridge
 from fastcross.kernels.projection import Projection
 from fastcross.linalg.moments import Moments
-from fastcross.linalg.ridge import Ridge, generalised_losses, with_ridge
+from fastcross.linalg.ridge import with_ridge
 from fastcross.linalg.tolerances import LEAST_KEPT
 from fastcross.linalg.views import View
-from fastcross.linalg.whitening import UnsolvableError, unit_scales, whitener
+from fastcross.linalg.whitening import UnsolvableError, whitener
 
 _LEAST_CORRELATION = 1e-7
 _FIRST_BLOCK = 4  # variables whose means are drawn together as one
@@ -65,19 +66,6 @@ def _leverage(view: View) -> float:
     return float(1 + np.vdot(view.whitener, view.scatter @ view.whitener)) / view.count
 
 
-def _ridge(scatter: Array, cross: Array, total: float, count: int, shared: bool) -> Ridge:
-    """By generalised cross-validation, and no more than the features' own scatter."""
-    units = float(scatter.diagonal().mean()) if shared else scatter.diagonal()
-    scales = np.broadcast_to(unit_scales(np.asarray(units)), len(scatter))[:, None]
-    ridges, losses = generalised_losses(scatter * scales * scales.T, cross * scales, total, count)
-    return min(float(ridges[::-1][losses[::-1].argmin()]), 1.0) * units
-
-
-def _inside(view: View) -> Ridge:
-    """The ridge on a view's features that is 1 in its coordinates."""
-    return 1.0 if view.span is None or view.span.units is None else view.span.units**2
-
-
 class NewRows:
     """The variable s of a bridge, or of a channel, in new rows."""
 
@@ -86,20 +74,16 @@ class NewRows:
         if 1 - _leverage(measured) < LEAST_KEPT:  # take the limit of small ridges
             squares = measured.scatter.diagonal()
             units = float(squares.mean()) if measured.shared_units else squares
-            measured = replace(measured, ridge=_TINY_RIDGE * units * _inside(measured))
+            if measured.span and measured.span.units is not None:
+                units = units * measured.span.units**2
+            measured = replace(measured, ridge=_TINY_RIDGE * units)
             if 1 - _leverage(measured) < LEAST_KEPT:
                 raise UnsolvableError(
                     "the bridge reproduces its pairs exactly, so they do not show its error: "
                     "use ridge='auto' or a larger ridge"
                 )
         if not isinstance(bridge, Canonical):
-            scatter = reference.kept_scatter(reference.scatter)
-            targets = measured.whitener.T @ measured.scatter @ measured.whitener
-            ridge = _ridge(
-                scatter, reference.kept(cross.T) @ measured.whitener, targets.trace(), measured.count,
-                reference.shared_units,
-            )  # fmt: skip
-            reference = replace(reference, ridge=ridge * _inside(reference))
+            reference = with_view_ridge(reference, "auto", measured, cross.T)
             bridge = Canonical.solve(measured, reference, cross, None)
         elif measured is not bridge.measured:
             bridge = Canonical.solve(measured, reference, cross, len(bridge.correlations))
@@ -143,10 +127,10 @@ class NewRows:
     def _regression(self, joint: Array, edge: int, count: int) -> tuple[Array, Array]:
         """The gain and noise covariance with which the variables from ``edge`` follow those before."""
         scatter, cross, total = joint[:edge, :edge], joint[:edge, edge:], joint[edge:, edge:]
-        ridge = _ridge(
-            scatter, cross, total.trace(), count, self.canonical.reference.span is not None
-        )
-        whiten = whitener(with_ridge(scatter, _RIDGE_SHARE * ridge))
+        shared = self.canonical.reference.span is not None, True
+        ridge = regression_ridge(scatter, cross, total.diagonal(), count, shared)
+        units = scatter.diagonal().mean() if shared[0] else scatter.diagonal()
+        whiten = whitener(with_ridge(scatter, _RIDGE_SHARE * np.minimum(ridge, units)))
         gain = whiten @ (whiten.T @ cross)
         return gain, (total - gain.T @ scatter @ gain) / (count - 1)
 

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fastcross.data.arrays import Array, Rows
-from fastcross.data.schema import Schema
 from fastcross.kernels.layout import typical_row
+from fastcross.linalg.moments import Moments
 from fastcross.linalg.span import gram_matrix
 from fastcross.linalg.tolerances import ROUNDING
 from fastcross.linalg.whitening import unit_scales
@@ -20,18 +20,16 @@ _COLUMNS = 1024
 _SAME_ROW = 10 * ROUNDING  # a squared distance, as a share of the squared lengths
 
 
-def shares_a_unit(rows: Rows, schema: Schema) -> bool:
+def shares_a_unit(rows: Rows) -> bool:
     """Whether a view is taken to, so that it can be reduced: coordinates know no features.
 
-    Pixels do. So does a table with over 4 times as many features as rows, whose folds would else be
-    slow, if its variances are as even as those of pixels. In four sets of faces and sketches, the
-    largest was under 5 times their mean, and their median over a third of it.
+    That is a view with over 4 times as many features as rows, whose folds would else be slow, if its
+    variances are as even as those of pixels. In four sets of faces and sketches, the largest was
+    under 5 times their mean, and their median over a third of it.
     """
-    count, width = rows.shape
-    if schema.images or width <= 4 * count:
-        return bool(schema.images)
-    with np.errstate(all="ignore"):
-        variances = np.var(np.asarray(rows), axis=0, dtype=np.float64)
+    if rows.shape[1] <= 4 * rows.shape[0]:
+        return False
+    variances = Moments.of_views([rows], None, "diagonal").squares
     return bool(variances.max() < 10 * variances.mean() < 40 * np.median(variances))
 
 

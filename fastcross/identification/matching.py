@@ -13,6 +13,7 @@ from fastcross.bridges.model import BridgeModel, ForeignBridge
 from fastcross.bridges.part import BridgePart, Schemas
 from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.batch import Batch
+from fastcross.data.finite import Inputs
 from fastcross.data.rows import as_target
 from fastcross.data.schema import same_images
 from fastcross.identification.coordinates import reduce_views, shares_a_unit
@@ -54,9 +55,9 @@ class Matching:
         plan = cls(part, metric, schemas, bridge is None)
         if not plan.tries_units:
             return plan
-        views = zip((measured, as_target(reference)[0]), schemas, strict=True)
-        first, second = (shares_a_unit(rows, schema) for rows, schema in views)
-        return replace(plan, shared_units=(first, second))
+        views = measured, as_target(reference)[0]
+        with Inputs(measured=views[0], reference=views[1]):
+            return replace(plan, shared_units=(shares_a_unit(views[0]), shares_a_unit(views[1])))
 
     @property
     def tries_units(self) -> bool:

@@ -28,7 +28,7 @@ _PROBES = 32  # these meet a kind of row that makes up a tenth of the table 97 t
 _LEAST_ORIGINALS = 5  # a class of fewer tight clusters has that shape, and holds no near copies
 _STRAIGHT, _NEARLY_STRAIGHT = 1e-7, 1e-4  # of 1 + cosine; float32 rounding stays below the first
 _LEAST_COLUMNS = 6  # in fewer, the points of a lattice line up by chance
-_MOST_COLUMNS = 1024  # of a view give distances to a few per cent
+_MOST_COLUMNS = 256  # of a view give each distance to about 5%
 _BLOCK_ITEMS = 2**20
 
 

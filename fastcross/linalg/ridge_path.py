@@ -18,6 +18,8 @@ class RidgePath:
 
     def __init__(self, coordinates: Array, squares: Array, groups: Array) -> None:
         self.squares, self.basis, self.groups = squares, coordinates / np.sqrt(squares), groups
+        self._weights = self.basis**2
+        self._bases = {8: self.basis, 4: self.basis.astype(np.float32)}  # by the targets' item size
 
     @cached_property
     def _blocks(self) -> list[tuple[Array, Array, Array]]:
@@ -28,7 +30,7 @@ class RidgePath:
             rows = order[sizes[order] == size].reshape(-1, size)
             basis = self.basis[rows]
             # The floor keeps M_II regular where the rows are fitted exactly.
-            unfitted = np.eye(size) * (1 + ROUNDING) - 1 / len(sizes) - _products(basis, basis)
+            unfitted = np.eye(size) * (1 + ROUNDING) - 1 / len(sizes) - basis @ basis.mT
             blocks.append((rows, basis, unfitted))
         return blocks
 
@@ -37,20 +39,26 @@ class RidgePath:
 
     def _diagonal(self, ridge: float) -> list[tuple[Array, Array]]:
         """For the groups of each size, their rows and M_II. Nothing cancels, however small λ is."""
-        shrinkage = self._shrinkage(ridge)
-        return [
-            (rows, unfitted + _products(basis * shrinkage, basis))
-            for rows, basis, unfitted in self._blocks
-        ]
+        shrinkage, blocks = self._shrinkage(ridge), []
+        for rows, basis, unfitted in self._blocks:
+            if rows.shape[1] == 1:
+                blocks.append((rows, unfitted + (self._weights @ shrinkage)[rows, None]))
+            else:
+                blocks.append((rows, unfitted + (basis * shrinkage) @ basis.mT))
+        return blocks
 
     def split(self, targets: Array) -> tuple[Array, Array]:
         """Centred targets as UᵀT, and the part that no ridge explains."""
-        inside = self.basis.T @ targets
-        return inside, targets - self.basis @ inside
+        basis = self._bases[targets.itemsize]
+        inside = basis.T @ targets
+        return inside, targets - basis @ inside
 
     def residuals(self, ridge: float, inside: Array, outside: Array) -> Array:
         """MT"""
-        return np.asarray(outside + self.basis @ (inside * self._shrinkage(ridge)[:, None]))
+        shrinkage = self._shrinkage(ridge).astype(inside.dtype)
+        residuals: Array = self._bases[inside.itemsize] @ (inside * shrinkage[:, None])
+        residuals += outside
+        return residuals
 
     def squared_errors(self, ridge: float, inside: Array, outside: Array) -> Array:
         """Of each row, when its group is held out."""
@@ -87,16 +95,9 @@ class RidgePath:
                     (1 / left - 1 / block[:, 0, 0])[..., None],
                 )
             else:
-                left = np.array([block - _products(own / total, own) for total in totals])
+                left = np.array([block - (own / total) @ own.mT for total in totals])
                 logs = np.linalg.slogdet(left)[1] - np.linalg.slogdet(block)[1]
                 forms = (np.linalg.inv(left) - np.linalg.inv(block)).diagonal(0, -2, -1)
             degrees = max(len(targets) - size - 1, 1)
             losses[:, rows] = (volumes[:, None] + logs)[..., None] + degrees * forms
         return losses
-
-
-def _products(first: Array, second: Array) -> Array:
-    """Stacks of A Bᵀ."""
-    return np.asarray(
-        np.vecdot(first, second)[..., None] if first.shape[1] == 1 else first @ second.mT
-    )

@@ -105,6 +105,15 @@ class Span(Record):
             self.coordinates = rows @ axes
             self.rows, self.coefficients = axes.T * (squares > 0), np.eye(len(self.squares))
 
+    @property
+    def feature_squares(self) -> Array:
+        """Each feature's scatter."""
+        if len(self.rows) == len(self.coordinates):
+            squares = np.einsum("ij,ij->j", self.rows, self.rows)
+        else:  # the rows are the axes themselves
+            squares = self.squares @ self.rows**2
+        return np.asarray(squares if self.units is None else squares * self.units**2)
+
     def suits(self, ridge: float | Array) -> bool:
         """Whether this ridge on the features is the same in every coordinate."""
         if self.units is None or not np.ndim(ridge):

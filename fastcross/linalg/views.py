@@ -145,7 +145,15 @@ def split_views(
             raise UnsolvableError(f"no feature of {name} varies among the {pairs.count} sample(s)")
         origin = span.origin if span else moments.means[0, part]
         view = View(
-            name, pairs.count, origin, scatter, span, None, ridges[side], pca[side], pairs.hidden[side]
+            name,
+            pairs.count,
+            origin,
+            scatter,
+            span,
+            None,
+            ridges[side],
+            pca[side],
+            pairs.hidden[side],
         )
         views.append(view if view.pca is None else _with_axes(view))
     return views[0], views[1], moments.scatter[0, parts[0], parts[1]]

@@ -42,10 +42,6 @@ def made():
     }
 
 
-def with_another_batch(model):
-    return model.partial_fit(MEASURED, **PAIRED).predict_proba(MEASURED[:2])
-
-
 QUESTIONS = {
     "held out": lambda result: [result.error, *result.confidence_interval()],
     "curves": lambda curves: curves.errors["cca_u"],
@@ -56,8 +52,6 @@ QUESTIONS = {
     "comparison": lambda comparison: comparison.accuracies,
     "significance": lambda tests: tests.n_significant(),
     "Gaussian": lambda gaussian: fc.divergence(gaussian, fc.Gaussian.of(REFERENCE)),
-    "one row so far": with_another_batch,
-    "frozen bridge": with_another_batch,
     "grid": lambda bridge: bridge.predict(STACKS[0][:2]),
 }
 
@@ -69,8 +63,18 @@ def stored(request):
 
 
 def test_stored_results_answer_as_they_did(backend, stored):
-    for name, (result, expected) in stored.items():
-        np.testing.assert_allclose(QUESTIONS[name](result), expected, 1e-6, 1e-9, err_msg=name)
+    for name, question in QUESTIONS.items():
+        result, expected = stored[name]
+        np.testing.assert_allclose(question(result), expected, 1e-6, 1e-9, err_msg=name)
+
+
+@pytest.mark.parametrize(("name", "earlier"), [("one row so far", 1), ("frozen bridge", 16)])
+def test_a_stored_default_chooses_anew_with_a_batch_and_keeps_its_rows(stored, name, earlier):
+    model, first = stored[name][0], {"reference": REFERENCE[:earlier]}
+    fresh = model.partial_fit(MEASURED, **PAIRED).resolved()
+    fresh.partial_fit(MEASURED[:earlier], Y if earlier > 1 else None, **first)
+    expected = fresh.partial_fit(MEASURED, **PAIRED).predict_proba(MEASURED)
+    np.testing.assert_allclose(model.predict_proba(MEASURED), expected, 1e-6, 1e-9)
 
 
 @pytest.mark.parametrize(
