@@ -14,6 +14,12 @@ CLASSIFIERS = {
     "mean": fc.NearestMeanClassifier(),
     "neighbours": fc.NeighborsClassifier(3),
 }
+SHAPED = [  # more parameters of the quadratic classifier
+    {"pooling": 6, "scales": {0: 0.5, 1: 1, 2: 3}, "degrees_of_freedom": 5},
+    {"pooling": np.inf},
+    {"pooling": np.inf, "degrees_of_freedom": 3},
+    {"scales": {0: 2, 1: 1, 2: 0.7}},
+]
 BRIDGES = {
     "LMMSE": fc.LMMSE(),
     "LMMSE, PCA": fc.LMMSE(0.5, pca=(3, 2)),

@@ -1,14 +1,16 @@
 """Gaussian classes that each lose a row, in coordinates that are the same for all folds."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fastcross.classifiers.class_models import ClassModel, scatter_divisors
-from fastcross.classifiers.low_rank import Gaussians, Gram
+from fastcross.classifiers.class_models import ClassModel, Scatters
+from fastcross.classifiers.covariances import Weights, divisors_of, log_density
+from fastcross.classifiers.low_rank import Gaussians, Gram, Vectors
 from fastcross.data.arrays import Array
 from fastcross.kernels.distances import distance_matrix
 from fastcross.kernels.quadratic import QuadraticForms
+from fastcross.linalg.ridge import Ridge
 from fastcross.linalg.tolerances import LEAST_KEPT, LEAST_KEPT_TWICE, NoDowndateError
 from fastcross.runtime.memory import check_memory
 
@@ -18,25 +20,31 @@ Scored = tuple[Array, Array]  # scores (folds, classes), and the folds that are 
 
 
 class Counts:
-    """What leaving out a row does to the counts, divisors and priors of a class model."""
+    """What leaving out a row does to the counts, weights and priors of a class model.
+
+    ``losing`` are the weights of a covariance whose own scatter loses the row, and ``intact`` those of
+    the other classes, which lose it only through the pooled scatter.
+    """
 
     def __init__(self, model: ClassModel) -> None:
         self.model, self.counts = model, model.moments.counts
         self.pooled, self.spherical = model.pooled, model.spherical
-        freedom = (self.counts - 1).sum(keepdims=True) if self.pooled else self.counts - 1
-        self.divisors = scatter_divisors(freedom, model.ridge_rows)
-        self.lessened = scatter_divisors(freedom - 1, model.ridge_rows)
+        each = (self.counts - 1).sum(keepdims=True) if self.pooled else self.counts - 1
+        self.intact = model.shrinkage.weights(each, each.sum() - 1)
+        self.losing = model.shrinkage.weights(each - 1, each.sum() - 1)
+        self.lessened = divisors_of(each - 1)
         self.step = 1 / np.maximum(self.counts - 1, 1)  # how far the mean moves
         self.weight = self.counts * self.step  # c
 
     def own(self, codes: Array) -> Array:
         return codes[:, None] == np.arange(len(self.counts))
 
-    def fold_divisors(self, codes: Array) -> Array:
-        """(folds, classes), or (1, 1) if pooled."""
-        if self.pooled:
-            return self.lessened[None]
-        return np.where(self.own(codes), self.lessened, self.divisors)
+    def fold_weights(self, codes: Array) -> Weights:
+        """(folds, classes), or (folds, 1) if pooled."""
+        own = np.ones((len(codes), 1), bool) if self.pooled else self.own(codes)
+        return Weights(
+            *(np.where(own, *pair) for pair in zip(self.losing, self.intact, strict=True))
+        )
 
     def log_priors(self, codes: Array) -> Array:
         if not self.model.priors_are_shares:
@@ -59,70 +67,99 @@ class GainChange(NamedTuple):
         return -self.error * np.vecdot(self.source, vectors)[:, None]
 
 
+class _Classes(NamedTuple):
+    """The covariances under one set of weights, and the weight in each of the left-out row's scatter."""
+
+    gaussians: Gaussians
+    spreads: QuadraticForms | None
+    lost: Array
+
+
 class GaussianFolds:
     """Scores against classes N(Mμ, M P Mᵀ + N), when a row leaves its class and perhaps M and N.
 
-    ``means`` and ``covariances`` are μ and P. N is ``noise``, plus ``ridge`` over the class's divisor.
-    Without a ``gain``, M is the identity.
+    μ and P come from ``classes``. N is ``noise``, plus ``ridge`` under the class's weight for it.
+    Without a ``gain``, M is the identity. There may be ``outside`` more features, in which a class has
+    only a ridge of 1.
     """
 
     def __init__(
-        self, counts: Counts, means: Array, covariances: Array, gain: Array | None = None,
-        noise: Array | float = 0.0, ridge: Array | float = 0.0, gain_changes: bool = False,
+        self, counts: Counts, classes: Scatters, gain: Array | None = None, noise: Array | float = 0.0,
+        ridge: Ridge = 0.0, gain_changes: bool = False, outside: int = 0,
     ) -> None:  # fmt: skip
-        self.counts, self.means, self.gain = counts, means, gain
+        self.counts, self.means, self.gain = counts, classes.means, gain
         self.items = _items(counts, gain)
-        widest = max(covariances.shape[1:] if gain is None else gain.shape)
+        widest = max(classes.scatter.shape[1:] if gain is None else gain.shape)
         remedy = "use LinearClassifier, or fewer features"
-        check_memory(_COPIES * len(covariances) * widest**2, "the folds' covariances", remedy)
-        couplings = covariances if gain is None else gain @ covariances  # M P
-        centres, mapped = means, couplings
-        if gain is not None:
-            centres, mapped = means @ gain.T, couplings @ gain.T
-        mapped = mapped + ridge / counts.divisors[:, None, None]
+        check_memory(_COPIES * len(classes.scatter) * widest**2, "the folds' covariances", remedy)
+        centres = classes.means if gain is None else classes.means @ gain.T
+        self.width = centres.shape[1]
+        self.directions = counts.model.directions(self.width + outside)
 
-        def scaled(by: Array | float) -> Gaussians:
-            return Gaussians(centres, mapped * by + noise, couplings * by if gain_changes else None)
+        def under(weights: Weights, lost: Array) -> _Classes:
+            mapped = couplings = covariances = weights.covariances(classes.scatter, classes.ridge)
+            if gain is not None:
+                couplings = gain @ covariances  # M P
+                mapped = couplings @ gain.T + noise
+                np.einsum("cii->ci", mapped)[...] += weights.ridge[:, None] * ridge
+            gaussians = Gaussians(centres, mapped, couplings if gain_changes else None)
+            return _Classes(gaussians, _spreads(covariances) if gain_changes else None, lost)
 
-        self.growth = counts.divisors / counts.lessened  # of a covariance whose divisor loses a row
-        self.losing = scaled(self.growth[:, None, None])
-        self.intact = None if counts.pooled else scaled(1.0)
-        self.spreads = _spreads(covariances) if gain_changes else None
+        self.losing = under(counts.losing, counts.losing.own + counts.losing.pooled)
+        self.intact = None if counts.pooled else under(counts.intact, counts.intact.pooled)
 
     def scores(
-        self, points: Array, sources: Array, codes: Array, change: GainChange | None = None
-    ) -> Scored:
-        """``sources`` are the left-out rows, in the coordinates of the means."""
+        self, points: Array, sources: Array, codes: Array, change: GainChange | None = None,
+        outside: Array | None = None,
+    ) -> Scored:  # fmt: skip
+        """``sources`` are the left-out rows, in the coordinates of the means. ``outside`` are the
+        points' squared lengths in those features.
+        """
         counts, deviations = self.counts, sources - self.means[codes]
         mapped = deviations if self.gain is None else deviations @ self.gain.T
-        moving = {}
-        if change and self.spreads:
-            mapped += change.of_gain(deviations)
-            moving = {"error": change.error, "coupled": change.source}
-            pulls = self.means @ change.source.T
-            spreads = np.maximum(-2 * self.spreads.scores(change.source).T, 1e-150)
-
-        # The covariance that loses the row: that of every class if it is pooled, else its own.
-        vectors = {"point": points, "deviation": mapped, **moving}
-        where: Any = ... if counts.pooled else (codes, np.arange(len(codes)))
-        group: Any = 0 if counts.pooled else codes
-        gram = self.losing.gram(vectors, None if counts.pooled else codes)
-        steps = (counts.own(codes).T * counts.step[codes])[where]
-        gram.define("point", "point", "deviation", steps)
+        vectors = {"point": points, "deviation": mapped}
         if change:
-            _change_gain(gram, pulls[where], spreads[where] * self.growth[group], change.shrink)
-        gram.add_outer("deviation", -counts.weight[codes] / counts.lessened[group])
-        scores, kept = gram.log_density(), gram.kept
+            mapped += change.of_gain(deviations)
+            vectors |= {"error": change.error, "coupled": change.source}
 
-        if self.intact:  # the other classes, which only a change of gain touches
-            others = self.intact.gram({"point": points, **moving})
-            if change:
-                _change_gain(others, pulls, spreads, change.shrink)
-            own, scores, kept = (scores, kept), others.log_density(), others.kept
-            scores[where], kept[where] = own
+        if self.intact is None:
+            distances, logs, kept = self._downdated(self.losing, vectors, codes, change)
+        else:
+            own = self._downdated(self.losing, vectors, codes, change, only_own=True)
+            if not self.intact.lost.any():
+                del vectors["deviation"]
+            distances, logs, kept = found = self._downdated(self.intact, vectors, codes, change)
+            for every, values in zip(found, own, strict=True):
+                every[codes, np.arange(len(codes))] = values
+        if outside is not None or self.directions != self.width:
+            variances = counts.fold_weights(codes).ridge.T
+            distances = distances if outside is None else distances + outside / variances
+            logs = logs + (self.directions - self.width) * np.log(variances)
+        scores = log_density(distances, logs, self.directions, counts.model.degrees_of_freedom)
         least = LEAST_KEPT_TWICE if change else LEAST_KEPT
         stable = (kept > least).all(axis=0) & counts.survives(codes)
         return scores.T + counts.log_priors(codes), stable
+
+    def _downdated(
+        self, classes: _Classes, vectors: Vectors, codes: Array, change: GainChange | None,
+        only_own: bool = False,
+    ) -> tuple[Array, Array, Array]:  # fmt: skip
+        """Squared distances, log determinants and kept shares: (classes, folds), or (folds,) for its own."""
+        counts = self.counts
+        where = (codes, np.arange(len(codes))) if only_own else ...
+        gram = classes.gaussians.gram(vectors, codes if only_own else None)
+        if classes is self.losing:
+            gram.define(
+                "point", "point", "deviation", (counts.own(codes).T * counts.step[codes])[where]
+            )
+        if change and classes.spreads:
+            spreads = np.maximum(-2 * classes.spreads.scores(change.source).T, 1e-150)
+            _change_gain(gram, (self.means @ change.source.T)[where], spreads[where], change.shrink)
+        if "deviation" in vectors:
+            lost = classes.lost[codes] if only_own else classes.lost[:, None]
+            gram.add_outer("deviation", -counts.weight[codes] * lost)
+        distances = gram("point", "point")
+        return distances, gram.log_determinant + np.zeros(distances.shape), gram.kept
 
 
 def _items(counts: Counts, gain: Array | None) -> int:

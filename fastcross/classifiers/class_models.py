@@ -1,28 +1,27 @@
 """Gaussian models of labelled rows: a covariance per class, a pooled one, or a spherical one."""
 
-import numbers
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from fastcross.classifiers.covariances import Shrinkage, Weights
 from fastcross.classifiers.discriminants import (
     Discriminant,
     DiscriminantModel,
     Remainder,
     gaussian_discriminant,
     spherical_forms,
+    student_discriminant,
 )
-from fastcross.classifiers.shrinkage import bulk_share, class_ridge, mixed_units, tamed
 from fastcross.data.arrays import Array
 from fastcross.kernels.projection import Chain, Projection
 from fastcross.linalg.moments import Moments
-from fastcross.linalg.ridge import Ridge, as_ridge, with_ridge
+from fastcross.linalg.ridge import Ridge, with_ridge
 from fastcross.linalg.sample import Sample
 from fastcross.linalg.span import Span
-from fastcross.linalg.whitening import UnsolvableError, whitener
+from fastcross.linalg.whitening import UnsolvableError, unit_scales, whitener
 from fastcross.runtime.memory import check_memory
 from fastcross.runtime.records import Record
 
@@ -31,7 +30,7 @@ _COPIES = 6  # of the scatter matrices, while a model is solved
 
 @dataclass(frozen=True, eq=False)
 class ClassModel(Record):
-    """Class c is N(mean, (scatter + ridge) / divisor).
+    """Classes whose covariances come from their scatter as `Shrinkage` says.
 
     The moments are in the coordinates of ``span`` if there is one. A spherical model has no use
     for their scatter: its variance is ``ridge``.
@@ -47,46 +46,35 @@ class ClassModel(Record):
     spherical: bool = False
     rank: int | None = None  # of a subspace known to hold every row, tested ones included
     priors_are_shares: bool = False  # of the rows, and so different in every fold
+    pooling: float | None = None
+    scales: Array | None = None
+    degrees_of_freedom: float = np.inf
 
     @classmethod
     def fit(
-        cls, sample: Sample, ridge: Any, ridge_rows: Any, priors: Any, shared_units: bool = False
+        cls,
+        sample: Sample,
+        shrinkage: Shrinkage,
+        priors: Array | None = None,
+        rank: int | None = None,
     ) -> "ClassModel":
         """The "full" form of sample gives a covariance per class, "pooled" one for all."""
-        ridge = as_ridge(ridge, sample.widths[0])
-        features, rows, units = sample.widths[0], 0.0, None
-        wide = sample.count <= features
-        if isinstance(ridge, str) and wide and sample.views and not shared_units:
-            units = mixed_units(sample.views[0])
-        moments, (span,) = sample.reduced([ridge if units is None else units**2])
-        check_memory(
-            _COPIES * moments.scatter.size,
-            f"{len(moments.scatter):,} covariances of {moments.width:,} features",
-            "use LinearClassifier, or fewer features",
-        )
-        if isinstance(ridge, str):
-            ridge, rows = class_ridge(moments, features, shared_units or wide)
-            ridge = ridge * bulk_share(moments, ridge)
-            if isinstance(ridge, np.ndarray):
-                ridge = tamed(ridge, rows, moments)
-            elif units is not None:
-                ridge = ridge * units**2
-        if not (isinstance(ridge_rows, str) and ridge_rows == "auto"):
-            if not isinstance(ridge_rows, numbers.Real) or not 0 <= float(ridge_rows) < np.inf:
-                raise ValueError(f"ridge_rows must be 'auto' or at least 0, not {ridge_rows!r}")
-            rows = float(ridge_rows)
+        units = ridge = shrinkage.ridge
+        if shrinkage.is_linear and sample.form == "full":
+            sample = replace(
+                sample, form="pooled", moments=sample.moments and sample.moments.pooled()
+            )
+        if sample.moments is None and np.any(ridge) and not np.all(ridge):
+            rows = sample.views[0]  # a constant feature is outside the span in any unit
+            units = np.where((ridge == 0) & (rows == rows[0]).all(axis=0), 1.0, ridge)
+        moments, (span,) = sample.reduced([units])
+        check_room(len(moments.scatter), moments.width)
         assert moments.labels is not None
-        shares = class_priors(priors, moments)
+        shares = moments.counts / moments.count if priors is None else priors
         return cls(
-            moments,
-            moments.labels,
-            shares,
-            ridge,
-            rows,
-            features,
-            span,
-            priors_are_shares=priors is None,
-        )
+            moments, moments.labels, shares, features=sample.widths[0], span=span, rank=rank,
+            priors_are_shares=priors is None, **vars(shrinkage),
+        )  # fmt: skip
 
     @classmethod
     def fit_spherical(cls, sample: Sample) -> "ClassModel":
@@ -106,8 +94,15 @@ class ClassModel(Record):
         return self.spherical or self.moments.form == "pooled"
 
     @property
-    def divisors(self) -> Array:
-        return scatter_divisors(self.moments.degrees_of_freedom, self.ridge_rows)
+    def shrinkage(self) -> Shrinkage:
+        return Shrinkage(
+            self.ridge, self.ridge_rows, self.pooling, self.scales, self.degrees_of_freedom
+        )
+
+    @cached_property
+    def weights(self) -> Weights:
+        each = self.moments.degrees_of_freedom
+        return self.shrinkage.weights(each, each.sum())
 
     @property
     def log_priors(self) -> Array:
@@ -120,15 +115,35 @@ class ClassModel(Record):
             return self.moments.means
         return self.span.origin + self.span.directions(self.moments.means.T).T
 
+    def in_own_units(self) -> "ClassModel":
+        """With a pooled ridge that all features share put in proportion to each one's variance."""
+        ridge, scatter = (
+            np.broadcast_to(self.ridge, self.features),
+            self.moments.scatter.sum(axis=0),
+        )
+        if self.pooling is None or ridge[ridge > 0].min() < ridge.max() or not scatter.any():
+            return self
+        within = scatter.diagonal()
+        if self.span:
+            within = np.vecdot(
+                self.span.directions(scatter), self.span.directions(np.eye(len(scatter)))
+            )
+        return replace(self, ridge=within.clip(0) * ridge.sum() / within.sum())
+
+    def scatter_along(self, projection: Projection) -> "Scatters":
+        matrix = projection.matrix
+        inside = self.span.restrict(matrix) if self.span else matrix
+        scatter = inside.T @ self.moments.scatter @ inside
+        return Scatters(projection(self.means), scatter, (matrix.T * self.ridge) @ matrix)
+
     def along(self, projection: Projection) -> tuple[Array, Array]:
         """The classes' means and covariances after a projection. A pooled model has one covariance."""
-        matrix = projection.matrix
-        ridge = (matrix.T * self.ridge) @ matrix
         if self.spherical:
-            return projection(self.means), ridge[None]
-        inside = self.span.restrict(matrix) if self.span else matrix
-        scatter = inside.T @ self.moments.scatter @ inside + ridge
-        return projection(self.means), scatter / self.divisors[:, None, None]
+            return projection(self.means), (projection.matrix.T @ projection.matrix)[
+                None
+            ] * self.ridge
+        means, scatter, ridge = self.scatter_along(projection)
+        return means, self.weights.covariances(scatter, ridge)
 
     @property
     def ridged(self) -> bool:
@@ -137,15 +152,15 @@ class ClassModel(Record):
     def in_support(self) -> "Supported":
         """The classes in coordinates for the directions in which the data, or its ridge, varies."""
         span, means, width = self.span, self.moments.means, self.moments.width
-        ridge = span.ridge_inside(self.ridge) if span else self.ridge
-        scatter, steps, remainder = with_ridge(self.moments.scatter, ridge), [], None
-        if span:
-            unit = np.sqrt(ridge) or 1.0  # the remainder has a ridge of 1
+        scatter, ridge, steps, remainder = self.moments.scatter, self.ridge, [], None
+        if span:  # in units that make the ridge 1, as the remainder's is
+            unit = 1.0 if np.ndim(ridge) else np.sqrt(ridge) or 1.0
             steps.append(Projection(span.origin, span.weights(np.eye(width) / unit)))
-            means, scatter = means / unit, scatter / unit**2
+            means, scatter, ridge = means / unit, scatter / unit**2, float(self.ridged)
             if ridge and not self.pooled:
-                outside = self.features - width
-                remainder = Remainder(span.origin, 1 / np.sqrt(self.ridge), outside, self.divisors)
+                scales = unit_scales(np.broadcast_to(self.ridge, self.features))
+                outside = int(np.count_nonzero(scales)) - width
+                remainder = Remainder(span.origin, scales, outside, 1 / self.weights.ridge)
         if not np.all(ridge):
             total = self.moments.total()
             support = whitener(with_ridge(total.scatter[0], ridge))
@@ -154,46 +169,73 @@ class ClassModel(Record):
             if support.shape[1] < width:
                 steps.append(Projection(total.means[0], support))
                 means, scatter = steps[-1](means), support.T @ scatter @ support
-        scatter /= self.divisors[:, None, None]
-        return Supported(Chain(*steps), means, scatter, remainder)
+                ridge = (support.T * ridge) @ support
+        return Supported(Chain(*steps), Scatters(means, scatter, ridge), remainder)
 
-    def null_space_scores(self, width: int, divisors: Array) -> Array | float:
-        """What the width - rank directions in which no row varies add to each class's score.
+    def directions(self, width: int) -> int:
+        """How many of ``width`` directions count toward the classes' volumes.
 
-        A class's variance there is ridge / divisor, so each adds ½ ln(divisor) and favours large
-        classes whatever the row. With ``ridge_rows``, which is there to keep size from deciding,
-        this term is taken off again.
+        Beyond the rank no row varies, and a class's variance is its weight on the ridge. That would
+        favour large or tight classes whatever the row. ``ridge_rows`` is there to keep size from
+        deciding, so with it these directions are left out.
         """
-        if self.rank is None or not (self.ridge_rows and self.ridged):
-            return 0.0
-        return max(width - self.rank, 0) / 2 * np.log(divisors)
+        return min(width, self.rank) if self.rank and self.ridge_rows and self.ridged else width
 
     def discriminant(self) -> Discriminant:
         if self.spherical:
             forms = spherical_forms(self.means, float(self.ridge), self.log_priors)
             return Discriminant(Chain(), forms)
-        front, means, covariances, remainder = supported = self.in_support()
-        offsets = self.log_priors - self.null_space_scores(supported.width, self.divisors)
-        found = gaussian_discriminant(means, covariances, offsets, self.labels, front, self.ridged)
-        return replace(found, remainder=remainder)
+        front, (means, scatter, ridge), remainder = supported = self.in_support()
+        covariances, directions = (
+            self.weights.covariances(scatter, ridge),
+            self.directions(supported.width),
+        )
+        offsets = self.log_priors + (supported.width - directions) / 2 * np.log(self.weights.ridge)
+        classes = means, covariances, offsets, self.labels, front, self.ridged
+        if self.degrees_of_freedom < np.inf:
+            return student_discriminant(*classes, remainder, self.degrees_of_freedom, directions)
+        return replace(gaussian_discriminant(*classes), remainder=remainder)
+
+
+def check_room(classes: int, width: int) -> None:
+    check_memory(
+        _COPIES * classes * width**2,
+        f"{classes:,} covariances of {width:,} features",
+        "use LinearClassifier, or fewer features",
+    )
 
 
 @dataclass(frozen=True, eq=False)
 class GaussianModel(DiscriminantModel):
     """A discriminant, with the statistics and the sample that it was solved from."""
 
-    saved = ("classes", "discriminant", "means", "priors", "ridge", "ridge_rows")
+    saved = (
+        "classes",
+        "discriminant",
+        "means",
+        "priors",
+        "ridge",
+        "ridge_rows",
+        "pooling",
+        "scales",
+        "degrees_of_freedom",
+    )
 
     statistics: ClassModel
     sample: Sample
     priors: Array
     ridge: Ridge
     ridge_rows: float
+    pooling: float | None = None
+    scales: Array | None = None
+    degrees_of_freedom: float = np.inf
 
     @classmethod
     def of(cls, classes: ClassModel, sample: Sample) -> "GaussianModel":
-        chosen = classes.priors, classes.ridge, classes.ridge_rows
-        return cls(classes.labels, classes.discriminant(), classes, sample, *chosen)
+        chosen = vars(classes.shrinkage)
+        return cls(
+            classes.labels, classes.discriminant(), classes, sample, classes.priors, **chosen
+        )
 
     def names_to_save(self, held: list[str]) -> list[str]:
         """The statistics give `covariances`, but those of a wide view hold its rows."""
@@ -214,39 +256,22 @@ class GaussianModel(DiscriminantModel):
         return np.broadcast_to(covariances, (count, width, width))
 
 
+class Scatters(NamedTuple):
+    """The classes' means, scatter and ridge, in some coordinates. The ridge may be a matrix."""
+
+    means: Array
+    scatter: Array
+    ridge: Ridge = 0.0
+
+
 class Supported(NamedTuple):
     """Classes in the coordinates that ``front`` gives, and what is left of a wide view."""
 
     front: Chain
-    means: Array
-    covariances: Array
+    classes: Scatters
     remainder: Remainder | None
 
     @property
     def width(self) -> int:
         """The number of directions in which the classes have a covariance."""
-        return self.means.shape[1] + (self.remainder.features if self.remainder else 0)
-
-
-def scatter_divisors(freedom: Array, ridge_rows: float) -> Array:
-    """What turns a ridged scatter into a covariance; 1 where nothing is left to divide by."""
-    return np.where(freedom + ridge_rows > 0, freedom + ridge_rows, 1.0)
-
-
-def class_priors(priors: Any, moments: Moments) -> Array:
-    if priors is None:
-        return moments.counts / moments.count
-    assert moments.labels is not None
-    labels = moments.labels.tolist()
-    by_label = isinstance(priors, Mapping) or hasattr(priors, "to_dict")
-    values = np.asarray(list(dict(priors).values()) if by_label else priors)
-    if values.dtype.kind not in "fiu" or not (values >= 0).all() or abs(values.sum() - 1) > 1e-6:
-        raise ValueError(f"priors must be at least 0 and sum to 1, not {priors!r}")
-    if by_label:
-        lacking = [label for label in labels if label not in priors]
-        if lacking:
-            raise ValueError(f"priors has no entry for class {lacking[0]!r}")
-        values = np.array([priors[label] for label in labels])
-    if values.shape != (len(labels),) or not values.any():
-        raise UnsolvableError(f"priors is {priors!r}, but the classes are {labels}")
-    return values / values.sum()
+        return self.classes.means.shape[1] + (self.remainder.features if self.remainder else 0)

@@ -3,7 +3,7 @@
 Scores are right up to a constant per row.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import log_softmax
@@ -59,16 +59,18 @@ class Remainder(Record):
     origin: Array
     scales: float | Array  # make the ridge 1
     features: int
-    divisors: Array
+    divisors: Array  # the inverse of each class's variance there
 
-    def scores(self, rows: Rows, inside: Array, divisors: Array | None = None) -> Array:
-        """What that part adds to each class's score, given the coordinates of the rest."""
-        divisors = self.divisors if divisors is None else divisors
+    def squares(self, rows: Rows, inside: Array) -> Array:
+        """The squared length of that part, given the coordinates of the rest."""
         whole = (np.asarray(rows) - self.origin) * self.scales
-        outside = np.vecdot(whole, whole) - np.vecdot(inside, inside)
-        least = self.divisors.min()
+        return np.maximum(np.vecdot(whole, whole) - np.vecdot(inside, inside), 0)
+
+    def scores(self, rows: Rows, inside: Array) -> Array:
+        """What it adds to each Gaussian class's score."""
+        least, squares = self.divisors.min(), self.squares(rows, inside)[:, None]
         return (
-            self.features * np.log(divisors / least) - outside[:, None] * (divisors - least)
+            self.features * np.log(self.divisors / least) - squares * (self.divisors - least)
         ) / 2
 
 
@@ -89,6 +91,23 @@ class Discriminant(Record):
         if self.remainder:
             return self.scores(rows).argmax(axis=1)
         return self.forms.best(self.front(rows))
+
+
+@dataclass(frozen=True, eq=False)
+class StudentDiscriminant(Discriminant):
+    """A Student-t score is offset - power × ln(ν + distance²), or -power × ln(a (ν + distance²)) with
+    a = exp(-offset / power). The forms give -a (ν + distance²) / 2, so the best class needs no logarithm.
+    """
+
+    power: float = 1.0
+
+    def scores(self, rows: Rows) -> Array:
+        inside = self.front(rows)
+        scores = self.forms.scores(inside)
+        if self.remainder:
+            scores -= self.remainder.squares(rows, inside)[:, None] * self.remainder.divisors / 2
+        np.log(np.negative(scores, out=scores), out=scores)
+        return np.multiply(scores, -self.power, out=scores)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,20 +139,43 @@ def class_factors(covariances: Array, ridged: bool) -> tuple[Array, Array]:
     return class_factors(covariances, ridged=False)
 
 
-def gaussian_discriminant(
-    means: Array, covariances: Array, offsets: Array, labels: Array, front: Chain, ridged: bool
-) -> Discriminant:
-    """The discriminant of classes with a covariance each, or with one for all."""
-    pooled = len(covariances) < len(means)
+def _regular_factors(covariances: Array, labels: Array, ridged: bool) -> Array:
     factors, singular = class_factors(covariances, ridged)
     if len(singular):
-        label = labels.tolist()[singular[0]]
+        label, pooled = labels.tolist()[singular[0]], len(covariances) < len(labels)
         whose = "the pooled covariance" if pooled else f"the covariance of class {label!r}"
         raise UnsolvableError(
             f"{whose} is singular: it has too few samples, or does not vary in a direction in "
             "which the data does. Use ridge='auto' or a larger ridge"
         )
-    if not pooled:
+    return factors
+
+
+def student_discriminant(
+    means: Array, covariances: Array, offsets: Array, labels: Array, front: Chain, ridged: bool,
+    remainder: Remainder | None, degrees_of_freedom: float, width: int,
+) -> StudentDiscriminant:  # fmt: skip
+    """The discriminant of Student-t classes in ``width`` dimensions, with these scale matrices."""
+    factors, power = _regular_factors(covariances, labels, ridged), (degrees_of_freedom + width) / 2
+    offsets = offsets - log_determinants(factors) / 2
+    if remainder:
+        offsets += remainder.features * np.log(remainder.divisors) / 2
+    possible = offsets > -np.inf  # a prior may be 0
+    stretches = np.exp((offsets.max() - offsets) / power, where=possible, out=np.ones(len(means)))
+    factors *= np.sqrt(stretches)[:, None, None]
+    forms = QuadraticForms(
+        means, factors, np.where(possible, -degrees_of_freedom / 2 * stretches, -np.inf)
+    )
+    remainder = remainder and replace(remainder, divisors=remainder.divisors * stretches)
+    return StudentDiscriminant(front, forms, remainder, power)
+
+
+def gaussian_discriminant(
+    means: Array, covariances: Array, offsets: Array, labels: Array, front: Chain, ridged: bool
+) -> Discriminant:
+    """The discriminant of classes with a covariance each, or with one for all."""
+    factors = _regular_factors(covariances, labels, ridged)
+    if len(covariances) == len(means):
         offsets = offsets - log_determinants(factors) / 2
         return Discriminant(front, QuadraticForms(means, factors, offsets))
     origin, matrix = typical_row(means), factors[0].T

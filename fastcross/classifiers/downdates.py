@@ -36,23 +36,19 @@ def downdate_of(model: ClassifierModel, batch: Batch) -> Downdate:
 
 def _gaussian(model: GaussianModel, batch: Batch) -> Downdate:
     classes, counts = model.statistics, Counts(model.statistics)
-    folds: SphericalFolds | GaussianFolds
     if classes.spherical:
-        supported, front, folds = None, Chain(), SphericalFolds(counts, classes.means)
+        front, remainder, spherical = Chain(), None, SphericalFolds(counts, classes.means)
     else:
-        supported = classes.in_support()
-        front = supported.front
-        folds = GaussianFolds(counts, supported.means, supported.covariances)
+        front, scatters, remainder = classes.in_support()
+        folds = GaussianFolds(counts, scatters, outside=remainder.features if remainder else 0)
 
     def downdate(rows: slice, points: Array, training_rows: TrainingRows | None) -> FoldScores:
         codes, inside = batch.codes(rows, model.classes), np.asarray(front(points), np.float64)
         left_out = np.asarray(front(training_rows(rows))) if training_rows else inside
-        scores, stable = folds.scores(inside, left_out, codes)
-        if supported and supported.remainder:
-            scores += supported.remainder.scores(points, inside, counts.fold_divisors(codes))
-        if supported and classes.rank:
-            scores -= classes.null_space_scores(supported.width, counts.fold_divisors(codes))
-        return FoldScores.of(scores, stable)
+        if classes.spherical:
+            return FoldScores.of(*spherical.scores(inside, left_out, codes))
+        outside = remainder.squares(points, inside) if remainder else None
+        return FoldScores.of(*folds.scores(inside, left_out, codes, outside=outside))
 
     return downdate
 

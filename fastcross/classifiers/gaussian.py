@@ -4,10 +4,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcross.classifiers.base import SampleClassifier
+from fastcross.classifiers.choice import Options
 from fastcross.classifiers.class_models import ClassModel, GaussianModel
+from fastcross.classifiers.parameters import ClassSolver
 from fastcross.data.arrays import Array, Data
 from fastcross.data.batch import Batch, read_groups
 from fastcross.data.finite import Inputs
@@ -20,6 +23,9 @@ from fastcross.kernels.moments import Form
 from fastcross.linalg.sample import Sample
 from fastcross.linalg.screening import Outliers
 from fastcross.runtime.blas import blas_for
+
+Auto = Literal["auto"]
+ByClass = ArrayLike | Mapping[Any, float]
 
 
 class GaussianClassifier(SampleClassifier, ScreenedEstimator):
@@ -63,9 +69,19 @@ class GaussianClassifier(SampleClassifier, ScreenedEstimator):
     def solve(
         self, sample: Sample, shared_units: bool = False, rank: int | None = None
     ) -> GaussianModel:
-        return GaussianModel.of(replace(self._class_model(sample, shared_units), rank=rank), sample)
+        options = Options(units=("shared",) if shared_units else ("own", "shared"), rank=rank)
+        return GaussianModel.of(self._class_model(sample, options), sample)
 
-    def _class_model(self, sample: Sample, shared_units: bool) -> ClassModel:
+    def solve_for_channel(self, sample: Sample, shared_units: bool) -> GaussianModel:
+        """`solve`, for classes that a linear map will carry to another view.
+
+        They are Gaussian, as only those keep their shape under added noise. And each feature has its own
+        unit: a shared ridge would swamp small features, on which the map may rely as on any other.
+        """
+        options = Options(units=("shared",) if shared_units else ("own",), gaussian=True)
+        return GaussianModel.of(self._class_model(sample, options), sample)
+
+    def _class_model(self, sample: Sample, options: Options) -> ClassModel:
         raise NotImplementedError
 
     def predict_log_proba(self, X: Data) -> Array:
@@ -81,8 +97,8 @@ class _RidgedClassifier(GaussianClassifier):
     ridge_, ridge_rows_ = from_model("ridge"), from_model("ridge_rows")
 
     def __init__(
-        self, ridge: ArrayLike = "auto", priors: ArrayLike | Mapping[Any, float] | None = None, *,
-        ridge_rows: float | Literal["auto"] = "auto", outliers: Outliers = "auto",
+        self, ridge: ArrayLike = "auto", priors: ByClass | None = None, *,
+        ridge_rows: float | Auto = "auto", outliers: Outliers = "auto",
     ) -> None:  # fmt: skip
         self.ridge = ridge
         self.priors = priors
@@ -92,47 +108,96 @@ class _RidgedClassifier(GaussianClassifier):
     def _by_column(self, *schemas: Schema) -> dict[str, object]:
         return {"ridge": by_column(self.ridge, schemas[0].names, "ridge")}
 
-    def _class_model(self, sample: Sample, shared_units: bool) -> ClassModel:
-        return ClassModel.fit(sample, self.ridge, self.ridge_rows, self.priors, shared_units)
+    def _by_label(self, values: Array) -> dict[object, float]:
+        return dict(zip(self.classes_.tolist(), values.tolist(), strict=True))
 
     def _choices(self) -> dict[str, object]:
-        by_label = dict(zip(self.classes_.tolist(), self.priors_.tolist(), strict=True))
-        priors = None if self.priors is None else by_label
+        priors = (
+            None if self.priors is None and not self.automatic else self._by_label(self.priors_)
+        )
         return {"ridge": self.ridge_, "ridge_rows": self.ridge_rows_, "priors": priors}
 
 
 class QuadraticClassifier(_RidgedClassifier):
-    """Gaussian classes, each with the covariance ``(scatter + ridge) / (rows - 1 + ridge_rows)``.
+    """Classes that each have a covariance: ``(scatter + ridge) / (rows - 1 + ridge_rows)`` if not pooled.
+
+    With ``ridge="auto"``, every "auto" is chosen by its loss on held-out rows. With a ridge that is
+    set, each "auto" is the textbook's: no rows for the ridge, no pooling, no scales, and Gaussians.
 
     Parameters
     ----------
     ridge : "auto", a number, or one per feature
-        0 is the textbook method. "auto" shrinks toward the pooled within-class variances.
+        Added to the diagonal of the scatter. 0 is the textbook method.
     priors : sequence in the order of the sorted classes, or mapping from label, optional
-        The default is each class's share of the rows.
+        The default is each class's share of the rows. With ``ridge="auto"``, `resolved` fixes them.
     ridge_rows : "auto" or a number
-        How many rows the ridge stands for, which keeps it from inflating small classes. "auto" is
-        chosen along with ``ridge="auto"``, and is otherwise 0.
+        How many rows the ridge stands for, which keeps it from inflating the covariances.
+    pooling : "auto", None or a number
+        How many rows the pooled covariance stands for in each class's. The ridge then acts as in
+        `LinearClassifier`, which is what ``inf`` gives.
+    scales : "auto", None, or a number for each class, given as ``priors`` are
+        They multiply the ridge and the pooled covariance, for classes of different spread.
+    degrees_of_freedom : "auto" or a number from 1
+        Those of Student-t classes, whose scale matrices are ``covariances_``. ``inf`` is Gaussian.
     outliers : "auto", or a list of rows
         Training rows to leave out. "auto" finds gross ones if the ridge is "auto"; () keeps all.
 
     Attributes
     ----------
-    classes_, means_, covariances_, priors_, ridge_, ridge_rows_
+    classes_, means_, covariances_, priors_, ridge_, ridge_rows_, pooling_, scales_, degrees_of_freedom_
     outliers_ : the indices of the rows that were left out
     """
 
     form = "full"
+    pooling_, scales_ = from_model("pooling"), from_model("scales")
+    degrees_of_freedom_ = from_model("degrees_of_freedom")
+
+    def __init__(
+        self, ridge: ArrayLike = "auto", priors: ByClass | None = None, *,
+        ridge_rows: float | Auto = "auto", pooling: float | Auto | None = "auto",
+        scales: ByClass | None = "auto", degrees_of_freedom: float | Auto = "auto",
+        outliers: Outliers = "auto",
+    ) -> None:  # fmt: skip
+        super().__init__(ridge, priors, ridge_rows=ridge_rows, outliers=outliers)
+        self.pooling = pooling
+        self.scales = scales
+        self.degrees_of_freedom = degrees_of_freedom
+
+    def _class_model(self, sample: Sample, options: Options) -> ClassModel:
+        shape = self.pooling, self.scales, np.inf if options.gaussian else self.degrees_of_freedom
+        return ClassSolver(
+            sample, self.ridge, self.ridge_rows, self.priors, *shape, options
+        ).model()
+
+    def _choices(self) -> dict[str, object]:
+        return super()._choices() | {
+            "pooling": self.pooling_,
+            "scales": None if self.scales_ is None else self._by_label(self.scales_),
+            "degrees_of_freedom": self.degrees_of_freedom_,
+        }
 
 
 class LinearClassifier(_RidgedClassifier):
     """Gaussian classes that share the covariance ``(scatter + ridge) / (rows - classes + ridge_rows)``.
 
-    With equal priors, a row goes to the nearest mean by the pooled Mahalanobis distance. The
-    parameters and attributes are those of `QuadraticClassifier`.
+    With equal priors, a row goes to the nearest mean by the pooled Mahalanobis distance.
+
+    Parameters
+    ----------
+    ridge, priors, ridge_rows, outliers : as for `QuadraticClassifier`
+
+    Attributes
+    ----------
+    classes_, means_, covariances_, priors_, ridge_, ridge_rows_, outliers_
     """
 
     form = "pooled"
+
+    def _class_model(self, sample: Sample, options: Options) -> ClassModel:
+        shape = np.inf, None, np.inf
+        return ClassSolver(
+            sample, self.ridge, self.ridge_rows, self.priors, *shape, options
+        ).model()
 
 
 class NearestMeanClassifier(GaussianClassifier):
@@ -148,5 +213,5 @@ class NearestMeanClassifier(GaussianClassifier):
 
     form = "diagonal"
 
-    def _class_model(self, sample: Sample, shared_units: bool) -> ClassModel:
+    def _class_model(self, sample: Sample, options: Options) -> ClassModel:
         return ClassModel.fit_spherical(sample)

@@ -49,10 +49,6 @@ class Gram:
             for b in self.names[place:]:
                 self.at[frozenset((a, b))] = self(a, b) - share * self(b, name)
 
-    def log_density(self) -> Array:
-        """That of "point", up to a constant."""
-        return -(self("point", "point") + self.log_determinant) / 2
-
 
 class Gaussians:
     """Classes before the change, with a covariance each or one for all.

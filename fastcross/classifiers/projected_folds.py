@@ -8,18 +8,21 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from fastcross.classifiers.class_folds import Counts, Scored
+from fastcross.classifiers.class_models import Scatters
+from fastcross.classifiers.covariances import log_density
 from fastcross.data.arrays import Array
 from fastcross.kernels.cholesky import factor_and_solve
 from fastcross.linalg.downdates import along
-from fastcross.linalg.ridge import Ridge
 from fastcross.linalg.tolerances import FOLD_ERROR, LEAST_KEPT
 
 
 class ProjectedFolds:
-    """``means`` and ``scatter`` are in base coordinates; ``ridge`` is added after the projection."""
+    """``classes`` are in base coordinates. A ridge that is a matrix is too; any other is added after
+    the projection.
+    """
 
-    def __init__(self, counts: Counts, means: Array, scatter: Array, ridge: Ridge) -> None:
-        self.counts, self.means, self.scatter, self.ridge = counts, means, scatter, ridge
+    def __init__(self, counts: Counts, classes: Scatters) -> None:
+        self.counts, (self.means, self.scatter, self.ridge) = counts, classes
 
     def scores(
         self, weights: Array, points: Array, sources: Array, codes: Array, sizes: Sequence[int],
@@ -40,7 +43,9 @@ class ProjectedFolds:
             scores, stable = self._spherical(weights, points, means, deviations, last)
         else:
             covariances, stable = self._covariances(weights, deviations, codes, noise)
-            scores, regular = _gaussian(points, means, covariances, last)
+            scores, regular = _densities(
+                points, means, covariances, last, counts.model.degrees_of_freedom
+            )
             scores, stable = scores + counts.log_priors(codes), stable & regular
         return scores, stable & counts.survives(codes)
 
@@ -63,22 +68,31 @@ class ProjectedFolds:
         scatter = np.empty((folds, len(self.scatter), width, width))
         for place, matrix in enumerate(self.scatter):
             np.matmul(weights.mT, matrix @ weights, out=scatter[:, place])
-        own = np.arange(folds), 0 if self.counts.pooled else codes
-        diagonal = np.einsum("...ii->...i", scatter)  # a view
-        diagonal += self.ridge[:width] if isinstance(self.ridge, np.ndarray) else self.ridge
-        stable = (deviations**2 < (1 - LEAST_KEPT) * diagonal[own]).all(axis=1)
-        if noise is not None and not np.all(self.counts.model.ridge):
-            # The noise would hide a class that turns singular, which a literal refit refuses.
-            solved = factor_and_solve(scatter[own], deviations)[1]
-            stable &= (solved**2).sum(axis=0) < 1 - LEAST_KEPT
+        own, ridge = (np.arange(folds), 0 if self.counts.pooled else codes), self.ridge
+        if np.ndim(ridge) == 2:
+            ridge = (weights.mT @ (ridge @ weights))[:, None]
+        elif isinstance(ridge, np.ndarray):
+            ridge = ridge[:width]
         scatter[own] -= deviations[:, :, None] * deviations[:, None]
-        scatter /= self.counts.fold_divisors(codes)[..., None, None]
+        fold = self.counts.fold_weights(codes)
+        covariances = fold.covariances(scatter, ridge)
+        lost = deviations * np.sqrt((fold.own + fold.pooled)[own])[:, None]
+        diagonal = np.einsum("...ii->...i", covariances)  # a view
+        stable = (LEAST_KEPT * lost**2 < diagonal[own]).all(axis=1)
         if noise is not None:
+            if not np.all(self.counts.model.ridge):
+                # The noise would hide a class that turns singular, which a literal refit refuses.
+                solved = factor_and_solve(
+                    covariances[own] + lost[:, :, None] * lost[:, None], lost
+                )[1]
+                stable &= (solved**2).sum(axis=0) < 1 - LEAST_KEPT
             diagonal += noise[:, None]
-        return scatter, stable
+        return covariances, stable
 
 
-def _gaussian(points: Array, means: Array, covariances: Array, last: Array) -> Scored:
+def _densities(
+    points: Array, means: Array, covariances: Array, last: Array, freedom: float
+) -> Scored:
     """Log densities, and the folds in which no covariance is near singular."""
     stack = np.broadcast_to(covariances, (*means.shape, means.shape[2]))
     variances = np.moveaxis(covariances.diagonal(0, 2, 3), 2, 0)
@@ -87,13 +101,14 @@ def _gaussian(points: Array, means: Array, covariances: Array, last: Array) -> S
     def terms(point: Array) -> Array:
         pivots, solved = factor_and_solve(stack, point[:, None] - means)
         regular[:] = (pivots > FOLD_ERROR * variances).all(axis=(0, 2))
-        return np.log(pivots) + solved**2
+        return np.stack([solved**2, np.log(pivots)], axis=1)
 
-    return _sums(last, points, terms) / -2, regular
+    sums = _sums(last, points, terms)
+    return log_density(sums[:, 0], sums[:, 1], last[:, None, None] + 1, freedom), regular
 
 
 def _sums(last: Array, points: Array, terms: Callable[[Array], Array]) -> Array:
-    """Sum ``terms(point)``, (components, folds, classes), up to each last component."""
+    """Sum ``terms(point)``, (components, ..., folds, classes), up to each last component."""
     if points.ndim == 3:
         pairs = zip(points, last, strict=True)
         return np.array([terms(point)[: end + 1].sum(axis=0) for point, end in pairs])

@@ -17,7 +17,12 @@ _LEAST_EIGENVALUE = 1e-7  # of the largest; eigenvalues are right only to its ro
 def ridge_scorer(fitted: GaussianModel, batch: Batch, ridges: Sequence[float]) -> Scorer:
     """One variant per ridge. In a class's eigenbasis, a ridge only reweights squared coordinates."""
     model, counts = fitted.statistics, Counts(fitted.statistics)
-    if model.span:
+    if (
+        model.span
+        or model.pooling is not None
+        or model.scales is not None
+        or model.degrees_of_freedom < np.inf
+    ):
         raise NoDowndateError
     values, vectors = np.linalg.eigh(model.moments.scatter)
     values = values[:, None] + np.array(ridges)[:, None]  # (classes, ridges, features)
@@ -36,7 +41,7 @@ def ridge_scorer(fitted: GaussianModel, batch: Batch, ridges: Sequence[float]) -
         own, weight = (slice(None), codes, np.arange(len(codes))), counts.weight[codes]
         kept = 1 - weight * distances[own]
         distances[own] *= weight**2 / kept
-        divisors = counts.fold_divisors(codes)
+        divisors = 1 / counts.fold_weights(codes).own
         distances *= divisors.T
         distances += log_determinants
         distances[own] += np.log(kept)

@@ -221,6 +221,9 @@ class BridgedRule(Rule[BridgedSample]):
             )
         elif self.canonical:
             classes = classes.mapped(self.to_space(bridge), self.classifier.form)
+        return self._trained(classes, schema, rank)
+
+    def _trained(self, classes: Sample, schema: Schema, rank: int | None) -> ClassifierModel:
         return self.classifier.solve(classes, schema, self.canonical, rank)
 
     def space_schema(self, bridge: BridgeModel, sample: BridgedSample) -> Schema:

@@ -6,7 +6,7 @@ from fastcross.bridges.downdates import Base, canonical_folds
 from fastcross.bridges.held_out import fold_items
 from fastcross.bridges.regression import Canonical
 from fastcross.classifiers.class_folds import Counts
-from fastcross.classifiers.class_models import ClassModel, GaussianModel
+from fastcross.classifiers.class_models import ClassModel, GaussianModel, Scatters
 from fastcross.classifiers.fold_scores import FoldScores, Scorer
 from fastcross.classifiers.projected_folds import ProjectedFolds
 from fastcross.cross.bridged import BridgedModel
@@ -28,7 +28,8 @@ def class_moments(model: BridgedModel, base: Base) -> Moments:
     assert model.sample.classes
     chain = Chain(base.view.encoder(base.weights))
     form: Form = "pooled" if gaussian_classes(model).pooled else "full"
-    return model.sample.classes.mapped(chain, form).as_moments()
+    moments = model.sample.classes.mapped(chain, form).as_moments()
+    return moments if moments.form == form else moments.pooled()
 
 
 def canonical_scorer(
@@ -42,10 +43,9 @@ def canonical_scorer(
     base = bridges.measured if rule.trains_on_estimates else bridges.reference
     if rule.canonical:  # the ridge is added in the fold's own variates
         moments = class_moments(model, base)
-        folds = ProjectedFolds(counts, moments.means, moments.scatter, classes.ridge)
+        folds = ProjectedFolds(counts, Scatters(moments.means, moments.scatter, classes.ridge))
     else:  # it was added in the reference view
-        means, covariances = classes.along(base.view.encoder(base.weights))
-        folds = ProjectedFolds(counts, means, covariances * counts.divisors[:, None, None], 0.0)
+        folds = ProjectedFolds(counts, classes.scatter_along(base.view.encoder(base.weights)))
 
     def score(rows: slice) -> FoldScores:
         fold, noise = bridges(rows), None

@@ -16,7 +16,7 @@ from fastcross.bridges.linear import CCA, LMMSE
 from fastcross.bridges.model import BridgeModel
 from fastcross.bridges.regression import Canonical, Regression
 from fastcross.classifiers.class_folds import Counts, GainChange, GaussianFolds
-from fastcross.classifiers.class_models import ClassModel, GaussianModel
+from fastcross.classifiers.class_models import GaussianModel
 from fastcross.classifiers.discriminants import DiscriminantModel, gaussian_discriminant
 from fastcross.classifiers.downdates import own_rows_scorer
 from fastcross.classifiers.fold_scores import FoldScores, Scorer
@@ -28,30 +28,32 @@ from fastcross.cross.canonical_folds import (
     trains_gaussian_classes,
 )
 from fastcross.cross.rule import Route
-from fastcross.data.arrays import Array
 from fastcross.data.batch import Batch
+from fastcross.data.schema import Schema
 from fastcross.kernels.projection import Chain, Projection
 from fastcross.linalg.ridge import Requested, ridges_by_column, view_ridges
+from fastcross.linalg.sample import Sample
 from fastcross.linalg.tolerances import LEAST_KEPT, NoDowndateError
 
 
-def _classes_in_u(channel: Canonical, classes: ClassModel, canonical: bool) -> tuple[Array, Array]:
+def _to_u(channel: Canonical, canonical: bool) -> Projection:
+    """From the classifier's space."""
     size = len(channel.correlations)
-    return classes.along(Projection(np.zeros(size), np.eye(size)) if canonical else channel.to_u)
+    return Projection(np.zeros(size), np.eye(size)) if canonical else channel.to_u
 
 
 def _with_frozen_bridge(model: BridgedModel, batch: Batch) -> Scorer:
     channel, classes = model.channel, gaussian_classes(model)
     assert channel
     rho = channel.correlations
-    means, covariances = _classes_in_u(channel, classes, model.rule.canonical)
-    folds = GaussianFolds(Counts(classes), means, covariances, np.diag(rho), np.diag(1 - rho**2))
+    in_u = classes.scatter_along(_to_u(channel, model.rule.canonical))
+    folds = GaussianFolds(Counts(classes), in_u, np.diag(rho), np.diag(1 - rho**2))
 
     def score(rows: slice) -> FoldScores:
         v, u = channel.to_v(batch.measured[rows]), channel.to_u(batch.reference[rows])
         return FoldScores.of(*folds.scores(v, u, batch.codes(rows, model.classes)))
 
-    return _refusing_singular_classes(model, batch, Scorer(score, len(rho) + 2 * len(means)))
+    return _refusing_singular_classes(model, batch, Scorer(score, len(rho) + 2 * len(in_u.means)))
 
 
 def _with_changing_gain(model: BridgedModel, batch: Batch) -> Scorer:
@@ -64,8 +66,8 @@ def _with_changing_gain(model: BridgedModel, batch: Batch) -> Scorer:
     reference = Base(channel.reference, batch.reference)
     gain = measured.weights.T @ channel.cross @ reference.weights
     noise = (np.eye(len(gain)) - gain @ gain.T) / (n - 2)
-    means, covariances = classes.along(channel.reference.encoder(reference.weights))
-    folds = GaussianFolds(Counts(classes), means, covariances, gain, noise, gain_changes=True)
+    whitened = classes.scatter_along(channel.reference.encoder(reference.weights))
+    folds = GaussianFolds(Counts(classes), whitened, gain, noise, gain_changes=True)
 
     def score(rows: slice) -> FoldScores:
         y, x = measured[rows], reference[rows]
@@ -146,16 +148,22 @@ class ChannelRule(BridgedRule):
                 "use rule='estimate'"
             )
 
+    def _trained(self, classes: Sample, schema: Schema, rank: int | None) -> GaussianModel:
+        model: GaussianModel = self.classifier.estimator.solve_for_channel(classes, self.canonical)
+        return model
+
     def _join(
         self, bridge: BridgeModel, classifier: ClassifierModel, sample: BridgedSample
     ) -> BridgedModel:
         assert isinstance(bridge, Regression) and isinstance(classifier, GaussianModel)
         channel, ridges, classes = bridge, None, classifier.statistics
+        if self.classifier.frozen and self.classifier.estimator.automatic:
+            classes = classes.in_own_units()  # as `solve_for_channel` would have them
         if not isinstance(channel, Canonical):  # a CCA is its own channel
             channel = bridge.channel(*self._ridges(bridge, sample))
             ridges = channel.ridge
         rho = channel.correlations
-        means, covariances = _classes_in_u(channel, classes, self.canonical)
+        means, covariances = classes.along(_to_u(channel, self.canonical))
         covariances = covariances * np.outer(rho, rho) + np.diag(1 - rho**2)
         discriminant = gaussian_discriminant(
             means * rho,

@@ -8,6 +8,7 @@ from fastcross.bridges.downdates import RegressionFolds
 from fastcross.bridges.held_out import is_plain_regression
 from fastcross.bridges.regression import Regression
 from fastcross.classifiers.class_folds import Counts, GainChange, GaussianFolds, SphericalFolds
+from fastcross.classifiers.class_models import Scatters
 from fastcross.classifiers.downdates import own_rows_scorer
 from fastcross.classifiers.fold_scores import FoldScores, Scorer
 from fastcross.cross.bridged import BridgedModel, BridgedRule, BridgedSample
@@ -48,13 +49,8 @@ def _with_changing_gain(model: BridgedModel, batch: Batch) -> Scorer:
     if classes.spherical:
         folds = SphericalFolds(counts, moments.means, gain, moments.scatter[0])
     else:
-        covariances, ridges = (
-            moments.scatter / counts.divisors[:, None, None],
-            np.diag(ridge[varying]),
-        )
-        folds = GaussianFolds(
-            counts, moments.means, covariances, gain, 0.0, ridges, gain_changes=True
-        )
+        scatters = Scatters(moments.means, moments.scatter)
+        folds = GaussianFolds(counts, scatters, gain, 0.0, ridge[varying], gain_changes=True)
 
     def score(rows: slice) -> FoldScores:
         y, x, one_less_leverage, stable = bridges(rows)
@@ -62,7 +58,6 @@ def _with_changing_gain(model: BridgedModel, batch: Batch) -> Scorer:
         error = (x[:, varying] - explained) / one_less_leverage[:, None]
         change = GainChange(np.where(stable[:, None], error, 0), y, 0.0)
         scores, kept = folds.scores(explained + change.of_gain(y), y, codes, change)
-        scores -= classes.null_space_scores(len(gain), counts.fold_divisors(codes))
         return FoldScores.of(scores, stable & kept)
 
     return Scorer(score, folds.items)

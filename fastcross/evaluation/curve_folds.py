@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcross.bridges.downdates import Base, PrincipalBase, canonical_folds
 from fastcross.classifiers.class_folds import Counts
-from fastcross.classifiers.class_models import GaussianModel
+from fastcross.classifiers.class_models import GaussianModel, Scatters
 from fastcross.classifiers.fold_scores import FoldScores, Scorer
 from fastcross.classifiers.model import ClassifierModel
 from fastcross.classifiers.projected_folds import ProjectedFolds
@@ -35,7 +35,9 @@ def curve_scorer(
     for space, rows in bases.items():
         moments = Moments.of(rows, batch.labels, form="pooled" if counts[space].pooled else "full")
         ridge = counts[space].model.ridge
-        folds[space] = ProjectedFolds(counts[space], moments.means, moments.scatter, ridge)
+        folds[space] = ProjectedFolds(
+            counts[space], Scatters(moments.means, moments.scatter, ridge)
+        )
 
     def score(rows: slice) -> FoldScores:
         weights, sources, points, stable = block_of(rows)

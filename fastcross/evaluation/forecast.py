@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from fastcross.bridges.regression import Regression
-from fastcross.classifiers.class_models import class_priors
+from fastcross.classifiers.parameters import class_priors
 from fastcross.cross.bridged import BridgedModel
 from fastcross.cross.classifier import CrossClassifier, Labelled
 from fastcross.data.arrays import Array, Data

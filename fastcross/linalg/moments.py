@@ -142,6 +142,10 @@ class Moments(Record):
             None if self.weight_sums is None else self.weight_sums[kept],
         )
 
+    def pooled(self) -> "Moments":
+        """Full moments in the "pooled" form."""
+        return replace(self, scatter=self.scatter.sum(axis=0, keepdims=True), form="pooled")
+
     def _products(self, vectors: Array, weights: Array, summed: bool) -> Array:
         vectors = vectors * np.sqrt(weights)[:, None]
         if self.form == "diagonal":

@@ -18,6 +18,7 @@ from fastcross.data.batch import Batch, without_rows
 from fastcross.data.sources import source_of
 from fastcross.kernels.screening import row_hashes
 from fastcross.linalg.outliers import Ruler
+from fastcross.linalg.sample import Sample
 from fastcross.linalg.subset import Subset
 from fastcross.runtime.records import Record
 
@@ -100,6 +101,12 @@ class Screen(Record):
             return self.seen
         count = self.seen.count - self.aside.size
         return replace(self.seen[~self.holds(self.seen.indices)], count=count)
+
+
+def screened_sample(rows: Rows, labels: Array) -> Sample:
+    """What an automatic classifier learns from: the rows less their outliers, with their subset."""
+    screen, [(views, kept)] = Screen.after(None, "auto", [rows], labels, None, 0)
+    return replace(Sample.of(views, kept), subset=screen.subset)
 
 
 def _among(rows: Rows, listed: Sequence[ArrayLike]) -> Array:

@@ -22,7 +22,7 @@ from fastcross.selection.base import Selector
 from fastcross.selection.distance_criteria import DISTANCES, Separation
 from fastcross.selection.feature_sets import Subset
 from fastcross.selection.stepwise import StepwiseSearch
-from fastcross.selection.subset_classes import Candidates, Shrinkage
+from fastcross.selection.subset_classes import Candidates, ClassParameters
 from fastcross.selection.subset_factors import independent
 
 MOST_FEATURES = 256
@@ -89,8 +89,10 @@ class BranchAndBoundSelector(Selector):
                 )
             with Inputs(X=rows), serial_blas():
                 data = Candidates(rows, labels)
-                shrinkage = Shrinkage.resolve(data, ridge, self.ridge_rows, None)
-                criterion = Separation(data, shrinkage, saturate)
+                parameters = ClassParameters.resolve(
+                    data, ridge, self.ridge_rows, None, "densities"
+                )
+                criterion = Separation(data, parameters, saturate)
                 subset, self.optimal_, self.n_nodes_ = _search(criterion, wanted, fixed, budget)
                 self.score_ = criterion.of(subset)[0]
             self.classifier_ = criterion.classifier(subset)

@@ -10,7 +10,7 @@ from fastcross.data.arrays import Array
 from fastcross.linalg.whitening import UnsolvableError
 from fastcross.runtime.threads import cut
 from fastcross.selection.feature_sets import Subset, toggled
-from fastcross.selection.subset_classes import Candidates, Shrinkage
+from fastcross.selection.subset_classes import Candidates, ClassParameters
 from fastcross.selection.subset_factors import Models, Steps, SubsetFactor
 
 _BLOCK_ITEMS = 2**17  # the weights of one block of steps stay in the cache
@@ -34,10 +34,10 @@ class Criterion:
     Attributes
     ----------
     problem : why the last unusable step was unusable
-    shrinkage : of the classes, unless a subclass has a `classifier` of its own
+    parameters : of the classes, unless a subclass has a `classifier` of its own
     """
 
-    shrinkage: Shrinkage
+    parameters: ClassParameters
 
     def __init__(self, data: Candidates, models: Models) -> None:
         self.data, self.models = data, models
@@ -50,7 +50,7 @@ class Criterion:
 
     def classifier(self, subset: Subset) -> Classifier:
         """The unfitted classifier, for these columns, whose classes the criterion measures."""
-        ridge, ridge_rows, shares = self.shrinkage
+        ridge, ridge_rows, shares = self.parameters
         labels = self.data.classes.tolist()
         priors = None if shares is None else dict(zip(labels, shares.tolist(), strict=True))
         return QuadraticClassifier(ridge[list(subset)], priors, ridge_rows=ridge_rows)

@@ -35,12 +35,15 @@ class CrossError(HeldOutError):
         noise = as_ridge(ridges[0], data.width, "channel_ridge")
         ridges = noise[data.pilot_features] if isinstance(noise, np.ndarray) else noise, ridges[1]
         pilot = CrossClassifier(classifier=classifier, rule="channel", channel_ridge=ridges)
-        model = pilot.fit(
-            data.columns(data.pilot_features), data.labels, reference=reference
-        ).model_
+        columns = data.columns(data.pilot_features)
+        if len(pilot.fit(columns, data.labels, reference=reference).outliers_):
+            pilot = pilot.resolved()  # the search itself takes every pair
+            pilot.set_params(outliers=(), classifier__outliers=(), bridge__outliers=())
+            pilot.fit(columns, data.labels, reference=reference)
+        model = pilot.model_
         assert isinstance(model, BridgedModel) and model.channel
         view, classes = model.channel.reference, pilot.classifier_.model_.statistics
-        priors = None if classifier.priors is None else classes.priors
+        priors = None if classes.priors_are_shares else classes.priors
         self.data, self.folds = data, FoldCounts(data, classes.ridge_rows, priors)
         self.reference, self.trained = reference, pilot.classifier_
 
@@ -55,8 +58,8 @@ class CrossError(HeldOutError):
             noise = data.extended(model.channel.measured.ridge, np.maximum(residuals, 0))
         self.noise_ridge, self.gain_ridge = np.full(data.width, noise), view.ridge
 
-        means, covariances = classes.along(whiten)
-        scatters = covariances * classes.divisors[:, None, None]
+        means, scatters, ridge = classes.scatter_along(whiten)
+        scatters = scatters + ridge
         vectors, unmoved = self._vectors(x, y, means, scatters), np.zeros((len(means), data.width))
         self.held_out = HeldOutRows(vectors, self.folds.segments, unmoved, self.folds.downdates)
         super().__init__(data, self._models(y, scatters))

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from fastcross.classifiers.class_models import scatter_divisors
+from fastcross.classifiers.covariances import divisors_of
 from fastcross.data.arrays import Array
 from fastcross.runtime.memory import check_memory
 from fastcross.selection.criteria import Criterion
-from fastcross.selection.subset_classes import Candidates, Shrinkage, class_models
+from fastcross.selection.subset_classes import Candidates, ClassParameters, class_models
 from fastcross.selection.subset_factors import Steps, SubsetFactor
 
 DISTANCES = ("bhattacharyya", "jeffries-matusita")
@@ -20,16 +20,16 @@ class Separation(Criterion):
     and the support.
     """
 
-    def __init__(self, data: Candidates, shrinkage: Shrinkage, saturate: bool) -> None:
+    def __init__(self, data: Candidates, parameters: ClassParameters, saturate: bool) -> None:
         count, means = len(data.classes), data.moments.means
         items = count**2 * (count + data.width)
         check_memory(items, "the pairs of classes", "use fewer classes, or criterion='loo'")
         self.first, self.second = (~np.tri(count, dtype=bool)).nonzero()
         self.gaps, self.saturate = (means[self.first] - means[self.second]) * data.varies, saturate
-        mix = np.diag(1 / scatter_divisors(data.moments.degrees_of_freedom, shrinkage.ridge_rows))
+        mix = np.diag(1 / divisors_of(data.moments.degrees_of_freedom + parameters.ridge_rows))
         mix = np.concatenate([mix, (mix[self.first] + mix[self.second]) / 2])
-        super().__init__(data, class_models(data, shrinkage, mix))
-        self.shrinkage = shrinkage
+        super().__init__(data, class_models(data, parameters, mix))
+        self.parameters = parameters
 
     def bhattacharyya(self, squares: Array, log_determinants: Array) -> Array:
         """B, from each pair's squared Mahalanobis distance and each model's log-determinant."""

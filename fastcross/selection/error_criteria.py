@@ -7,7 +7,7 @@ from fastcross.kernels.subset_errors import LEAST_PROBABILITY, HeldOutRows
 from fastcross.linalg.whitening import UnsolvableError
 from fastcross.selection.criteria import Criterion
 from fastcross.selection.feature_sets import Subset, toggled
-from fastcross.selection.subset_classes import Candidates, FoldCounts, Shrinkage, class_models
+from fastcross.selection.subset_classes import Candidates, ClassParameters, FoldCounts, class_models
 from fastcross.selection.subset_factors import Steps, SubsetFactor
 
 
@@ -56,10 +56,10 @@ class HeldOutError(Criterion):
 class QuadraticError(HeldOutError):
     """For a `QuadraticClassifier`."""
 
-    def __init__(self, data: Candidates, shrinkage: Shrinkage) -> None:
-        self.shrinkage = shrinkage
-        self.folds = folds = FoldCounts(data, shrinkage.ridge_rows, shrinkage.priors)
+    def __init__(self, data: Candidates, parameters: ClassParameters) -> None:
+        self.parameters = parameters
+        self.folds = folds = FoldCounts(data, parameters.ridge_rows, parameters.priors)
         self.held_out = HeldOutRows(
             data.centred[None], folds.segments, data.moments.means, folds.downdates
         )
-        super().__init__(data, class_models(data, shrinkage, folds.mix))
+        super().__init__(data, class_models(data, parameters, folds.mix))

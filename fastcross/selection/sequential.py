@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastcross.classifiers.choice import Goal
 from fastcross.classifiers.gaussian import QuadraticClassifier
 from fastcross.data.arrays import Data, Rows
 from fastcross.data.finite import Inputs
@@ -26,7 +27,7 @@ from fastcross.selection.distance_criteria import DISTANCES, Separation
 from fastcross.selection.error_criteria import QuadraticError
 from fastcross.selection.feature_sets import Subset
 from fastcross.selection.stepwise import StepwiseSearch, Visit
-from fastcross.selection.subset_classes import Candidates, Shrinkage
+from fastcross.selection.subset_classes import Candidates, ClassParameters
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -188,14 +189,17 @@ class SequentialSelector(Selector):
     def _criterion(self, data: Candidates, reference: Data, other: Rows | None) -> Criterion:
         if self.criterion_ == "cross" and other is not None:
             views = self.schema_, Schema.of(reference, other)
-            classifier = QuadraticClassifier(self.ridge, self.priors, ridge_rows=self.ridge_rows)
+            classifier = QuadraticClassifier(
+                self.ridge, self.priors, ridge_rows=self.ridge_rows, pooling=None, scales=None
+            )
             ridges = ridges_by_column(self.channel_ridge, views, "channel_ridge")
             return CrossError(data, other, classifier.for_columns(views[1]), ridges)
         ridge = by_column(self.ridge, self.schema_.names, "ridge")
-        shrinkage = Shrinkage.resolve(data, ridge, self.ridge_rows, self.priors)
+        goal: Goal = "classes" if self.criterion_ == "loo" else "densities"
+        parameters = ClassParameters.resolve(data, ridge, self.ridge_rows, self.priors, goal)
         if self.criterion_ == "loo":
-            return QuadraticError(data, shrinkage)
-        return Separation(data, shrinkage, saturate=self.criterion_ == "jeffries-matusita")
+            return QuadraticError(data, parameters)
+        return Separation(data, parameters, saturate=self.criterion_ == "jeffries-matusita")
 
     def _step(self, visit: Visit) -> Step:
         likelihood = None if self.criterion_ in DISTANCES else visit.tiebreak

@@ -1,19 +1,21 @@
 """Gaussian classes over many candidate features, whole and with one row left out."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from fastcross.classifiers.class_models import ClassModel, scatter_divisors
-from fastcross.classifiers.shrinkage import pooled_variances
+from fastcross.classifiers.choice import Goal, Options
+from fastcross.classifiers.covariances import divisors_of
+from fastcross.classifiers.parameters import ClassSolver
 from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.labels import encode_labels
 from fastcross.kernels.layout import aligned_zeros
 from fastcross.kernels.subset_errors import class_places
-from fastcross.linalg.moments import Moments
 from fastcross.linalg.ridge import as_ridge
 from fastcross.linalg.sample import Sample
+from fastcross.linalg.screening import screened_sample
 from fastcross.linalg.tolerances import LEAST_RIDGE, NOISE
 from fastcross.runtime.memory import check_memory
 from fastcross.runtime.threads import cut
@@ -42,7 +44,7 @@ class Candidates:
         sample = Sample.of([rows], self.codes, "full" if whole else "diagonal")
         self.moments = sample.reduced([0.0])[0]
         self.total = self.moments.total()
-        self.varies, self.within = self.total.squares[0] > 0, pooled_variances(self.moments)
+        self.varies = self.total.squares[0] > 0
         self.segments, self.length = class_places(self.moments.counts)
 
     def columns(self, features: Array) -> Array:
@@ -68,6 +70,13 @@ class Candidates:
         return centred
 
     @cached_property
+    def within(self) -> Array:
+        """Each feature's variance within the classes. One that is constant in each still gets a width."""
+        within = self.moments.squares.sum(axis=0) / max(self.count - len(self.classes), 1)
+        overall = self.total.squares[0] / max(self.count - 1, 1)
+        return np.where(within > 1e-26 * overall, within, 1e-6 * overall)
+
+    @cached_property
     def pilot_features(self) -> Array:
         """The features on which "auto" is resolved: all of a few, else the best by Fisher's ratio."""
         most = min(_MOST_PILOT_FEATURES, self.count - 1)
@@ -75,14 +84,6 @@ class Candidates:
             return np.arange(self.width)
         ratios = self.total.squares[0] / np.where(self.varies, self.within, 1)
         return np.sort(np.argsort(-ratios, kind="stable")[:most])
-
-    def sample(self, features: Array) -> Sample:
-        known = self.moments
-        if known.form != "full":
-            return Sample.of([self.columns(features)], self.labels)
-        scatter = known.scatter[:, features[:, None], features]
-        moments = Moments(known.counts, known.means[:, features], scatter, self.classes)
-        return Sample((len(features),), "full", moments)
 
     def extended(self, ridge: Array | float, variances: Array) -> Array:
         """The pilot features' ridge, and for every other feature the median multiple of its variance."""
@@ -101,8 +102,8 @@ class Candidates:
         return RootScatters([*(self.centred[:, segment] for segment in self.segments), between])
 
 
-class Shrinkage(NamedTuple):
-    """The parameters of a quadratic classifier, as numbers."""
+class ClassParameters(NamedTuple):
+    """The parameters of a quadratic classifier, as numbers. Its classes are Gaussian, and not pooled."""
 
     ridge: Array
     ridge_rows: float
@@ -110,24 +111,26 @@ class Shrinkage(NamedTuple):
 
     @classmethod
     def resolve(
-        cls, data: Candidates, ridge: Data, ridge_rows: float | str, priors: Data
-    ) -> "Shrinkage":
+        cls, data: Candidates, ridge: Data, ridge_rows: float | str, priors: Data, goal: Goal
+    ) -> "ClassParameters":
         ridge = as_ridge(ridge, data.width)
         if isinstance(ridge, str):
-            model = ClassModel.fit(data.sample(data.pilot_features), ridge, ridge_rows, priors)
-            ridge = data.extended(model.ridge, data.within)
-        else:  # any feature will do to read the other two
-            model = ClassModel.fit(data.sample(np.arange(1)), 0, ridge_rows, priors)
-        given = None if priors is None else model.priors
-        return cls(np.full(data.width, ridge), model.ridge_rows, given)
+            sample = screened_sample(data.columns(data.pilot_features), data.labels)
+        else:  # the parameters are only read, which needs no rows
+            sample = Sample((data.width,), "diagonal", replace(data.moments, labels=data.classes))
+        options = Options(units=("own",), goal=goal)
+        solver = ClassSolver(sample, ridge, ridge_rows, priors, None, None, np.inf, options)
+        chosen = solver.shrinkage
+        ridge = data.extended(chosen.ridge, data.within) if solver.choice else ridge
+        return cls(np.full(data.width, ridge), chosen.ridge_rows, solver.fixed_priors)
 
 
-def class_models(data: Candidates, shrinkage: Shrinkage, mix: Array) -> Models:
+def class_models(data: Candidates, parameters: ClassParameters, mix: Array) -> Models:
     """The models ``mix @ ridged class scatters``, and their support.
 
     With a ridge on every feature that varies, none is redundant, and the support is the identity.
     """
-    ridge, squares = shrinkage.ridge, data.moments.squares
+    ridge, squares = parameters.ridge, data.moments.squares
     whole = np.zeros((len(mix) + 1, mix.shape[1] + 1))
     whole[:-1, :-1] = mix
     if not ridge[data.varies].all():  # the support is that of all the rows
@@ -163,7 +166,7 @@ class FoldCounts:
         shares = sizes if priors is None else np.tile(priors, 2) * (sizes > 0)
         with np.errstate(divide="ignore"):
             self.log_priors = np.log(shares)
-        self.divisors = scatter_divisors(sizes - 1, ridge_rows)
+        self.divisors = divisors_of(sizes - 1 + ridge_rows)
         self.mix = np.tile(np.eye(len(counts)), (2, 1)) / self.divisors[:, None]
         reach = counts / np.maximum(counts - 1, 1)
         self.downdates = np.column_stack([reach, reach / self.divisors[len(counts) :]])

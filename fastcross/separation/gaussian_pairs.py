@@ -14,7 +14,7 @@ from scipy.linalg import blas, lapack
 
 from fastcross.data.arrays import Array
 from fastcross.kernels.blends import blend_all_pairs, suits_kernel
-from fastcross.kernels.cholesky import log_determinants
+from fastcross.kernels.cholesky import inverse_factors, log_determinants
 from fastcross.kernels.quadratic import QuadraticForms
 from fastcross.runtime.progress import progress
 from fastcross.separation.gaussian import Regular
@@ -59,6 +59,18 @@ class Pair(NamedTuple):
     def reversed(self) -> "Pair":
         return Pair(self.b, self.a, self.outside.reversed())
 
+    def closer(self, share: float) -> "Pair":
+        """Both moved toward their average, until about ``share`` of a divergence is left."""
+        if share == 1:
+            return self
+        way, a, b = (1 - share**0.5) / 2, self.a, self.b
+        means = np.array([[1 - way, way], [way, 1 - way]]) @ [a.mean, b.mean]
+        step, ratio = way * (b.covariance - a.covariance), self.outside.ratio
+        covariances = np.array([a.covariance + step, b.covariance - step])
+        a, b = map(Regular, means, covariances, inverse_factors(covariances)[0])
+        ratio = (ratio - way * (ratio - 1)) / (1 + way * (ratio - 1))
+        return Pair(a, b, Outside(self.outside.features, ratio))
+
     def blend(self, s: Values) -> tuple[Values, Values]:
         """dᵀM⁻¹d and the log ratio, or NaN if M is not positive definite."""
         a, b = self.a, self.b
@@ -96,18 +108,22 @@ class AllPairs:
     """Each pair (``first[i]``, ``second[i]``) of some Gaussians. Its methods return arrays.
 
     ``factors`` are as in `Regular`. The Gaussians may have ``outside`` more features, in which each
-    has mean 0 and one of the ``variances``.
+    has mean 0 and one of the ``variances``. ``signal`` is, for each two, the share of their divergence
+    that counts.
     """
 
     def __init__(
         self, means: Array, covariances: Array, factors: Array, outside: int = 0,
-        variances: Array | None = None,
+        variances: Array | None = None, signal: Array | None = None,
     ) -> None:  # fmt: skip
         self._means, self._covariances, self._factors = means, covariances, factors
         self._log_determinants = log_determinants(factors)
         self.second, self.first = np.tri(len(means), k=-1, dtype=bool).nonzero()
         variances = np.ones(len(means)) if variances is None else variances
         self.outside = Outside(outside, variances[self.second] / variances[self.first])
+        self._signal = (
+            np.ones(len(self.first)) if signal is None else signal[self.first, self.second]
+        )
 
     def reversed(self) -> "AllPairs":
         other = copy(self)
@@ -131,15 +147,16 @@ class AllPairs:
         s = np.full(len(self.first), s)
         if not suits_kernel(*self._means.shape):
             squared, log_ratios = np.array(list(map(Pair.blend, self._each(), s.tolist()))).T
-            return squared, log_ratios
+            return squared * self._signal, log_ratios * self._signal
         weights = (s, 1 - s) if self.first[0] > self.second[0] else (1 - s, s)  # reversed
         squared, logs = blend_all_pairs(self._means, self._covariances, *weights)
         own, other = self._log_determinants[self.first], self._log_determinants[self.second]
-        return squared, logs - own - s * (other - own) + self.outside.log_ratio(s)
+        log_ratios = logs - own - s * (other - own) + self.outside.log_ratio(s)
+        return squared * self._signal, log_ratios * self._signal
 
     def kullback_leibler(self) -> Array:
         inside = self._kullback_leibler_table[self.first, self.second]
-        return np.maximum(inside + self.outside.kullback_leibler(), 0)
+        return np.maximum(inside + self.outside.kullback_leibler(), 0) * self._signal
 
     @cached_property
     def _kullback_leibler_table(self) -> Array:
@@ -155,7 +172,7 @@ class AllPairs:
         Golden section takes three times the steps of Brent's method, but for all pairs at once.
         """
         if len(self.first) < _FEW_PAIRS or not suits_kernel(*self._means.shape):
-            return np.array([pair.maximum(concave) for pair in self._each()])
+            return np.array([pair.maximum(concave) for pair in self._each()]) * self._signal
         # The maximum lies between near and far, and best is the golden section nearer to near.
         near, far = np.zeros(len(self.first)), np.ones(len(self.first))
         best = far - _GOLDEN * (far - near)
@@ -172,7 +189,7 @@ class AllPairs:
         integrate = Integrator(self._means.shape[1], samples, seed, self.outside.features)
         values = []
         with progress(len(self.first), "Jensen–Shannon", "pair") as bar:
-            for pair in self._each():
+            for pair in map(Pair.closer, self._each(), self._signal.tolist()):
                 values.append(integrate(pair.a, pair.b, float(pair.outside.ratio)).value)
                 bar.update(1)
         return np.array(values)

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastcross.classifiers.choice import ClassChoice, Options
 from fastcross.classifiers.class_models import ClassModel
 from fastcross.classifiers.discriminants import class_factors
+from fastcross.classifiers.parameters import ClassSolver, is_auto
 from fastcross.data.arrays import Array, Data
 from fastcross.data.finite import Inputs
 from fastcross.data.labels import as_labels, distinct_labels
@@ -14,6 +16,7 @@ from fastcross.data.pairing import aligned, check_same_length
 from fastcross.data.rows import as_rows
 from fastcross.data.tables import by_column, column_names
 from fastcross.linalg.sample import Sample
+from fastcross.linalg.screening import screened_sample
 from fastcross.linalg.whitening import UnsolvableError
 from fastcross.runtime.blas import blas_for
 from fastcross.runtime.memory import check_memory
@@ -38,7 +41,11 @@ def separability(
     samples: int = SAMPLES,
     seed: int = 0,
 ) -> Array:
-    """The `divergence` between the Gaussians that `QuadraticClassifier` fits to the classes.
+    """The `divergence` between the Gaussians of each two classes.
+
+    Fitted Gaussians differ even where the classes do not, by sampling noise. With ``ridge="auto"``
+    they are shrunk as far as best describes held-out rows, and each divergence keeps only the share of
+    it that held-out rows bear out.
 
     Parameters
     ----------
@@ -58,10 +65,16 @@ def separability(
     if labels.dtype.kind == "f" and (labels != np.round(labels)).any():
         raise ValueError("y is continuous, and separability needs classes")
     with Inputs(X=rows), blas_for(min(rows.shape)):
-        model = ClassModel.fit(Sample.of([rows], labels), ridge, ridge_rows, None)
-        classes = len(model.labels)
+        sample = screened_sample(rows, labels) if is_auto(ridge) else Sample.of([rows], labels)
+        solver = ClassSolver(
+            sample, ridge, ridge_rows, degrees_of_freedom=np.inf,
+            options=Options(units=("own",), goal="densities"),
+        )  # fmt: skip
+        classes = len(solver.labels)
         check_memory(_TABLES * classes**2, f"all pairs of {classes:,} classes", "use fewer classes")
-        return divergence_table(_class_pairs(model), chosen)
+        model = solver.model()
+        signal = _signal_shares(model, solver.choice) if solver.choice else None
+        return divergence_table(_class_pairs(model, signal), chosen)
 
 
 def plot_separability(
@@ -85,14 +98,45 @@ def divergence_table(pairs: AllPairs, measure: Measure) -> Array:
     return pairs.matrix(forward, forward if one_way else measure.of(pairs.reversed()), measure.same)
 
 
-def _class_pairs(model: ClassModel) -> AllPairs:
-    _, means, covariances, remainder = model.in_support()
+def _signal_shares(model: ClassModel, choice: ClassChoice) -> Array:
+    """For each two classes, their divergence on held-out rows over that on the same rows when fitted.
+
+    The symmetric Kullback–Leibler divergence is the mean of ln(a / b) over the rows of a, plus that of
+    ln(b / a) over the rows of b. On held-out rows it is 0 on average if the classes are the same.
+    """
+    rows, codes, held_out = choice.held_out()
+    counts = np.bincount(codes, minlength=len(model.labels))
+    if not len(rows):
+        return np.ones((len(counts), len(counts)))
+
+    def divergences(log_densities: Array) -> Array:
+        means = np.zeros((len(counts), len(counts)))
+        np.add.at(means, codes, log_densities / counts[codes, None])
+        ratios = means.diagonal()[:, None] - means
+        return ratios + ratios.T
+
+    borne_out = divergences(held_out)
+    fitted = divergences(model.discriminant().scores(rows) - model.log_priors)
+    known = (np.outer(counts, counts) > 0) & (fitted > np.maximum(borne_out, 0))
+    return np.divide(borne_out.clip(0), fitted, out=np.ones(fitted.shape), where=known)
+
+
+def _class_pairs(model: ClassModel, signal: Array | None) -> AllPairs:
+    _, (means, scatter, ridge), remainder = model.in_support()
+    covariances = model.weights.covariances(scatter, ridge)
     factors, singular = class_factors(covariances, model.ridged)
     if len(singular):
         raise UnsolvableError(
             f"the covariance of class {model.labels.tolist()[singular[0]]!r} is singular, so its "
             "divergences are infinite or undefined. Use ridge='auto' or a larger ridge"
         )
-    # Outside the span of wide rows a class has only its ridge, over its divisor.
-    outside = remainder.features if remainder else 0
-    return AllPairs(means, covariances, factors, outside, 1 / model.divisors)
+    outside = (
+        remainder.features if remainder else 0
+    )  # where a class of wide rows has only its ridge
+    if model.pooled:  # divergences are then those of the whitened means
+        means, width = (means - means[0]) @ factors[0].T, means.shape[1]
+        means = means @ np.linalg.qr(means.T)[0] if len(means) < width else means
+        factors = covariances = np.tile(np.eye(means.shape[1]), (len(means), 1, 1))
+    return AllPairs(
+        means, covariances, factors, outside, model.weights.ridge * np.ones(len(means)), signal
+    )

@@ -7,7 +7,7 @@ from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
 import fastcross as fc
 from tests.naive.models import two_views
-from tests.twins import CLASSIFIERS, assert_close, naive_probabilities
+from tests.twins import CLASSIFIERS, SHAPED, assert_close, naive_probabilities
 
 RIDGED = [fc.QuadraticClassifier, fc.LinearClassifier]
 
@@ -33,6 +33,34 @@ def test_given_ridges_and_priors(backend, rng, make, n, width, per_feature):
     assert_close(model.predict_proba(X[:9]), expected)
     assert_close(np.exp(model.predict_log_proba(X[:9])), expected)
     assert_close(model.means_[1], X[9:][y[9:] == 1].mean(axis=0))
+
+
+@pytest.mark.parametrize(("n", "width"), [(90, 5), (20, 45)])
+@pytest.mark.parametrize("shape", SHAPED, ids=str)
+def test_pooling_scales_and_tails_match_the_formulas(backend, rng, n, width, shape):
+    X, y, _ = two_views(n + 40, width, 3)
+    model = fc.QuadraticClassifier(rng.uniform(5, 20, width), ridge_rows=2, **shape).fit(
+        X[40:], y[40:]
+    )
+    expected = naive_probabilities(model.resolved(), X[:40], X[40:], y[40:])
+    assert_close(model.predict_proba(X[:40]), expected)
+    assert (model.predict(X[:40]) == expected.argmax(axis=1)).all()
+
+
+@pytest.mark.parametrize("width", [4, 70])
+def test_a_student_t_class_with_no_prior_is_never_predicted(width):
+    X, y, _ = two_views(60, width, 3)
+    model = fc.QuadraticClassifier(1, [0, 0.5, 0.5], degrees_of_freedom=3).fit(X, y)
+    assert 0 not in model.predict(X)
+    assert_close(model.predict_proba(X)[:, 1:].sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("make", RIDGED)
+@pytest.mark.parametrize("shape", [(90, 5), (20, 45)])
+def test_a_constant_column_changes_no_default(make, shape):
+    X, y, _ = two_views(*shape, 3)
+    model, tests = make().fit(np.c_[np.full(len(X), 0.1), X], y), X + 0.5
+    assert_close(model.predict_proba(np.c_[y, tests]), make().fit(X, y).predict_proba(tests))
 
 
 def test_labels_agree_with_scikit_learn():
@@ -119,7 +147,7 @@ def test_a_row_in_the_wrong_unit_does_not_drown_the_features_in_which_it_is_larg
     X = rng.normal(size=(750, 10)) + 3.5 * np.eye(3, 10)[y]
     X[3] = factor * np.r_[4, 4, rng.normal(size=8)]
     default, textbook = (fc.QuadraticClassifier(r).fit(X[:150], y[:150]) for r in ("auto", 0))
-    assert (default.ridge_ < 2 * default.ridge_rows_).all()  # the true variances are 1
+    assert (default.covariances_.diagonal(0, 1, 2) < 2).all()  # the true variances are 1
     assert default.score(X[150:], y[150:]) > textbook.score(X[150:], y[150:]) - 0.02
     search = fc.SequentialSelector(3).fit(X[:150], y[:150])
     assert search.get_support(indices=True).tolist() == [0, 1, 2]
@@ -162,6 +190,12 @@ def test_priors_by_label():
         (fc.QuadraticClassifier("some"), "ridge must be"),
         (fc.QuadraticClassifier([1, 2]), "one per feature"),
         (fc.QuadraticClassifier(ridge_rows=-1), "ridge_rows"),
+        (fc.QuadraticClassifier(pooling=-1), "pooling must be"),
+        (fc.QuadraticClassifier(degrees_of_freedom=0), "degrees_of_freedom must be"),
+        (fc.QuadraticClassifier(scales=[1, 0, 1]), "scales must be"),
+        (fc.QuadraticClassifier(scales="own"), "scales must be"),
+        (fc.QuadraticClassifier(scales=[1, 1]), "the classes are"),
+        (fc.QuadraticClassifier(scales={0: 1, 1: 2}), "scales has no entry for class 2"),
         (fc.LinearClassifier(priors=[0.5, 0.5]), "the classes are"),
         (fc.LinearClassifier(priors=[1, 1, 1]), "sum to 1"),
         (fc.LinearClassifier(priors={0: 0.5, 1: 0.5}), "no entry for class 2"),

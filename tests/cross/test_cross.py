@@ -46,6 +46,21 @@ def test_defaults_beat_ridge_into_qda_on_mfeat(dataset):
     assert defaults <= 0.62 * baseline
 
 
+@pytest.mark.parametrize("frozen", [False, True])
+def test_the_channel_keeps_the_small_features_of_a_view_best_classified_in_one_unit(rng, frozen):
+    y = np.arange(900) % 2
+    reference = np.c_[rng.normal(size=(900, 3)) + y[:, None], 1e-3 * rng.normal(size=(900, 60))]
+    measured = np.c_[reference[:, :3], rng.normal(size=900)]
+    measured[:, :3] += 300 * reference[:, 3:6]
+    labelled = reference[:60], y[:60]
+    known = fc.QuadraticClassifier().fit(*labelled)
+    assert isinstance(known.ridge_, float)
+    model = fc.CrossClassifier(fc.LMMSE(0), FrozenEstimator(known) if frozen else known, "channel")
+    model.fit(measured[:500], reference=reference[:500], labelled=labelled)
+    sure = model.predict_proba(measured[500:]).max(axis=1).mean()
+    assert model.score(measured[500:], y[500:]) > 0.72 < sure
+
+
 def test_orl_thumbnails_against_full_images(dataset):
     data = dataset("orl_faces")
     images, y, train = data["images"], data["labels"], data["shot"] < 5

@@ -16,6 +16,7 @@ from tests.twins import (
     BRIDGES,
     CLASSIFIERS,
     COMBINATIONS,
+    SHAPED,
     SHAPES,
     assert_close,
     cross,
@@ -103,6 +104,24 @@ def test_every_combination_equals_naive_refits(backend, shape, bridge):
             and (rule, space) != ("refit", "reference")
         ):
             assert result.path == "rank-one"
+
+
+@pytest.mark.parametrize("shape", ["p > q", "wide"])
+@pytest.mark.parametrize("more", SHAPED, ids=str)
+def test_pooling_scales_and_tails_keep_every_downdate(backend, shape, more):
+    measured, y, reference = two_views(*SHAPES[shape])
+    pairs = two_views(*SHAPES[shape], seed=1)[::2]
+    classifier = fc.QuadraticClassifier(3.0, ridge_rows=2, **more)
+    result = fc.leave_one_out(classifier, measured, y)
+    assert (result.path, result.recomputed) == ("rank-one", 0)
+    assert_naive(result, measured, y, None)
+    frozen = FrozenEstimator(fc.LMMSE(1.0).fit(*pairs))
+    for rule in ("estimate", "refit", "channel"):
+        for bridge in (fc.LMMSE(1.0), fc.CCA(2, 1.0), frozen):
+            model = fc.CrossClassifier(bridge, classifier, rule)
+            result = fc.leave_one_out(model, measured, y, reference=reference)
+            assert_naive(result, measured, y, reference, pairs if bridge is frozen else None)
+            assert result.path == "rank-one" or (shape, rule) == ("wide", "refit")
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -25,7 +25,7 @@ from fastcross.evaluation.routes import manual_table
 from fastcross.runtime import progress
 from tests.naive import models
 from tests.naive.models import two_views
-from tests.twins import CLASSIFIERS, assert_close, naive_probabilities, settings
+from tests.twins import CLASSIFIERS, SHAPED, assert_close, naive_probabilities, settings
 
 SPLITTERS = [
     ms.KFold(4, shuffle=True, random_state=0),
@@ -219,6 +219,7 @@ def naive_curves(measured, y, reference, folds, bridge, classifier, size, frozen
     "classifier",
     [
         fc.QuadraticClassifier(0.3, ridge_rows=1),
+        fc.QuadraticClassifier(0.3, ridge_rows=1, **SHAPED[0]),
         fc.LinearClassifier(0, ridge_rows=0),
         fc.NearestMeanClassifier(),
     ],

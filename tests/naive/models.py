@@ -14,8 +14,22 @@ def ridge_matrix(ridge, width):
     return np.diag(np.broadcast_to(ridge, width))
 
 
-def fit_classes(rows, labels, kind, ridge=0.0, ridge_rows=0.0, priors=None):
-    """Means, covariances and priors of the "quadratic", "linear" or "mean" model."""
+def fit_classes(
+    rows,
+    labels,
+    kind,
+    ridge=0.0,
+    ridge_rows=0.0,
+    priors=None,
+    pooling=None,
+    scales=None,
+    degrees_of_freedom=np.inf,
+    directions=None,
+):
+    """The arguments of `posterior` for the "quadratic", "linear" or "mean" model.
+
+    With ``directions``, the directions beyond that many do not count toward a class's volume.
+    """
     classes, counts = np.unique(labels, return_counts=True)
     groups, width = [rows[labels == label] for label in classes], rows.shape[1]
     means, scatters = [g.mean(axis=0) for g in groups], [scatter(g) for g in groups]
@@ -23,22 +37,30 @@ def fit_classes(rows, labels, kind, ridge=0.0, ridge_rows=0.0, priors=None):
     if kind == "mean":
         sphere = np.eye(width) * np.trace(sum(scatters)) / (freedom * width)
         return means, [sphere] * len(classes), np.ones(len(classes))
-    if kind == "linear":
-        covariances = [(sum(scatters) + extra) / (freedom + ridge_rows)] * len(classes)
-    else:
-        covariances = [
-            (s + extra) / (n - 1 + ridge_rows or 1) for s, n in zip(scatters, counts, strict=True)
-        ]
-    return means, covariances, counts if priors is None else np.array([priors[c] for c in classes])
+    priors = counts if priors is None else np.array([priors[c] for c in classes])
+    pooling = np.inf if kind == "linear" else None if pooling == "auto" else pooling
+    scales = [scales[c] if isinstance(scales, dict) else 1.0 for c in classes]
+    covariances, ridge_weights = [], []
+    for own, n, scale in zip(scatters, counts, scales, strict=True):
+        divisor = n - 1 + ridge_rows or 1
+        if pooling is not None:
+            share = (n - 1) / (n - 1 + pooling)
+            own = share * own / max(n - 1, 1) * freedom + (1 - share) * scale * sum(scatters)
+            divisor = freedom + ridge_rows
+        covariances.append((own + scale * extra) / divisor)
+        ridge_weights.append(scale / divisor)
+    if directions:
+        priors = priors * np.array(ridge_weights) ** ((width - directions) / 2)
+    tails = np.inf if degrees_of_freedom == "auto" else degrees_of_freedom
+    return means, covariances, priors, tails, directions or width
 
 
-def posterior(points, means, covariances, priors):
-    scores = [
-        np.log(prior)
-        - np.linalg.slogdet(covariance)[1] / 2
-        - np.sum((points - mean).T * np.linalg.solve(covariance, (points - mean).T), axis=0) / 2
-        for mean, covariance, prior in zip(means, covariances, priors, strict=True)
-    ]
+def posterior(points, means, covariances, priors, tails=np.inf, width=None):
+    scores = []
+    for mean, covariance, prior in zip(means, covariances, priors, strict=True):
+        squares = np.sum((points - mean).T * np.linalg.solve(covariance, (points - mean).T), axis=0)
+        penalty = squares if tails == np.inf else (tails + width) * np.log(1 + squares / tails)
+        scores.append(np.log(prior) - np.linalg.slogdet(covariance)[1] / 2 - penalty / 2)
     return softmax(np.transpose(scores), axis=1)
 
 
@@ -116,10 +138,8 @@ def cross_classify(tests, measured, labels, reference, bridge, rule, canonical, 
 
     known = bridge.u(reference) if canonical else reference
     if rule == "refit" and kind == "quadratic" and settings.get("ridge_rows"):
-        means, covariances, priors = fit_classes(estimate(measured), labels, kind, **settings)
-        empty = known.shape[1] - np.linalg.matrix_rank(scatter(estimate(bridge.measured)), 1e-9)
-        divisors = np.unique(labels, return_counts=True)[1] - 1 + settings["ridge_rows"]
-        return posterior(estimate(tests), means, covariances, priors / divisors ** (empty / 2))
+        rank = np.linalg.matrix_rank(scatter(estimate(bridge.measured)), 1e-9)
+        settings = settings | {"directions": rank}
     if rule != "channel":
         return classify(
             estimate(tests),
@@ -129,7 +149,7 @@ def cross_classify(tests, measured, labels, reference, bridge, rule, canonical, 
             **settings,
         )
     points, gain, origin, noise = bridge.channel(tests, canonical)
-    means, covariances, priors = fit_classes(known, labels, kind, **settings)
+    means, covariances, priors, *_ = fit_classes(known, labels, kind, **settings)
     seen = [gain @ covariance @ gain.T + noise for covariance in covariances]
     return posterior(points, [gain @ (mean - origin) for mean in means], seen, priors)
 

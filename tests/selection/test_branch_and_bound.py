@@ -7,7 +7,8 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
 
-from fastcross import BranchAndBoundSelector, QuadraticClassifier, SequentialSelector
+from fastcross import BranchAndBoundSelector, SequentialSelector
+from fastcross.selection.subset_classes import Candidates, ClassParameters
 from tests.naive import subset_search as naive
 
 
@@ -41,10 +42,11 @@ def test_equals_exhaustive_search(every_kernel, criterion, rng):
         assert (chosen(selector), selector.score_) == (subset, pytest.approx(value))
 
 
-def test_the_default_ridge_is_the_classifiers_even_for_small_classes(backend, rng):
+def test_the_default_ridge_works_even_for_small_classes(backend, rng):
     X, y = classes(rng, 3, 14, rows=8)
-    fitted, selector = QuadraticClassifier().fit(X, y), BranchAndBoundSelector(5).fit(X, y)
-    subset, value = naive.exhaustive(naive.gaussians(X, y, fitted.ridge_, fitted.ridge_rows_), 5)
+    selector = BranchAndBoundSelector(5).fit(X, y)
+    chosen_for_all = ClassParameters.resolve(Candidates(X, y), "auto", "auto", None, "densities")
+    subset, value = naive.exhaustive(naive.gaussians(X, y, *chosen_for_all[:2]), 5)
     assert (chosen(selector), selector.score_) == (subset, pytest.approx(value))
     with pytest.raises(ValueError, match="class 0 is singular"):
         BranchAndBoundSelector(5, ridge=0).fit(X, y)

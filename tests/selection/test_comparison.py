@@ -26,7 +26,10 @@ def test_bad_accuracies_are_refused(bad):
 
 def test_the_papers_entropy_figures_on_iris():
     X, y = make_paper_set(1)
-    result = compare_selectors([fastcross.EntropySelector(2)], [(X, y)], cv=paper.halves(y))
+    textbook = {"Bayes": fastcross.QuadraticClassifier(0), "k-NN": fastcross.NeighborsClassifier()}
+    result = compare_selectors(
+        [fastcross.EntropySelector(2)], [(X, y)], classifiers=textbook, cv=paper.halves(y)
+    )
     assert_allclose(result.accuracies[0, 0], [80.00, 77.33], atol=0.005)
 
 

@@ -131,7 +131,9 @@ def test_score_is_that_of_literal_refits(criterion, shape, parameters):
 
 def test_auto_is_what_the_classifiers_choose_for_all_the_features():
     X, y, reference = views()
-    selector, whole = SequentialSelector(3).fit(X, y), QuadraticClassifier().fit(X, y)
+    X = X * np.geomspace(1, 1e6, X.shape[1])  # so that they share no unit
+    unpooled = QuadraticClassifier(pooling=None, scales=None, degrees_of_freedom=np.inf)
+    selector, whole = SequentialSelector(3).fit(X, y), unpooled.fit(X, y)
     assert selector.classifier_.ridge == pytest.approx(whole.ridge_[selector.support_])
     assert selector.classifier_.ridge_rows == pytest.approx(whole.ridge_rows_)
     selector = SequentialSelector(3).fit(X, y, reference=reference)

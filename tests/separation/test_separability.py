@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastcross import Gaussian, QuadraticClassifier, divergence, options, separability
+from fastcross import Gaussian, QuadraticClassifier, divergence, error_bounds, options, separability
 from fastcross.separation.divergences import MEASURES
 from tests.naive import separability as naive
 
@@ -38,7 +38,7 @@ def test_every_shape_of_the_kernel(every_kernel, rng, classes, width):
     assert_allclose(separability(X, y, "chernoff", 0, alpha=0.3), expected, 1e-10, 1e-12)
 
 
-@pytest.mark.parametrize("ridge", ["auto", 2.0, np.linspace(1, 3, 30)])
+@pytest.mark.parametrize("ridge", [2.0, np.linspace(1, 3, 30)])
 @pytest.mark.parametrize("each", [3, 12])  # wide, and tall with fewer rows per class than features
 def test_the_ridge_is_the_quadratic_classifiers(backend, rng, ridge, each):
     X, y = classes_of(rng, 6, 30, each)
@@ -47,6 +47,34 @@ def test_the_ridge_is_the_quadratic_classifiers(backend, rng, ridge, each):
     for measure, alpha in [("bhattacharyya", None), ("kullback-leibler", None), ("renyi", 1.1)]:
         expected = naive.table(gaussians, measure, alpha)
         assert_allclose(separability(X, y, measure, ridge, alpha=alpha), expected, 1e-8, 1e-9)
+
+
+@pytest.mark.parametrize(("count", "width", "times"), [(1000, 100, 1), (200, 300, 1), (300, 50, 3)])
+def test_halves_of_one_class_are_not_separable_by_default(backend, rng, count, width, times):
+    X, y = rng.normal(size=(count, width)), np.arange(count) % 2
+    X, y = np.tile(X, (times, 1)), np.tile(y, times)
+    assert error_bounds(separability(X, y)).upper >= 0.4
+
+
+@pytest.mark.parametrize(
+    "measure", ["bhattacharyya", "chernoff", "kullback-leibler", "jensen-shannon"]
+)
+def test_like_classes_stay_close_beside_one_of_another_shape(rng, measure):
+    y = np.arange(900) % 3
+    X = rng.normal(size=(900, 30))
+    X[y == 2] = X[y == 2] @ rng.normal(size=(30, 30)) / 5
+    table = separability(X, y, measure)
+    assert table[0, 1] < 0.1 * separability(X, y, measure, 0)[0, 1]
+    assert table[0, 2] > 0.6
+
+
+@pytest.mark.parametrize(("count", "width", "stretch"), [(6000, 4, 2), (1000, 200, 1)])
+def test_the_default_is_near_the_true_distance(rng, count, width, stretch):
+    y, gap, spreads = np.arange(count) % 2, np.full(width, 3 / width**0.5), np.ones((2, width))
+    spreads[1, :2] = stretch, 1 / stretch
+    X = rng.normal(size=(count, width)) * spreads[y] + y[:, None] * gap
+    true = divergence(*(Gaussian(c * gap, np.diag(spreads[c] ** 2)) for c in (0, 1)))
+    assert separability(X, y)[0, 1] == pytest.approx(true, rel=0.15)
 
 
 def test_jensen_shannon_of_tall_and_of_wide_rows(rng):

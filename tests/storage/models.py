@@ -43,6 +43,9 @@ def fitted(measured, y, reference):
     for model in (
         *public_estimators(),
         fc.CCA(2, pca=3),
+        fc.QuadraticClassifier(
+            1.0, pooling=5, scales=dict.fromkeys(y.tolist(), 2), degrees_of_freedom=4
+        ),
         fc.CrossClassifier(fc.LMMSE(), fc.NeighborsClassifier()),
         fc.CrossClassifier(fc.LMMSE(), fc.LinearClassifier(), "refit"),
         fc.CrossClassifier(fc.CCA(2), fc.NearestMeanClassifier()),

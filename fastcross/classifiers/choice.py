@@ -1,0 +1,342 @@
+"""The "auto" of the Gaussian classifiers: a few candidates, judged on held-out rows.
+
+A candidate moves the pooled covariance a ``share`` of the way to a diagonal, in one ``unit`` for all
+features or in one for each. It may then give each class a scale, some of its own covariance, and
+Student-t tails. The candidates are tried in that order, each step starting from the best so far.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from fastcross.classifiers.class_models import check_room
+from fastcross.classifiers.covariances import Shrinkage, Weights, log_density
+from fastcross.classifiers.trials import Measured, Trial, splits
+from fastcross.data.arrays import Array
+from fastcross.kernels.moments import Form
+from fastcross.linalg.choice import first_within_error
+from fastcross.linalg.moments import Moments
+from fastcross.linalg.sample import Sample
+from fastcross.linalg.units import deviation_scales
+from fastcross.linalg.whitening import UnsolvableError
+from fastcross.runtime.threads import cut
+
+# Steps of about 1 in log odds where the error turns quickly, and wider ones toward no shrinkage.
+_SHARES = np.array([1e-6, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.9])
+_HALF = 6  # the index of the share that stands when nothing tells the classes apart
+_OWN_SHARES = (0.15, 0.5, 0.85, 0.98, 0.999)  # of the covariance of a class of average size
+_DEGREES_OF_FREEDOM = (np.inf, 16.0, 4.0)
+_SHARPNESS = np.array([2, 1, 0.4, 0.16, 0.06], np.float32)  # inverse temperatures
+_LEAST_PROBABILITY = 1e-3  # bounds what one mislabelled row can cost
+_LEAST_LOG = -30  # odds below this add nothing in float32, and would be slow
+_LEAST_GAIN = 1e-3  # nats a row, which is worth at most 0.15% of the rows in errors
+_STANDARD_ERRORS = 3  # by which noise beats guessing about once in 50 searches
+_TESTED_ROWS = 512  # twice as many lowered the error on 140 tasks by 0.4% of itself
+_MOST_SCORES = 2**17  # at a time, which stay in the cache
+_FEW_ROWS = 5
+
+Goal = Literal["classes", "densities"]
+Unit = Literal["own", "shared"]  # one for each feature, or one for all
+
+
+class Options(NamedTuple):
+    """What is left to choose. None stands for "auto", and a sequence of one for a value that is set."""
+
+    poolings: Sequence[float | None] | None = None
+    scales: Sequence[Array | None] | None = None
+    degrees_of_freedom: Sequence[float] | None = None
+    units: tuple[Unit, ...] = ("own", "shared")
+    gaussian: bool = False  # whatever degrees of freedom were asked for
+    rank: int | None = None  # of a subspace known to hold every row
+    goal: Goal = "classes"  # to tell the classes apart, or to describe each one in a single unit
+
+
+class _Candidate(NamedTuple):
+    unit: int
+    share: int = _HALF
+    pooling: float | None = np.inf
+    scaled: bool = False
+    degrees_of_freedom: float = np.inf
+
+    @property
+    def covariances(self) -> "_Candidate":
+        """The part that needs distances of its own."""
+        return _Candidate(
+            self.unit, self.share, self.pooling, self.scaled and self.pooling != np.inf
+        )
+
+
+def _own_units(rows: Array, groups: Array, squares: Array) -> Array:
+    """A squared unit for each feature, from some ``rows`` and the sum of ``squares`` of all.
+
+    A feature that only a few groups of rows move has no unit that can be trusted, and gets at least
+    the median one. Labels play no part, so a held-out row's label cannot leak through the units.
+    """
+    centred = rows - rows[0]
+    centred -= centred.mean(axis=0)
+    precisions = deviation_scales(centred) ** 2
+    units = np.divide(1, precisions, out=squares.copy(), where=precisions > 0)
+    carriers = np.einsum("ij,ij->j", centred, centred) * precisions  # k, if k equal rows deviate
+    few = np.flatnonzero(carriers < len(rows) / 10)
+    if len(few):
+        moved = (1 / np.bincount(groups)[groups]) @ (
+            rows[:, few] != np.median(rows[:, few], axis=0)
+        )
+        rare = few[(moved < _FEW_ROWS) | (carriers[few] < 1.5)]
+        if len(rare) < len(units):
+            units[rare] = np.maximum(units[rare], np.median(np.delete(units, rare)))
+    return units
+
+
+class ClassChoice:
+    """The search, for the classes of a sample."""
+
+    def __init__(self, sample: Sample, options: Options) -> None:
+        judged = sample.judged
+        if sample.moments is None:
+            diagonal = Moments.of_views(list(sample.views), sample.labels, "diagonal")
+            sample = Sample(sample.widths, "diagonal", diagonal)
+        moments = sample.reduced([0.0])[0]
+        assert judged and judged.labels is not None and moments.labels is not None
+        self._moments, self._judged, self._options = moments, judged, options
+        if not self._is_linear:
+            check_room(len(moments.counts), min(moments.count, moments.width))
+        self._codes = np.searchsorted(moments.labels, judged.labels)
+        self.shares = moments.counts / moments.count
+        self._total = max(moments.count - len(moments.counts), 1)
+        variances = moments.total().squares[0] / moments.count
+        if not variances.any():
+            raise UnsolvableError(f"no feature varies among the {moments.count} sample(s)")
+        self._varying = varying = (variances > 0) | (options.units == ("shared",))
+        self._rows = judged.views[0] if varying.all() else judged.views[0][:, varying]
+        self._width = min(self._rows.shape[1], options.rank or moments.width)
+        within = moments.squares[:, varying].sum(axis=0) / self._total
+        within = np.maximum(within, 1e-12 * variances[varying])  # classes may be points
+        units = [
+            _own_units(self._rows, judged.codes, variances[varying] * moments.count)
+            if unit == "own"
+            else np.ones(len(within))
+            for unit in options.units
+        ]
+        self._units = [
+            unit * np.mean(within / unit) for unit in units
+        ]  # so shrinking keeps the trace
+        self._only_own = options.goal == "densities"
+        cheap = max(
+            moments.count // 100, 2 * _TESTED_ROWS * self._only_own
+        )  # beside the fit itself
+        most = max(_TESTED_ROWS, min(cheap, _MOST_SCORES // len(self.shares)))
+        self._splits = splits(judged, self._codes, moments.counts, most)
+        self._tested = np.concatenate([np.empty(0, int), *(tested for _, tested in self._splits)])
+        self._distances: dict[_Candidate, Measured] = {}
+        self._losses: dict[_Candidate, Array] = {}
+
+    def _trials_in(self, unit: Array) -> list[Trial]:
+        moments, varying, scales = self._moments, self._varying, 1 / np.sqrt(unit)
+        origin = moments.means[0, varying]
+        rows = (self._rows - origin) * scales
+        form: Form = "pooled" if self._is_linear else "full"
+        if len(rows) < rows.shape[1]:  # any root of the Gram matrix has the rows' geometry
+            gram = rows @ rows.T
+            rows = np.linalg.cholesky(gram + 1e-13 * gram.trace() * np.eye(len(rows)))
+        trials = []
+        for training, tested in self._splits:
+            if training is None and moments.form != "diagonal" and rows.shape[1] == len(unit):
+                scatter = (
+                    moments.scatter if varying.all() else moments.scatter[:, varying][:, :, varying]
+                )
+                means = (moments.means[:, varying] - origin) * scales
+                trained = replace(moments, means=means, scatter=scatter * np.outer(scales, scales))
+            else:
+                kept = slice(None) if training is None else training
+                trained = Moments.of_views([rows[kept]], self._codes[kept], form)
+            trials.append(Trial(trained, rows[tested], self._codes[tested], training is None))
+        return trials
+
+    @cached_property
+    def _trials(self) -> list[list[Trial]]:
+        return [self._trials_in(unit) for unit in self._units]
+
+    @property
+    def _is_linear(self) -> bool:
+        return list(self._options.poolings or ()) == [np.inf]
+
+    def _scales(self, candidate: _Candidate) -> Array | None:
+        """A class's mean variance over the pooled one, drawn toward 1 as if by one more row."""
+        if not candidate.scaled:
+            return None
+        if self._options.scales:
+            return self._options.scales[0]
+        counts = self._moments.counts
+        traces = self._moments.squares[:, self._varying] @ (1 / self._units[candidate.unit])
+        ratios = traces / np.maximum(counts - 1, 1) / self._rows.shape[1]
+        return np.where(ratios > _SHARES[0] ** 2, ratios, 1) ** (1 - 1 / counts)
+
+    def _shrinkage(self, candidate: _Candidate, total: int) -> Shrinkage:
+        """For a pooled scatter with ``total`` degrees of freedom. The ridge is in the candidate's unit."""
+        share, pooling = _SHARES[candidate.share], candidate.pooling
+        rows = float(total * share / (1 - share))
+        if pooling is None:
+            rows /= len(self._moments.counts)
+        else:
+            pooling *= total / self._total
+        return Shrinkage(rows, rows, pooling, self._scales(candidate), candidate.degrees_of_freedom)
+
+    def _measure(self, candidates: list[_Candidate], only_own: bool) -> list[Measured]:
+        """Of the tested rows. The candidates differ in their shares alone."""
+        first, trials = candidates[0], self._trials[candidates[0].unit]
+        outside = (
+            self._width - trials[0].rows.shape[1]
+        )  # directions in which there is only the ridge
+        if first.pooling == np.inf:
+            shares = _SHARES[[candidate.share for candidate in candidates]]
+            distances, logs = _joined(trial.pooled(shares, only_own) for trial in trials)
+            return list(zip(distances, logs + outside * np.log(shares)[:, None, None], strict=True))
+
+        def separate(candidate: _Candidate, trial: Trial) -> Measured:
+            shrinkage = self._shrinkage(candidate, trial.total)
+            own, pooled, ridge = shrinkage.weights(trial.moments.counts - 1, trial.total)
+            ridge = ridge * shrinkage.ridge
+            distances, logs = trial.separate(Weights(own, pooled, ridge), only_own)
+            return distances, logs + outside * _by_row(np.log(ridge), trial.codes, only_own)
+
+        return [_joined(separate(candidate, trial) for trial in trials) for candidate in candidates]
+
+    def _log_densities(self, candidate: _Candidate, measured: Measured, only_own: bool) -> Array:
+        distances, logs = measured
+        if candidate.pooling == np.inf and (scales := self._scales(candidate)) is not None:
+            scales = _by_row(scales, self._codes[self._tested], only_own)
+            distances, logs = distances / scales, logs + self._width * np.log(scales)
+        return log_density(distances, logs, self._width, candidate.degrees_of_freedom)
+
+    def _scores(self, candidate: _Candidate) -> Array:
+        key = candidate.covariances
+        if key not in self._distances:  # one eigendecomposition serves every share
+            alike = (
+                [key._replace(share=s) for s in range(len(_SHARES))]
+                if key.pooling == np.inf
+                else [key]
+            )
+            self._distances.update(zip(alike, self._measure(alike, self._only_own), strict=True))
+        return self._log_densities(candidate, self._distances[key], self._only_own)
+
+    @cached_property
+    def _log_priors(self) -> Array:
+        if not self._judged.interpolated:
+            return np.log(self.shares)
+        return np.log(np.bincount(self._codes, None, len(self.shares)) / len(self._codes))
+
+    def _row_losses(self, candidates: list[_Candidate]) -> Array:
+        """(candidates, rows). The log loss is taken at the temperature that suits each candidate, so
+        that it judges the order of the classes, and not how bold the probabilities are.
+        """
+        scores, codes = np.array(list(map(self._scores, candidates))), self._codes[self._tested]
+        if self._only_own:
+            return -scores[:, 0]
+        scores += self._log_priors[:, None]
+        scores -= scores.max(axis=1, keepdims=True)
+        logs = np.maximum(scores, _LEAST_LOG / _SHARPNESS[-1], out=scores).astype(np.float32)
+        odds, own = np.empty_like(logs), logs[:, codes, np.arange(len(codes))]
+        losses = np.empty((len(logs), len(_SHARPNESS), len(codes)), np.float32)
+        for index, sharpness in enumerate(_SHARPNESS):
+            np.maximum(np.multiply(logs, sharpness, out=odds), _LEAST_LOG, out=odds)
+            np.exp(odds, out=odds).sum(axis=1, out=losses[:, index])
+        own = np.exp(np.maximum(own[:, None] * _SHARPNESS[:, None], _LEAST_LOG))
+        losses = -np.log(own / losses + _LEAST_PROBABILITY)
+        return losses[np.arange(len(losses)), losses.sum(axis=2).argmin(axis=1)]
+
+    def _beats_guessing(self, losses: Array) -> bool:
+        """Otherwise the best candidate is only the luckiest, and would flatter leave-one-out."""
+        guessed = -np.log(np.exp(self._log_priors) + _LEAST_PROBABILITY)[self._codes[self._tested]]
+        gains = guessed - losses
+        by_group = np.bincount(self._judged.codes[self._tested], gains - gains.mean())
+        return bool(gains.sum() > _STANDARD_ERRORS * np.sqrt(by_group @ by_group))
+
+    def _lowest(self, candidates: list[_Candidate]) -> _Candidate:
+        """The first whose loss is within `_LEAST_GAIN` of the lowest."""
+        first, losses = candidates[0], self._losses
+        perfect = not self._only_own and first in losses and losses[first].mean() < 0
+        if perfect or not self._splits or len(set(candidates)) == 1:
+            return first
+        new = [candidate for candidate in dict.fromkeys(candidates) if candidate not in losses]
+        for some in cut(len(new), max(_MOST_SCORES // (len(self.shares) * len(self._tested)), 1)):
+            losses.update(zip(new[some], self._row_losses(new[some]), strict=True))
+        means = np.array([losses[candidate] for candidate in candidates]).mean(axis=1, dtype=float)
+        return candidates[np.argmax(means <= np.nanmin(means) + _LEAST_GAIN)]
+
+    def _trusted(self, rival: _Candidate, best: _Candidate) -> _Candidate:
+        trusted = rival == best or self._only_own or self._beats_guessing(self._losses[rival])
+        return rival if trusted else best
+
+    def _best_pooled(self) -> _Candidate:
+        """The second unit must win by a standard error: a wrong one does harm that no later step mends."""
+        if not self._splits:
+            return _Candidate(0)
+        shares, units = [_HALF, *range(len(_SHARES) - 1, -1, -1)], range(len(self._units))
+        rivals = [self._lowest([_Candidate(unit, share) for share in shares]) for unit in units]
+        losses = np.array([self._losses[rival] for rival in rivals], float)
+        winner = first_within_error(losses, self._judged.codes[self._tested])
+        return self._trusted(rivals[winner], _Candidate(0))
+
+    @cached_property
+    def _best(self) -> _Candidate:
+        options, size, pooled = self._options, self._total / len(self.shares), self._best_pooled()
+        poolings = options.poolings or [np.inf, *(size * (1 - own) / own for own in _OWN_SHARES)]
+        scaled = [options.scales[0] is not None] if options.scales else [False, True]
+        tails = options.degrees_of_freedom or _DEGREES_OF_FREEDOM
+        shapes = [_Candidate(*pooled[:2], poolings[0], s, tail) for s in scaled for tail in tails]
+        best = self._trusted(self._lowest(shapes), shapes[0])
+
+        def steps(start: _Candidate) -> Iterator[list[_Candidate]]:
+            """More of each class's own covariance, or else, with some of it, the next share."""
+            for pooling in poolings[poolings.index(start.pooling) + 1 :][:1]:
+                yield [start._replace(pooling=pooling, degrees_of_freedom=tail) for tail in tails]
+            for share in (start.share - 1, start.share + 1):
+                if start.pooling != np.inf and 0 <= share < len(_SHARES):
+                    yield [start._replace(share=share)]
+
+        def climb(start: _Candidate) -> _Candidate:
+            for step in steps(start):
+                if (rival := self._lowest([start, *step])) != start:
+                    return climb(rival)
+            return start
+
+        return self._trusted(climb(best), best)
+
+    def shrinkage(self) -> Shrinkage:
+        """The best candidate. A feature that never varies gets no ridge, and so plays no part."""
+        chosen, unit = self._shrinkage(self._best, self._total), self._units[self._best.unit]
+        if self._options.units[self._best.unit] == "shared" and self._varying.all():
+            return replace(chosen, ridge=float(chosen.ridge * unit[0]))
+        ridge = np.zeros(len(self._varying))
+        ridge[self._varying] = chosen.ridge * unit
+        return replace(chosen, ridge=ridge)
+
+    def held_out(self) -> tuple[Array, Array, Array]:
+        """The tested rows, their classes, and their log densities (rows, classes) under the best."""
+        best, scores = self._best, np.empty((0, 0))
+        if self._splits:
+            scores = self._log_densities(best, self._measure([best.covariances], False)[0], False).T
+        return self._judged.views[0][self._tested], self._codes[self._tested], scores
+
+
+def unjudged_shrinkage(moments: Moments) -> Shrinkage:
+    """For moments that came without rows: a row of ridge, and of pooling, for each feature."""
+    within = moments.squares.sum(axis=0) / max(moments.degrees_of_freedom.sum(), 1)
+    ridge = np.maximum(within, _SHARES[0] * moments.total().squares[0] / moments.count)
+    return Shrinkage(ridge * moments.width, moments.width, moments.width)
+
+
+def _by_row(values: Array, codes: Array, only_own: bool) -> Array:
+    """A value for each class, laid out as the distances are."""
+    return values[codes] if only_own else values[:, None]
+
+
+def _joined(parts: Iterable[Measured]) -> Measured:
+    distances, logs = zip(*parts, strict=True)
+    if len(distances) == 1:
+        return distances[0], logs[0]
+    return np.concatenate(distances, axis=-1), np.concatenate(logs, axis=-1)

@@ -1,0 +1,142 @@
+"""Held-out rows under many class covariances at once, for choosing among them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fastcross.classifiers.covariances import Weights
+from fastcross.data.arrays import Array
+from fastcross.data.groups import members
+from fastcross.kernels.cholesky import inverse_factors, log_determinants
+from fastcross.kernels.products import ClassWhiteners
+from fastcross.linalg.choice import Judged
+from fastcross.linalg.moments import Moments
+
+_GROUP_FOLDS = 5
+
+Split = tuple[
+    Array | None, Array
+]  # a mask of the rows to train on, and the indices of those to test
+Measured = tuple[Array, Array]  # squared distances and log determinants, (..., classes, rows)
+
+
+def splits(judged: Judged, codes: Array, counts: Array, most: int) -> list[Split]:
+    """Ways to hold out up to ``most`` rows, in classes that have ``counts`` rows in the whole sample.
+
+    A row that stands alone is tested against the whole sample less itself, which None stands for.
+    If too many of a class's rows are in groups for that to be fair, the groups are held out by folds.
+    """
+    alone, known = (
+        np.bincount(judged.codes)[judged.codes] == 1,
+        np.bincount(codes, None, len(counts)),
+    )
+    mostly_alone = np.bincount(codes, alone, len(counts)) >= known * (1 - 1 / _GROUP_FOLDS)
+    if judged.independent or (judged.complete and mostly_alone.all()):
+        found: list[Split] = [(None, _some(judged, alone & (counts[codes] > 1), most))]
+    else:
+        found = []
+        for fold in range(_GROUP_FOLDS if known.all() else 0):
+            held = judged.groups % _GROUP_FOLDS == fold
+            held &= (np.bincount(codes, held, len(counts)) < known)[
+                codes
+            ]  # a class keeps some rows
+            found.append((~held, _some(judged, held, 2 * most // _GROUP_FOLDS)))
+    return [split for split in found if len(split[1])]
+
+
+def _some(judged: Judged, mask: Array, most: int) -> Array:
+    """Up to ``most`` of these rows. Where all rows are at hand, no unit or origin changes which."""
+    rows = np.flatnonzero(mask)
+    if len(rows) <= most or not judged.complete:
+        return rows[:most]
+    return rows[np.argsort(judged.groups[rows], kind="stable")[np.arange(most) * len(rows) // most]]
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """Class moments, and rows to test against them. A row that is ``inside`` them is taken out first.
+
+    With z the row less its class's mean and c = n / (n - 1), the row then lies at c z from that mean,
+    and a covariance that has the class's scatter with weight w loses w c z zᵀ. The distances follow by
+    Sherman–Morrison. With ``only_own``, a row is measured against its own class alone, and the
+    determinant lemma gives its exact held-out density.
+
+    Among classes, the determinants stay as they are. The row's own would shrink most, just for having
+    one row less, and a choice would seize on that clue to the class, which no new row has.
+    """
+
+    moments: Moments
+    rows: Array
+    codes: Array
+    inside: bool
+
+    @cached_property
+    def total(self) -> int:
+        """The degrees of freedom of the pooled scatter."""
+        return max(self.moments.count - len(self.moments.counts), 1)
+
+    @cached_property
+    def _deviations(self) -> Array:
+        return self.rows - self.moments.means[self.codes]
+
+    @cached_property
+    def _reach(self) -> Array:
+        """c, or 1 for rows that were never inside."""
+        return 1 + self.inside / np.maximum(self.moments.counts - 1, 1)[self.codes]
+
+    @cached_property
+    def _on_axes(self) -> tuple[Array, Array, Array]:
+        """The pooled scatter's eigenvalues, and on its axes the deviations and the means."""
+        values, axes = np.linalg.eigh(self.moments.scatter.sum(axis=0))
+        means = self.moments.means - self.moments.means[0]
+        return np.maximum(values, 0), self._deviations @ axes, means @ axes
+
+    def pooled(self, shares: Array, only_own: bool) -> Measured:
+        """Under (1 - share) × the pooled covariance + share × I, for each share."""
+        values, z, means = self._on_axes
+        weights = (1 - shares[:, None]) / self.total
+        precisions = 1 / (weights * values + shares[:, None])
+        zz = (precisions @ np.square(z).T)[:, None]
+        lost = weights[:, None] * self.inside * self._reach
+        kept = _kept(lost, zz)
+        own, logs = self._reach**2 * zz / kept, -np.log(precisions).sum(axis=1)[:, None, None]
+        if only_own:
+            return own, logs + np.log(kept)
+        # With x the row less any mean, and g = x - z the gap from that mean to its own
+        at_own, weighted = (..., self.codes, np.arange(len(z))), means * precisions[:, None]
+        gram, along = weighted @ means.T, weighted @ z.T
+        lengths = np.einsum("skk->sk", gram)
+        distances = (lengths[:, None] + lengths[:, :, None] - 2 * gram).take(
+            self.codes, axis=2
+        )  # g·g
+        xz = np.subtract(zz + along[at_own][:, None], along, out=along)
+        distances += xz * (2 + lost / kept * xz) - zz
+        distances[at_own] = own[:, 0]
+        return np.maximum(distances, 0, out=distances), np.broadcast_to(logs, zz.shape)
+
+    def separate(self, weights: Weights, only_own: bool) -> Measured:
+        """Under a covariance for each class, with a ridge of 1."""
+        factors = inverse_factors(weights.covariances(self.moments.scatter, 1.0))[0]
+        logs, codes, z = log_determinants(factors), self.codes, self._deviations
+        at_own = codes, np.arange(len(codes))
+        if only_own:
+            zz = np.empty(len(codes))
+            for factor, rows in zip(factors, members(codes), strict=False):
+                zz[rows] = np.square(z[rows] @ factor.T).sum(axis=1)
+        else:
+            products = ClassWhiteners(self.moments.means, factors).products([self.rows, z])
+            zz = products[1, 1][at_own]
+        own_kept = _kept((weights.own + weights.pooled)[codes] * self.inside * self._reach, zz)
+        own = self._reach**2 * zz / own_kept
+        if only_own:
+            return own[None], (logs[codes] + np.log(own_kept))[None]
+        lost = weights.pooled[:, None] * self.inside * self._reach
+        distances = products[0, 0] + lost / _kept(lost, products[1, 1]) * products[1, 0] ** 2
+        distances[at_own] = own
+        return distances, np.broadcast_to(logs[:, None], distances.shape)
+
+
+def _kept(lost: Array, zz: Array) -> Array:
+    """The share of a determinant that is left, which only rounding can take to 0."""
+    return np.maximum(1 - lost * zz, 1e-12)
