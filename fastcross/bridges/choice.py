@@ -35,6 +35,10 @@ _SURELY_TALL = 25  # distinct rows per feature, from which near copies are not l
 _LARGEST_GROUP = 256  # rows; more are thinned, as a group's cost is cubic
 _SKETCH = 8  # mixtures of the targets, on which the search for the best ridge starts
 _FLAT = 1e-6  # of the loss: above the rounding of float32. Within it the larger ridge wins
+# A channel's classes differ along few directions, which the error of prediction hardly sees. Beyond
+# the mean eigenvalue a ridge leaves them to their priors: on Wikipedia's images and texts, with 100
+# pairs, the error is 0.60 at that ridge and 0.77 at ten times it.
+_GAIN_MULTIPLES = MULTIPLES[MULTIPLES <= 1]
 _NOISE_MULTIPLES = np.logspace(2, -6, 25)  # of the residuals' mean variance, falling
 
 
@@ -63,7 +67,7 @@ def chosen_views(
 def channel_views(pairs: Sample, views: Views, noise: Requested, gain: Requested) -> Views:
     """A bridge's views under ridges for the regression y ≈ Hx + b: those of its noise, and of H."""
     choice = _Choice(pairs, views)
-    gain = choice.ridge(1) if isinstance(gain, str) else gain
+    gain = choice.ridge(1, _GAIN_MULTIPLES) if isinstance(gain, str) else gain
     return choice.views_with([choice.noise_ridge(gain) if isinstance(noise, str) else noise, gain])
 
 
@@ -190,13 +194,8 @@ class _Choice:
 
     # The ridge of a regression
 
-    def ridge(self, side: int) -> Ridge:
-        """That with which a view predicts the other best.
-
-        The reference view's stops at the mean eigenvalue, where the average direction is halved.
-        It shrinks the class means of a channel, whose priors would else outweigh them.
-        """
-        multiples = MULTIPLES[MULTIPLES <= 1] if side else MULTIPLES
+    def ridge(self, side: int, multiples: Array = MULTIPLES) -> Ridge:
+        """That with which a view predicts the other best."""
         if self._moments_judge(side):
             return self._ridge_by_moments(side, multiples)
         judged, targets = self._judged, _centred(self._rows(1 - side))
@@ -206,7 +205,7 @@ class _Choice:
         if targets.shape[1] > _SKETCH:  # twice as quick, and far finer than the candidates' steps
             targets = (targets / (np.abs(targets).max() or 1)).astype(np.float32)
         for unit, coordinates, squares, _ in self._principals(side):
-            ridges = multiples * squares.mean()
+            ridges = multiples * squares.sum() / min(len(squares), judged.codes.max())
             if len(squares) >= judged.codes.max():  # the rows can be fitted exactly
                 ridges = ridges[ridges >= min(1e3 * LEAST_KEPT * squares[-1], ridges[-1])]
             least, ridge = _least_error(

@@ -15,6 +15,7 @@ from fastcross.kernels.projection import Map
 from fastcross.linalg.ridge import as_ridge, per_view, ridges_by_column, view_ridges
 from fastcross.linalg.sample import Sample
 from fastcross.linalg.screening import Outliers
+from fastcross.linalg.tolerances import FOLD_ERROR
 from fastcross.linalg.whitening import UnsolvableError
 from fastcross.runtime.checks import check_count
 
@@ -149,8 +150,12 @@ def _refuse_trivial(solution: Canonical) -> None:
                 f"with ridge=0 every correlation is trivially 1: {view.name} has rank {rank}, and "
                 f"can match anything on {count} samples. {remedy}"
             )
-    if (trivial := first + second - count + 1) > len(solution.correlations):
-        raise UnsolvableError(
-            f"with ridge=0, {trivial} correlations are trivially 1, so no {len(solution.correlations)} "
-            f"of them come first: views of rank {first} and {second} overlap on {count} samples. {remedy}"
-        )
+    kept, most = len(solution.correlations), min(first, second)
+    if kept < most and solution.correlations[-1] > 1 - FOLD_ERROR:
+        whitened = views[0].whitener.T @ solution.cross @ views[1].whitener
+        ones = np.count_nonzero(np.linalg.svd(whitened, compute_uv=False) > 1 - FOLD_ERROR)
+        if kept < ones < most:  # if all are 1, one view is a linear map of the other
+            raise UnsolvableError(
+                f"with ridge=0, {ones} correlations are trivially 1, so no {kept} of them come first: "
+                f"the views share {ones} directions on {count} samples. {remedy}"
+            )

@@ -15,7 +15,7 @@ from fastcross.cross.classifier import Labelled
 from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.batch import Batch, Fold, RowsElsewhereError, Window, read_labelled, take
 from fastcross.data.indexing import without_ids
-from fastcross.data.labels import class_labels, distinct_labels
+from fastcross.data.labels import as_labels, class_labels, distinct_labels, encode_labels
 from fastcross.data.pairing import aligned, check_same_length
 from fastcross.data.rows import as_rows
 from fastcross.data.sources import computed, source_of
@@ -81,7 +81,7 @@ def leave_out(
         for fold in folds
     )
     known = problem.model.classes
-    return _gathered(folds, outcomes, labels, known, problem.estimator, "moments", copies)
+    return _gathered(folds, outcomes, labels, known, problem.estimator, "moments", copies, groups)
 
 
 def one_at_a_time(problem: Problem) -> HeldOutResult:
@@ -241,7 +241,7 @@ def _by_refits(
     estimator, folds = clone(estimator), split(cv, X, labels, groups, copies)
     folds = list(map(relatives.purged, folds)) if relatives else folds
     outcomes = literal_outcomes(estimator, X, labels, arguments, folds, n_jobs)
-    return _gathered(folds, outcomes, labels, known, estimator, "refit", copies)
+    return _gathered(folds, outcomes, labels, known, estimator, "refit", copies, groups)
 
 
 def _relatives(X: Data, labels: Array, reference: Data, labelled: Data) -> Relatives | None:
@@ -265,7 +265,7 @@ def _with_shape(data: Any) -> Any:
 
 def _gathered(
     folds: list[Fold], outcomes: Iterable[Outcome], labels: Array, known: Array, estimator: BaseEstimator,
-    path: str, copies: Array | None,
+    path: str, copies: Array | None, groups: Data,
 ) -> HeldOutResult:  # fmt: skip
     """The tests are in the order of the rows if each row has one, and otherwise fold by fold."""
     rows = np.concatenate([fold.test for fold in folds])
@@ -291,4 +291,7 @@ def _gathered(
         estimator,
         path,
         groups=None if copies is None else copies[rows],
+        _given_groups=None
+        if groups is None
+        else encode_labels(as_labels(groups, "groups"))[1][rows],
     )

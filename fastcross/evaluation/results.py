@@ -48,6 +48,7 @@ class HeldOutResult(Record):
     path: str
     recomputed: int = 0
     groups: Array | None = None
+    _given_groups: Array | None = None  # a code for each test, from the ``groups`` of `leave_out`
 
     @cached_property
     def confusion(self) -> Array:
@@ -71,8 +72,28 @@ class HeldOutResult(Record):
         )
 
     def confidence_interval(self, level: float = 0.95) -> tuple[float, float]:
-        """Wilson's interval for the error, counting each row, or set of copies, as one test."""
-        return wilson_interval(self.error, self._independent_tests, level)
+        """Wilson's interval for the error, counting each row, or set of copies, as one test.
+
+        If ``groups`` were given, the tests count for less as far as a group's errors go together.
+        """
+        return wilson_interval(
+            self.error, min(self._independent_tests, self._tests_by_group), level
+        )
+
+    @cached_property
+    def _tests_by_group(self) -> float:
+        """As many independent tests as would give the error the variance that its groups give it."""
+        if self._given_groups is None:
+            return np.inf
+        sizes = np.bincount(self._given_groups)
+        errors = np.bincount(self._given_groups, self.predictions != self.labels)
+        fewest, count = float(sizes.sum() ** 2 / (sizes @ sizes)), np.count_nonzero(sizes)
+        if count < 2 or not 0 < self.error < 1:  # nothing shows how far they go together
+            return fewest
+        variance = (
+            np.sum((errors - self.error * sizes) ** 2) * count / (count - 1) / sizes.sum() ** 2
+        )
+        return max(self.error * (1 - self.error) / variance, fewest) if variance else np.inf
 
     def reliability(self, bins: int = 10) -> tuple[Array, Array, Array]:
         """The mean confidence, the accuracy and the number of tests, in equal bins of confidence.

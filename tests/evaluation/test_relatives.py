@@ -132,3 +132,15 @@ def test_searches_curves_and_permutations_keep_copies_together(rng):
     test = fc.permutation_test(fc.NearestMeanClassifier(), *pairs[1:], n_permutations=9)
     assert test.null_errors.mean() > 0.35
     assert_allclose(test.null_errors * 24 % 1, 0, atol=1e-9)  # both copies err, or neither
+
+
+def test_the_interval_counts_a_group_once_as_far_as_its_errors_go_together(rng):
+    def width(pairs, groups):
+        return np.ptp(
+            evaluated(fc.LinearClassifier(), pairs, 5, groups=groups).confidence_interval()
+        )
+
+    groups, labels = np.arange(400) // 10, np.arange(400) // 10 % 2
+    people = rng.normal(size=(40, 1))[groups] + 0.1 * rng.normal(size=(400, 1))
+    assert 0.24 < width(Pairs(people, None, labels), groups) < 0.31  # 0.30 for 40 tests
+    assert width(Pairs(rng.normal(size=(400, 1)), None, labels), groups) < 0.13  # 0.10 for 400
