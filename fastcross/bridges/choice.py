@@ -34,6 +34,9 @@ _EVEN = 0.5  # and no row has more leverage than this; beyond it, a row outweigh
 _SURELY_TALL = 25  # distinct rows per feature, from which near copies are not looked for
 _LARGEST_GROUP = 256  # rows; more are thinned, as a group's cost is cubic
 _SKETCH = 8  # mixtures of the targets, on which the search for the best ridge starts
+# Of a feature's variance to a shared unit. No ridge in that unit reaches such a feature, and a larger
+# one would round the others out of the eigenvalues, so it gets that share of its own unit.
+_WIDEST_RATIO = 1e5
 _FLAT = 1e-6  # of the loss: above the rounding of float32. Within it the larger ridge wins
 # A channel's classes differ along few directions, which the error of prediction hardly sees. Beyond
 # the mean eigenvalue a ridge leaves them to their priors: on Wikipedia's images and texts, with 100
@@ -164,7 +167,11 @@ class _Choice:
         rows = subset.views[side] if subset else None
         if rows is not None and not self._distinct.all():
             rows = rows[self._distinct]
-        return [1.0, feature_units(squares / view.count, view.origin, rows)]
+        own = feature_units(squares / view.count, view.origin, rows)
+        if own.max() < _WIDEST_RATIO * own.min():
+            return [1.0, own]
+        shared = np.maximum(own / _WIDEST_RATIO, np.median(own))
+        return [shared if np.ptp(shared) else 1.0, own]
 
     def _principal(self, side: int, unit: Ridge) -> Principal:
         rows, scales = self._rows(side), np.sqrt(unit) if np.ndim(unit) else None
@@ -223,8 +230,8 @@ class _Choice:
         )
         weights = unit_scales(totals) if other.axes is None else np.ones(len(totals))
         cross = other.kept(view.kept(self.cross.T if side else self.cross).T).T * weights
-        found = []
-        for unit in self._units_by_moments(side):
+        found, units = [], self._units_by_moments(side)
+        for unit in units:
             scales = np.broadcast_to(unit**-0.5, len(scatter))[:, None]
             ridges, losses = generalised_losses(
                 scatter * scales * scales.T, cross * scales, totals @ weights**2, count, multiples
@@ -232,7 +239,7 @@ class _Choice:
             best = np.flatnonzero(losses <= losses.min() * (1 + 1e-9))[-1]  # the largest of equals
             # A shared unit must win by the price of a parameter, since units should not matter.
             found.append(
-                (losses[best] * (1 if np.ndim(unit) else 1 + 2 / count), ridges[best] * unit)
+                (losses[best] * (1 if unit is units[-1] else 1 + 2 / count), ridges[best] * unit)
             )
         return min(found, key=lambda candidate: candidate[0])[1]
 

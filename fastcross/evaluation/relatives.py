@@ -83,6 +83,13 @@ class Relatives:
         codes[self.parents[0]] = self.codes[self.parents[1]]
         return np.unique(codes[: self.count], return_inverse=True)[1]
 
+    def repeats(self, labels: Array) -> Array:
+        """The tested rows that add nothing: interpolated ones, and later copies with the same label."""
+        keys = np.column_stack([self.codes[: self.count], encode_labels(labels)[1]])
+        repeated = np.ones(self.count, bool)
+        repeated[np.unique(keys, axis=0, return_index=True)[1]] = False
+        return np.union1d(np.flatnonzero(repeated), self.parents[0])
+
     def copies_of(self, row: int) -> Array:
         """The tested rows that have the same fold as this one, itself included."""
         if row in self.parents[0]:

@@ -34,9 +34,8 @@ class Ruler(NamedTuple):
     @classmethod
     def of(cls, rows: Array) -> "Ruler":
         """From rows in no telling order."""
-        count = min(max(_SCALE_ITEMS // rows.shape[1], _LEAST_SCALE_ROWS), _SCALE_ROWS)
         with np.errstate(all="ignore"):
-            centre, scales = robust_scales(rows[:count])
+            centre, scales = robust_scales(rows[: _scale_rows(rows)])
         lengths = check_result(np.sort(scaled_lengths(rows, centre, scales)))
         ordinary = lengths[-1 - len(rows) // _ROWS_PER_OUTLIER]
         return cls(centre, scales, ordinary, lengths[-1])
@@ -77,3 +76,17 @@ class Ruler(NamedTuple):
         ratios = cdist(points, others) / self.ordinary
         differ = points[np.arange(len(points)), extreme, None] != others[:, extreme].T
         return np.asarray((differ & (ratios * _GAP > 1) & (ratios < _GAP)).any(axis=1))
+
+
+def may_have_outliers(rows: Rows, variances: Array) -> bool:
+    """Whether the features' ``variances`` are, on average, twice what the first rows suggest or more.
+
+    Outliers that do less can change little. The Gaussian ratio to the squared median deviation is 2.2.
+    """
+    with np.errstate(all="ignore"):
+        scales = robust_scales(np.asarray(rows[: _scale_rows(rows)]))[1]
+        return bool(variances @ scales**2 >= 4.4 * np.count_nonzero(scales))
+
+
+def _scale_rows(rows: Rows) -> int:
+    return min(max(_SCALE_ITEMS // rows.shape[1], _LEAST_SCALE_ROWS), _SCALE_ROWS)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcross.data.arrays import Array, Rows
-from fastcross.data.batch import Batch, without_rows
+from fastcross.data.batch import Batch, take, without_rows
 from fastcross.data.sources import source_of
 from fastcross.kernels.screening import row_hashes
 from fastcross.linalg.outliers import Ruler
@@ -25,6 +25,9 @@ from fastcross.runtime.records import Record
 Outliers: TypeAlias = Literal["auto"] | Sequence[ArrayLike]  # the parameter
 Wanted: TypeAlias = Literal["auto"] | tuple[Array, ...]  # to be found, or these rows
 Part: TypeAlias = tuple[Sequence[Rows], Rows | None]  # views, and their labels
+Survey: TypeAlias = tuple[Subset, tuple[Array, ...]]
+
+_FEWEST_MEASURED = 32  # rows of a block; fewer are all passed on
 
 
 def as_outliers(outliers: object, widths: Sequence[int], automatic: bool) -> Wanted:
@@ -56,14 +59,21 @@ class Screen(Record):
         groups: Rows | None, first: int,
     ) -> tuple["Screen", list[Part]]:  # fmt: skip
         """With a batch whose rows are numbered from ``first``; and the rows that are now let through."""
-        seen = Subset.of(views, labels, groups, first)
+        source = source_of(labels, groups, *views)
+        alone = earlier is None and isinstance(views[0], np.ndarray)
+        seen, farthest = source.numbered(partial(_survey, first, alone), _add_surveys)
         seen = earlier.seen + seen if earlier else seen
         rulers = [Ruler.of(view) for view in seen.views] if wanted == "auto" else []
         pool, far = seen, any(ruler.saw_suspects for ruler in rulers) or bool(wanted and not rulers)
         if wanted and not seen.complete:
-            find = partial(_suspects, rulers or wanted, first)
-            more = source_of(labels, groups, *views).numbered(find, Subset.joined)
-            more = more.joined(earlier.aside) if earlier else more
+            more = earlier.aside if earlier else seen[seen.indices[:0]]
+            if (
+                far
+                or alone
+                or any(r.suspects(rows).any() for r, rows in zip(rulers, farthest, strict=True))
+            ):
+                find = partial(_suspects, rulers or wanted, first)
+                more = more.joined(source.numbered(find, Subset.joined))
             if more.size:
                 pool, far = seen.joined(more[~np.isin(more.indices, seen.indices)]), True
         gross = np.zeros((len(views), pool.size), bool)
@@ -107,6 +117,27 @@ def screened_sample(rows: Rows, labels: Array) -> Sample:
     """What an automatic classifier learns from: the rows less their outliers, with their subset."""
     screen, [(views, kept)] = Screen.after(None, "auto", [rows], labels, None, 0)
     return replace(Sample.of(views, kept), subset=screen.subset)
+
+
+def _survey(
+    start: int, alone: bool, first: int, labels: Rows | None, groups: Rows | None, *views: Rows
+) -> Survey:
+    """A block's subset, and its farthest rows. Unless those are suspects, it is not read again.
+
+    Rows in memory that come ``alone`` are as quickly measured afterwards.
+    """
+    subset = Subset.of(views, labels, groups, start + first)
+    if alone or subset.count < _FEWEST_MEASURED:
+        return subset, subset.views
+    rows = (
+        Ruler.of(some).lengths(view).argmax()
+        for some, view in zip(subset.views, views, strict=True)
+    )
+    return subset, tuple(take(view, np.array([row])) for view, row in zip(views, rows, strict=True))
+
+
+def _add_surveys(first: Survey, second: Survey) -> Survey:
+    return first[0] + second[0], tuple(map(np.concatenate, zip(first[1], second[1], strict=True)))
 
 
 def _among(rows: Rows, listed: Sequence[ArrayLike]) -> Array:

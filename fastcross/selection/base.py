@@ -11,12 +11,14 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 
 from fastcross.data.arrays import Array, Data, Rows
+from fastcross.data.batch import Batch
 from fastcross.data.labels import class_labels
 from fastcross.data.pairing import aligned
 from fastcross.data.sources import computed
 from fastcross.data.tables import check_column_order, column_names, has_index
 from fastcross.estimator import Estimator
 from fastcross.kernels.columns import finite_columns
+from fastcross.linalg.screening import Outliers, Screening, as_outliers
 from fastcross.runtime.checks import check_count
 from fastcross.selection.feature_sets import Features
 
@@ -38,6 +40,7 @@ class Selector(SelectorMixin, Estimator):
     """
 
     n_features: int | None
+    outliers: Outliers
     support_: Array
     _needs_labels = True
 
@@ -45,6 +48,14 @@ class Selector(SelectorMixin, Estimator):
         X, y = aligned(X=X, y=y)
         rows = self._training_rows(X)
         return rows, class_labels(y, X=rows)
+
+    def _screened(self, batch: Batch, automatic: bool) -> Batch:
+        """Less the rows that the parameter ``outliers`` asks to leave out."""
+        widths = batch.measured.shape[1], batch.reference.shape[1]
+        self.outliers_ = np.empty(0, np.intp)
+        if wanted := as_outliers(self.outliers, widths, automatic):
+            self.outliers_ = Screening().admit(batch, wanted)[0].outliers
+        return batch.without(self.outliers_, self.outliers_[:0])
 
     def _features(self) -> Features:
         return Features(self.n_features_in_, self.schema_.names)

@@ -1,18 +1,20 @@
 """The provably best subset for a distance that no feature can lower (Narendra and Fukunaga, 1977)."""
 
 import warnings
-from typing import Literal, Self
+from typing import Literal, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from fastcross.data.arrays import Data
+from fastcross.data.arrays import Array, Data
+from fastcross.data.batch import Batch
 from fastcross.data.finite import Inputs
 from fastcross.data.tables import by_column
 from fastcross.kernels.cholesky import inverse_factors, log_determinants
 from fastcross.kernels.subset_bounds import Side, SubsetTree
 from fastcross.linalg.ridge import with_ridge
+from fastcross.linalg.screening import Outliers
 from fastcross.runtime.blas import serial_blas
 from fastcross.runtime.checks import check_choice, check_count
 from fastcross.runtime.memory import check_memory
@@ -46,10 +48,11 @@ class BranchAndBoundSelector(Selector):
         Features that are always kept.
     ridge, ridge_rows : as for `QuadraticClassifier`
         "auto" is resolved once, before the search.
+    outliers : as for `QuadraticClassifier`
 
     Attributes
     ----------
-    support_
+    support_, outliers_
     score_ : the distance on the chosen features
     optimal_ : whether the proof finished, so that no subset is better
     n_nodes_ : how many subsets were factored
@@ -65,6 +68,7 @@ class BranchAndBoundSelector(Selector):
         fixed: Data = None,
         ridge: ArrayLike = "auto",
         ridge_rows: float | Literal["auto"] = "auto",
+        outliers: Outliers = "auto",
     ) -> None:
         self.n_features = n_features
         self.criterion = criterion
@@ -72,6 +76,7 @@ class BranchAndBoundSelector(Selector):
         self.fixed = fixed
         self.ridge = ridge
         self.ridge_rows = ridge_rows
+        self.outliers = outliers
 
     def fit(self, X: Data, y: Data) -> Self:
         """Search among the columns of X, for the classes in y."""
@@ -88,7 +93,8 @@ class BranchAndBoundSelector(Selector):
                     "use SequentialSelector, or filter the features first"
                 )
             with Inputs(X=rows), serial_blas():
-                data = Candidates(rows, labels)
+                kept = self._screened(Batch(rows, rows, labels), isinstance(ridge, str))
+                data = Candidates(kept.measured, cast(Array, kept.labels))
                 parameters = ClassParameters.resolve(
                     data, ridge, self.ridge_rows, None, "densities"
                 )

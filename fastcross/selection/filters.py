@@ -1,12 +1,15 @@
 """Selectors that score each feature alone and keep the best."""
 
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
 from fastcross.data.arrays import Array, Data
+from fastcross.data.batch import Batch
 from fastcross.data.finite import Inputs
 from fastcross.linalg.extent import Extent
+from fastcross.linalg.outliers import may_have_outliers
+from fastcross.linalg.screening import Outliers
 from fastcross.runtime.checks import check_choice
 from fastcross.selection.base import ScoringSelector
 from fastcross.selection.feature_scores import (
@@ -74,23 +77,36 @@ class FisherSelector(_Filter):
     The order is that of the F statistic, which is the score times (rows - classes) / (classes - 1).
     A constant feature scores 0 and is chosen last; one that is constant in each class scores infinity.
 
+    Parameters
+    ----------
+    n_features : int
+    outliers : "auto", or a list of rows
+        Rows to leave out. "auto" looks for gross ones where the variances hint at any; () keeps all.
+
     Attributes
     ----------
     scores_ : (features,)
     ranking_ : (features,), 1 for the best; ties go to the lower column
     support_ : (features,) bool
+    outliers_ : the indices of the rows that were left out
     """
 
     _score_name = "Fisher's ratio"
 
-    def __init__(self, n_features: int) -> None:
+    def __init__(self, n_features: int, *, outliers: Outliers = "auto") -> None:
         self.n_features = n_features
+        self.outliers = outliers
 
     def fit(self, X: Data, y: Data) -> Self:
-        """Score the columns of X against the labels y, in one pass."""
+        """Score the columns of X against the labels y, in one pass unless there may be outliers."""
         with self._fitting():
             rows, labels = self._labelled_rows(X, y)
             self._wanted()
             with Inputs(X=rows):
-                ratios, varies = fisher_ratios(class_moments(rows, labels))
+                moments = class_moments(rows, labels)
+                hinted = may_have_outliers(rows, moments.scatter.sum(axis=0) / moments.count)
+                kept = self._screened(Batch(rows, rows, labels), hinted)
+                if len(self.outliers_):
+                    moments = class_moments(kept.measured, cast(Array, kept.labels))
+                ratios, varies = fisher_ratios(moments)
             return self._rank(ratios, ratios, varies)

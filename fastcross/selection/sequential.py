@@ -3,20 +3,23 @@
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcross.classifiers.choice import Goal
 from fastcross.classifiers.gaussian import QuadraticClassifier
-from fastcross.data.arrays import Data, Rows
+from fastcross.data.arrays import Array, Data, Rows
+from fastcross.data.batch import Batch
 from fastcross.data.finite import Inputs
 from fastcross.data.pairing import aligned, check_same_length
 from fastcross.data.rows import as_rows
 from fastcross.data.schema import Schema
 from fastcross.data.tables import by_column
+from fastcross.evaluation.relatives import Relatives
 from fastcross.linalg.ridge import ridges_by_column
+from fastcross.linalg.screening import Outliers
 from fastcross.runtime.blas import serial_blas
 from fastcross.runtime.checks import check_choice, check_count
 from fastcross.runtime.records import Record
@@ -86,12 +89,14 @@ class SequentialSelector(Selector):
         Stop before the first step that improves the score by less. Backward, a negative number is
         the loss that a step may cost.
     ridge, ridge_rows, priors : as for `QuadraticClassifier`
-        "auto" is resolved once, before the search. With "cross" they are for the reference view.
+        "auto" is resolved once, before the search, and counts copies of a row once. With "cross"
+        they are for the reference view.
     channel_ridge : as for `CrossClassifier`, with "cross"
+    outliers : as for `QuadraticClassifier`
 
     Attributes
     ----------
-    support_, criterion_
+    support_, criterion_, outliers_
     score_ : the error rate or the distance of the chosen features
     history_ : list of `Step`
     subsets_ : dict from each size that was visited to its best `Step`
@@ -114,6 +119,7 @@ class SequentialSelector(Selector):
         ridge_rows: float | Literal["auto"] = "auto",
         priors: ArrayLike | Mapping[Any, float] | None = None,
         channel_ridge: ArrayLike = "auto",
+        outliers: Outliers = "auto",
     ) -> None:
         self.n_features = n_features
         self.criterion = criterion
@@ -126,6 +132,7 @@ class SequentialSelector(Selector):
         self.ridge_rows = ridge_rows
         self.priors = priors
         self.channel_ridge = channel_ridge
+        self.outliers = outliers
 
     def fit(self, X: Data, y: Data, *, reference: Data = None) -> Self:
         """Search among the columns of X. ``reference`` is the other view of the same rows."""
@@ -142,7 +149,13 @@ class SequentialSelector(Selector):
             free, fixed = self._groups()
             wanted = self._size(len(free), len(fixed), forward)
             with Inputs(X=rows, reference=other), serial_blas():
-                criterion = self._criterion(Candidates(rows, labels), reference, other)
+                given = Batch(rows, rows if other is None else other, labels)
+                kept = self._screened(given, isinstance(self.ridge, str))
+                kept = _without_repeats(kept) if isinstance(self.ridge, str) else kept
+                data = Candidates(kept.measured, cast(Array, kept.labels))
+                criterion = self._criterion(
+                    data, reference, None if other is None else kept.reference
+                )
                 search = StepwiseSearch(criterion, free, fixed)
                 found = self._step(search.run(wanted, forward, self.floating, self.tol))
             self.score_, self.classifier_ = found.score, criterion.classifier(found.subset)
@@ -219,3 +232,12 @@ class SequentialSelector(Selector):
             "features" if self.feature_groups is None else "groups of features",
             ax,
         )
+
+
+def _without_repeats(batch: Batch) -> Batch:
+    """The search leaves out one row at a time, which its copies would give away."""
+    relatives = Relatives.of(Batch(batch.measured, batch.measured, batch.labels))
+    if relatives is None:
+        return batch
+    repeats = relatives.repeats(np.asarray(batch.labels))
+    return batch.without(repeats, repeats[:0])

@@ -144,3 +144,9 @@ def test_the_interval_counts_a_group_once_as_far_as_its_errors_go_together(rng):
     people = rng.normal(size=(40, 1))[groups] + 0.1 * rng.normal(size=(400, 1))
     assert 0.24 < width(Pairs(people, None, labels), groups) < 0.31  # 0.30 for 40 tests
     assert width(Pairs(rng.normal(size=(400, 1)), None, labels), groups) < 0.13  # 0.10 for 400
+
+
+def test_a_sequential_search_counts_copies_once():
+    pairs = generated(60, 10)[0]
+    once, twice = (fc.SequentialSelector(3).fit(*some[::2]) for some in (pairs, repeated(pairs, 2)))
+    assert (twice.score_, twice.support_.tolist()) == (once.score_, once.support_.tolist())

@@ -8,10 +8,13 @@ from sklearn.datasets import load_breast_cancer
 from fastcross import (
     CCA,
     LMMSE,
+    BranchAndBoundSelector,
     CrossClassifier,
+    FisherSelector,
     GridBridge,
     LinearClassifier,
     QuadraticClassifier,
+    SequentialSelector,
     load,
     save,
 )
@@ -155,3 +158,36 @@ def test_other_values_of_the_parameter_are_refused(rng, outliers):
 def test_groups_of_another_length_are_refused(rng):
     with pytest.raises(ValueError, match="measured has 20, groups has 19"):
         LMMSE().fit(*rng.normal(size=(2, 20, 4)), groups=np.arange(19))
+
+
+@pytest.mark.parametrize("kind", [FisherSelector, SequentialSelector, BranchAndBoundSelector])
+def test_a_selector_chooses_as_without_its_outliers(kind):
+    pairs = generated(120, 12)[0]
+    clean = kind(3).fit(pairs.measured[1:], pairs.labels[1:])
+    pairs.measured[0] = -999
+    selector = kind(3).fit(pairs.measured, pairs.labels)
+    assert (selector.outliers_.tolist(), clean.outliers_.tolist()) == ([0], [])
+    assert_array_equal(selector.support_, clean.support_)
+    assert len(kind(3, outliers=()).fit(pairs.measured, pairs.labels).outliers_) == 0
+
+
+def test_clean_blocks_are_read_twice(rng):
+    reads = []
+
+    def read(block):
+        reads.append(len(block))
+        return block
+
+    rows = da.from_array(rng.normal(size=(6000, 4)), (1500, 4)).map_blocks(
+        read, meta=np.empty((0, 0))
+    )
+    LinearClassifier().fit(rows, np.arange(6000) % 2)
+    assert sum(reads) == 2 * 6000
+
+
+def test_a_column_of_row_numbers_does_not_round_the_shared_unit_away(rng):
+    latent = rng.normal(size=(400, 3))
+    rows = np.c_[latent + 0.3 * rng.normal(size=(400, 3)), 0.01 * rng.normal(size=(400, 40))]
+    numbered = np.c_[rows, 1e5 * rng.permutation(400)]
+    scores = [LMMSE().fit(x[:60], latent[:60]).score(x[60:], latent[60:]) for x in (rows, numbered)]
+    assert scores[1] > scores[0] - 0.01
