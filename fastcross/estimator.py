@@ -202,7 +202,7 @@ class ScreenedEstimator(Estimator):
         """The batches to gather, the sample to add them to, and the subsets of the outcome."""
         wanted = self.wanted_outliers(widths)
         if earlier is None:
-            vars(self).pop("screening_", None)
+            self.__dict__.pop("screening_", None)
             self.outliers_, self._faults = np.empty(0, np.intp), ()
             screening = Screening() if wanted or self.automatic else None
         else:

@@ -234,7 +234,11 @@ class _Choice:
         for unit in units:
             scales = np.broadcast_to(unit**-0.5, len(scatter))[:, None]
             ridges, losses = generalised_losses(
-                scatter * scales * scales.T, cross * scales, totals @ weights**2, count, multiples
+                scatter * scales * scales.T,
+                cross * scales,
+                float(totals @ weights**2),
+                count,
+                multiples,
             )
             best = np.flatnonzero(losses <= losses.min() * (1 + 1e-9))[-1]  # the largest of equals
             # A shared unit must win by the price of a parameter, since units should not matter.
@@ -269,7 +273,7 @@ class _Choice:
                 continue
             residuals = path.residuals(ridge, *path.split(targets))
             noises = _NOISE_MULTIPLES * np.vdot(targets, residuals) / width
-            jacobian = width * np.log(unit[varying]).mean() if np.ndim(unit) else 0.0
+            jacobian = width * np.log(unit[varying]).mean() if isinstance(unit, np.ndarray) else 0.0
             with np.errstate(invalid="ignore", divide="ignore"):
                 found = path.surprises(ridge, targets, width, noises) + jacobian
             losses += np.nan_to_num(found.sum(axis=1), nan=np.inf, neginf=np.inf).tolist()
@@ -331,10 +335,12 @@ def _least_error(path: RidgePath, targets: Array, ridges: Array) -> tuple[Array,
     if targets.shape[1] > _SKETCH:
         mixtures = _mixtures(targets.shape[1])
         rough = parts[0] @ mixtures, parts[1] @ mixtures
-    errors = cache(lambda index: path.squared_errors(ridges[index], *parts))
+    errors = cache(lambda index: path.squared_errors(ridges.item(index), *parts))
     best = min(
         range(len(ridges) - 1, -1, -3),
-        key=lambda index: path.squared_errors(ridges[index], *rough).sum() * (1 - _FLAT * index),
+        key=lambda index: (
+            path.squared_errors(ridges.item(index), *rough).sum() * (1 - _FLAT * index)
+        ),
     )
     for step in 1, -1:
         while 0 <= best + step < len(ridges):

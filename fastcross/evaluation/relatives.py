@@ -37,10 +37,10 @@ class Relatives:
     @classmethod
     def of(cls, batch: Batch) -> "Relatives | None":
         """None if the rows are independent, or repeat no more than chance explains."""
-        assert batch.labels is not None
         count, extra = batch.count, batch.labelled
         if extra and extra[0].shape[1] != batch.reference.shape[1]:  # a frozen bridge joins the two
             batch, extra = replace(batch, labelled=None), None
+        assert batch.labels is not None
         own = other = Related()
         if batch.reference is not batch.measured or not extra:
             own = _related([(batch.measured, batch.labels)])

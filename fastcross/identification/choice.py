@@ -45,7 +45,9 @@ def choose(plan: Matching, measured: Rows, reference: Rows, codes: Array | None)
         return replace(plan, metric=plan.metrics[0])
     count, width = measured.shape[0], max(measured.shape[1], reference.shape[1])
     most = max(_MOST_PAIRS, _PAIRS_PER_FEATURE * width)
-    rows = slice(None) if count <= most else np.sort(np.argsort(row_hashes([reference]))[:most])
+    rows = (
+        np.arange(count) if count <= most else np.sort(np.argsort(row_hashes([reference]))[:most])
+    )
     some = [
         np.asarray(view) if count <= most else take(view, rows) for view in (measured, reference)
     ]
@@ -60,7 +62,7 @@ def choose(plan: Matching, measured: Rows, reference: Rows, codes: Array | None)
             pairs = (y, x, named) if count <= most else (measured, reference, codes)
             ridges = tuple(view.ridge for view in plans[-1].canonical_views(*pairs)[:2])
         judged = Subset.at(np.arange(len(y)), [y, x], None, named, 0).ordered().judged
-        losses = _validate(plans, ridges, *judged.views, _by_distance(judged))
+        losses = _validate(plans, ridges, judged.views[0], judged.views[1], _by_distance(judged))
         index, share, metric = (
             _winner(losses) if losses else (-1, _RIDGE_SHARES[0], plan.metrics[0])
         )

@@ -19,7 +19,10 @@ class RidgePath:
     def __init__(self, coordinates: Array, squares: Array, groups: Array) -> None:
         self.squares, self.basis, self.groups = squares, coordinates / np.sqrt(squares), groups
         self._weights = self.basis**2
-        self._bases = {8: self.basis, 4: self.basis.astype(np.float32)}  # by the targets' item size
+        self._bases: dict[int, Array] = {
+            8: self.basis,
+            4: self.basis.astype(np.float32),
+        }  # by the targets' item size
 
     @cached_property
     def _blocks(self) -> list[tuple[Array, Array, Array]]:

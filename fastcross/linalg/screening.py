@@ -64,7 +64,8 @@ class Screen(Record):
         seen, farthest = source.numbered(partial(_survey, first, alone), _add_surveys)
         seen = earlier.seen + seen if earlier else seen
         rulers = [Ruler.of(view) for view in seen.views] if wanted == "auto" else []
-        pool, far = seen, any(ruler.saw_suspects for ruler in rulers) or bool(wanted and not rulers)
+        listed = () if isinstance(wanted, str) else wanted
+        pool, far = seen, bool(listed) or any(ruler.saw_suspects for ruler in rulers)
         if wanted and not seen.complete:
             more = earlier.aside if earlier else seen[seen.indices[:0]]
             if (
@@ -72,7 +73,7 @@ class Screen(Record):
                 or alone
                 or any(r.suspects(rows).any() for r, rows in zip(rulers, farthest, strict=True))
             ):
-                find = partial(_suspects, rulers or wanted, first)
+                find = partial(_suspects, rulers, listed, first)
                 more = more.joined(source.numbered(find, Subset.joined))
             if more.size:
                 pool, far = seen.joined(more[~np.isin(more.indices, seen.indices)]), True
@@ -80,7 +81,7 @@ class Screen(Record):
         for index, view in enumerate(pool.views if far else ()):
             fair = np.arange(pool.size) < seen.size
             gross[index] = (
-                rulers[index].outliers(view, pool.labels, fair) if rulers else _among(view, wanted)
+                rulers[index].outliers(view, pool.labels, fair) if rulers else _among(view, listed)
             )
         rows = np.flatnonzero(gross.any(axis=0))
         if earlier and not seen.complete:  # what was let through stays so
@@ -140,17 +141,16 @@ def _add_surveys(first: Survey, second: Survey) -> Survey:
     return first[0] + second[0], tuple(map(np.concatenate, zip(first[1], second[1], strict=True)))
 
 
-def _among(rows: Rows, listed: Sequence[ArrayLike]) -> Array:
+def _among(rows: Rows, listed: Sequence[Array]) -> Array:
     alike = [row for row in listed if np.size(row) == rows.shape[1]]
     return np.isin(row_hashes([rows]), row_hashes([np.reshape(alike, (-1, rows.shape[1]))]))
 
 
 def _suspects(
-    tests: Sequence[Ruler] | Sequence[Array], start: int, first: int, labels: Rows | None,
+    rulers: Sequence[Ruler], listed: Sequence[Array], start: int, first: int, labels: Rows | None,
     groups: Rows | None, *views: Rows,
 ) -> Subset:  # fmt: skip
-    rulers = [test for test in tests if isinstance(test, Ruler)]
-    masks = map(Ruler.suspects, rulers, views) if rulers else (_among(v, tests) for v in views)
+    masks = map(Ruler.suspects, rulers, views) if rulers else (_among(v, listed) for v in views)
     return Subset.at(np.flatnonzero(reduce(or_, masks)), views, labels, groups, start + first)
 
 
@@ -171,7 +171,7 @@ class Screening(Record):
         screen, pairs = Screen.after(
             getattr(self, kind), wanted, views, batch.labels, batch.groups, first
         )
-        after, extra = replace(self, **{kind: screen}), []
+        after, extra = replace(self, **{kind: screen}), list[Part]()
         if batch.labelled:
             (rows, labels), first = batch.labelled, self.labelled.seen.count if self.labelled else 0
             screen, extra = Screen.after(self.labelled, wanted, [rows], labels, None, first)
@@ -181,9 +181,9 @@ class Screening(Record):
             extra = [(s.subset.views, s.subset.labels) for s in [after.labelled] if s]
         batches = [Batch(views[0], views[-1], labels) for views, labels in pairs]
         no_pairs = Batch(np.empty((0, views[0].shape[1])), np.empty((0, views[-1].shape[1])))
-        for (rows,), labels in extra:
+        for (more,), names in extra:
             last = batches.pop() if batches and not batches[-1].labelled else no_pairs
-            batches.append(replace(last, labelled=(rows, np.asarray(labels))))
+            batches.append(replace(last, labelled=(more, np.asarray(names))))
         return after, batches, again
 
     def overturns(self, earlier: "Screening") -> bool:

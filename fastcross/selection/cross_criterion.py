@@ -16,6 +16,7 @@ from fastcross.data.arrays import Array, Rows
 from fastcross.kernels.layout import aligned_zeros
 from fastcross.kernels.subset_errors import HeldOutRows
 from fastcross.linalg.ridge import as_ridge
+from fastcross.linalg.whitening import unit_scales
 from fastcross.runtime.memory import check_memory
 from fastcross.selection.error_criteria import HeldOutError
 from fastcross.selection.feature_sets import Subset
@@ -34,12 +35,14 @@ class CrossError(HeldOutError):
             raise ValueError(f"cross classification needs at least 3 pairs, not {data.count}")
         noise = as_ridge(ridges[0], data.width, "channel_ridge")
         ridges = noise[data.pilot_features] if isinstance(noise, np.ndarray) else noise, ridges[1]
-        pilot = CrossClassifier(classifier=classifier, rule="channel", channel_ridge=ridges)
-        columns = data.columns(data.pilot_features)
-        if len(pilot.fit(columns, data.labels, reference=reference).outliers_):
-            pilot = pilot.resolved()  # the search itself takes every pair
-            pilot.set_params(outliers=(), classifier__outliers=(), bridge__outliers=())
-            pilot.fit(columns, data.labels, reference=reference)
+        pilot = CrossClassifier(
+            classifier=classifier, rule="channel", channel_ridge=ridges, outliers=()
+        )
+        columns, units = data.columns(data.pilot_features), np.ones(1)
+        if isinstance(noise, str):  # chosen in standard units, so that no candidate's own matter
+            units = data.total.squares[0, data.pilot_features]
+            columns = (columns - columns[0]) * unit_scales(units)
+        pilot.fit(columns, data.labels, reference=reference)
         model = pilot.model_
         assert isinstance(model, BridgedModel) and model.channel
         view, classes = model.channel.reference, pilot.classifier_.model_.statistics
@@ -55,7 +58,7 @@ class CrossError(HeldOutError):
         self.gain = y @ x.T
         if isinstance(noise, str):
             residuals = data.total.squares[0] - np.einsum("ij,ij->i", self.gain, self.gain)
-            noise = data.extended(model.channel.measured.ridge, np.maximum(residuals, 0))
+            noise = data.extended(model.channel.measured.ridge * units, np.maximum(residuals, 0))
         self.noise_ridge, self.gain_ridge = np.full(data.width, noise), view.ridge
 
         means, scatters, ridge = classes.scatter_along(whiten)

@@ -44,6 +44,8 @@ MEASURES = {
 }
 LARGEST_SUBSET = 1000  # a search to or from this size costs its fourth power
 
+_LEAST_REPEATS = 0.02  # of the rows; fewer cannot move an error by 4 points, and seldom by one
+
 
 @dataclass(frozen=True)
 class Step(Record):
@@ -89,7 +91,7 @@ class SequentialSelector(Selector):
         Stop before the first step that improves the score by less. Backward, a negative number is
         the loss that a step may cost.
     ridge, ridge_rows, priors : as for `QuadraticClassifier`
-        "auto" is resolved once, before the search, and counts copies of a row once. With "cross"
+        "auto" is resolved once, before the search, and counts common copies once. With "cross"
         they are for the reference view.
     channel_ridge : as for `CrossClassifier`, with "cross"
     outliers : as for `QuadraticClassifier`
@@ -240,4 +242,5 @@ def _without_repeats(batch: Batch) -> Batch:
     if relatives is None:
         return batch
     repeats = relatives.repeats(np.asarray(batch.labels))
-    return batch.without(repeats, repeats[:0])
+    common = len(repeats) >= _LEAST_REPEATS * batch.count
+    return batch.without(repeats, repeats[:0]) if common else batch

@@ -157,7 +157,7 @@ def test_auto_is_what_the_classifiers_choose_for_all_the_features():
 def test_a_huge_row_is_left_out_exactly(backend, criterion, view, columns, ridge):
     data = views(width=4)
     data[view][7, columns] *= 1e9
-    selector = fit(criterion, *data, 2, fixed=[1], ridge=ridge, channel_ridge=ridge)
+    selector = fit(criterion, *data, 2, fixed=[1], ridge=ridge, channel_ridge=ridge, outliers=())
     # Folds that keep a whole giant row round its class's ridge away: their labels are defined, but
     # not that class's likelihood.
     rounded = (criterion, columns) == ("loo", slice(None))
