@@ -17,7 +17,7 @@ from scipy.linalg import lapack
 
 from fastcross.data.arrays import Array
 from fastcross.linalg.choice import Judged, first_within_error
-from fastcross.linalg.ridge import MULTIPLES, Requested, Ridge, generalised_losses
+from fastcross.linalg.ridge import MULTIPLES, Requested, Ridge, generalised_losses, usable_ridges
 from fastcross.linalg.ridge_path import RidgePath
 from fastcross.linalg.sample import Sample
 from fastcross.linalg.span import Span, centre
@@ -212,7 +212,9 @@ class _Choice:
         if targets.shape[1] > _SKETCH:  # twice as quick, and far finer than the candidates' steps
             targets = (targets / (np.abs(targets).max() or 1)).astype(np.float32)
         for unit, coordinates, squares, _ in self._principals(side):
-            ridges = multiples * squares.sum() / min(len(squares), judged.codes.max())
+            ridges = usable_ridges(
+                multiples * squares.sum() / min(len(squares), judged.codes.max()), squares
+            )
             if len(squares) >= judged.codes.max():  # the rows can be fitted exactly
                 ridges = ridges[ridges >= min(1e3 * LEAST_KEPT * squares[-1], ridges[-1])]
             least, ridge = _least_error(

@@ -18,7 +18,7 @@ from fastcross.data.finite import Inputs
 from fastcross.data.labels import class_labels, distinct_labels
 from fastcross.data.rows import as_rows
 from fastcross.data.schema import Schema
-from fastcross.estimator import ScreenedEstimator, is_native
+from fastcross.estimator import ScreenedEstimator, is_native, thawed
 from fastcross.evaluation.relatives import Relatives
 from fastcross.linalg.fold_samples import TrainingFold
 from fastcross.linalg.moments import Moments
@@ -103,7 +103,7 @@ class Problem:
         if len(labels) < 2:
             raise ValueError("leaving a row out needs at least 2 rows, but X has 1")
         arguments = fit_arguments(estimator, reference, labelled, groups)
-        if isinstance(solver := solver_of(estimator), Rule) and solver.bridge.frozen:
+        if thawed(getattr(estimator, "bridge", None))[1]:
             check_values(X=measured)  # which the fit may not read
         fitted = clone(estimator).fit(X, labels, **arguments)
         resolved, present = fitted.resolved(), distinct_labels(labels)

@@ -4,10 +4,14 @@ The coordinates keep all inner products between rows of a view. A model that tre
 alike, fitted on some of the rows, therefore scores the others as it would in the features.
 """
 
+from functools import reduce
+from operator import add
+
 import numpy as np
 from scipy.linalg import lapack
 
 from fastcross.data.arrays import Array, Rows
+from fastcross.kernels.columns import partial_group_moments
 from fastcross.kernels.layout import typical_row
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.span import gram_matrix
@@ -29,7 +33,8 @@ def shares_a_unit(rows: Rows) -> bool:
     """
     if rows.shape[1] <= 4 * rows.shape[0]:
         return False
-    variances = Moments.of_views([rows], None, "diagonal").squares
+    parts = partial_group_moments(np.asarray(rows), np.zeros(rows.shape[0], np.intp), 1)
+    variances = reduce(add, (Moments(*part, None, "diagonal") for part in parts)).squares
     return bool(variances.max() < 10 * variances.mean() < 40 * np.median(variances))
 
 

@@ -60,6 +60,16 @@ def with_ridge(scatter: Array, ridge: Ridge) -> Array:
     return ridged
 
 
+def usable_ridges(ridges: Array, values: Array) -> Array:
+    """The ridges that leave the estimates half of the variance that one feature of noise would give.
+
+    That costs at most 1 / 2n of R². Below it the estimates vary less than their mean does between
+    folds, and that moves away from the held-out row: two classes of noise then err on 9 rows in 10.
+    """
+    kept = ((values / (values + ridges[:, None])) ** 2).sum(axis=1)
+    return ridges[kept >= min(0.5, kept[0])]
+
+
 def generalised_losses(
     scatter: Array, cross: Array, total: float, count: float, multiples: Array = MULTIPLES
 ) -> tuple[Array, Array]:
@@ -69,7 +79,7 @@ def generalised_losses(
     """
     values, vectors = spectrum(scatter)
     explained = ((vectors.T @ cross) ** 2).sum(axis=1) / values
-    ridges = multiples * values.mean()
+    ridges = usable_ridges(multiples * values.mean(), values)
     left = ridges[:, None] / (values + ridges[:, None])
     residual = max(total - explained.sum(), 1e-14 * total) + left**2 @ explained
     free = count - 1 - (1 - left).sum(axis=1)

@@ -130,3 +130,14 @@ def test_more_perfect_correlations_than_components_are_refused(rng, shared_colum
     ):
         fc.CCA(2, ridge=0).fit(measured, reference)
     assert_allclose(fc.CCA(3, ridge=0).fit(measured, reference).correlations_, 1)
+
+
+@pytest.mark.parametrize(("count", "width"), [(100, 2), (100, 20)])
+def test_a_bridge_of_noise_does_not_leave_its_folds_to_their_means(rng, count, width):
+    labels, errors = np.arange(count) % 2, []
+    estimator = fc.CrossClassifier(
+        classifier=fc.LinearClassifier(10.0, [0.5, 0.5]), rule="estimate"
+    )
+    for measured, reference in rng.normal(size=(10, 2, count, width)):
+        errors.append(fc.leave_one_out(estimator, measured, labels, reference=reference).error)
+    assert abs(np.mean(errors) - 0.5) < 0.06
