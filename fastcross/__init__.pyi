@@ -24,6 +24,7 @@ from .linalg.distances import nearest as nearest
 from .linalg.distances import pairwise_mahalanobis as pairwise_mahalanobis
 from .linalg.moments import Moments as Moments
 from .plots.boundaries import plot_boundaries as plot_boundaries
+from .regression.regressor import CrossRegressor as CrossRegressor
 from .runtime.settings import options as options
 from .selection.branch_and_bound import BranchAndBoundSelector as BranchAndBoundSelector
 from .selection.comparison import compare_selectors as compare_selectors

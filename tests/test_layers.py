@@ -20,6 +20,7 @@ LAYERS = [
     ("classifiers",),
     ("bridges", "separation"),
     ("cross",),
+    ("regression",),
     ("evaluation",),
     ("identification", "selection"),
     ("storage",),

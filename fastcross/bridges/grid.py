@@ -2,37 +2,50 @@
 
 With x and y centred, α = Σxᵀy / Σyᵀy and d = x - αy. The estimate is x̂ = αy plus the ridge
 regression of d on y, and the ridged covariance of d says which differences to overlook.
+With a band, a banded regression takes the place of αy.
 """
 
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import NoReturn
 
 import numpy as np
 
+from fastcross.bridges.band import BandMoments, banded, choose_band, transposed, windows
 from fastcross.bridges.model import BridgeModel
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import check_result
 from fastcross.kernels.projection import Chain, Map, Projection
-from fastcross.linalg.moments import Moments
-from fastcross.linalg.ridge import with_ridge
+from fastcross.linalg.choice import Judged
+from fastcross.linalg.ridge_spectrum import RidgeSpectrum, centred, likeliest, ridges_for
 from fastcross.linalg.sample import Sample
-from fastcross.linalg.span import centre, gram_matrix
+from fastcross.linalg.span import gram_matrix
 from fastcross.linalg.tolerances import NOISE
 from fastcross.linalg.whitening import UnsolvableError, spectrum
 from fastcross.runtime.threads import cut
 
+Asked = float | str  # a ridge, or "auto"
+
 _SLAB_ITEMS = 2**21
+_TESTED = 256  # held-out pairs are enough to choose one ridge
+_ROWS_PER_FEATURE = 10  # beyond so many, leverages are small and alike, and copies mislead little
 
 
 class Stretch(Map):
-    """With c = row - origin, the map gain · c + (c @ left) @ right + offset, with no square matrix."""
+    """With c = row - origin, the map gain · c + (c @ left) @ right + offset, with no square matrix.
+
+    ``gain`` is a number, or the taps of a band.
+    """
 
     offset: Array | float = 0.0
 
     def __init__(
-        self, origin: Array, gain: float, left: Array | None = None, right: Array | None = None
+        self,
+        origin: Array,
+        gain: Array | float,
+        left: Array | None = None,
+        right: Array | None = None,
     ) -> None:
         self.origin, self.gain = origin, gain
         self.steps = []
@@ -45,7 +58,10 @@ class Stretch(Map):
             block = np.asarray(rows[slab])
             with np.errstate(all="ignore"):
                 np.subtract(block, self.origin, out=out[slab], dtype=np.float64)
-                out[slab] *= self.gain
+                if np.ndim(self.gain):
+                    out[slab] = banded(out[slab], self.gain)
+                else:
+                    out[slab] *= self.gain
                 if self.steps:
                     out[slab] += self.steps[1](self.steps[0](block))
         return np.add(out, self.offset, out=out) if np.ndim(self.offset) else out
@@ -56,14 +72,21 @@ class Stretch(Map):
     def merged(self) -> Projection:
         width = len(self.origin)
         low_rank = Chain(*self.steps).merged().matrix if self.steps else np.zeros((width, width))
-        return Projection(
-            self.origin, with_ridge(low_rank, self.gain), np.zeros(width) + self.offset
-        )
+        matrix = low_rank + banded(np.eye(width), self.gain)
+        return Projection(self.origin, matrix, np.zeros(width) + self.offset)
+
+    def then(self, after: Projection) -> Projection:
+        """This map followed by another, as one."""
+        matrix = transposed(after.matrix.T, self.gain).T
+        if self.steps:
+            matrix = matrix + self.steps[0].matrix @ (self.steps[1].matrix @ after.matrix)
+        offset = (self.offset - after.origin) @ after.matrix + after.offset
+        return Projection(self.origin, matrix, offset)
 
 
 @dataclass(frozen=True, eq=False)
 class Grid(BridgeModel):
-    saved = ("gain", "ridge", "reference_mean", "centred_estimate", "whiten")
+    saved = ("gain", "ridge", "reference_mean", "centred_estimate", "whiten", "band", "band_ridge")
 
     gain: float  # α
     ridge: tuple[float, float]  # of the regression, and of the covariance of d
@@ -71,6 +94,8 @@ class Grid(BridgeModel):
     centred_estimate: Projection | Stretch  # y to x̂ - μx
     whiten: Projection | Stretch  # of centred reference rows
     sample: Sample | None = None
+    band: int = 0
+    band_ridge: float = np.inf
 
     @cached_property
     def estimate(self) -> Map:
@@ -79,13 +104,30 @@ class Grid(BridgeModel):
         return estimate if isinstance(estimate, Stretch) else Chain(estimate)
 
     @classmethod
-    def solve(cls, pairs: Sample, ridges: tuple[Any, Any]) -> "Grid":
-        grid = (
-            _from_moments(pairs.moments, ridges)
-            if pairs.moments
-            else _from_rows(pairs.views[0], pairs.views[1], ridges)
-        )
-        return replace(grid, sample=pairs)
+    def solve(
+        cls, pairs: Sample, ridges: tuple[Asked, Asked], band: int | str = 0, band_ridge: Asked = np.inf
+    ) -> "Grid":  # fmt: skip
+        if band == 0 or not (isinstance(band, str) or isinstance(band_ridge, str)):
+            size, pull = int(band), float(band_ridge if band else np.inf)
+        else:
+            y, x, copies = _independent(pairs.judged or _no_rows())
+            size, pull = choose_band(y, x, band, band_ridge)
+            pull *= copies if isinstance(band_ridge, str) else 1
+        grid = (_from_moments if pairs.moments else _from_rows)(pairs, ridges, size, pull)
+        return replace(grid, sample=pairs, band=size, band_ridge=pull)
+
+
+def _no_rows() -> NoReturn:
+    raise ValueError(
+        "only the moments of the pairs are at hand: give band and band_ridge as numbers"
+    )
+
+
+def _independent(judged: Judged) -> tuple[Array, Array, float]:
+    """One centred pair of each group, and how many pairs each stands for."""
+    rows = judged.representatives
+    y, x = (centred(view[rows])[1] for view in judged.views)
+    return y, x, judged.size / len(rows)
 
 
 def _gain(products: float, squares: float, count: int) -> float:
@@ -94,20 +136,41 @@ def _gain(products: float, squares: float, count: int) -> float:
     return float(products / squares)
 
 
-def _resolve(
-    ridges: tuple[Any, Any], measured: float, left: float, explained: float, count: int
-) -> tuple[float, float]:
-    """From the sums of squares of y, d and αy. "auto" is a total variance.
+def _held_out_ridge(judged: Judged, gain: Array | float) -> float:
+    """The ridge under which d is predicted best in held-out pairs."""
+    judged = judged.thinned(_TESTED)
+    if judged.codes.max() < 1:
+        return np.inf
+    y, x = (centred(view)[1] for view in judged.views)
+    path, d = (
+        RidgeSpectrum(y, 1.0, None if judged.independent else judged.codes),
+        x - banded(y, gain),
+    )
+    if path.wide:  # the same lengths, in fewer columns
+        values, vectors = spectrum(d @ d.T)
+        d = vectors * np.sqrt(values)
+    residuals = path.held_out(d, path.ridges, slice(_TESTED))
+    losses = np.array([np.vdot(rows, rows) for rows in residuals])
+    return float(path.ridges[likeliest(losses, len(set(judged.codes[:_TESTED])))])
+
+
+def _generalised_ridge(values: Array, cross: Array, squares: float, count: int) -> float:
+    """The same from moments, by giving every pair the mean leverage. ``cross`` is Syd on y's axes."""
+    ridges, explained = ridges_for(values), np.vecdot(cross, cross) / values
+    left = ridges[:, None] / (values + ridges[:, None])
+    residual = max(squares - explained.sum(), 0) + left**2 @ explained
+    losses = residual / (count - 1 - (1 - left).sum(axis=1)) ** 2
+    return float(ridges[likeliest(losses, count)])
+
+
+def _whitening_ridge(given: Asked, left: float, explained: float, count: int) -> float:
+    """From the sums of squares of d and αy. "auto" is d's total variance.
 
     In a wide view that is the scatter's mean non-zero eigenvalue; in a tall one it fades as rows
     are added. Where d is mere rounding there is nothing to whiten.
     """
     noise = left / (count - 1) if left > NOISE * explained else np.inf
-    first, second = ridges
-    return (
-        float(measured / (count - 1) if isinstance(first, str) else first),
-        float(noise if isinstance(second, str) else second),
-    )
+    return float(noise if isinstance(given, str) else given)
 
 
 def _singular() -> UnsolvableError:
@@ -117,49 +180,64 @@ def _singular() -> UnsolvableError:
     )
 
 
-def _from_moments(moments: Moments, given: tuple[Any, Any]) -> Grid:
+def _from_moments(pairs: Sample, given: tuple[Asked, Asked], band: int, band_ridge: float) -> Grid:
+    moments = pairs.as_moments()
     n, width = moments.count, moments.width // 2
     measured_mean, origin = np.split(moments.means[0], 2)
-    (syy, syx), (_, sxx) = moments.scatter[0].reshape(2, width, 2, width).swapaxes(1, 2)
-    gain = _gain(syx.trace(), syy.trace(), n)
-    sdd = sxx - gain * (syx + syx.T) + gain**2 * syy
-    ridges = _resolve(given, syy.trace(), sdd.trace(), gain**2 * syy.trace(), n)
-    values, vectors = spectrum(syy)
-    regression = (vectors / (values + ridges[0])) @ (vectors.T @ (syx - gain * syy))
+    (syy, syx), (sxy, sxx) = moments.scatter[0].reshape(2, width, 2, width).swapaxes(1, 2)
+    alpha = _gain(syx.trace(), syy.trace(), n)
+    gain = BandMoments.of_scatter(syy, syx, band).taps(band_ridge) if band else alpha
+    syd = syx - banded(syy, gain)
+    sdd = sxx - banded(sxy, gain) - banded(syd.T, gain).T
+    matrix, first = banded(np.eye(width), gain), given[0]
+    if first != np.inf:
+        values, vectors = spectrum(syy)
+        cross = vectors.T @ syd
+        if isinstance(first, str):
+            judged = pairs.judged if n <= _ROWS_PER_FEATURE * width else None
+            first = (
+                _held_out_ridge(judged, gain)
+                if judged
+                else _generalised_ridge(values, cross, sdd.trace(), n)
+            )
+        matrix += (vectors / (values + first)) @ cross
+    second = _whitening_ridge(given[1], sdd.trace(), alpha**2 * syy.trace(), n)
     whiten: Projection | Stretch = Stretch(np.zeros(width), 1.0)
-    if ridges[1] < np.inf:
+    if second < np.inf:
         values, vectors = np.linalg.eigh(sdd)
         noise = NOISE * max(values[-1], 0)
-        if not (ridges[1] or values[0] > noise):
+        if not (second or values[0] > noise):
             raise _singular()
-        values = np.maximum(values, noise) + ridges[1]
+        values = np.maximum(values, noise) + second
         whiten = Projection(np.zeros(width), vectors * np.sqrt((n - 1) / values))
-    estimate = Projection(measured_mean, with_ridge(regression, gain))
-    return Grid(gain, ridges, origin, estimate, whiten)
+    return Grid(alpha, (float(first), second), origin, Projection(measured_mean, matrix), whiten)
 
 
-def _from_rows(measured: Rows, reference: Rows, given: tuple[Any, Any]) -> Grid:
-    n, width = measured.shape
+def _from_rows(pairs: Sample, given: tuple[Asked, Asked], band: int, band_ridge: float) -> Grid:
+    n, width = pairs.views[0].shape
     with np.errstate(all="ignore"):
-        y, d = np.empty((n, width)), np.empty((n, width))
-        measured_mean, origin = centre(np.asarray(measured), y), centre(np.asarray(reference), d)
+        (measured_mean, y), (origin, d) = map(centred, pairs.views)
         squares = float(np.vdot(y, y))
-        gain = _gain(float(np.vdot(d, y)), squares, n)
-        d -= gain * y
+        alpha = _gain(float(np.vdot(d, y)), squares, n)
+        gain = BandMoments.of_windows(windows(y, band), d).taps(band_ridge) if band else alpha
+        d -= banded(y, gain)
         left = check_result(np.array(np.vdot(d, d)))
-    ridges = _resolve(given, squares, float(left), gain**2 * squares, n)
+    first = given[0]
+    if isinstance(first, str):
+        first = _held_out_ridge(pairs.judged or _no_rows(), gain)
+    second = _whitening_ridge(given[1], float(left), alpha**2 * squares, n)
     estimate, whiten = Stretch(measured_mean, gain), Stretch(np.zeros(width), 1.0)
-    if ridges[0] < np.inf:
+    if first < np.inf:
         values, vectors = spectrum(gram_matrix(lambda part: y[:, part], n, width))
         # On the principal axes, so that the model does not hold the rows themselves.
-        coefficients = (vectors / (values + ridges[0])).T @ d
+        coefficients = (vectors / (values + first)).T @ d
         estimate = Stretch(measured_mean, gain, y.T @ vectors, coefficients)
-    if not ridges[1]:
+    if not second:
         raise _singular()
-    if ridges[1] < np.inf:
+    if second < np.inf:
         values, vectors = spectrum(gram_matrix(lambda part: d[:, part], n, width))
-        outside = np.sqrt((n - 1) / ridges[1])
+        outside = np.sqrt((n - 1) / second)
         axes = (vectors / np.sqrt(values)).T @ d
-        change = np.sqrt((n - 1) / (values + ridges[1])) - outside
+        change = np.sqrt((n - 1) / (values + second)) - outside
         whiten = Stretch(np.zeros(width), outside, axes.T, change[:, None] * axes)
-    return Grid(gain, ridges, origin, estimate, whiten)
+    return Grid(alpha, (float(first), second), origin, estimate, whiten)

@@ -15,7 +15,7 @@ GridRidge = float | Literal["auto"]
 
 
 class GridBridge(Bridge):
-    """A bridge for views in which feature j means the same, such as aligned images.
+    """A bridge for views in which feature j means the same, such as aligned images or spectra.
 
     It shrinks toward a multiple of the identity instead of toward zero: with both views centred,
     x̂ = αy plus a ridge regression of x - αy on y. A `CrossMatcher` also whitens by the ridged
@@ -24,27 +24,46 @@ class GridBridge(Bridge):
     Parameters
     ----------
     ridge : "auto", a number, or a tuple (regression, whitening) of those
-        Added to the scatter of y, and to that of x - αy. "auto" is the total variance of each.
+        Added to the scatter of y, and to that of x - αy. "auto" is the first that predicts held-out
+        pairs best, and for the second the total variance.
         ``numpy.inf`` learns nothing but the means and α: with the cosine, the untrained baseline.
+    band : "auto", or how many neighbours on each side a feature may draw on
+        For shifted or blurred spectra. A banded regression takes the place of αy. "auto" is the
+        narrowest of 0, 1, 2, 4 and 8 that predicts held-out pairs about best.
+    band_ridge : "auto", or a positive number
+        Shrinks each feature's band toward one that all share. ``numpy.inf`` leaves only that one.
     outliers : as for `LMMSE`
 
     Attributes
     ----------
     gain_ : α
-    coef_, intercept_, ridge_, outliers_
+    coef_, intercept_, ridge_, band_, band_ridge_, outliers_
     """
 
     model_: Grid
-    gain_ = from_model("gain")
+    gain_, band_, band_ridge_ = from_model("gain"), from_model("band"), from_model("band_ridge")
 
     def __init__(
         self,
         ridge: GridRidge | tuple[GridRidge, GridRidge] = "auto",
         *,
+        band: int | Literal["auto"] = 0,
+        band_ridge: GridRidge = "auto",
         outliers: Outliers = "auto",
     ) -> None:
         self.ridge = ridge
+        self.band = band
+        self.band_ridge = band_ridge
         self.outliers = outliers
+
+    @property
+    def automatic(self) -> bool:
+        open_band = self.band != 0 and "auto" in (self.band, self.band_ridge)
+        return super().automatic or open_band
+
+    def _choices(self) -> dict[str, object]:
+        band = {"band": self.band_, "band_ridge": self.band_ridge_} if self.band else {}
+        return super()._choices() | band
 
     def check_views(self, measured: Schema, reference: Schema) -> None:
         """Their columns may have other names, but not the same ones in another order."""
@@ -52,10 +71,22 @@ class GridBridge(Bridge):
         grid = reference if same_names else Schema(reference.width, None, reference.images)
         grid.check_same(measured, "measured", "reference, on the same grid,")
 
-    def solve(self, pairs: Sample) -> Grid:
-        ridges = per_view(self.ridge, "ridge")
-        for ridge in ridges:
-            automatic = isinstance(ridge, str) and ridge == "auto"
-            if not (automatic or (isinstance(ridge, numbers.Real) and float(ridge) >= 0)):
+    def check_parameters(self, width: int) -> None:
+        for ridge in per_view(self.ridge, "ridge"):
+            if not (_is_auto(ridge) or (isinstance(ridge, numbers.Real) and float(ridge) >= 0)):
                 raise ValueError(f"ridge must be 'auto' or a number of at least 0, not {ridge!r}")
-        return Grid.solve(pairs, ridges)
+        band, ridge = self.band, self.band_ridge
+        if not (_is_auto(band) or (isinstance(band, numbers.Integral) and 0 <= int(band) < width)):
+            raise ValueError(
+                f"band must be 'auto' or a whole number from 0 to {width - 1}, not {band!r}"
+            )
+        if not (_is_auto(ridge) or (isinstance(ridge, numbers.Real) and float(ridge) > 0)):
+            raise ValueError(f"band_ridge must be 'auto' or a number above 0, not {ridge!r}")
+
+    def solve(self, pairs: Sample) -> Grid:
+        self.check_parameters(pairs.widths[0])
+        return Grid.solve(pairs, per_view(self.ridge, "ridge"), self.band, self.band_ridge)
+
+
+def _is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"

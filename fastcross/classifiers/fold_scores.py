@@ -18,7 +18,7 @@ class FoldScores(NamedTuple):
     """The first axis is for variants of the model that share the work."""
 
     probabilities: Array | None  # (variants, folds, classes)
-    best: Array  # (variants, folds): the index of the predicted class
+    best: Array  # (variants, folds): the index of the predicted class, or a regression's targets
     stable: Array  # (folds,)
 
     @classmethod

@@ -2,11 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import reduce
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.metadata_routing import UNUSED
@@ -15,25 +13,24 @@ from sklearn.utils.metaestimators import available_if
 from fastcross.bridges.linear import LMMSE
 from fastcross.classifiers.base import Classifier
 from fastcross.classifiers.gaussian import QuadraticClassifier
+from fastcross.cross.estimator import CrossEstimator, Labelled, check_joined, read_batch
 from fastcross.cross.rule import CrossModel, CrossSample, Rule
 from fastcross.cross.rules import choose_rule
-from fastcross.data.arrays import Array, Data, Rows
-from fastcross.data.batch import Batch, read_groups, read_labelled
+from fastcross.data.arrays import Array, Data
 from fastcross.data.finite import Inputs
-from fastcross.data.labels import check_declared, class_labels
-from fastcross.data.pairing import aligned, check_same_length
-from fastcross.estimator import ScreenedEstimator, from_model
-from fastcross.linalg.screening import Outliers, Screening, Wanted, as_outliers
+from fastcross.data.labels import check_declared
+from fastcross.data.pairing import aligned
+from fastcross.estimator import from_model
+from fastcross.linalg.screening import Outliers, Screening
+from fastcross.part import Part
 from fastcross.runtime.blas import blas_for
-
-Labelled = tuple[Data, Data]  # reference rows, and their labels
 
 
 def _classifier_has(method: str) -> Callable[["CrossClassifier"], bool]:
     return lambda self: self.classifier is None or hasattr(self.classifier, method)
 
 
-class CrossClassifier(Classifier, ScreenedEstimator):
+class CrossClassifier(Classifier, CrossEstimator):
     """Classify measured rows with what is known of the classes in the reference view.
 
     Parameters
@@ -63,24 +60,21 @@ class CrossClassifier(Classifier, ScreenedEstimator):
     outliers_, labelled_outliers_ : the indices of the pairs, and of the ``labelled`` rows, left out
     """
 
-    __metadata_request__fit: ClassVar = {
+    __metadata_request__partial_fit: ClassVar = {
         "reference": True,
         "groups": True,
         "labelled": True,
         "measured": UNUSED,
     }
-    __metadata_request__partial_fit: ClassVar = __metadata_request__fit
     __metadata_request__predict: ClassVar = {"measured": UNUSED}
     __metadata_request__predict_proba: ClassVar = __metadata_request__predict
     __metadata_request__predict_log_proba: ClassVar = __metadata_request__predict
     __metadata_request__decision_function: ClassVar = __metadata_request__predict
 
-    _input = "measured"
     model_: CrossModel
     bridge_, classifier_ = from_model("fitted_bridge"), from_model("fitted_classifier")
     rule_, space_ = from_model("rule_name"), from_model("space")
     channel_ridge_ = from_model("channel_ridge")
-    labelled_outliers_: Array = np.empty(0, np.intp)
 
     def __init__(
         self, bridge: BaseEstimator | None = None, classifier: BaseEstimator | None = None,
@@ -94,13 +88,12 @@ class CrossClassifier(Classifier, ScreenedEstimator):
         self.channel_ridge = channel_ridge
         self.outliers = outliers
 
-    def set_params(self, **params: object) -> Self:
-        """As in scikit-learn; ``bridge__ridge`` and the like also reach the default parts."""
-        for part, default in (("bridge", LMMSE), ("classifier", QuadraticClassifier)):
-            nested = any(name.startswith(f"{part}__") for name in params)
-            if nested and params.get(part, getattr(self, part)) is None:
-                params[part] = default()
-        return super().set_params(**params)
+    def _default_parts(self) -> dict[str, BaseEstimator]:
+        return {"bridge": LMMSE(), "classifier": QuadraticClassifier()}
+
+    def _parts(self) -> Sequence[Part]:
+        rule = self.solver()
+        return rule.bridge, rule.classifier
 
     def solver(self) -> Rule[Any]:
         """What the parameters mean."""
@@ -110,15 +103,6 @@ class CrossClassifier(Classifier, ScreenedEstimator):
     def automatic(self) -> bool:
         rule = self.solver()
         return rule.bridge.automatic or rule.classifier.automatic
-
-    def wanted_outliers(self, widths: Sequence[int]) -> Wanted:
-        wanted, rule = as_outliers(self.outliers, widths, automatic=True), self.solver()
-        if wanted != "auto":
-            return wanted
-        parts = [part.estimator for part in (rule.bridge, rule.classifier) if part.screened]
-        wishes = [part.wanted_outliers(widths) for part in parts]
-        listed = [wish for wish in wishes if isinstance(wish, tuple)]
-        return sum(listed, ()) if listed or not wishes else "auto"
 
     def fit(
         self,
@@ -174,8 +158,10 @@ class CrossClassifier(Classifier, ScreenedEstimator):
             empty = rule.start(schemas, reference is None)
             if rule.classifier.frozen:
                 y = labelled = None
-            batch = _read_batch(empty, rows, y, reference, labelled, classes)
-            batch = replace(batch, groups=read_groups(groups, measured=rows))
+            batch = read_batch(schemas, rows, y, reference, labelled, groups)
+            for given in batch.labels, batch.labelled[1] if batch.labelled else None:
+                if given is not None:
+                    check_declared(given, classes)
             extra = batch.labelled[0] if batch.labelled else None
             with (
                 Inputs(measured=rows, reference=batch.reference, labelled=extra),
@@ -222,11 +208,7 @@ def _check_reference_is_given(rule: Rule[Any], y: Data, reference: Data, labelle
             f"y should be a 1d array of labels, but its rows have shape {shape}: "
             "pass the other view as reference="
         )
-    if not rule.bridge.frozen and (labelled is not None or rule.classifier.frozen):
-        raise ValueError(
-            "reference is missing, so no pairs join the measured view to the one that the classifier "
-            "knows: give reference=, or a fitted bridge in sklearn's FrozenEstimator"
-        )
+    check_joined(rule.bridge, rule.classifier, reference, labelled, "classifier")
 
 
 def _check_continues(sample: CrossSample, rule: Rule[Any], reference: Data) -> None:
@@ -234,19 +216,3 @@ def _check_continues(sample: CrossSample, rule: Rule[Any], reference: Data) -> N
         raise ValueError("the rule, space or kind of a part changed between batches: call fit")
     if (reference is None) != sample.one_view:
         raise ValueError("reference must be given with every batch, or with none")
-
-
-def _read_batch(
-    sample: CrossSample, measured: Rows, y: Data, reference: Data, labelled: Data, classes: Data
-) -> Batch:
-    def read(data: Data, name: str) -> Rows:
-        return sample.schemas[1].read(data, name, "the reference view")
-
-    target = measured if reference is None else read(reference, "reference")
-    check_same_length(measured=measured, reference=target)
-    labels = None if y is None else class_labels(y, measured=measured)
-    extra = None if labelled is None else read_labelled(labelled, "labelled", read)
-    for given in labels, extra[1] if extra else None:
-        if given is not None:
-            check_declared(given, classes)
-    return Batch(measured, target, labels, extra)

@@ -142,11 +142,12 @@ def read_groups(groups: Data, **rows: Rows) -> Rows | None:
 
 
 def read_labelled(
-    given: Data, name: str, read: Callable[[Data, str], Rows] = as_rows
-) -> tuple[Rows, Array]:
+    given: Data, name: str, read: Callable[[Data, str], Rows] = as_rows,
+    read_labels: Callable[..., Array] = class_labels,
+) -> tuple[Rows, Array]:  # fmt: skip
     """A pair (rows, labels), whose rows ``read(rows, name)`` checks."""
     if not isinstance(given, tuple | list) or len(given) != 2:
         raise ValueError(f"{name} must be a pair (rows, labels)")
     data, labels = aligned(**{f"{name}[0]": given[0], f"{name}[1]": given[1]})
     rows = read(data, name)
-    return rows, class_labels(labels, f"{name}[1]", **{name: rows})
+    return rows, read_labels(labels, f"{name}[1]", **{name: rows})

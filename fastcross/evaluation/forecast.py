@@ -18,9 +18,11 @@ from fastcross.data.finite import Inputs
 from fastcross.data.schema import Schema
 from fastcross.evaluation.known_classes import KnownClasses, known_classes
 from fastcross.evaluation.new_rows import NewRows, Variables, expected_classes
+from fastcross.evaluation.regression_forecast import RegressionForecast, regression_forecast
 from fastcross.kernels.projection import Chain, Projection
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.sample import Sample
+from fastcross.regression.regressor import CrossRegressor
 from fastcross.runtime.blas import blas_for
 from fastcross.runtime.records import Record
 from fastcross.runtime.threads import cut
@@ -78,14 +80,14 @@ class Forecast(Record):
 
 
 def forecast(
-    fitted_cross_classifier: CrossClassifier,
+    fitted_cross_classifier: CrossClassifier | CrossRegressor,
     *,
     labelled: Labelled | None = None,
     labelled_measured: Labelled | None = None,
     priors: Data = None,
     samples: int | None = None,
     seed: int = 0,
-) -> Forecast:
+) -> Forecast | RegressionForecast:
     """The error and confusion matrix on new measured rows, from the fit's moments alone.
 
     Each class is taken to be Gaussian. Unless the pairs were labelled, it is also taken to act on
@@ -94,7 +96,8 @@ def forecast(
 
     Parameters
     ----------
-    fitted_cross_classifier : `CrossClassifier`
+    fitted_cross_classifier : `CrossClassifier` or `CrossRegressor`
+        A regressor gets its RMSE and R², and takes no other argument.
     labelled : (reference rows, labels), optional
         Take the classes from these rows. A classifier of another library keeps no moments, and
         needs this.
@@ -108,6 +111,10 @@ def forecast(
     seed : int
     """
     fitted = fitted_cross_classifier
+    if isinstance(fitted, CrossRegressor):
+        return regression_forecast(
+            fitted, labelled=labelled, labelled_measured=labelled_measured, priors=priors
+        )
     if not isinstance(fitted, CrossClassifier):
         raise ValueError(f"forecast needs a fitted CrossClassifier, not {type(fitted).__name__}")
     check_is_fitted(fitted)

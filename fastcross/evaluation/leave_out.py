@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, clone
 from fastcross.classifiers.base import Classifier
 from fastcross.classifiers.fold_scores import FoldScores
 from fastcross.classifiers.model import Outcome
-from fastcross.cross.classifier import Labelled
+from fastcross.cross.estimator import Labelled
 from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.batch import Batch, Fold, RowsElsewhereError, Window, read_labelled, take
 from fastcross.data.indexing import without_ids
@@ -23,6 +23,11 @@ from fastcross.evaluation.driver import run_folds, scored_by
 from fastcross.evaluation.folds import CV, is_leave_one_out, split
 from fastcross.evaluation.literal import literal_outcomes
 from fastcross.evaluation.problem import Problem, check_values, fit_arguments, solves_samples
+from fastcross.evaluation.regression import (
+    RegressionResult,
+    is_cross_regressor,
+    leave_out_regression,
+)
 from fastcross.evaluation.relatives import Relatives
 from fastcross.evaluation.results import HeldOutResult
 from fastcross.evaluation.routes import scorer_of
@@ -35,8 +40,8 @@ _DOWNDATED, _REFITTED, _NEEDS_OTHER_BLOCKS = range(3)  # how a fold was solved
 def leave_one_out(
     estimator: BaseEstimator, X: Data, y: Data, *, reference: Data = None,
     labelled: Labelled | None = None, n_jobs: int | None = None,
-) -> HeldOutResult:  # fmt: skip
-    """Classify each row with a model fitted on all the others, for about the cost of one fit.
+) -> HeldOutResult | RegressionResult:  # fmt: skip
+    """Predict each row with a model fitted on all the others, for about the cost of one fit.
 
     Everything that is not frozen is refitted without the row: means, PCA, bridge, classifier and
     priors. Each "auto" is resolved once, on all rows; ``result.estimator`` holds the numbers.
@@ -44,7 +49,7 @@ def leave_one_out(
 
     Parameters
     ----------
-    estimator : a classifier
+    estimator : a classifier, or a `CrossRegressor`
         One of another library is refitted literally.
     X, y : the (measured) rows and their labels
     reference, labelled : as for `CrossClassifier.fit`
@@ -59,7 +64,7 @@ def leave_one_out(
 def leave_out(
     estimator: BaseEstimator, X: Data, y: Data, *, cv: CV, groups: Data = None, reference: Data = None,
     labelled: Labelled | None = None, n_jobs: int | None = None,
-) -> HeldOutResult:  # fmt: skip
+) -> HeldOutResult | RegressionResult:  # fmt: skip
     """`leave_one_out` for any folds. Our estimators subtract each fold's moments from the whole.
 
     Parameters
@@ -69,6 +74,8 @@ def leave_out(
     groups : passed to the splitter, and to the ``fit`` of our estimators
     """
     X, y, reference, groups = aligned(X=X, y=y, reference=reference, groups=groups)
+    if is_cross_regressor(estimator):
+        return leave_out_regression(estimator, X, y, reference, labelled, cv, groups, n_jobs)
     if not solves_samples(estimator):
         return _by_refits(estimator, X, y, reference, labelled, cv, groups, n_jobs)
     if is_leave_one_out(cv, groups):

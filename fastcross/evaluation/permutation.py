@@ -9,14 +9,16 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing
 
-from fastcross.cross.classifier import Labelled
+from fastcross.cross.estimator import Labelled
 from fastcross.data.arrays import Array, Data
 from fastcross.data.indexing import sized, without_ids
 from fastcross.data.labels import as_labels, class_labels, encode_labels
 from fastcross.data.pairing import aligned
 from fastcross.data.seeds import Seed, as_generator
+from fastcross.data.targets import as_targets
 from fastcross.evaluation.folds import CV
 from fastcross.evaluation.leave_out import leave_out
+from fastcross.evaluation.regression import RegressionResult, is_cross_regressor
 from fastcross.evaluation.results import HeldOutResult
 from fastcross.runtime.checks import check_choice, check_count
 from fastcross.runtime.progress import progress
@@ -25,7 +27,10 @@ from fastcross.runtime.records import Record
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PermutationResult(Record):
-    """The held-out ``error``, and the ``null_errors`` of the shuffled data sets."""
+    """The held-out ``error``, and the ``null_errors`` of the shuffled data sets.
+
+    For a regressor they are RMSEs.
+    """
 
     error: float
     null_errors: Array
@@ -72,12 +77,16 @@ def permutation_test(
     X, y, reference, groups = aligned(X=X, y=y, reference=reference, groups=groups)
     # With their ids, shuffled rows would be paired up again.
     X, reference = without_ids(sized(X, "X")), without_ids(sized(reference, "reference"))
-    labels, rng = class_labels(y), as_generator(random_state)
+    regresses, rng = is_cross_regressor(estimator), as_generator(random_state)
+    labels = as_targets(y) if regresses else class_labels(y)
+    kinds = (
+        np.unique(labels, axis=0, return_inverse=True)[1] if regresses else encode_labels(labels)[1]
+    )
     groups = None if groups is None else as_labels(groups, "groups")
     if isinstance(cv, Iterator):
         cv = list(cv)  # it would serve only once
 
-    def run(rows: Data, classes: Array) -> HeldOutResult:
+    def run(rows: Data, classes: Array) -> HeldOutResult | RegressionResult:
         return leave_out(
             estimator, rows, classes, cv=cv, groups=groups, reference=reference, labelled=labelled
         )
@@ -89,8 +98,8 @@ def permutation_test(
     elif observed.groups is not None:  # copies that have one label are shuffled as one row
         copies = -1 - np.arange(len(labels))
         copies[np.asarray(observed.rows)] = observed.groups
-        codes = np.unique(np.c_[copies, encode_labels(labels)[1]], axis=0, return_inverse=True)[1]
-    orders = _orders(codes, labels, shuffle, rng)
+        codes = np.unique(np.c_[copies, kinds], axis=0, return_inverse=True)[1]
+    orders = _orders(codes, kinds.ravel(), shuffle, rng)
     with progress(n_permutations, "Permutations", "run") as bar:
         for index, order in enumerate(islice(orders, n_permutations)):
             if shuffle == "labels":

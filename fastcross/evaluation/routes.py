@@ -7,6 +7,7 @@ from fastcross.cross.rule import CrossModel, Route
 from fastcross.cross.rules import RULES
 from fastcross.data.batch import Batch
 from fastcross.linalg.tolerances import NoDowndateError
+from fastcross.regression.rules import RULES as REGRESSION_RULES
 
 _ONE_VIEW = Route(
     "A Gaussian or k-neighbours classifier",
@@ -31,6 +32,10 @@ def manual_table() -> str:
     for rule, routes in ROUTES.items():
         name = f'`"{rule}"`' if rule else "One view"
         rows += [(name, route.covers, route.downdate) for route in routes]
+    for rule, regression in REGRESSION_RULES.items():
+        rows += [
+            (f'Regression, `"{rule}"`', route.covers, route.downdate) for route in regression.routes
+        ]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
@@ -100,7 +100,7 @@ class LeaveOneOutSearch(MetaEstimatorMixin, AccuracyMixin, Estimator):
 
     def nested_estimate(self, X: Data, y: Data, *, cv: CV = 5, **arguments: Any) -> HeldOutResult:
         """The error of the whole search, repeated in each training fold; see `leave_out`."""
-        return leave_out(self, X, y, cv=cv, **arguments)
+        return cast(HeldOutResult, leave_out(self, X, y, cv=cv, **arguments))
 
     def predict(self, X: Data) -> Array:
         check_is_fitted(self)

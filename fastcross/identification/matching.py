@@ -72,6 +72,11 @@ class Matching:
         return alike and (self.open_kind or self.bridge.is_a(GridBridge))
 
     @property
+    def banded(self) -> bool:
+        """Whether the order of the features matters to the bridge."""
+        return self.bridge.is_a(GridBridge) and self.bridge.estimator.band != 0
+
+    @property
     def ridges(self) -> tuple[object, ...]:
         """Those of each view, as they were given. We do not know another library's."""
         return per_view(self.bridge.estimator.ridge, "ridge") if self.bridge.native else ()
@@ -112,7 +117,7 @@ class Matching:
 
     def in_coordinates(self, measured: Rows, reference: Rows) -> tuple["Matching", Rows, Rows]:
         """The views, with wide ones reduced where the bridge cannot tell, and the plan for those."""
-        if not any(map(self.bridge.is_a, _LINEAR)):
+        if self.banded or not any(map(self.bridge.is_a, _LINEAR)):
             return self, measured, reference
         if any(np.ndim(np.asarray(ridge)) for ridge in self.ridges):
             return self, measured, reference
@@ -129,7 +134,8 @@ class Matching:
 
     def _sample(self, measured: Rows, reference: Rows, codes: Array | None) -> Sample:
         sample = self.bridge.sample(measured, reference)
-        subset = Subset.of([measured, reference], groups=codes) if self.tries_units else None
+        by_rows = self.tries_units or self.banded
+        subset = Subset.of([measured, reference], groups=codes) if by_rows else None
         return replace(sample, hidden=self.hidden, shared_units=self.shared_units, subset=subset)
 
     def solve(self, measured: Rows, reference: Rows, codes: Array | None = None) -> BridgeModel:

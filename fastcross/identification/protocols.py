@@ -88,7 +88,7 @@ class Study:
         return None
 
     def grid_folds(self) -> GridFolds | None:
-        if self.plan.bridge.is_a(GridBridge) and self.one_pair_each:
+        if self.plan.bridge.is_a(GridBridge) and self.one_pair_each and not self.plan.banded:
             with suppress(NoDowndateError):
                 ridges = np.array(self.plan.ridges, np.float64)
                 return GridFolds(self.measured, self.reference, ridges, self.plan.metric)

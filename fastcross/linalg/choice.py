@@ -20,6 +20,7 @@ from fastcross.linalg.whitening import unit_scales
 # Holding out too much together costs a choice little.
 _CLOSENESS = 0.5
 _FEWEST_GROUPS = 2  # one group leaves nothing to train on
+_FEWEST_REPRESENTATIVES = 3  # of a regression: two to fit a line, and one to test it
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +83,12 @@ class Judged:
             labels=None if labels is None else labels[rows],
             codes=self.codes[rows],
         )
+
+    @property
+    def representatives(self) -> Array:
+        """The first row of each group: these are independent. Too few groups give every row."""
+        firsts = np.sort(np.unique(self.codes, return_index=True)[1])
+        return firsts if len(firsts) >= _FEWEST_REPRESENTATIVES else np.arange(self.size)
 
     @cached_property
     def groups(self) -> Array:

@@ -74,6 +74,13 @@ class RidgePath:
                 errors[rows] = np.vecdot(held_out, held_out)
         return errors
 
+    def held_out(self, ridge: float, inside: Array, outside: Array) -> Array:
+        """The residuals of each row, when its group is held out."""
+        residuals = self.residuals(ridge, inside, outside)
+        for rows, block in self._diagonal(ridge):
+            residuals[rows] = np.linalg.solve(block, residuals[rows])
+        return residuals
+
     def surprises(self, ridge: float, targets: Array, width: int, noises: Array) -> Array:
         """-2 log density of each held-out residual, (noises, rows), up to a constant.
 

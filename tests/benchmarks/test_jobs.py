@@ -10,7 +10,10 @@ import pytest
 import fastcross
 from benchmarks.job import all_jobs
 
-PEERS = ["faiss", "cca_zoo", "cca_zoo.linear", "mlxtend", "mlxtend.feature_selection"]
+PEERS = [
+    *("faiss", "cca_zoo", "cca_zoo.linear", "mlxtend", "mlxtend.feature_selection"),
+    *("chemotools", "chemotools.adaptation"),
+]
 NOT_TIMED = {
     *("options", "backend_info"),  # settings
     *("plot_boundaries", "plot_separability"),  # matplotlib's time, after calls that are timed

@@ -147,6 +147,11 @@ CALLS = {
     "CrossClassifier.frozen classifier": lambda d: fc
         .CrossClassifier(fc.LMMSE(), frozen(fc.LinearClassifier(), d.L, d.Ly))
         .fit(d.X, reference=d.R).predict_proba(d.X),
+    "CrossRegressor.fit": lambda d: fc.CrossRegressor()
+        .fit(d.X, d.y, reference=d.R, labelled=(d.L, d.Ly), groups=d.groups).predict(d.X2, True),
+    "CrossRegressor.score": lambda d: fc.CrossRegressor().fit(d.X, d.y, reference=d.R).score(d.X2, d.y2),
+    "leave_one_out.regression": lambda d: fc.leave_one_out(
+        fc.CrossRegressor(fc.LMMSE()), d.X, d.y, reference=d.R, labelled=(d.L, d.Ly)).predictions,
     "CrossMatcher.search": lambda d: matcher(d).enroll(d.R2).search(d.X2)[0].sum(),
     "CrossMatcher.enroll": lambda d: matcher(d).enroll(d.L, d.Ly).search(d.X)[1],
     "CrossMatcher.score": lambda d: matcher(d).score(d.X2, d.R2),

@@ -1,0 +1,81 @@
+"""What `CrossClassifier` and `CrossRegressor` share: their parts, and reading their input."""
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.metadata_routing import UNUSED
+
+from fastcross.bridges.part import Schemas
+from fastcross.data.arrays import Array, Data, Rows
+from fastcross.data.batch import Batch, read_groups, read_labelled
+from fastcross.data.labels import class_labels
+from fastcross.data.pairing import check_same_length
+from fastcross.estimator import ScreenedEstimator
+from fastcross.linalg.screening import Wanted, as_outliers
+from fastcross.part import Part
+
+Labelled = tuple[Data, Data]  # reference rows, and their labels
+
+
+class CrossEstimator(ScreenedEstimator):
+    """A bridge, and a model of the reference view, fitted on pairs and on labelled rows."""
+
+    __metadata_request__fit: ClassVar = {
+        "reference": True,
+        "groups": True,
+        "labelled": True,
+        "measured": UNUSED,
+    }
+    __metadata_request__predict: ClassVar = {"measured": UNUSED}
+
+    _input = "measured"
+    labelled_outliers_: Array = np.empty(0, np.intp)
+
+    def _default_parts(self) -> dict[str, BaseEstimator]:
+        raise NotImplementedError
+
+    def _parts(self) -> Sequence[Part]:
+        raise NotImplementedError
+
+    def set_params(self, **params: object) -> Self:
+        """As in scikit-learn; ``bridge__ridge`` and the like also reach the default parts."""
+        for part, default in self._default_parts().items():
+            nested = any(name.startswith(f"{part}__") for name in params)
+            if nested and params.get(part, getattr(self, part)) is None:
+                params[part] = default
+        return super().set_params(**params)
+
+    def wanted_outliers(self, widths: Sequence[int]) -> Wanted:
+        wanted = as_outliers(self.outliers, widths, automatic=True)
+        if wanted != "auto":
+            return wanted
+        wishes = [part.estimator.wanted_outliers(widths) for part in self._parts() if part.screened]
+        listed = [wish for wish in wishes if isinstance(wish, tuple)]
+        return sum(listed, ()) if listed or not wishes else "auto"
+
+
+def check_joined(bridge: Part, model: Part, reference: Data, labelled: Data, kind: str) -> None:
+    """Refuse a model of the reference view that nothing joins to the measured one."""
+    if reference is None and not bridge.frozen and (labelled is not None or model.frozen):
+        raise ValueError(
+            f"reference is missing, so no pairs join the measured view to the one that the {kind} "
+            "knows: give reference=, or a fitted bridge in sklearn's FrozenEstimator"
+        )
+
+
+def read_batch(
+    schemas: Schemas, measured: Rows, y: Data, reference: Data, labelled: Data, groups: Data,
+    read_labels: Callable[..., Array] = class_labels,
+) -> Batch:  # fmt: skip
+    """From aligned inputs."""
+
+    def read(data: Data, name: str) -> Rows:
+        return schemas[1].read(data, name, "the reference view")
+
+    target = measured if reference is None else read(reference, "reference")
+    check_same_length(measured=measured, reference=target)
+    labels = None if y is None else read_labels(y, measured=measured)
+    extra = None if labelled is None else read_labelled(labelled, "labelled", read, read_labels)
+    return Batch(measured, target, labels, extra, read_groups(groups, measured=measured))

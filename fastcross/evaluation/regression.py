@@ -1,0 +1,233 @@
+"""Held-out predictions of a `CrossRegressor`."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.metrics import r2_score
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
+from sklearn.utils.parallel import Parallel, delayed
+
+from fastcross.classifiers.fold_scores import FoldScores, Scorer
+from fastcross.cross.estimator import Labelled
+from fastcross.data.arrays import Array, Data
+from fastcross.data.batch import Batch, Fold
+from fastcross.data.indexing import sized, without_ids
+from fastcross.data.pairing import check_same_length
+from fastcross.data.sources import computed
+from fastcross.data.targets import as_targets, is_flat
+from fastcross.estimator import is_native
+from fastcross.evaluation.driver import run_folds, scored_by
+from fastcross.evaluation.folds import CV, is_leave_one_out, split
+from fastcross.evaluation.literal import fit_clone
+from fastcross.evaluation.relatives import Relatives
+from fastcross.regression.regressor import CrossRegressor
+from fastcross.regression.training import Training
+from fastcross.runtime.blas import blas_for
+from fastcross.runtime.progress import progress
+from fastcross.runtime.records import Record
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RegressionResult(Record):
+    """What `leave_one_out` and `leave_out` return for a `CrossRegressor`.
+
+    Attributes
+    ----------
+    predictions, targets : the held-out and the true values of each test, shaped as y was
+    rmse, r2 : one number, or one for each of many targets
+    error : the root of the mean squared error over all the targets
+    rows, estimator, path, recomputed, groups : as for a classifier
+    """
+
+    predictions: Array
+    targets: Array
+    rows: Array
+    estimator: Any
+    path: str
+    recomputed: int = 0
+    groups: Array | None = None
+
+    @property
+    def rmse(self) -> float | Array:
+        return np.sqrt(np.mean((self.predictions - self.targets) ** 2, axis=0))
+
+    @property
+    def r2(self) -> float | Array:
+        each = "raw_values" if self.targets.ndim > 1 else "uniform_average"
+        return r2_score(self.targets, self.predictions, multioutput=each)
+
+    @property
+    def error(self) -> float:
+        return float(np.sqrt(np.mean(np.square(self.rmse))))
+
+    def plot(self, ax: Any = None, target: int = 0) -> Any:
+        """Draw one target's predictions against its true values, and return the axes."""
+        from fastcross.plots.regression import plot_predictions
+
+        true, predicted = (
+            a.reshape(len(a), -1)[:, target] for a in (self.targets, self.predictions)
+        )
+        rmse, r2 = np.ravel(self.rmse)[target], np.ravel(self.r2)[target]
+        return plot_predictions(true, predicted, rmse, r2, ax)
+
+    def __repr__(self) -> str:
+        return (
+            f"RegressionResult({figures(self.rmse, self.r2)}, tests={len(self.rows)}, "
+            f"path={self.path!r})"
+        )
+
+
+def figures(rmse: float | Array, r2: float | Array) -> str:
+    texts = (
+        np.array2string(np.asarray(values), formatter={"float": "{:.4g}".format}, threshold=8)
+        for values in (rmse, r2)
+    )
+    return "rmse={}, r2={}".format(*texts)
+
+
+def is_cross_regressor(estimator: object) -> bool:
+    """Whether it is one, or a pipeline that ends in one."""
+    last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+    return isinstance(last, CrossRegressor)
+
+
+def leave_out_regression(
+    estimator: Any, X: Data, y: Data, reference: Data, labelled: Labelled | None, cv: CV, groups: Data,
+    n_jobs: int | None,
+) -> RegressionResult:  # fmt: skip
+    """From aligned inputs."""
+    targets = as_targets(y)
+    if is_native(estimator):
+        result = _Problem(estimator, X, y, reference, labelled, groups).result(X, cv, groups)
+    else:
+        result = _by_refits(estimator, X, y, reference, labelled, cv, groups, n_jobs)
+    if np.array_equal(np.sort(result.rows), np.arange(len(targets))):
+        order = np.argsort(result.rows)
+        result = replace(result, predictions=result.predictions[order], rows=result.rows[order])
+    columns = 0 if is_flat(y) else slice(None)
+    return replace(
+        result,
+        predictions=result.predictions[:, columns],
+        targets=targets[result.rows, columns],
+        groups=None if result.groups is None else result.groups[result.rows],
+    )
+
+
+class _Problem:
+    """The rows that a fit trains on, which are those given less the outliers, and its resolved rule."""
+
+    def __init__(
+        self, estimator: CrossRegressor, X: Data, y: Data, reference: Data,
+        labelled: Labelled | None, groups: Data,
+    ) -> None:  # fmt: skip
+        fitted = clone(estimator).fit(X, y, reference=reference, labelled=labelled, groups=groups)
+        self.estimator, self.model = fitted.resolved(), fitted.model_
+        given, schemas = clone(estimator).read(X, y, reference, labelled, None)
+        self.measured, self.outliers = np.asarray(given.measured), fitted.outliers_
+        self.kept = np.delete(np.arange(given.count), self.outliers)
+        batch = given.without(self.outliers, fitted.labelled_outliers_)
+        self.training = rows = Training.of(batch, schemas, self.model.rule.bridge.frozen)
+        # To copies, all rows are of one class.
+        extra = rows.labelled and (rows.labelled[0], np.zeros(len(rows.labelled[0]), np.int8))
+        one_class = Batch(rows.measured, rows.reference, np.zeros(rows.count, np.int8), extra)
+        self.size, self.relatives = one_class.size, Relatives.of(one_class)
+
+    @property
+    def copies(self) -> Array | None:
+        """A code for each given row, which it shares with its copies; None if no row has any."""
+        if self.relatives is None:
+            return None
+        codes = len(self.kept) + np.arange(len(self.measured))
+        codes[self.kept] = self.relatives.groups
+        return np.unique(codes, return_inverse=True)[1]
+
+    def predictions(self, fold: Fold) -> Array:
+        """For a fold of the given rows, by a model that is solved from its training rows."""
+
+        def kept(rows: Array) -> Array:
+            return np.searchsorted(self.kept, rows[np.isin(rows, self.kept)])
+
+        inner = Fold(kept(fold.test), None if fold.train is None else kept(fold.train))
+        inner = self.relatives.purged(inner) if self.relatives and len(inner.test) else inner
+        try:
+            training = self.training.in_fold(inner)
+            if training.count < 2:
+                raise ValueError("one pair is too few to learn from: give more, or more folds")
+            model = self.model.rule.solve(training).model
+        except ValueError as error:
+            raise ValueError(f"in the fold that tests row {fold.test[0]}: {error}") from error
+        return model.predictions(self.measured[fold.test])
+
+    def result(self, X: Data, cv: CV, groups: Data) -> RegressionResult:
+        count, copies = len(self.measured), self.copies
+        with blas_for(self.size):
+            if is_leave_one_out(cv, groups):
+                rows, (predictions, refitted) = np.arange(count), self._one_at_a_time()
+            else:
+                folds = split(cv, X, np.zeros(count, np.int8), groups, copies)
+                rows, parts = np.concatenate([fold.test for fold in folds]), []
+                with progress(len(folds), "Folds") as bar:
+                    for fold in folds:
+                        parts.append(self.predictions(fold))
+                        bar.update()
+                predictions, refitted = np.concatenate(parts), len(self.kept)
+        path = ("refit", 0) if refitted == len(self.kept) else ("rank-one", refitted)
+        return RegressionResult(predictions, predictions, rows, self.estimator, *path, copies)
+
+    def _one_at_a_time(self) -> tuple[Array, int]:
+        """An outlier trains no fold, so the model of all the rows is that of its own."""
+        out, kept, relatives = self.model.predictions(self.measured), self.kept, self.relatives
+        alone, done = ~relatives.affected if relatives else np.ones(len(kept), bool), set[int]()
+
+        def scorer() -> Scorer:
+            whole = self.model.rule.solve(self.training).scorer()
+            return whole._replace(score=lambda rows: whole.score(rows).only_where(alone[rows]))
+
+        def store(rows: slice, scores: FoldScores) -> None:
+            out[kept[rows]] = scores.best[0]
+
+        def refit(row: int) -> None:
+            if row not in done:  # its copies have the same fold
+                rows = relatives.copies_of(row) if relatives else np.array([row])
+                out[kept[rows]] = self.predictions(Fold(kept[rows]))
+                done.update(rows.tolist())
+
+        with progress(len(kept), "Leave-one-out") as bar:
+            downdate = scored_by(scorer, store) if alone.any() else None
+            return out, run_folds(len(kept), downdate, refit, bar.update)
+
+
+def _by_refits(
+    estimator: Any, X: Data, y: Data, reference: Data, labelled: Labelled | None, cv: CV, groups: Data,
+    n_jobs: int | None,
+) -> RegressionResult:  # fmt: skip
+    X, y, reference = (without_ids(computed(data)) for data in (X, y, reference))
+    count = len(as_targets(y))
+    check_same_length(X=sized(X, "X"), y=np.empty(count))
+    folds = split(cv, X, np.zeros(count, np.int8), groups)
+    parts = Parallel(n_jobs)(
+        delayed(_refitted)(estimator, X, y, reference, labelled, fold, count) for fold in folds
+    )
+    rows = np.concatenate([fold.test for fold in folds])
+    predictions = np.concatenate(parts).reshape(len(rows), -1)
+    return RegressionResult(predictions, predictions, rows, clone(estimator), "refit")
+
+
+def _refitted(
+    estimator: Any,
+    X: Data,
+    y: Data,
+    reference: Data,
+    labelled: Labelled | None,
+    fold: Fold,
+    count: int,
+) -> Array:
+    train = fold.training_rows(count)
+    arguments = {} if labelled is None else {"labelled": labelled}
+    if reference is not None:
+        arguments["reference"] = _safe_indexing(reference, train)
+    fitted = fit_clone(estimator, _safe_indexing(X, train), _safe_indexing(y, train), arguments)
+    return fitted.predict(_safe_indexing(X, fold.test))

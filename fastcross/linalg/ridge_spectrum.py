@@ -1,0 +1,118 @@
+"""The weights of a ridge regression, and its downdates, at any ridge, from one spectrum.
+
+For centred rows A = U diag(√s) Vᵀ, the hat matrix is U diag(s / (s + ridge)) Uᵀ plus the mean's
+share. A row with leverage h and residual e has the held-out residual e / (1 - h).
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from fastcross.data.arrays import Array
+from fastcross.data.finite import check_result
+from fastcross.linalg.ridge import Ridge
+from fastcross.linalg.ridge_path import RidgePath
+from fastcross.linalg.span import centre
+from fastcross.linalg.whitening import spectrum
+
+_RIDGES = 24
+_BELOW, _ABOVE = 30, 10  # beyond the eigenvalues by these factors, a ridge changes little more
+_LEAST_SHARE = 1e-9  # of the largest eigenvalue: a smaller ridge leaves leverages to rounding
+
+
+def centred(rows: Array) -> tuple[Array, Array]:
+    """The mean, and the rows less it."""
+    out = np.empty(rows.shape)
+    return centre(rows, out), out
+
+
+def column_squares(rows: Array) -> Array:
+    """The scatter of each centred feature. A constant one takes the others' mean, so none is 0."""
+    squares = np.einsum("ij,ij->j", rows, rows)
+    return np.where(squares > 0, squares, squares.mean() or 1.0)
+
+
+def ridges_for(values: Array) -> Array:
+    """The ridges worth trying on a scatter with these falling eigenvalues, falling."""
+    least, most = values[[-1, 0]] if len(values) else (1.0, 1.0)
+    return np.geomspace(most * _ABOVE, max(least / _BELOW, most * _LEAST_SHARE), _RIDGES)
+
+
+class RidgeSpectrum:
+    """The regressions on centred ``rows`` in which feature j has the ridge ``ridge * units[j]``.
+
+    ``shares`` is each row's leverage through its mean. Rows that share a code in ``groups`` are
+    held out together.
+    """
+
+    def __init__(
+        self, rows: Array, units: Ridge = 1.0, groups: Array | None = None, shares: Array | None = None
+    ) -> None:  # fmt: skip
+        self.groups = groups
+        self.units, self.scales = units, np.broadcast_to(units**-0.5, rows.shape[1])
+        self.rows, self.wide = rows * self.scales, len(rows) <= rows.shape[1]
+        self.shares = np.full(len(rows), 1 / len(rows)) if shares is None else shares
+        with np.errstate(all="ignore"):
+            gram = self.rows @ self.rows.T if self.wide else self.rows.T @ self.rows
+        self.values, self._vectors = spectrum(check_result(gram))
+
+    @cached_property
+    def left(self) -> Array:
+        """U"""
+        return self._vectors if self.wide else self.rows @ self._vectors / np.sqrt(self.values)
+
+    @cached_property
+    def axes(self) -> Array:
+        """V"""
+        return self.rows.T @ self._vectors / np.sqrt(self.values) if self.wide else self._vectors
+
+    @cached_property
+    def ridges(self) -> Array:
+        return ridges_for(self.values)
+
+    def weights(self, targets: Array, ridge: float) -> Array:
+        """(features, targets), for centred targets."""
+        if self.wide:
+            dual = self.left @ (self.left.T @ targets / (self.values + ridge)[:, None])
+            return self.scales[:, None] * (self.rows.T @ dual)
+        along = self.axes.T @ (self.rows.T @ targets) / (self.values + ridge)[:, None]
+        return self.scales[:, None] * (self.axes @ along)
+
+    def free_shares(self, ridge: float, tested: slice = slice(None)) -> Array:
+        """1 - h"""
+        kept = self.values / (self.values + ridge)
+        return 1 - self.shares[tested] - self.left[tested] ** 2 @ kept
+
+    def held_out(self, targets: Array, ridges: Array, tested: slice = slice(None)) -> list[Array]:
+        """Under each ridge, the held-out residuals of the tested rows' centred targets."""
+        if self.groups is not None:
+            path = RidgePath(self.left * np.sqrt(self.values), self.values, self.groups)
+            parts = path.split(targets)
+            return [path.held_out(ridge, *parts)[tested] for ridge in ridges]
+        along, left = self.left.T @ targets, self.left[tested]
+        return [
+            (targets[tested] - left * (self.values / (self.values + ridge)) @ along)
+            / self.free_shares(ridge, tested)[:, None]
+            for ridge in ridges
+        ]
+
+    def influence(self, points: Array, ridge: float, tested: slice) -> Array:
+        """For each tested row, the weight of its target in the prediction at its centred point."""
+        weights = self.left[tested] * (np.sqrt(self.values) / (self.values + ridge))
+        return self.shares[tested] + np.vecdot(points * self.scales @ self.axes, weights)
+
+    def solved(self, vectors: Array, ridge: float) -> Array:
+        """Each vector times the inverse of the ridged scatter."""
+        scaled, kept = vectors * self.scales, self.values / (self.values + ridge)
+        return (scaled - scaled @ self.axes * kept @ self.axes.T) * (self.scales / ridge)
+
+
+def likeliest(losses: Array, count: int) -> int:
+    """The median of ordered candidates, each weighed by the Gaussian likelihood of its errors.
+
+    ``losses`` are sums of squares over ``count`` rows. Among few rows the least loss jumps from one
+    end of a path to the other, and this does not; among many the two agree.
+    """
+    logs = np.log(np.maximum(losses, np.finfo(float).tiny))
+    weights = np.exp(count / 2 * (logs.min() - logs)).cumsum()
+    return int(np.searchsorted(weights, weights[-1] / 2))

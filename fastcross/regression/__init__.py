@@ -1,0 +1,1 @@
+"""Regression across views: `CrossRegressor`, and a file for each of its rules."""

@@ -1,0 +1,228 @@
+"""The channel rule: the labelled rows are regressed as the measured view would see them.
+
+The bridge runs the other way, y ≈ Hx + b with residual covariance R. N labelled rows then have the
+scatter H Sxx Hᵀ + (N - 1) R in the measured view, and the cross scatter H Sxz with their targets z.
+So the weights avoid the directions in which the views disagree. That is a ridge regression on the
+rows Hx, and on the pairs' residuals with targets of 0. Few pairs show only some directions of R, so
+the ridge is a multiple of its diagonal.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from fastcross.bridges.band import BandFolds, banded, transposed
+from fastcross.bridges.grid import Grid
+from fastcross.bridges.grid_bridge import GridBridge
+from fastcross.classifiers.fold_scores import FoldScores, Scorer
+from fastcross.cross.rule import Route
+from fastcross.data.arrays import Array
+from fastcross.kernels.projection import Projection
+from fastcross.linalg.ridge_spectrum import RidgeSpectrum, centred, column_squares, likeliest
+from fastcross.linalg.tolerances import FOLD_ERROR, LEAST_KEPT, LEAST_KEPT_BY_FEATURE
+from fastcross.regression.estimate import with_band
+from fastcross.regression.rule import RegressionModel, RegressionRule, Solution, in_turn, predicted
+from fastcross.regression.training import Training
+
+_EXACT, _ROUGH = FOLD_ERROR / 100, 1e-4  # what conjugate gradients leave of a residual
+_LEAST_NOISE = 1e-6  # of a feature's variance: what is left of less has cancelled in a fold
+_MOST_STEPS = 300  # ten pairs take about 40, and more pairs fewer
+
+
+@dataclass(frozen=True, eq=False)
+class Carried(Solution):
+    spectrum: RidgeSpectrum
+    size: float  # of the ridge, in the spectrum's units
+    errors: Array
+
+    @property
+    def own_errors(self) -> Array:
+        return self.errors
+
+    @cached_property
+    def reference_noise(self) -> Array | float:
+        """White noise shows as the median eigenvalue of the labelled rows."""
+        (through, *others), rows = (
+            in_turn(self.model.bridge.estimate, self.model.steps[0]),
+            centred(self.training.known[0])[1],
+        )
+        if others or not isinstance(through, Projection):
+            return 0.0
+        values = np.linalg.eigvalsh(rows @ rows.T if len(rows) < rows.shape[1] else rows.T @ rows)
+        return np.median(values) / max(rows.shape) * np.vecdot(through.matrix.T, through.matrix.T)
+
+    def taught(self, pairs: slice) -> Array:
+        return self.model.predictions(self.model.bridge.estimate(self.training.reference[pairs]))
+
+    def rough_scorer(self) -> Scorer:
+        return _ChannelFolds(self, _ROUGH).scorer if _has_band(self) else self.scorer()
+
+
+def _has_band(solution: Solution) -> bool:
+    return isinstance(solution.model.bridge, Grid)
+
+
+def _root(rows: Array) -> Array:
+    """No more rows than columns, with the same scatter."""
+    return np.asarray(np.linalg.qr(rows, "r")) if len(rows) > rows.shape[1] else rows
+
+
+class _ChannelFolds:
+    """A fold has its own H, so its scatter S differs from the whole's in every direction, if little.
+
+    Its prediction at y is (y - m)ᵀ S⁻¹ H Sxz, where m is its mean of Hx + b. Conjugate gradients
+    give S⁻¹(y - m) for a block of folds at once, with the whole's scatter as the preconditioner.
+    """
+
+    def __init__(self, solution: Carried, tolerance: float) -> None:
+        training, grid = solution.training, solution.model.bridge
+        assert isinstance(grid, Grid)
+        self.solution, self.tolerance, self.band_ridge = solution, tolerance, grid.band_ridge
+        (_, self.y), (pair_mean, self.x) = centred(training.measured), centred(training.reference)
+        (mean, self.rows), (self.offset, self.targets) = map(centred, training.known)
+        self.bands, self.gap = BandFolds(self.x, self.y, grid.band), mean - pair_mean
+        self.cross, self.lost = self.rows.T @ self.targets, float(training.pairs_teach)
+        self.ridge, self.squares = (
+            np.asarray(solution.model.rule.ridge),
+            np.vecdot(self.y.T, self.y.T),
+        )
+        self.known_root = _root(self.rows)
+        self.y_root, self.x_root = np.hsplit(_root(np.hstack([self.y, self.x])), 2)
+
+    @property
+    def scorer(self) -> Scorer:
+        return Scorer(self.score, 4 * self.bands.y[0].size + 12 * self.y.shape[1])
+
+    @cached_property
+    def _ordinary(self) -> Array:
+        """Mask the pairs that do not carry nearly all of a scatter."""
+        parts, kept = [self.rows, self.targets] if self.lost else [], np.ones(len(self.y), bool)
+        for squares in (np.vecdot(part, part) for part in parts):
+            lost = squares[: len(kept)] * len(squares) / (len(squares) - 1)
+            kept &= lost <= (1 - LEAST_KEPT_BY_FEATURE) * squares.sum()
+        return kept
+
+    def _noise(self, rows: slice, taps: Array) -> tuple[Array, Array]:
+        """Each fold's `_noise_scatter`, and which folds are stable."""
+        n, y, (scatter, cross) = len(self.y), self.y[rows], self.bands.moments
+        by_feature = taps.transpose(1, 0, 2)
+        left = self.squares + np.vecdot(by_feature @ scatter - 2 * cross[:, None], by_feature).T
+        left -= n / (n - 1) * (y - banded(self.x[rows], taps)) ** 2
+        whole = self.squares - n / (n - 1) * y**2
+        stable = (whole >= LEAST_KEPT * self.squares).all(axis=1)
+        return _noise_scatter(left.clip(0), whole, n - 1), stable
+
+    def score(self, rows: slice) -> FoldScores:
+        spectrum, size = self.solution.spectrum, self.solution.size
+        n, count, y, x = len(self.y), len(self.rows), self.y[rows], self.x[rows]
+        taps, stable = self.bands.taps(rows, self.band_ridge)
+        # The fold's labelled rows lose `own`, unless the pairs are not among them.
+        own = self.rows[rows] if self.lost else np.zeros_like(x)
+        target = self.targets[rows] if self.lost else np.zeros((len(x), len(self.offset)))
+        c, c_known, weight = n / (n - 1), count / (count - 1), (count - 1 - self.lost) / (n - 2)
+
+        noise, kept = self._noise(rows, taps)
+        ridge, stable = weight * self.ridge * noise, stable & kept & self._ordinary[rows]
+
+        def times_scatter(w: Array) -> Array:
+            u = transposed(w, taps)
+            residuals = weight * (w @ self.y_root.T - u @ self.x_root.T)
+            lost = weight * c * (np.vecdot(w, y) - np.vecdot(u, x))[:, None]
+            in_x = u @ self.known_root.T @ self.known_root - residuals @ self.x_root + lost * x
+            in_x -= c_known * np.vecdot(u, own)[:, None] * own
+            in_y = residuals @ self.y_root - lost * y + ridge * w
+            return banded(in_x, taps) + in_y
+
+        left = c * y - banded(self.gap + x / (n - 1) - own / (count - 1), taps)
+        solved, direction = np.zeros_like(left), spectrum.solved(left, size)
+        energy = np.vecdot(left, direction)
+        goal = self.tolerance**2 * energy
+        for _ in range(_MOST_STEPS):
+            if not (active := stable & (energy > goal)).any():
+                break
+            pushed = times_scatter(direction)
+            step = np.where(active, energy / np.vecdot(direction, pushed), 0)[:, None]
+            solved += step * direction
+            left -= step * pushed
+            pulled = spectrum.solved(left, size)
+            energy, before = np.vecdot(left, pulled), energy
+            direction = pulled + np.where(active, energy / before, 0)[:, None] * direction
+        u = transposed(solved, taps)
+        pull = 1 / (count - 1) + c_known * np.vecdot(u, own)
+        predictions = self.offset + u @ self.cross - pull[:, None] * target
+        return predicted(predictions, stable & (np.abs(energy) <= goal))
+
+
+@dataclass(frozen=True, eq=False)
+class ChannelRegression(RegressionRule):
+    name = "channel"
+    routes = (
+        Route(
+            "`GridBridge`",
+            "Sherman–Morrison gives each feature's band, and conjugate gradients the weights",
+            _has_band,
+            lambda solution, pairs: _ChannelFolds(solution, _EXACT).scorer,
+        ),
+    )
+
+    def check(self, training: Training) -> None:
+        if self.regressor.estimator is not None or self.bridge.frozen:
+            raise ValueError(
+                "rule='channel' fits a ridge regression of its own, and its bridge from reference to "
+                "measured, so it takes no regressor and no frozen bridge: use rule='estimate'"
+            )
+
+    def for_copies(self, resolved: Self, pairs: float, labelled: float) -> Self:
+        """The ridge is a share of R, so it grows with the rows by itself."""
+        return super().for_copies(resolved, pairs, 1)
+
+    def solve(self, training: Training) -> Solution:
+        y, x = training.measured, training.reference
+        rule: RegressionRule = self
+        if self.bridge.is_a(GridBridge):  # H is the band alone: what else differs goes into R
+            rule = with_band(self, x, y, training.groups).with_bridge(ridge=np.inf)
+        schemas = training.schemas[1], training.schemas[0]
+        resolved, bridge = rule.solved_bridge(x, y, schemas)
+        mean, seen = centred(bridge.estimate(training.known[0]))
+        offset, targets = centred(training.known[1])
+        n, count, residuals = len(y), len(seen), centred(y - bridge.estimate(x))[1]
+        weight = (count - 1) / (n - 1)
+        rows = np.vstack([seen, np.sqrt(weight) * residuals])
+        shares = np.repeat([1 / count, 1 / n], [count, n])
+        targets = np.vstack([targets, np.zeros((n, len(offset)))])
+        left, whole = (np.vecdot(part.T, part.T) for part in (residuals, centred(y)[1]))
+        units = weight * _noise_scatter(left, whole, n)
+        groups = None
+        if training.groups is not None:
+            known = training.known_groups
+            known = training.groups.max() + 1 + np.arange(count) if known is None else known
+            groups = np.append(known, training.groups)
+        if isinstance(self.ridge, str):
+            spectrum = RidgeSpectrum(rows, units, groups, shares)
+            scaled = targets / np.sqrt(column_squares(targets))
+            means = np.repeat([1 / count, 1 / (n * weight)], [count, n])
+            losses = [np.vecdot(e, e) @ means for e in spectrum.held_out(scaled, spectrum.ridges)]
+            size = float(spectrum.ridges[likeliest(np.array(losses), count)])
+            resolved = replace(resolved, ridge=size)
+        elif isinstance(self.ridge, np.ndarray):
+            spectrum, size = RidgeSpectrum(rows, units * self.ridge, groups, shares), 1.0
+        else:
+            spectrum, size = RidgeSpectrum(rows, units, groups, shares), self.ridge
+        steps = (Projection(mean, spectrum.weights(targets, size), offset),)
+        with np.errstate(all="ignore"):
+            errors = spectrum.held_out(targets, np.array([size]), slice(count))[0]
+        model = RegressionModel(steps, resolved, bridge, schemas)
+        return Carried(model, training, spectrum, size, errors)
+
+
+def _noise_scatter(left: Array, whole: Array, count: int) -> Array:
+    """The diagonal for the ridge, from each feature's residual and whole scatter over the pairs.
+
+    One more pair, which leaves of each feature the mean share, keeps any from 0.
+    """
+    whole = np.where(whole > 0, whole, whole.mean(axis=-1, keepdims=True))
+    whole[whole == 0] = 1
+    share = (left / whole).mean(axis=-1, keepdims=True) / count
+    return left + whole * np.maximum(share, _LEAST_NOISE)

@@ -1,0 +1,224 @@
+"""Cross regression: a model of the reference view, used on measured rows."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import Tags
+
+from fastcross.bridges.grid_bridge import GridBridge
+from fastcross.bridges.linear import LMMSE
+from fastcross.bridges.part import BridgePart, Schemas
+from fastcross.cross.estimator import CrossEstimator, Labelled, check_joined, read_batch
+from fastcross.data.arrays import Array, Data, Rows
+from fastcross.data.batch import Batch
+from fastcross.data.finite import Inputs, check_finite
+from fastcross.data.pairing import aligned
+from fastcross.data.schema import Schema
+from fastcross.data.tables import by_column
+from fastcross.data.targets import as_targets, check_same_targets, is_flat, target_schema
+from fastcross.estimator import R2Mixin, from_model
+from fastcross.kernels.projection import Projection
+from fastcross.linalg.ridge import Requested, as_ridge
+from fastcross.linalg.screening import Outliers, Screening
+from fastcross.regression.error_bars import UNJUDGED
+from fastcross.regression.rule import RegressionModel
+from fastcross.regression.rules import candidates, fit
+from fastcross.regression.teacher import RegressorPart
+from fastcross.regression.training import Training
+from fastcross.runtime.blas import blas_for
+
+
+class CrossRegressor(R2Mixin, CrossEstimator):
+    """Predict numbers from measured rows with what is known of them in the reference view.
+
+    Parameters
+    ----------
+    bridge : `GridBridge`, `LMMSE`, `CCA`, or any scikit-learn regressor or pipeline, optional
+        The default is ``GridBridge(band="auto")`` or `LMMSE`, whichever serves held-out pairs better.
+        Wrap a fitted one in scikit-learn's ``FrozenEstimator`` to keep it as it is.
+    regressor : any regressor; the default is a ridge regression
+        A fitted one of any library, wrapped in ``FrozenEstimator``, needs no targets.
+    rule : "auto", "estimate", "refit", "channel" or "pseudo-label"
+        "estimate" gives the regressor the estimated reference row. "refit" trains it on the
+        estimates of the labelled pairs. "channel" fits the ridge regression to the labelled rows as
+        the measured view would see them. "pseudo-label" has the bridge learn the pairs' targets, or
+        the regressor's if they have none. "auto" is "channel" for the ridge regression behind a
+        `GridBridge`, else "estimate"; with the default parts and ``y``, "pseudo-label" competes.
+    ridge : "auto", a number, or one positive number per feature
+        Of the ridge regression. Under the channel rule it multiplies each measured feature's noise.
+    outliers : as for `CrossClassifier`
+
+    Attributes
+    ----------
+    rule_, ridge_, regressor_, outliers_, labelled_outliers_
+    bridge_ : fitted; under the channel rule it runs from the reference view to the measured one
+    coef_, intercept_ : with a linear bridge and the ridge regression, ẑ = y @ coef_.T + intercept_
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> old = rng.normal(size=(220, 5))
+    >>> new, z = 2 * old + 1, old.sum(axis=1)
+    >>> model = CrossRegressor().fit(new[:10], reference=old[:10], labelled=(old[20:], z[20:]))
+    >>> round(model.score(new[10:20], z[10:20]), 3)
+    1.0
+    """
+
+    model_: RegressionModel
+    target_schema_: Schema
+    rule_, ridge_ = from_model("rule.name"), from_model("rule.ridge")
+    bridge_, regressor_ = from_model("fitted_bridge"), from_model("regressor")
+    _flat = False  # whether the targets came as one number per row
+
+    def __init__(
+        self, bridge: BaseEstimator | None = None, regressor: BaseEstimator | None = None,
+        rule: str = "auto", *, ridge: ArrayLike = "auto", outliers: Outliers = "auto",
+    ) -> None:  # fmt: skip
+        self.bridge = bridge
+        self.regressor = regressor
+        self.rule = rule
+        self.ridge = ridge
+        self.outliers = outliers
+
+    def _default_parts(self) -> dict[str, BaseEstimator]:
+        return {"bridge": GridBridge(band="auto")}
+
+    def _parts(self) -> tuple[BridgePart, RegressorPart]:
+        """Of the default bridges, the one that joins any two views."""
+        bridge = BridgePart.of(LMMSE() if self.bridge is None else self.bridge)
+        return bridge, RegressorPart.of(self.regressor)
+
+    def fit(
+        self, measured: Data, y: Data = None, *, reference: Data = None,
+        labelled: Labelled | None = None, groups: Data = None,
+    ) -> Self:  # fmt: skip
+        """Learn the bridge from pairs, and the regression from labelled rows.
+
+        Parameters
+        ----------
+        measured, reference, groups : as for `CrossClassifier.fit`
+        y : the targets of the pairs, (pairs,) or (pairs, targets), optional
+        labelled : (reference rows, targets), optional
+            More labelled rows, which have no measured view. A frozen regressor uses targets only
+            for its error bars.
+        """
+        with self._fitting():
+            batch, schemas = self.read(measured, y, reference, labelled, groups)
+            extra = batch.labelled[0] if batch.labelled else None
+            with (
+                Inputs(measured=batch.measured, reference=batch.reference, labelled=extra),
+                blas_for(max(batch.size, min(extra.shape) if extra is not None else 0)),
+            ):
+                batch = self._screened(batch, [schema.width for schema in schemas])
+                bridge = None if self.bridge is None else BridgePart.of(self.bridge)
+                training = Training.of(batch, schemas, bool(bridge and bridge.frozen))
+                ridge, regressor = self._checked_ridge(schemas), RegressorPart.of(self.regressor)
+                rules = candidates(bridge, regressor, self.rule, ridge, training)
+                names = None if batch.groups is None else np.asarray(batch.groups)
+                self.model_ = fit(rules, training, names)
+            given = [z for z in (y, labelled and labelled[1]) if z is not None]
+            width = self.model_.predictions(training.measured[:1]).shape[1]
+            self._flat = all(map(is_flat, given)) if given else width == 1
+            self.target_schema_ = target_schema(given[0]) if given else Schema(width)
+        return self
+
+    def read(
+        self, measured: Data, y: Data, reference: Data, labelled: Labelled | None, groups: Data
+    ) -> tuple[Batch, Schemas]:
+        """The arguments of `fit`, paired and checked."""
+        bridge, regressor = self._parts()
+        measured, y, reference, groups = aligned(
+            measured=measured, y=y, reference=reference, groups=groups
+        )
+        check_joined(bridge, regressor, reference, labelled, "regressor")
+        rows = self._training_rows(measured)
+        schemas = self.schema_, bridge.reference_schema(self.schema_, rows, reference)
+        batch = read_batch(schemas, rows, y, reference, labelled, groups, as_targets)
+        if y is None and labelled is None and not regressor.frozen:
+            raise ValueError(
+                "no row has a target: the regressor requires y to be passed, but the target y is "
+                "None. Give y or labelled, or wrap a fitted regressor in sklearn's FrozenEstimator"
+            )
+        if y is not None and labelled is not None:
+            check_same_targets(target_schema(labelled[1]), "labelled[1]", target_schema(y), "y")
+        return batch, schemas
+
+    def _screened(self, batch: Batch, widths: list[int]) -> Batch:
+        """Less its outliers. Targets name no classes, so they have no say."""
+        extra = batch.labelled and (batch.labelled[0], None)
+        unlabelled = Batch(batch.measured, batch.reference, None, extra)  # type: ignore[arg-type]
+        screening = Screening().admit(unlabelled, self.wanted_outliers(widths))[0]
+        self.outliers_, self._faults = screening.outliers, screening.faults
+        self.labelled_outliers_ = screening.labelled_outliers
+        for name, rows in ("measured", batch.measured), ("reference", batch.reference):
+            check_finite(rows, name)
+        if batch.labelled:
+            check_finite(batch.labelled[0], "labelled")
+        return batch.without(self.outliers_, self.labelled_outliers_)
+
+    def _checked_ridge(self, schemas: Schemas) -> Requested:
+        if self.regressor is not None and not isinstance(self.ridge, str):
+            raise ValueError("ridge is for the default regressor: leave one of the two out")
+        schema = schemas[0] if self.rule == "channel" else schemas[1]
+        ridge = as_ridge(by_column(self.ridge, schema.names, "ridge"), schema.width)
+        if isinstance(ridge, np.ndarray) and not ridge.all():
+            raise ValueError("a ridge for each feature must be above 0 for all of them")
+        return ridge
+
+    def _choices(self) -> dict[str, object]:
+        rule = self.model_.rule
+        choices = {"rule": rule.name, "ridge": rule.ridge}
+        return clone(
+            choices | ({} if rule.bridge.frozen else {"bridge": rule.bridge.estimator}), safe=False
+        )
+
+    def predict(self, measured: Data, return_std: bool = False) -> Any:
+        """The targets of each measured row; with ``return_std``, also the deviation of their errors.
+
+        About nine rows in ten lie within 1.645 deviations. Rows unlike the pairs get wider ones.
+        """
+        rows, model = self._rows(measured), self.model_
+        predictions = self._apply(model.predictions, rows, max(s.width for s in model.schemas))
+        if not return_std:
+            return self.shaped(predictions)
+        assert model.bars
+        if not model.bars.complete:
+            warnings.warn(
+                f"the deviations are too small: {UNJUDGED}",
+                stacklevel=2,
+            )
+        return self.shaped(predictions), self.shaped(self._apply(model.bars, rows))
+
+    def shaped(self, columns: Array) -> Array:
+        """Without the axis of targets, if they came without."""
+        return columns[:, 0] if self._flat else columns
+
+    def read_reference(self, data: Data, name: str) -> Rows:
+        """Checked targets, for `score`."""
+        targets = as_targets(data, name)
+        check_same_targets(target_schema(data), name, self.target_schema_, "the fit")
+        return targets
+
+    def _affine_map(self) -> Projection:
+        self._check_fitted()
+        first, *others = self.model_.steps
+        if others or not isinstance(first, Projection):
+            raise AttributeError("only a linear bridge and the ridge regression have coefficients")
+        return first
+
+    @property
+    def coef_(self) -> Array:
+        """(targets, measured features), or (measured features,) for a flat target."""
+        return np.array(self.shaped(self._affine_map().matrix).T)
+
+    @property
+    def intercept_(self) -> Array:
+        return self.shaped(self._affine_map()(np.zeros((1, self.n_features_in_))))[0]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
