@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastcross.data.arrays import Array, Data, Rows
@@ -21,6 +22,7 @@ from fastcross.data.pairing import aligned
 from fastcross.data.rows import as_rows
 from fastcross.data.schema import Schema
 from fastcross.data.sources import source_of
+from fastcross.data.sparse import Mixtures
 from fastcross.data.tables import are_text, check_same_columns, framed
 from fastcross.linalg.screening import Outliers, Screening, Wanted, as_outliers
 from fastcross.linalg.whitening import UnsolvableError
@@ -105,6 +107,11 @@ class Estimator(BaseEstimator, Record):
             )
             self.__dict__ = {k: v for k, v in vars(self).items() if k in kept or k[-1] != "_"}
             self._unsolved = str(error)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return "n_features_in_" in self.__dict__ and not self._unsolved
@@ -264,8 +271,8 @@ def from_model(name: str) -> Any:
     def read(estimator: Estimator) -> Any:
         check_is_fitted(estimator)
         value = attrgetter(name)(estimator.model_)
-        if isinstance(value, np.ndarray):
-            value = value.view()
+        if isinstance(value, np.ndarray | Mixtures):
+            value = np.asarray(value).view()
             value.flags.writeable = False
         return value
 

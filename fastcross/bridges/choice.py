@@ -20,7 +20,7 @@ from fastcross.linalg.choice import Judged, first_within_error
 from fastcross.linalg.ridge import MULTIPLES, Requested, Ridge, generalised_losses, usable_ridges
 from fastcross.linalg.ridge_path import RidgePath
 from fastcross.linalg.sample import Sample
-from fastcross.linalg.span import Span, centre
+from fastcross.linalg.span import Span, centred_rows
 from fastcross.linalg.subset import Subset
 from fastcross.linalg.tolerances import LEAST_KEPT, ROUNDING
 from fastcross.linalg.units import deviation_scales, feature_units
@@ -313,15 +313,13 @@ def _alike(unit: Ridge) -> bool:
 
 
 def _centred(rows: Array) -> Array:
-    centred = np.empty(rows.shape)
-    centre(rows, centred)
-    return centred
+    return centred_rows(rows)[1]
 
 
 def _narrow(targets: Array) -> Array:
     """No more columns than rows, with the same Gram matrix and so the same losses."""
     if targets.shape[1] <= 2 * len(targets):
-        return targets
+        return np.asarray(targets)
     factor, pivots, rank, _ = lapack.dpstrf(targets @ targets.T, lower=True)
     return np.asarray(np.tril(factor)[np.argsort(pivots), :rank])
 

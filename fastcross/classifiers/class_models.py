@@ -113,7 +113,7 @@ class ClassModel(Record):
     def means(self) -> Array:
         if self.span is None:
             return self.moments.means
-        return self.span.origin + self.span.directions(self.moments.means.T).T
+        return self.span.origin + np.asarray(self.span.directions(self.moments.means.T)).T
 
     def in_own_units(self) -> "ClassModel":
         """With a pooled ridge that all features share put in proportion to each one's variance."""

@@ -10,6 +10,7 @@ from scipy.special import log_softmax
 
 from fastcross.classifiers.model import ClassifierModel
 from fastcross.data.arrays import Array, Rows
+from fastcross.data.sparse import as_array
 from fastcross.kernels.cholesky import inverse_factors, log_determinants
 from fastcross.kernels.distances import distance_matrix
 from fastcross.kernels.forms import Forms
@@ -63,7 +64,7 @@ class Remainder(Record):
 
     def squares(self, rows: Rows, inside: Array) -> Array:
         """The squared length of that part, given the coordinates of the rest."""
-        whole = (np.asarray(rows) - self.origin) * self.scales
+        whole = (as_array(rows) - self.origin) * self.scales
         return np.maximum(np.vecdot(whole, whole) - np.vecdot(inside, inside), 0)
 
     def scores(self, rows: Rows, inside: Array) -> Array:

@@ -12,6 +12,7 @@ from fastcross.data.labels import class_labels, encode_labels, labels_beside
 from fastcross.data.pairing import aligned, check_same_length
 from fastcross.data.rows import as_rows
 from fastcross.data.sources import is_dask
+from fastcross.data.sparse import SparseRows, as_array
 
 _COPIED_ITEMS = 2**22
 _NO_ROWS = np.empty(0, np.intp)
@@ -101,8 +102,8 @@ class Batch:
 
 def take(rows: Rows, indices: Array) -> Array:
     """Rows by index. Chunked arrays want their indices rising and distinct."""
-    if isinstance(rows, np.ndarray):
-        return np.asarray(rows[indices])
+    if isinstance(rows, np.ndarray | SparseRows):
+        return as_array(rows[indices])
     rising, back = np.unique(indices, return_inverse=True)
     return np.asarray(rows[rising])[back]
 
@@ -128,7 +129,11 @@ def without_rows(rows: Rows, indices: Array) -> Rows:
     kept = np.delete(np.arange(rows.shape[0]), indices)
     if is_dask(rows):
         return cast(Rows, rows[kept])
-    small = len(rows.shape) == 1 or math.prod(rows.shape) <= _COPIED_ITEMS
+    small = (
+        isinstance(rows, SparseRows)
+        or len(rows.shape) == 1
+        or math.prod(rows.shape) <= _COPIED_ITEMS
+    )
     return take(rows, kept) if small else Selection(rows, kept)
 
 

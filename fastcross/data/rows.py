@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.sources import computed, is_dask
+from fastcross.data.sparse import SparseRows
 from fastcross.data.tables import is_table, numbers_of, values_of
 
 
@@ -78,7 +79,11 @@ def _as_numbers(data: Any, name: str) -> Any:
     if data is None:
         raise ValueError(f"{name} must be an array of rows, not None")
     if hasattr(type(data), "nnz"):
-        raise TypeError(f"{name} is sparse, and dense data is required: pass {name}.toarray()")
+        if data.ndim == 2 and data.dtype.kind in "fiub":
+            return SparseRows.of(data)
+        data = data.toarray()  # to be refused, or flattened, as an array is
+    if isinstance(data, SparseRows):
+        return data
     if is_dask(data):
         from fastcross.data.dask_arrays import as_numbers
 

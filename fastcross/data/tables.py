@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeGuard
 import numpy as np
 
 from fastcross.data.arrays import Array, Data
+from fastcross.data.sparse import SparseRows
 
 Names = list[Hashable] | None
 Index = Any  # the index of a frame like pandas'
@@ -129,6 +130,7 @@ def by_column(values: Any, names: Names, name: str) -> Any:
 def framed(rows: Array, names: Sequence[Hashable] | Array | None) -> Any:
     """Rows for another library's estimator, which may pick its columns by name."""
     names = None if names is None else list(names)
+    rows = np.asarray(rows) if isinstance(rows, SparseRows) else rows
     if not are_text(names):
         return rows
     import narwhals as nw

@@ -234,7 +234,7 @@ def _by_refits(
 ) -> HeldOutResult:  # fmt: skip
     X, reference = computed(X), computed(reference)
     if reference is not None:  # parts of two indexes that pair by position would no longer do so
-        X, reference = without_ids(X), without_ids(reference)
+        X, reference, groups = map(without_ids, (X, reference, computed(groups)))
     labels, arguments = (
         class_labels(y),
         fit_arguments(estimator, reference, labelled, computed(groups)),

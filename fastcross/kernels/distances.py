@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastcross.data.arrays import Array, Rows
-from fastcross.data.finite import NotFiniteError
+from fastcross.data.finite import NotFiniteError, check_result
+from fastcross.data.sparse import SparseRows, as_array
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import (
     DOUBLE_STRIP,
@@ -27,6 +28,11 @@ def distance_matrix(
     width, origin = b.shape[1], typical_row(b) if origin is None else origin
     if not a.shape[1] == len(origin) == width:
         raise ValueError(f"rows of {a.shape[1]} features cannot be compared with rows of {width}")
+    if isinstance(b, SparseRows) and squared:  # the expansion alone, whose root would be rough
+        with np.errstate(all="ignore"):
+            a, b = as_array(a) - origin, b - origin
+            squares = np.vecdot(a, a)[:, None] + np.vecdot(b, b) - 2 * (a @ b.T)
+        return np.maximum(check_result(squares), 0).astype(dtype, copy=False)
 
     def fill(left: Array, right: Array, out: Array, stride: int) -> int:
         chunk = round_up(min(len(right), max(2**16 // width, 64)), DOUBLE_STRIP)

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import check_result
+from fastcross.data.sparse import Mixtures, SparseRows, as_array
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import DOUBLE_STRIP, aligned, check_stored, most_rows, native, panels
 from fastcross.runtime.records import Record
@@ -36,7 +37,7 @@ class Map(Record):
 class Projection(Map):
     """The map ``(rows - origin) @ matrix + offset``, in float64.
 
-    A row's result is the same to the last bit in any batch. NaN and infinity pass through.
+    A dense row's result is the same to the last bit in any batch. NaN and infinity pass through.
     """
 
     def __init__(self, origin: Array, matrix: Array, offset: Array | None = None) -> None:
@@ -59,10 +60,13 @@ class Projection(Map):
         return panels(self.matrix)
 
     def __call__(self, rows: Rows) -> Array:
-        n, (width, columns), packed = rows.shape[0], self.matrix.shape, self._packed
+        n, (width, columns) = rows.shape[0], self.matrix.shape
         if rows.shape[1] != width:
             raise ValueError(f"the map takes {width} features, not {rows.shape[1]}")
-        out = np.empty((n, columns))
+        if isinstance(rows, SparseRows) or isinstance(self.matrix, Mixtures):
+            with np.errstate(all="ignore"):
+                return (as_array(rows) - self.origin) @ self.matrix + self.offset
+        out, packed = np.empty((n, columns)), self._packed
 
         def fill(part: slice) -> None:
             block = native(rows[part])

@@ -6,7 +6,9 @@ import numpy as np
 
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import NotFiniteError, check_result
+from fastcross.data.sparse import SparseRows, as_array
 from fastcross.kernels.backends import kernel
+from fastcross.kernels.distances import distance_matrix
 from fastcross.kernels.layout import (
     DOUBLE_STRIP,
     ROW_PADDING,
@@ -38,7 +40,7 @@ def gaussian(squared: Array, gamma: float = 1.0) -> Array:
 class RadialMap(Map):
     """``exp(-|(row - origin) * scales - landmark|²) @ coefficients + offset``, in float64.
 
-    A row's result is the same to the last bit in any batch. A row that is not finite raises
+    Of dense landmarks, a row's result is the same to the last bit in any batch. A row that is not finite raises
     `NotFiniteError`.
 
     Parameters
@@ -78,6 +80,10 @@ class RadialMap(Map):
         (count, width), outputs = self.landmarks.shape, len(self.offset)
         if rows.shape[1] != width:
             raise ValueError(f"the map takes {width} features, not {rows.shape[1]}")
+        if isinstance(self.landmarks, SparseRows):
+            points = (check_result(as_array(rows)) - self.origin) * self.scales
+            squared = distance_matrix(points, self.landmarks, squared=True, origin=np.zeros(width))
+            return gaussian(squared) @ self.coefficients + self.offset
         (landmarks, norms, coefficients), out = self._packed, np.empty((rows.shape[0], outputs))
 
         def fill(part: slice) -> None:

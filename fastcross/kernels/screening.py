@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from fastcross.data.arrays import Array, Rows
+from fastcross.data.sparse import SparseRows
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import most_rows, native
 from fastcross.runtime.threads import row_blocks, run_tasks
@@ -38,18 +39,39 @@ def row_hashes(views: Sequence[Rows]) -> Array:
     def fill(part: slice) -> None:
         edge = 0
         for view in views:
-            block = native(view[part])
-            kernel("screening.add_hashes")(
-                block, block.itemsize, *block.shape, keys[edge:], hashes[part]
-            )
-            edge += block.shape[1]
+            if not isinstance(view, SparseRows):
+                block = native(view[part])
+                kernel("screening.add_hashes")(
+                    block, block.itemsize, *block.shape, keys[edge:], hashes[part]
+                )
+            edge += view.shape[1]
 
-    run_tasks(fill, row_blocks(n, _WORK * width, most=most_rows(*views)))
+    dense, edge = [view for view in views if not isinstance(view, SparseRows)], 0
+    if dense:
+        work = _WORK * sum(view.shape[1] for view in dense)
+        run_tasks(fill, row_blocks(n, work, most=most_rows(*dense)))
+    for view in views:
+        if isinstance(view, SparseRows):
+            hashes += _sparse_hashes(view, keys[edge : edge + view.shape[1]])
+        edge += view.shape[1]
     return _scrambled(hashes.view(np.uint64))
+
+
+def _sparse_hashes(rows: SparseRows, keys: Array) -> Array:
+    """The kernel's sum: that of the fills, and what each stored cell changes in it."""
+    stored, fill = ((a.astype(np.float64) + 0.0).view(np.uint64) for a in (rows.values, rows.fill))
+    for words in stored, fill:
+        words ^= words >> 32
+        words ^= words >> 20
+    changes = (stored - fill[rows.columns]).view(np.int64) * keys[rows.columns]
+    return np.diff(np.append(0, changes.cumsum())[rows.starts]) + fill.view(np.int64) @ keys
 
 
 def scaled_lengths(rows: Rows, centre: Array, scales: Array) -> Array:
     """The length of ``(row - centre) * scales`` for each row. NaN and infinity pass through."""
+    if isinstance(rows, SparseRows):
+        with np.errstate(all="ignore"):
+            return np.sqrt(np.maximum((((rows - centre) * scales) ** 2).sum(axis=1), 0))
     n, width = rows.shape
     lengths = np.empty(n)
 

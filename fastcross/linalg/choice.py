@@ -13,6 +13,7 @@ import numpy as np
 from fastcross.data.arrays import Array
 from fastcross.data.groups import members
 from fastcross.data.labels import encode_labels
+from fastcross.data.sparse import as_array
 from fastcross.linalg.dependence import equal, joined, related_rows
 from fastcross.linalg.whitening import unit_scales
 
@@ -56,7 +57,7 @@ class Judged:
             kept = ~np.isin(hashes, hashes[parents[0]])
             views, labels = [view[kept] for view in views], None if labels is None else labels[kept]
             codes = np.unique(codes[kept], return_inverse=True)[1]
-        rows = tuple(np.asarray(view, np.float64) for view in views)
+        rows = tuple(as_array(view, np.float64) for view in views)
         return cls(rows, labels, codes, count, bool(parents.size))
 
     @property

@@ -8,13 +8,14 @@ from operator import add
 import numpy as np
 
 from fastcross.data.arrays import Array, Data, Rows
-from fastcross.data.finite import Inputs
+from fastcross.data.finite import Inputs, check_result
 from fastcross.data.labels import encode_labels, join_labels, labels_beside
 from fastcross.data.pairing import aligned, check_same_length
 from fastcross.data.rows import as_rows
 from fastcross.data.sources import source_of
+from fastcross.data.sparse import SparseRows, as_array
 from fastcross.data.weights import as_weights
-from fastcross.kernels.moments import Form, partial_moments
+from fastcross.kernels.moments import Form, Sums, partial_moments
 from fastcross.runtime.checks import check_choice
 from fastcross.runtime.records import Record
 
@@ -75,11 +76,12 @@ class Moments(Record):
         def of_blocks(labels: Array | None, weights: Array | None, *views: Rows) -> "Moments":
             classes, codes = (None, None) if labels is None else encode_labels(labels)
             groups = 1 if classes is None else len(classes)
+            by_column = form == "diagonal" and any(isinstance(v, SparseRows) for v in views)
             parts = (
                 cls(counts, means, scatter, classes, form, None if weights is None else masses)
-                for counts, masses, means, scatter in partial_moments(
-                    views, codes, groups, form, weights
-                )
+                for counts, masses, means, scatter in (
+                    _sparse_sums if by_column else partial_moments
+                )(views, codes, groups, form, weights)
             )
             whole = reduce(add, parts)
             return whole if weights is None else whole.without_empty_groups()
@@ -187,6 +189,27 @@ class Moments(Record):
 
     def __repr__(self) -> str:
         return f"Moments(rows={self.count}, groups={len(self.counts)}, features={self.width})"
+
+
+def _sparse_sums(
+    views: Sequence[Rows], codes: Array | None, groups: int, form: Form, weights: Array | None
+) -> list[Sums]:
+    """`partial_moments` in the diagonal form, from the stored cells alone."""
+    weights = np.ones(views[0].shape[0]) if weights is None else weights
+    rows, codes = (
+        np.hstack([as_array(view, np.float64) for view in views]),
+        0 * weights if codes is None else codes,
+    )
+    counts, masses = np.zeros(groups, np.int64), np.zeros(groups)
+    means, squares = np.zeros((2, groups, rows.shape[1]))
+    for group in np.unique(codes[weights > 0]).astype(int):
+        own = np.flatnonzero((codes == group) & (weights > 0))
+        counts[group], masses[group] = len(own), weights[own].sum()
+        with np.errstate(all="ignore"):
+            offsets = rows[own] - (first := rows[own[0]])
+            shift = weights[own] @ offsets / masses[group]
+            means[group], squares[group] = first + shift, weights[own] @ (offsets - shift) ** 2
+    return [(counts, masses, means, check_result(squares))]
 
 
 def _check_remainder(counts: Array, masses: Array, before: Array) -> None:

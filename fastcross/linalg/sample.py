@@ -11,6 +11,7 @@ import numpy as np
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import NotFiniteError
 from fastcross.data.labels import join_labels
+from fastcross.data.sparse import SparseRows
 from fastcross.kernels.moments import Form
 from fastcross.kernels.projection import Map
 from fastcross.linalg.choice import Judged
@@ -60,7 +61,7 @@ class Sample(Record):
         widest = 0 if form == "diagonal" else max(widest, *widths)
         if views[0].shape[0] > widest:
             return cls(widths, form, Moments.of_views(list(views), labels, form), widest=widest)
-        kept = tuple(np.array(view) for view in views)
+        kept = tuple(v.copy() if isinstance(v, SparseRows) else np.array(v) for v in views)
         if not all(np.isfinite(view).all() for view in kept):
             raise NotFiniteError
         return cls(widths, form, None, kept, None if labels is None else np.array(labels), widest)

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import check_result
+from fastcross.data.sparse import SparseRows, as_array
 from fastcross.linalg.tolerances import ROUNDING
 from fastcross.linalg.whitening import (
     UnsolvableError,
@@ -59,8 +60,22 @@ def centre(rows: Array, out: Array) -> Array:
     return first + shift
 
 
+def centred_rows(rows: Array) -> tuple[Array, Array]:
+    """The mean, and the rows less it. Sparse rows stay so."""
+    if not isinstance(rows, SparseRows):
+        return centre(rows, out := np.empty(rows.shape)), out
+    first = rows[0].astype(np.float64)
+    shift = (rows := rows - first).mean(axis=0)
+    return first + shift, rows - shift
+
+
 def centred_gram(rows: Rows, units: Array | None = None) -> tuple[Array, Array, Array]:
     """The mean, the centred rows in ``units``, and their Gram matrix, in one pass."""
+    if isinstance(rows, SparseRows):
+        with np.errstate(all="ignore"):
+            mean, centred = centred_rows(as_array(rows))
+            centred = centred if units is None else centred / units
+            return mean, centred, check_result(centred @ centred.T)
     mean, centred = np.empty(rows.shape[1]), np.empty(rows.shape)
 
     def columns(part: slice) -> Array:
@@ -101,7 +116,7 @@ class Span(Record):
         rows, squares = self.rows, np.einsum("ij,ij->j", self.rows, self.rows)
         if is_graded(self.squares, len(rows) - 1, squares):
             scaled = rows * unit_scales(squares)
-            self.squares, axes = graded_axes(rows.T @ spectrum(scaled @ scaled.T)[1])
+            self.squares, axes = graded_axes(np.asarray(rows.T @ spectrum(scaled @ scaled.T)[1]))
             self.coordinates = rows @ axes
             self.rows, self.coefficients = axes.T * (squares > 0), np.eye(len(self.squares))
 
@@ -132,6 +147,10 @@ class Span(Record):
     def _lift(self, vectors: Array, power: int) -> Array:
         """Columns that mix the axes, as columns of features times a power of their units."""
         mixtures = (self.coefficients @ vectors).T
+        if isinstance(self.rows, SparseRows):
+            return (
+                self.rows if self.units is None else self.rows * self.units**power
+            ).T @ mixtures.T
         out = np.empty((*mixtures.shape[:-1], len(self.origin)))
 
         def fill(block: slice) -> None:
@@ -144,7 +163,10 @@ class Span(Record):
         return out.T
 
     def weights(self, vectors: Array) -> Array:
-        """Columns of weights on the coordinates, as weights on the features."""
+        """Columns of weights on the coordinates, as weights on the features.
+
+        Of sparse rows, many such columns come as `Mixtures`.
+        """
         return self._lift(vectors, -1)
 
     def directions(self, vectors: Array) -> Array:

@@ -23,7 +23,9 @@ from fastcross.linalg.whitening import (
 )
 from fastcross.runtime.checks import check_count
 from fastcross.runtime.records import Record
+from fastcross.runtime.threads import cut
 
+_SIGNED_ITEMS = 2**22  # correlations at a time
 NAMES = ("measured", "reference")
 Components = int | float | None  # a count, a share of the variance, or all
 
@@ -110,11 +112,12 @@ class View(Record):
         In a wide view, whose features share a unit, covariance takes the place of correlation.
         """
         scales = 1.0 if self.span else unit_scales(self.scatter.diagonal())[:, None]
-        return self.directions(self.scatter @ weights) * scales
+        return np.asarray(self.directions(self.scatter @ weights)) * scales
 
     def signs(self, weights: Array) -> Array:
         """Signs that make each variate correlate positively with the feature that it follows most."""
-        return leading_signs(self._correlations(weights))
+        parts = cut(weights.shape[1], max(_SIGNED_ITEMS // len(self.origin), 1))
+        return np.concatenate([leading_signs(self._correlations(weights[:, p])) for p in parts])
 
     def break_tie(self, weights: Array, kept: int) -> Array:
         """The rotation that orders equally good columns of weights, of which the first are kept."""

@@ -8,6 +8,8 @@ from scipy.linalg import blas, eigh, lapack
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from fastcross.data.arrays import Array, Rows
+from fastcross.data.finite import check_result
+from fastcross.data.sparse import SparseRows, as_array
 from fastcross.linalg.sample import Sample
 from fastcross.linalg.span import Span, centre
 from fastcross.linalg.ties import earliest_first, runs
@@ -18,6 +20,7 @@ from fastcross.linalg.whitening import UnsolvableError, leading_signs, spectrum
 # The mean, the falling eigenvalues, a function that gives that many axes, and the total scatter.
 Spectrum = tuple[Array, Array, Callable[[int], Array], float]
 _LANCZOS_SIZE = 600  # smaller matrices are quicker made tridiagonal
+_LANCZOS_ERROR = 1e-10  # of each pair's residual, as a share of its eigenvalue
 _LEAST_SHARE = 1e-8  # of the largest eigenvalue; below it the whole spectrum must decide the rank
 
 
@@ -30,7 +33,8 @@ def principal_axes(rows: Rows, wanted: float) -> tuple[Array, Array, Array, floa
         int(wanted) if isinstance(wanted, numbers.Integral) and 8 * wanted <= min(rows.shape) else 0
     )
     solve = _from_scatter if rows.shape[0] > rows.shape[1] else _from_gram
-    mean, squares, leading, trace = solve(rows, few)
+    found = _from_products(rows, few) if few and isinstance(rows, SparseRows) else None
+    mean, squares, leading, trace = found or solve(rows, few)
     count = kept_components(wanted, squares, trace, rows.shape[1], "X")
     ties = list(runs(-np.diff(squares) <= TIE * squares[:-1], count))
     axes = leading(max([count, *(run.stop for run in ties)]))
@@ -50,8 +54,8 @@ def _from_scatter(rows: Rows, few: int) -> Spectrum:
 
 def _from_gram(rows: Rows, few: int) -> Spectrum:
     """For centred rows Z and ZZᵀ = V diag(s) Vᵀ, the axes are ZᵀV / √s."""
-    rows = np.asarray(rows)
-    if few:
+    rows = as_array(rows)
+    if few and isinstance(rows, np.ndarray):
         # All in SciPy's BLAS, as the eigensolver is: mixing in NumPy's took 54 ms for 36 at 700 rows.
         with np.errstate(all="ignore"):
             mean = centre(rows, centred := np.empty(rows.shape)).astype(np.float64)
@@ -61,7 +65,34 @@ def _from_gram(rows: Rows, few: int) -> Spectrum:
             return mean, found[0], lambda count: axes, gram.trace()
     span = Span(rows)
     unit = np.eye(len(span.squares))
-    return span.origin, span.squares, lambda k: span.directions(unit[:, :k]), span.squares.sum()
+    squares = span.squares
+    return span.origin, squares, lambda k: np.asarray(span.directions(unit[:, :k])), squares.sum()
+
+
+def _from_products(rows: SparseRows, few: int) -> Spectrum | None:
+    """By Lanczos on v -> ZᵀZv, where the scatter would outweigh the rows. None at a tie, or near the rank."""
+    (count, width), stored = rows.shape, rows.split[0]
+    if min(count, width) < max(_LANCZOS_SIZE, 16 * few) or min(count, width) ** 2 < stored.nnz:
+        return None
+    mean = check_result(np.ones(count) @ stored / count)
+    trace = check_result(stored.data @ stored.data) - count * mean @ mean
+    if not trace > _LEAST_SHARE**0.5 * count * mean @ mean:  # or the mean would cancel
+        return None
+
+    def scatter_times(vector: Array) -> Array:
+        along = stored @ vector
+        along -= along.mean()
+        return np.asarray(along @ stored - along.sum() * mean)
+
+    product = LinearOperator((width, width), scatter_times, dtype=np.float64)
+    start = np.random.default_rng(0).standard_normal(width)
+    try:
+        values, axes = eigsh(product, few + 1, which="LA", v0=start, tol=_LANCZOS_ERROR)
+    except ArpackError:
+        return None
+    if not (_are_distinct(values) and values[1] > _LEAST_SHARE * values[-1]):
+        return None
+    return mean, values[:0:-1], lambda count: axes[:, :0:-1], trace
 
 
 def _few_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array] | None:

@@ -51,9 +51,9 @@ def test_what_is_not_rows(data, message):
         as_rows(data, "X")
 
 
-def test_sparse_rows_are_refused_with_the_remedy():
-    with pytest.raises(TypeError, match=r"X\.toarray"):
-        as_rows(sparse.eye_array(3), "X")
+def test_complex_sparse_rows_are_refused():
+    with pytest.raises(ValueError, match="Complex"):
+        as_rows(sparse.eye_array(3, dtype=complex), "X")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,173 @@
+"""Sparse rows give the dense array's answer, and are not written out on the way."""
+
+import pickle
+import tracemalloc
+
+import dask.array as da
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+
+import fastcross as fc
+from fastcross.data import sparse as door
+from fastcross.data.rows import as_rows
+from fastcross.kernels.screening import row_hashes
+from tests.data import test_public_calls as public
+
+
+def documents(count, width, words=12, seed=0):
+    """Word counts in two languages, and the topics."""
+    rng, labels = np.random.default_rng(seed), np.arange(count) % 3
+    used = (width * rng.random((count, words)) ** 3).astype(int) // 3 * 3
+    used += np.where(
+        rng.random(used.shape) < 0.6, labels[:, None], rng.integers(3, size=used.shape)
+    )
+    rows = np.repeat(np.arange(count), words)
+
+    def view(columns):
+        values = rng.uniform(1, 2, columns.size)
+        return sparse.csr_array((values, (rows, columns.ravel() % width)), (count, width))
+
+    return view(used), labels, view(np.where(rng.random(used.shape) < 0.8, used + 7, used))
+
+
+def answer(estimator, measured, y, reference, tests, method="fit"):
+    views = (
+        {"reference": reference}
+        if isinstance(estimator, fc.CrossClassifier | fc.LMMSE | fc.CCA)
+        else {}
+    )
+    model = getattr(estimator, method)(measured, y, **views)
+    return next(getattr(model, m) for m in ("predict_proba", "transform") if hasattr(model, m))(
+        tests
+    )
+
+
+MODELS = [
+    fc.LMMSE(), fc.LMMSE(1.0, pca=5), fc.CCA(3), fc.QuadraticClassifier(), fc.QuadraticClassifier(1.0),
+    fc.LinearClassifier(), fc.NearestMeanClassifier(), fc.PrincipalComponents(3), fc.CrossClassifier(),
+    fc.CrossClassifier(fc.LMMSE()), fc.CrossClassifier(fc.CCA(3), rule="refit"),
+    fc.CrossClassifier(fc.LMMSE(), rule="estimate"),
+]  # fmt: skip
+every_model = pytest.mark.parametrize("model", MODELS, ids=lambda e: "".join(repr(e).split()))
+
+
+@pytest.fixture(params=["tall", "wide", "too wide to write out"])
+def corpus(request, monkeypatch):
+    if request.param.startswith("too"):
+        monkeypatch.setattr(door, "_DENSE_ITEMS", 500)
+    measured, y, reference = documents(110, 24 if request.param == "tall" else 300)
+    return measured[:90], y[:90], reference[:90], measured[90:]
+
+
+def dense(data):
+    return [part.toarray() if sparse.issparse(part) else part for part in data]
+
+
+@every_model
+def test_the_dense_answer(model, corpus, tmp_path):
+    with fc.options(backend="c"):
+        expected, fitted = answer(clone(model), *dense(corpus)), clone(model)
+        assert_allclose(answer(fitted, *corpus), expected, atol=1e-6)
+        fc.save(fitted, tmp_path / "model.npz")
+        method = "predict_proba" if hasattr(model, "predict_proba") else "transform"
+        for stored in fc.load(tmp_path / "model.npz"), pickle.loads(pickle.dumps(fitted)):
+            assert_allclose(getattr(stored, method)(corpus[3].toarray()), expected, atol=1e-6)
+
+
+def test_ridge_regression_against_its_formula(backend, corpus):
+    measured, _, reference, tests = dense(corpus)
+    y, x = measured - measured.mean(axis=0), reference - reference.mean(axis=0)
+    gain = np.linalg.solve(y.T @ y + 2 * np.eye(y.shape[1]), y.T @ x)
+    bridge = fc.LMMSE(2.0).fit(corpus[0], corpus[2])
+    expected = reference.mean(axis=0) + (tests - measured.mean(axis=0)) @ gain
+    assert_allclose(bridge.predict(corpus[3]), expected, atol=1e-9)
+    assert_allclose(bridge.coef_, gain.T, atol=1e-9)
+
+
+@pytest.mark.parametrize("model", [fc.CrossClassifier(), fc.CrossClassifier(fc.LMMSE())], ids=repr)
+def test_batches_dask_and_folds(model, corpus):
+    measured, y, reference, tests = corpus
+    with fc.options(backend="c"):
+        expected, batched = answer(clone(model), *dense(corpus)), clone(model)
+        batched.partial_fit(measured[:40], y[:40], reference=reference[:40].toarray())
+        found = answer(batched, measured[40:], y[40:], reference[40:], tests, "partial_fit")
+        assert_allclose(found, expected, atol=1e-6)
+        lazy = da.from_array(sparse.csr_matrix(reference), (50, -1), asarray=False)
+        assert_allclose(answer(clone(model), measured, y, lazy, tests), expected, atol=1e-6)
+        for cv in "loo", 3:
+            results = [
+                fc.leave_out(model, rows, y, reference=other, cv=cv).probabilities
+                for rows, _, other, _ in (corpus, dense(corpus))
+            ]
+            assert_allclose(*results, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", public.CALLS)
+def test_every_public_call(name):
+    arrays = {key: public.INPUTS[key].to_numpy() for key in public.INPUTS}
+    arrays = {
+        key: rows * (abs(rows) > 0.5) if rows.ndim == 2 else rows for key, rows in arrays.items()
+    }
+    held = {key: sparse.csr_array(rows) if rows.ndim == 2 else rows for key, rows in arrays.items()}
+    with fc.options(backend="c"):
+        found, expected = (public.CALLS[name](public.Given(**given)) for given in (held, arrays))
+    assert_allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "coo", "bsr", "lil", "dok", "dia"])
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8, bool])
+def test_any_format(backend, form, dtype):
+    matrix = documents(20, 30)[0].astype(dtype)
+    rows = as_rows(sparse.csr_matrix(matrix).asformat(form), "X")
+    assert_array_equal(np.asarray(rows), matrix.toarray())
+    assert_array_equal(
+        row_hashes([rows, rows - 1.5]), row_hashes([matrix.toarray(), matrix.toarray() - 1.5])
+    )
+
+
+def test_repeated_cells_add_up_and_the_input_is_left_alone():
+    matrix = sparse.csr_array(([1.0, 2.0, 4.0], [2, 0, 2], [0, 3, 3]), (2, 3))
+    assert_array_equal(np.asarray(as_rows(matrix, "X") ** 2), [[4, 0, 25], [0, 0, 0]])
+    assert matrix.indices.tolist() == [2, 0, 2]
+
+
+def test_an_offset_column_costs_no_accuracy(backend):
+    measured, y, reference = documents(40, 200)
+    column = np.arange(40.0)[:, None] % 5
+    near, far = (sparse.hstack([measured, column + offset]) for offset in (0, 1e9))
+    found, expected = (answer(fc.LMMSE(1.0), rows, y, reference, rows) for rows in (far, near))
+    assert_allclose(found, expected, atol=1e-6)
+
+
+def test_infinity_is_located(backend):
+    measured, y, _ = documents(40, 200)
+    model, bad = fc.LinearClassifier().fit(measured, y), measured.tolil()
+    bad[7, 150] = np.inf
+    for call in model.predict, lambda rows: model.fit(rows, y):
+        with pytest.raises(ValueError, match="infinity at row 7, column 150"):
+            call(bad)
+
+
+def test_few_components_of_many_rows(backend):
+    rows = documents(900, 700)[0]
+    centred = rows.toarray() - rows.mean(axis=0)
+    values, axes = np.linalg.eigh(centred.T @ centred)
+    model = fc.PrincipalComponents(4).fit(rows)
+    assert_allclose(model.explained_variance_ratio_, values[:-5:-1] / values.sum())
+    assert_allclose(abs(model.components_ @ axes[:, :-5:-1]), np.eye(4), atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "model", [fc.CrossClassifier(), fc.LMMSE(), fc.LinearClassifier()], ids=repr
+)
+def test_neither_the_rows_nor_their_span_is_written_out(model):
+    measured, y, reference = documents(400, 100_000, words=40)
+    tracemalloc.start()
+    with fc.options(backend="c"):
+        answer(model, measured, y, reference, measured[:5])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 400 * 100_000 / 2
