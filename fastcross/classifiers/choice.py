@@ -14,7 +14,7 @@ import numpy as np
 
 from fastcross.classifiers.class_models import check_room
 from fastcross.classifiers.covariances import Shrinkage, Weights, log_density
-from fastcross.classifiers.trials import Measured, Trial, splits
+from fastcross.classifiers.trials import Measured, Trial, some_rows, splits
 from fastcross.data.arrays import Array
 from fastcross.kernels.moments import Form
 from fastcross.linalg.choice import first_within_error
@@ -24,7 +24,8 @@ from fastcross.linalg.units import deviation_scales
 from fastcross.linalg.whitening import UnsolvableError
 from fastcross.runtime.threads import cut
 
-# Steps of about 1 in log odds where the error turns quickly, and wider ones toward no shrinkage.
+# The odds of neighbours differ by at least this step. Units that differ by less are one candidate.
+_SHARE_STEP = 4
 _SHARES = np.array([1e-6, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.9])
 _HALF = 6  # the index of the share that stands when nothing tells the classes apart
 _OWN_SHARES = (0.15, 0.5, 0.85, 0.98, 0.999)  # of the covariance of a class of average size
@@ -33,10 +34,13 @@ _SHARPNESS = np.array([2, 1, 0.4, 0.16, 0.06], np.float32)  # inverse temperatur
 _LEAST_PROBABILITY = 1e-3  # bounds what one mislabelled row can cost
 _LEAST_LOG = -30  # odds below this add nothing in float32, and would be slow
 _LEAST_GAIN = 1e-3  # nats a row, which is worth at most 0.15% of the rows in errors
-_STANDARD_ERRORS = 3  # by which noise beats guessing about once in 50 searches
+_STANDARD_ERRORS = (
+    3  # by which to beat guessing; without it, leave-one-out on noise is up to 3 points low
+)
 _TESTED_ROWS = 512  # twice as many lowered the error on 140 tasks by 0.4% of itself
 _MOST_SCORES = 2**17  # at a time, which stay in the cache
-_FEW_ROWS = 5
+_LEAST_VARIANCE = 1e-12  # as a share of the whole; less may be rounding
+_FEW_ROWS = 5  # groups; a column that moves in fewer can be of use to hardly any row
 
 Goal = Literal["classes", "densities"]
 Unit = Literal["own", "shared"]  # one for each feature, or one for all
@@ -92,7 +96,7 @@ def _own_units(rows: Array, groups: Array, squares: Array) -> Array:
 
 
 class ClassChoice:
-    """The search, for the classes of a sample."""
+    """The search, for the classes of a sample that has rows to judge on."""
 
     def __init__(self, sample: Sample, options: Options) -> None:
         judged = sample.judged
@@ -102,78 +106,91 @@ class ClassChoice:
         moments = sample.reduced([0.0])[0]
         assert judged and judged.labels is not None and moments.labels is not None
         self._moments, self._judged, self._options = moments, judged, options
-        if not self._is_linear:
+        self._linear = list(options.poolings or ()) == [np.inf]
+        if not self._linear:
             check_room(len(moments.counts), min(moments.count, moments.width))
-        self._codes = np.searchsorted(moments.labels, judged.labels)
         self.shares = moments.counts / moments.count
-        self._total = max(moments.count - len(moments.counts), 1)
-        variances = moments.total().squares[0] / moments.count
-        if not variances.any():
-            raise UnsolvableError(f"no feature varies among the {moments.count} sample(s)")
-        self._varying = varying = (variances > 0) | (options.units == ("shared",))
-        self._rows = judged.views[0] if varying.all() else judged.views[0][:, varying]
-        self._width = min(self._rows.shape[1], options.rank or moments.width)
-        within = moments.squares[:, varying].sum(axis=0) / self._total
-        within = np.maximum(within, 1e-12 * variances[varying])  # classes may be points
-        units = [
-            _own_units(self._rows, judged.codes, variances[varying] * moments.count)
-            if unit == "own"
-            else np.ones(len(within))
-            for unit in options.units
-        ]
-        self._units = [
-            unit * np.mean(within / unit) for unit in units
-        ]  # so shrinking keeps the trace
+        self._total = max(moments.count - len(moments.counts), 1)  # degrees of freedom
+
         self._only_own = options.goal == "densities"
         cheap = max(
             moments.count // 100, 2 * _TESTED_ROWS * self._only_own
         )  # beside the fit itself
-        most = max(_TESTED_ROWS, min(cheap, _MOST_SCORES // len(self.shares)))
-        self._splits = splits(judged, self._codes, moments.counts, most)
+        self._most = max(_TESTED_ROWS, min(cheap, _MOST_SCORES // len(self.shares)))
+        self._codes = np.searchsorted(moments.labels, judged.labels)
+        self._splits = splits(judged, self._codes, moments.counts, self._most)
         self._tested = np.concatenate([np.empty(0, int), *(tested for _, tested in self._splits)])
+
+        self._squares = moments.total().squares[0]
+        if not self._squares.any():
+            raise UnsolvableError(f"no feature varies among the {moments.count} sample(s)")
+        self._varying = varying = (self._squares > 0) | (options.units == ("shared",))
+        self._rows = judged.views[0] if varying.all() else judged.views[0][:, varying]
+        self._width = min(self._rows.shape[1], options.rank or moments.width)
         self._distances: dict[_Candidate, Measured] = {}
         self._losses: dict[_Candidate, Array] = {}
+
+    @cached_property
+    def _units(self) -> list[Array]:
+        """Squared, and of such a size that shrinking toward them keeps the pooled trace."""
+        squares, units = self._squares[self._varying], []
+        within = self._moments.squares[:, self._varying].sum(axis=0)
+        within = (
+            np.maximum(within, _LEAST_VARIANCE * squares) / self._total
+        )  # classes may be points
+        for name in self._options.units:
+            unit = np.ones(len(squares))
+            if name == "own":
+                some = some_rows(self._judged, np.ones(self._judged.size, bool), self._most)
+                unit = _own_units(self._rows[some], self._judged.codes[some], squares)
+            units.append(unit * np.mean(within / unit))
+        ratios = units[0] / units[-1]
+        return units if ratios.max() > _SHARE_STEP * ratios.min() else units[:1]
+
+    @cached_property
+    def _class_scales(self) -> list[Array]:
+        """In each unit, a class's mean variance over the pooled one, drawn toward 1 by one more row."""
+        counts, squares = self._moments.counts, self._moments.squares[:, self._varying]
+        ratios = [(squares / unit).mean(axis=1) / np.maximum(counts - 1, 1) for unit in self._units]
+        return [np.where(ratio > _LEAST_VARIANCE, ratio, 1) ** (1 - 1 / counts) for ratio in ratios]
 
     def _trials_in(self, unit: Array) -> list[Trial]:
         moments, varying, scales = self._moments, self._varying, 1 / np.sqrt(unit)
         origin = moments.means[0, varying]
-        rows = (self._rows - origin) * scales
-        form: Form = "pooled" if self._is_linear else "full"
+        if moments.form != "diagonal" and self._splits[0][0] is None:
+            scatter = (
+                moments.scatter if varying.all() else moments.scatter[:, varying][..., varying]
+            )
+            means, scatter = (
+                (moments.means[:, varying] - origin) * scales,
+                scatter * np.outer(scales, scales),
+            )
+            rows, codes = (self._rows[self._tested] - origin) * scales, self._codes[self._tested]
+            return [Trial(replace(moments, means=means, scatter=scatter), rows, codes, inside=True)]
+        rows, trials = (self._rows - origin) * scales, []
         if len(rows) < rows.shape[1]:  # any root of the Gram matrix has the rows' geometry
             gram = rows @ rows.T
-            rows = np.linalg.cholesky(gram + 1e-13 * gram.trace() * np.eye(len(rows)))
-        trials = []
+            rows = np.linalg.cholesky(
+                gram + 1e-13 * gram.trace() * np.eye(len(rows))
+            )  # past rounding
+        form: Form = "pooled" if self._linear else "full"
         for training, tested in self._splits:
-            if training is None and moments.form != "diagonal" and rows.shape[1] == len(unit):
-                scatter = (
-                    moments.scatter if varying.all() else moments.scatter[:, varying][:, :, varying]
-                )
-                means = (moments.means[:, varying] - origin) * scales
-                trained = replace(moments, means=means, scatter=scatter * np.outer(scales, scales))
-            else:
-                kept = slice(None) if training is None else training
-                trained = Moments.of_views([rows[kept]], self._codes[kept], form)
-            trials.append(Trial(trained, rows[tested], self._codes[tested], training is None))
+            kept = slice(None) if training is None else training
+            trained = Moments.of_views([rows[kept]], self._codes[kept], form)
+            trials.append(
+                Trial(trained, rows[tested], self._codes[tested], inside=training is None)
+            )
         return trials
 
     @cached_property
     def _trials(self) -> list[list[Trial]]:
         return [self._trials_in(unit) for unit in self._units]
 
-    @property
-    def _is_linear(self) -> bool:
-        return list(self._options.poolings or ()) == [np.inf]
-
     def _scales(self, candidate: _Candidate) -> Array | None:
-        """A class's mean variance over the pooled one, drawn toward 1 as if by one more row."""
         if not candidate.scaled:
             return None
-        if self._options.scales:
-            return self._options.scales[0]
-        counts = self._moments.counts
-        traces = self._moments.squares[:, self._varying] @ (1 / self._units[candidate.unit])
-        ratios = traces / np.maximum(counts - 1, 1) / self._rows.shape[1]
-        return np.where(ratios > _SHARES[0] ** 2, ratios, 1) ** (1 - 1 / counts)
+        given = self._options.scales
+        return given[0] if given else self._class_scales[candidate.unit]
 
     def _shrinkage(self, candidate: _Candidate, total: int) -> Shrinkage:
         """For a pooled scatter with ``total`` degrees of freedom. The ridge is in the candidate's unit."""
@@ -271,24 +288,29 @@ class ClassChoice:
         trusted = rival == best or self._only_own or self._beats_guessing(self._losses[rival])
         return rival if trusted else best
 
-    def _best_pooled(self) -> _Candidate:
-        """The second unit must win by a standard error: a wrong one does harm that no later step mends."""
-        if not self._splits:
-            return _Candidate(0)
-        shares, units = [_HALF, *range(len(_SHARES) - 1, -1, -1)], range(len(self._units))
-        rivals = [self._lowest([_Candidate(unit, share) for share in shares]) for unit in units]
-        losses = np.array([self._losses[rival] for rival in rivals], float)
-        winner = first_within_error(losses, self._judged.codes[self._tested])
-        return self._trusted(rivals[winner], _Candidate(0))
+    def _plainest(self, kinds: list[list[_Candidate]], start: _Candidate) -> _Candidate:
+        """The best of the first kind, unless a later kind wins by a standard error.
+
+        No later step would mend a unit, or scales, that only luck had favoured.
+        """
+        rivals = [self._lowest(kind) for kind in kinds]
+        if len(rivals) > 1 and all(rival in self._losses for rival in rivals):
+            losses = np.array([self._losses[rival] for rival in rivals], float)
+            rivals = rivals[first_within_error(losses, self._judged.codes[self._tested]) :]
+        return self._trusted(rivals[0], start)
 
     @cached_property
     def _best(self) -> _Candidate:
-        options, size, pooled = self._options, self._total / len(self.shares), self._best_pooled()
+        options, size = self._options, self._total / len(self.shares)
+        shares = [_HALF, *range(len(_SHARES) - 1, -1, -1)]
         poolings = options.poolings or [np.inf, *(size * (1 - own) / own for own in _OWN_SHARES)]
         scaled = [options.scales[0] is not None] if options.scales else [False, True]
         tails = options.degrees_of_freedom or _DEGREES_OF_FREEDOM
-        shapes = [_Candidate(*pooled[:2], poolings[0], s, tail) for s in scaled for tail in tails]
-        best = self._trusted(self._lowest(shapes), shapes[0])
+
+        pooled = [[_Candidate(unit, share) for share in shares] for unit in range(len(self._units))]
+        unit, share, *_ = self._plainest(pooled, pooled[0][0])
+        shapes = [[_Candidate(unit, share, poolings[0], s, tail) for tail in tails] for s in scaled]
+        best = self._plainest(shapes, shapes[0][0])
 
         def steps(start: _Candidate) -> Iterator[list[_Candidate]]:
             """More of each class's own covariance, or else, with some of it, the next share."""

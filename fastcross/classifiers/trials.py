@@ -9,6 +9,7 @@ from fastcross.classifiers.covariances import Weights
 from fastcross.data.arrays import Array
 from fastcross.data.groups import members
 from fastcross.kernels.cholesky import inverse_factors, log_determinants
+from fastcross.kernels.layout import typical_row
 from fastcross.kernels.products import ClassWhiteners
 from fastcross.linalg.choice import Judged
 from fastcross.linalg.moments import Moments
@@ -33,7 +34,7 @@ def splits(judged: Judged, codes: Array, counts: Array, most: int) -> list[Split
     )
     mostly_alone = np.bincount(codes, alone, len(counts)) >= known * (1 - 1 / _GROUP_FOLDS)
     if judged.independent or (judged.complete and mostly_alone.all()):
-        found: list[Split] = [(None, _some(judged, alone & (counts[codes] > 1), most))]
+        found: list[Split] = [(None, some_rows(judged, alone & (counts[codes] > 1), most))]
     else:
         found = []
         for fold in range(_GROUP_FOLDS if known.all() else 0):
@@ -41,11 +42,11 @@ def splits(judged: Judged, codes: Array, counts: Array, most: int) -> list[Split
             held &= (np.bincount(codes, held, len(counts)) < known)[
                 codes
             ]  # a class keeps some rows
-            found.append((~held, _some(judged, held, 2 * most // _GROUP_FOLDS)))
+            found.append((~held, some_rows(judged, held, 2 * most // _GROUP_FOLDS)))
     return [split for split in found if len(split[1])]
 
 
-def _some(judged: Judged, mask: Array, most: int) -> Array:
+def some_rows(judged: Judged, mask: Array, most: int) -> Array:
     """Up to ``most`` of these rows. Where all rows are at hand, no unit or origin changes which."""
     rows = np.flatnonzero(mask)
     if len(rows) <= most or not judged.complete:
@@ -89,7 +90,7 @@ class Trial:
     def _on_axes(self) -> tuple[Array, Array, Array]:
         """The pooled scatter's eigenvalues, and on its axes the deviations and the means."""
         values, axes = np.linalg.eigh(self.moments.scatter.sum(axis=0))
-        means = self.moments.means - self.moments.means[0]
+        means = self.moments.means - typical_row(self.moments.means)
         return np.maximum(values, 0), self._deviations @ axes, means @ axes
 
     def pooled(self, shares: Array, only_own: bool) -> Measured:
@@ -103,15 +104,14 @@ class Trial:
         own, logs = self._reach**2 * zz / kept, -np.log(precisions).sum(axis=1)[:, None, None]
         if only_own:
             return own, logs + np.log(kept)
-        # With x the row less any mean, and g = x - z the gap from that mean to its own
-        at_own, weighted = (..., self.codes, np.arange(len(z))), means * precisions[:, None]
-        gram, along = weighted @ means.T, weighted @ z.T
-        lengths = np.einsum("skk->sk", gram)
-        distances = (lengths[:, None] + lengths[:, :, None] - 2 * gram).take(
-            self.codes, axis=2
-        )  # g·g
-        xz = np.subtract(zz + along[at_own][:, None], along, out=along)
-        distances += xz * (2 + lost / kept * xz) - zz
+        # x is the row less each mean in turn.
+        rows, weighted = z + means[self.codes], means * precisions[:, None]
+        at_own = ..., self.codes, np.arange(len(z))
+        xz = (precisions @ (rows * z).T)[:, None] - weighted @ z.T
+        distances = weighted @ (-2 * rows.T)
+        distances += (precisions @ np.square(rows).T)[:, None]
+        distances += np.vecdot(weighted, means)[..., None]
+        distances += np.multiply(np.square(xz, out=xz), lost / kept, out=xz)
         distances[at_own] = own[:, 0]
         return np.maximum(distances, 0, out=distances), np.broadcast_to(logs, zz.shape)
 

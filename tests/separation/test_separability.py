@@ -52,6 +52,7 @@ def test_the_ridge_is_the_quadratic_classifiers(backend, rng, ridge, each):
 @pytest.mark.parametrize(("count", "width", "times"), [(1000, 100, 1), (200, 300, 1), (300, 50, 3)])
 def test_halves_of_one_class_are_not_separable_by_default(backend, rng, count, width, times):
     X, y = rng.normal(size=(count, width)), np.arange(count) % 2
+    X += rng.normal(size=(count, 10)) @ rng.normal(size=(10, width))
     X, y = np.tile(X, (times, 1)), np.tile(y, times)
     assert error_bounds(separability(X, y)).upper >= 0.4
 
