@@ -17,6 +17,7 @@ from .evaluation.tuning import LeaveOneOutSearch as LeaveOneOutSearch
 from .identification.evaluate import evaluate_gallery as evaluate_gallery
 from .identification.evaluate import evaluate_identification as evaluate_identification
 from .identification.matcher import CrossMatcher as CrossMatcher
+from .identification.recall import evaluate_recall as evaluate_recall
 from .images import align_face as align_face
 from .images import downsample as downsample
 from .kernels.backends import backend_info as backend_info

@@ -53,6 +53,10 @@ class Bridge(R2Mixin, _Transformer, auto_wrap_output_keys=None):
         """The model of a sample of pairs. The estimator stays as it is."""
         raise NotImplementedError
 
+    def solve_alone(self, pairs: Sample) -> BridgeModel:
+        """The model of its own `fit`, where no rule or matcher builds on it."""
+        return self.solve(pairs)
+
     def check_views(self, measured: Schema, reference: Schema) -> None:
         """Refuse views that this kind of bridge cannot join."""
 
@@ -98,7 +102,7 @@ class Bridge(R2Mixin, _Transformer, auto_wrap_output_keys=None):
                     sample = Sample.of([part.measured, part.reference]).after(sample)
                 assert sample
                 self.sample_ = replace(sample, subset=screening.pairs) if screening else sample
-                self.model_ = self.for_columns(*schemas).solve(self.sample_)
+                self.model_ = self.for_columns(*schemas).solve_alone(self.sample_)
         return self
 
     def read_reference(self, data: Data, name: str = "reference") -> Rows:

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from fastcross.bridges.base import Bridge
 from fastcross.bridges.choice import chosen_views
 from fastcross.bridges.regression import Canonical, Regression
+from fastcross.bridges.sharpened import Amount, Sharpened, as_amount, has_embeddings
 from fastcross.bridges.significance import Significance
 from fastcross.data.arrays import Array, Data
 from fastcross.data.schema import Schema
@@ -37,30 +38,66 @@ class LMMSE(Bridge):
         is the one that predicts held-out pairs best, with one unit for all features or one for each.
     pca : a count, a share of the variance, or (measured, reference), optional
         The principal components to keep of each view first. None keeps a view whole.
+    gain : "auto" or a number
+        For views of one width: the ridge shrinks the estimate toward this multiple of y.
+    sharpening : "auto", or a number from 0 to 1
+        The share by which the estimate's weak directions are stretched, and its strong ones shrunk.
+        It then finds more of the true row's neighbours, at a slightly larger squared error.
+        Both are "auto" for embeddings: dense reference rows of unit length, under an "auto" ridge
+        and no ``pca``. Otherwise, and as the bridge of another estimator, "auto" is 0.
     outliers : "auto", or a list of rows
         Training rows to leave out. "auto" finds gross ones if the ridge is "auto"; () keeps all.
 
     Attributes
     ----------
-    coef_, intercept_, ridge_, n_reference_features_
+    coef_, intercept_, ridge_, gain_, sharpening_, n_reference_features_
     outliers_ : the indices of the pairs that were left out
     error_covariance_ : (reference features, reference features)
-        That of x - x̂. It is formed when asked for.
+        That of x - x̂, without gain or sharpening. It is formed when asked for.
     """
 
     model_: Regression
+    gain_, sharpening_ = from_model("gain"), from_model("sharpening")
     error_covariance_ = from_model("error_covariance")
 
     def __init__(
-        self, ridge: ArrayLike = "auto", pca: PCA = None, *, outliers: Outliers = "auto"
-    ) -> None:
+        self, ridge: ArrayLike = "auto", pca: PCA = None, *, gain: Amount = "auto",
+        sharpening: Amount = "auto", outliers: Outliers = "auto",
+    ) -> None:  # fmt: skip
         self.ridge = ridge
         self.pca = pca
+        self.gain = gain
+        self.sharpening = sharpening
         self.outliers = outliers
 
     def solve(self, pairs: Sample) -> Regression:
+        return self._solve(pairs, False)
+
+    def solve_alone(self, pairs: Sample) -> Regression:
+        return self._solve(pairs, self.automatic and self._whole and has_embeddings(pairs))
+
+    @property
+    def _whole(self) -> bool:
+        return pca_of(self.pca) == (None, None)
+
+    def _solve(self, pairs: Sample, embeddings: bool) -> Regression:
+        one_width = pairs.widths[0] == pairs.widths[1]
+        gain = as_amount(self.gain, "gain", embeddings and one_width)
+        sharpening = as_amount(self.sharpening, "sharpening", embeddings)
+        if not (isinstance(sharpening, str) or 0 <= sharpening <= 1):
+            raise ValueError(f"sharpening must be 'auto' or from 0 to 1, not {sharpening!r}")
+        if gain and not one_width:
+            raise ValueError(f"gain needs views of one width, not {pairs.widths}: use gain=0")
+        if (gain or sharpening) and not self._whole:
+            raise ValueError("gain and sharpening need whole views: use 0 for both, or pca=None")
         ridges = as_ridge(self.ridge, pairs.widths[0]), 0.0
-        return Regression(*chosen_views(pairs, ridges, pca_of(self.pca)), sample=pairs)
+        plain = Regression(*chosen_views(pairs, ridges, pca_of(self.pca)), sample=pairs)
+        return Sharpened.of(plain, gain, sharpening) if gain or sharpening else plain
+
+    def _choices(self) -> dict[str, object]:
+        """Under a set ridge, "auto" is 0 already."""
+        amounts = {"gain": self.gain_, "sharpening": self.sharpening_}
+        return super()._choices() | {name: value for name, value in amounts.items() if value}
 
     def _by_column(self, *schemas: Schema) -> dict[str, object]:
         return {"ridge": by_column(self.ridge, schemas[0].names, "ridge")}

@@ -29,6 +29,8 @@ class Regression(BridgeModel):
         "_tall_error",
     )
 
+    gain = sharpening = 0.0  # see `Sharpened`
+
     measured: View
     reference: View
     cross: Array  # Syx

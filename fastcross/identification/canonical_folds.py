@@ -16,7 +16,7 @@ from fastcross.bridges.downdates import Base, PrincipalBase, PrincipalFolds, sep
 from fastcross.bridges.linear import pca_of
 from fastcross.data.arrays import Array
 from fastcross.identification.matching import Matching
-from fastcross.identification.metrics import LEAST_NOISE, variate_weights
+from fastcross.identification.metrics import LEAST_NOISE, spread_of, variate_weights
 from fastcross.linalg.ridge import Ridge, view_ridges, with_ridge
 from fastcross.linalg.span import Span, centre
 from fastcross.linalg.tolerances import LEAST_GAP, NOISE, NoDowndateError
@@ -58,6 +58,11 @@ class CanonicalFolds:
             (base.rows - base.view.origin) @ base.view.weights(base.weights) for base in bases
         )
         self.components = cca.n_components
+        if (
+            self.metric == "neighbors"
+        ):  # the inner products of the base's directions, in the features
+            directions = bases[1].view.directions(bases[1].directions)
+            self.products = directions.T @ directions
         # A fold holds about this many numbers, in eight or so matrices.
         self.items = 8 * max(base.weights.shape[1] * base.kept for base in bases)
         # A fit drops the directions that only a ridge fills, and these bases do not.
@@ -74,7 +79,9 @@ class CanonicalFolds:
         cross = self.folds.couplings(y_out, x_out, measured.weights, reference.weights).mT
         y = (self.y[probes] + y_out[:, None] / others) @ measured.weights
         x = (self.x[gallery] + x_out[:, None] / others) @ reference.weights
-        parts = cross, y, x, measured.sizes, reference.sizes
+        parts = [cross, y, x, measured.sizes, reference.sizes]
+        if self.metric == "neighbors":
+            parts.append(self.folds.reference.loadings(x_out, reference.weights))
         stable = measured.stable & reference.stable
         if stable.all():
             return self._from_whitened(*parts)
@@ -88,7 +95,13 @@ class CanonicalFolds:
         return self.distances(pairs[:, 1], pairs, pairs)
 
     def _from_whitened(
-        self, cross: Array, y: Array, x: Array, y_sizes: Array, x_sizes: Array
+        self,
+        cross: Array,
+        y: Array,
+        x: Array,
+        y_sizes: Array,
+        x_sizes: Array,
+        loadings: Array | None = None,
     ) -> tuple[Array, Array]:
         sizes, stable = np.minimum(y_sizes, x_sizes), np.ones(len(cross), bool)
         count = min(self.components or sizes.max(), sizes.max())
@@ -108,6 +121,10 @@ class CanonicalFolds:
         stable &= ((rho > LEAST_GAP) | ~kept).all(axis=1)
         v_weights, u_weights = variate_weights(rho, self.metric)
         v, u = y @ left * (v_weights * kept)[:, None], x @ right * (u_weights * kept)[:, None]
+        if loadings is not None:
+            loadings = loadings @ right * kept[:, None]
+            spread = spread_of(loadings.mT @ self.products @ loadings)
+            v, u = v @ spread, u @ spread
         if self.metric == "cosine":
             for points in (v, u):
                 lengths = np.linalg.norm(points, axis=2, keepdims=True)

@@ -12,11 +12,13 @@ from fastcross.bridges.part import BridgePart
 from fastcross.bridges.regression import Canonical
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.batch import take
+from fastcross.identification.correction import MOST_LANDMARKS, error_left
 from fastcross.identification.gallery import entry_points, probe_points
 from fastcross.identification.matching import Matching, bridge_space
 from fastcross.identification.metrics import Space
 from fastcross.kernels.ranks import own_ranks
 from fastcross.kernels.screening import row_hashes
+from fastcross.kernels.search import top_k
 from fastcross.linalg.choice import Judged, first_within_error
 from fastcross.linalg.ridge import Ridge
 from fastcross.linalg.subset import Subset
@@ -34,6 +36,11 @@ _FOLDS = 3
 _FEWEST_IDENTITIES = 9
 _ENOUGH_PROBES = 500
 _MOST_PAIRS, _PAIRS_PER_FEATURE = 3000, 20  # the larger of these is enough to choose on
+_NEIGHBORS = 10
+# A kernel correction slows the fit and each probe, so it must remove a tenth of the error. On sentence
+# embeddings it added no recall at 2.6 pairs a feature, where the linear fit leaves little to learn from.
+_MOST_ERROR_LEFT, _PAIRS_TO_CORRECT = 0.9, 4
+_TRIAL_LANDMARKS = 1500
 
 
 def choose(plan: Matching, measured: Rows, reference: Rows, codes: Array | None) -> Matching:
@@ -41,7 +48,8 @@ def choose(plan: Matching, measured: Rows, reference: Rows, codes: Array | None)
 
     ``codes`` are the pairs' identities, if they are known.
     """
-    if plan.bridge.frozen or (plan.metric != "auto" and not _tunes_ridge(plan)):
+    may_correct = plan.metric == "neighbors" and plan.landmarks is None
+    if plan.bridge.frozen or not (plan.metric == "auto" or _tunes_ridge(plan) or may_correct):
         return replace(plan, metric=plan.metrics[0])
     count, width = measured.shape[0], max(measured.shape[1], reference.shape[1])
     most = max(_MOST_PAIRS, _PAIRS_PER_FEATURE * width)
@@ -55,20 +63,27 @@ def choose(plan: Matching, measured: Rows, reference: Rows, codes: Array | None)
     def choose_on(given: Matching, y: Rows, x: Rows) -> Matching:
         y, x = np.asarray(y), np.asarray(x)
         named = _identities(x, None if codes is None else codes[rows])
-        grids = _GRID_BRIDGES if plan.open_kind and plan.may_share_grid else ()
+        on_grid = plan.open_kind and plan.may_share_grid and plan.metric != "neighbors"
+        grids = _GRID_BRIDGES if on_grid else ()
         plans = [replace(given, bridge=part, open_kind=False) for part in (*grids, plan.bridge)]
         ridges: tuple[Ridge, ...] = ()
         if _tunes_ridge(plan):
             pairs = (y, x, named) if count <= most else (measured, reference, codes)
             ridges = tuple(view.ridge for view in plans[-1].canonical_views(*pairs)[:2])
         judged = Subset.at(np.arange(len(y)), [y, x], None, named, 0).ordered().judged
-        losses = _validate(plans, ridges, judged.views[0], judged.views[1], _by_distance(judged))
-        index, share, metric = (
-            _winner(losses) if losses else (-1, _RIDGE_SHARES[0], plan.metrics[0])
-        )
+        tried = judged.views[0], judged.views[1], _by_distance(judged)
+        if plan.metric == "neighbors":
+            index, share, metric = -1, 1.0, plan.metric
+        elif losses := _validate(plans, ridges, *tried, plan.open_kind and plan.metric == "auto"):
+            index, share, metric = _winner(losses)
+        else:
+            index, share, metric = -1, _RIDGE_SHARES[0], plan.metrics[0]
         best = plans[index]
         if _tunes_ridge(best):
             best = best.with_ridge(_with_share(best, ridges, share))
+        enough = count >= _PAIRS_TO_CORRECT * plan.schemas[0].width
+        if best.landmarks is None and metric == "neighbors" and enough and _is_curved(best, *tried):
+            best = replace(best, landmarks=min(count, MOST_LANDMARKS))
         return replace(best, metric=metric, hidden=plan.hidden)
 
     with serial_blas(), plan.threads():
@@ -79,8 +94,34 @@ def choose(plan: Matching, measured: Rows, reference: Rows, codes: Array | None)
 
 
 def _winner(losses: dict[Candidate, Array]) -> Candidate:
-    """The earliest candidate within one standard error of the best, so that luck decides less."""
-    return list(losses)[first_within_error(np.array(list(losses.values())))]
+    """The earliest candidate whose log rank is within one standard error of the best.
+
+    "neighbors" takes its place if that is better by more, once missed neighbours count too.
+    """
+    rivals = [candidate for candidate in losses if candidate[2] != "neighbors"]
+    best = rivals[first_within_error(np.array([losses[rival][0] for rival in rivals]))]
+    last = [best, *(candidate for candidate in losses if candidate not in rivals)]
+    return last[first_within_error(np.array([losses[candidate].sum(axis=0) for candidate in last]))]
+
+
+def _is_curved(plan: Matching, y: Array, x: Array, groups: Array) -> bool:
+    """Whether a kernel correction pays, on a third of the pairs."""
+    if groups.max() + 1 < _FEWEST_IDENTITIES:
+        return False
+    held = groups % _FOLDS == 0
+    pairs = y[~held], x[~held]
+    try:
+        bridge = plan.solve(*pairs)
+    except UnsolvableError:
+        return False
+    assert isinstance(bridge, Canonical)
+    return error_left(bridge, pairs, (y[held], x[held]), _TRIAL_LANDMARKS) < _MOST_ERROR_LEFT
+
+
+def shared_neighbors(found: Array, wanted: Array) -> Array:
+    """The share of each row of distinct indices that the same row of ``found`` has too."""
+    both = np.sort(np.hstack([found, wanted]), axis=1)
+    return np.asarray((both[:, 1:] == both[:, :-1]).sum(axis=1) / wanted.shape[1])
 
 
 def _tunes_ridge(plan: Matching) -> bool:
@@ -113,9 +154,18 @@ def same_rows(rows: Array) -> Array:
 
 
 def _validate(
-    plans: list[Matching], ridges: tuple[Ridge, ...], y: Array, x: Array, groups: Array
+    plans: list[Matching],
+    ridges: tuple[Ridge, ...],
+    y: Array,
+    x: Array,
+    groups: Array,
+    neighbors: bool,
 ) -> dict[Candidate, Array]:
-    """The log ranks of held-out pairs, under each candidate that every fold can fit."""
+    """The losses of held-out pairs, under each candidate that every fold can fit.
+
+    Their first row is the log rank. If ``neighbors`` compete, the second is the share of a pair's
+    nearest reference rows that its probe misses.
+    """
     if groups.max() + 1 < _FEWEST_IDENTITIES:
         return {}
 
@@ -128,12 +178,18 @@ def _validate(
         own = np.unique(groups[tested], return_inverse=True)[1]
         probes, entries, losses = y[tested], x[tested], {}
         too_few_pairs = UnsolvableError if plans[index].bridge.native else ValueError
+        k = min(_NEIGHBORS, len(tested) // 4) if neighbors else 0
+        wanted = top_k(entries, entries, k)[1] if k else None
         try:
-            for share, space in _spaces(plans[index], ridges, y[~held], x[~held]):
-                ranks = own_ranks(
-                    probe_points(space, probes), entry_points(space, entries), own, own
+            for share, space in _spaces(plans[index], ridges, y[~held], x[~held], neighbors):
+                points, loss = (
+                    (probe_points(space, probes), entry_points(space, entries)),
+                    np.zeros((2, len(own))),
                 )
-                losses[index, share, space.metric] = np.log(ranks[0])
+                loss[0] = np.log(own_ranks(*points, own, own)[0])
+                if wanted is not None:
+                    loss[1] = 1 - shared_neighbors(top_k(*points, k)[1], wanted)
+                losses[index, share, space.metric] = loss
         except too_few_pairs:
             return {}
         return losses
@@ -143,11 +199,11 @@ def _validate(
     for found in run_tasks(run, list(product(range(len(plans)), range(folds)))):
         for candidate, loss in found.items():
             losses.setdefault(candidate, []).append(loss)
-    return {key: np.concatenate(parts) for key, parts in losses.items() if len(parts) == folds}
+    return {key: np.hstack(parts) for key, parts in losses.items() if len(parts) == folds}
 
 
 def _spaces(
-    plan: Matching, ridges: tuple[Ridge, ...], y: Array, x: Array
+    plan: Matching, ridges: tuple[Ridge, ...], y: Array, x: Array, neighbors: bool
 ) -> Iterator[tuple[float, Space]]:
     """The space of each metric to try, under each share of the ``ridges`` that predict best."""
     if not _tunes_ridge(plan):
@@ -159,7 +215,8 @@ def _spaces(
         shares = _with_share(plan, ridges, share)
         measured, reference = (replace(v, ridge=r) for v, r in zip(views, shares, strict=True))
         model = Canonical.solve(measured, reference, cross, plan.bridge.estimator.n_components)
-        yield from ((share, bridge_space(model, metric)) for metric in plan.metrics)
+        metrics = (*plan.metrics, "neighbors") if neighbors and share == 1 else plan.metrics
+        yield from ((share, bridge_space(model, metric)) for metric in metrics)
 
 
 def _with_share(plan: Matching, ridges: tuple[Ridge, ...], share: float) -> tuple[Ridge, ...]:

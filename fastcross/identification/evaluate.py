@@ -69,9 +69,11 @@ def evaluate_identification(
     rows, target = as_rows(measured, "measured"), as_target(reference)[0]
     check_same_length(measured=rows, reference=target)
     schemas = Schema.of(measured, rows), Schema.of(reference, target)
-    plan = Matching.of(matcher.bridge, matcher.metric, schemas, rows, reference)
+    plan = Matching.of(matcher.bridge, matcher.metric, matcher.landmarks, schemas, rows, reference)
+    if protocol != "folds" and plan.landmarks is None:  # a correction has no downdate
+        plan = replace(plan, landmarks=0)
     n = rows.shape[0]
-    codes = np.arange(n) if ids is None else _by_first_row(as_ids(ids, "ids", measured=rows))
+    codes = np.arange(n) if ids is None else by_first_row(as_ids(ids, "ids", measured=rows))
     classes = None if labels is None else encode_labels(as_ids(labels, "labels", measured=rows))[1]
     _check_size(int(codes.max()) + 1, protocol)
     dtype = None if protocol == "folds" else np.float64
@@ -88,13 +90,13 @@ def evaluate_identification(
                 np.delete(kept, outliers),
                 *(without_rows(v, outliers) for v in (rows, target)),
             )
-            codes = _by_first_row(codes[kept])
+            codes = by_first_row(codes[kept])
         study = study_of(*plan.in_coordinates(rows, target))
         check_finite(study.measured, "measured")
         check_finite(study.reference, "reference")
         groups = codes if ids is not None else _copies(study.reference)
         if protocol == "folds":
-            splits = _splits(cv, measured, codes, groups, classes)
+            splits = identity_splits(cv, measured, codes, groups, classes)
             splits = [(train[~np.isin(train, outliers)], test) for train, test in splits]
             run = partial(_by_folds, splits, classes)
         elif protocol == "leave-pair-out":
@@ -209,7 +211,7 @@ def _collected(protocol: str, trials: list[Trial], rows: Array) -> Identificatio
     return Identification(protocol, ranks[order], rows[order], sizes[order], None, tuple(trials))
 
 
-def _by_first_row(ids: Array) -> Array:
+def by_first_row(ids: Array) -> Array:
     """Numbers for identities that do not depend on their names."""
     codes = encode_labels(ids)[1]
     return np.argsort(np.argsort(np.unique(codes, return_index=True)[1]))[codes]
@@ -227,7 +229,7 @@ def _check_size(size: int, protocol: str) -> None:
 
 def _copies(reference: Array) -> Array:
     """A group for each distinct row. One left in training would give its held-out copy away."""
-    groups = _by_first_row(same_rows(reference))
+    groups = by_first_row(same_rows(reference))
     repeats = np.flatnonzero(groups != np.arange(len(groups)))
     if len(repeats):
         warnings.warn(
@@ -247,7 +249,7 @@ def _dealt(cv: CV, codes: Array, groups: Array) -> list[tuple[Array, Array]]:
     return [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(count)]
 
 
-def _splits(
+def identity_splits(
     cv: CV, measured: Data, codes: Array, groups: Array, classes: Array | None
 ) -> list[tuple[Array, Array]]:
     if isinstance(cv, str) or not (hasattr(cv, "split") or hasattr(cv, "__iter__")):

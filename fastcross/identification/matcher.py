@@ -1,13 +1,14 @@
 """Identification across views: a gallery of reference rows, searched with measured rows."""
 
 from collections.abc import Set
+from functools import partial
 from numbers import Real
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.metrics import accuracy_score
-from sklearn.utils import Tags
+from sklearn.utils import Tags, TransformerTags
 from sklearn.utils.metadata_routing import UNUSED
 
 from fastcross.bridges.linear import CCA
@@ -22,8 +23,8 @@ from fastcross.data.schema import Schema
 from fastcross.data.sources import source_of
 from fastcross.estimator import Estimator, from_model, is_native, thawed
 from fastcross.identification.choice import choose
-from fastcross.identification.gallery import Gallery, probe_points, search_rows
-from fastcross.identification.matching import Matching, bridge_space
+from fastcross.identification.gallery import Gallery, entry_points, probe_points, search_rows
+from fastcross.identification.matching import Matching
 from fastcross.identification.metrics import Space, as_scores
 from fastcross.runtime.blas import blas_for
 from fastcross.runtime.checks import check_count
@@ -40,19 +41,24 @@ class CrossMatcher(Estimator):
     bridge : `CCA`, `GridBridge`, `LMMSE` or any scikit-learn regressor, optional
         The default is `GridBridge` or `CCA`, whichever matches better. The "auto" ridge of a CCA
         is chosen for matching. Wrap a fitted bridge in ``FrozenEstimator`` to keep it as it is.
-    metric : "auto", "euclidean", "estimate", "likelihood" or "cosine"
-        With CCA: ‖u - v‖, ‖u - ρv‖, Σ(v - ρu)² / (1 - ρ²), and 1 - cos(ρu, ρv). Lower is always
-        better. "auto" is the likelihood or the cosine. Another library's regressor has no
-        likelihood, and gets the estimate or the cosine.
+    metric : "auto", "euclidean", "estimate", "likelihood", "cosine" or "neighbors"
+        With CCA: ‖u - v‖, ‖u - ρv‖, Σ(v - ρu)² / (1 - ρ²), 1 - cos(ρu, ρv), and the length of v - ρu
+        in the reference view, which also keeps that view's own neighbours. Lower is always better.
+        "auto" is the likelihood or the cosine, or without a ``bridge`` also "neighbors". Another
+        library's regressor has no likelihood, and gets the estimate or the cosine.
+    landmarks : "auto" or a count
+        Under "neighbors", the most pairs on which a Gaussian kernel corrects CCA's estimate. The
+        model holds their measured rows. 0 keeps it linear, and "auto" takes up to 6,000 if they help.
 
     Attributes
     ----------
-    bridge_, metric_
+    bridge_, metric_, landmarks_
     outliers_ : the indices of the pairs that were left out, as the bridge's ``outliers`` asks
     ids_ : the identity of each gallery entry
     """
 
     __metadata_request__fit: ClassVar = {"reference": True, "ids": True, "measured": UNUSED}
+    __metadata_request__transform: ClassVar = {"probes": UNUSED}
     __metadata_request__score: ClassVar = {"reference": True, "measured": UNUSED}
 
     _input = "measured"
@@ -61,10 +67,15 @@ class CrossMatcher(Estimator):
     gallery_: Gallery | None
     metric_ = from_model("metric")
     outliers_: Array = np.empty(0, np.intp)
+    landmarks_ = 0
 
-    def __init__(self, bridge: BaseEstimator | None = None, metric: str = "auto") -> None:
+    def __init__(
+        self, bridge: BaseEstimator | None = None, metric: str = "auto", *,
+        landmarks: int | Literal["auto"] = "auto",
+    ) -> None:  # fmt: skip
         self.bridge = bridge
         self.metric = metric
+        self.landmarks = landmarks
 
     def set_params(self, **params: object) -> Self:
         """As in scikit-learn; ``bridge__pca`` and the like make the default bridge a `CCA`."""
@@ -90,7 +101,9 @@ class CrossMatcher(Estimator):
             self.reference_schema_ = Schema.of(reference, target)
             schemas = self.schema_, self.reference_schema_
             with Inputs(measured=rows, reference=target), blas_for(Batch(rows, target).size):
-                plan = Matching.of(self.bridge, self.metric, schemas, rows, reference)
+                plan = Matching.of(
+                    self.bridge, self.metric, self.landmarks, schemas, rows, reference
+                )
                 screening, pairs = plan.screening(rows, target), Batch(rows, target, groups=codes)
                 self.outliers_ = screening.outliers if screening else np.empty(0, np.intp)
                 pairs = pairs.without(self.outliers_, self.outliers_[:0])
@@ -103,7 +116,8 @@ class CrossMatcher(Estimator):
                 bridge = plan.solve(*kept)
                 if screening and screening.faults:
                     plan = plan.with_bridge(outliers=screening.faults)
-                self.model_ = bridge_space(bridge, plan.metric)
+                self.model_ = plan.space(bridge, *kept[:2])
+                self.landmarks_ = min(plan.landmarks or 0, pairs.measured.shape[0])
             given, frozen = thawed(self.bridge)
             self.bridge_ = given if frozen else plan.bridge.fitted(bridge, schemas)
             return self.forget()
@@ -111,7 +125,9 @@ class CrossMatcher(Estimator):
     def _choices(self) -> dict[str, object]:
         if thawed(self.bridge)[1] or not is_native(self.bridge_):
             return {"metric": self.metric_}
-        return {"bridge": self.bridge_.resolved(), "metric": self.metric_}
+        choices = {"bridge": self.bridge_.resolved(), "metric": self.metric_}
+        automatic = self.metric_ == "neighbors" and self.landmarks == "auto"
+        return choices | {"landmarks": self.landmarks_} if automatic else choices
 
     def read_probes(self, probes: Data) -> Rows:
         """Checked rows like the measured rows that the matcher was fitted on."""
@@ -127,6 +143,25 @@ class CrossMatcher(Estimator):
         rows = as_target(gallery)[0] if may_be_flat else streamed_rows(gallery, "gallery")
         self.reference_schema_.check(gallery, rows, "gallery", "the fitted reference view")
         return rows
+
+    def transform(self, probes: Data) -> Array:
+        """Measured rows as points of the matcher's space, for faiss or a vector database.
+
+        Their Euclidean distances to the points of `transform_reference` are in the order of `search`.
+        """
+        rows = self._rows(probes)
+        return self._apply(partial(probe_points, self.model_), rows, 0, "probes")
+
+    def transform_reference(self, gallery: Data) -> Array:
+        """Reference rows as points of the matcher's space."""
+        rows = self.read_gallery(gallery)
+        return self._apply(partial(entry_points, self.model_), rows, 0, "gallery")
+
+    def fit_transform(
+        self, measured: Data, y: Data = None, *, reference: Data = None, ids: Data = None
+    ) -> Array:
+        """`fit`, then `transform`."""
+        return self.fit(measured, y, reference=reference, ids=ids).transform(measured)
 
     def score(
         self, measured: Data, y: Data = None, sample_weight: Data = None, *, reference: Data = None
@@ -222,6 +257,7 @@ class CrossMatcher(Estimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = tags.target_tags.multi_output = True
+        tags.transformer_tags = TransformerTags()
         return tags
 
 

@@ -11,12 +11,14 @@ from fastcross.bridges.grid_bridge import GridBridge
 from fastcross.bridges.linear import CCA, LMMSE, pca_of
 from fastcross.bridges.model import BridgeModel, ForeignBridge
 from fastcross.bridges.part import BridgePart, Schemas
+from fastcross.bridges.regression import Canonical
 from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.batch import Batch
 from fastcross.data.finite import Inputs
 from fastcross.data.rows import as_target
 from fastcross.data.schema import same_images
 from fastcross.identification.coordinates import reduce_views, shares_a_unit
+from fastcross.identification.correction import corrected_space
 from fastcross.identification.metrics import METRICS, Space, space_of
 from fastcross.linalg.ridge import per_view, view_ridges
 from fastcross.linalg.sample import Sample
@@ -41,10 +43,17 @@ class Matching:
         False,
         False,
     )  # so "auto" need not try a unit for each feature
+    landmarks: int | None = 0  # None for "auto"
 
     @classmethod
     def of(
-        cls, bridge: object, metric: str, schemas: Schemas, measured: Rows, reference: Data
+        cls,
+        bridge: object,
+        metric: str,
+        landmarks: object,
+        schemas: Schemas,
+        measured: Rows,
+        reference: Data,
     ) -> "Matching":
         check_choice(metric, "metric", ("auto", *METRICS))
         part = BridgePart.of(CCA() if bridge is None else bridge)
@@ -52,7 +61,8 @@ class Matching:
         expected.check_same(schemas[1], "reference", "the bridge's reference view")
         if part.native and not part.frozen:
             part = replace(part, estimator=part.estimator.for_columns(*schemas))
-        plan = cls(part, metric, schemas, bridge is None)
+        count = _landmark_count(landmarks, part, metric)
+        plan = cls(part, metric, schemas, bridge is None, landmarks=count)
         if not plan.tries_units:
             return plan
         views = measured, as_target(reference)[0]
@@ -145,12 +155,32 @@ class Matching:
         schemas = None if self.bridge.native else self.schemas
         return self.bridge.solve(self._sample(measured, reference, codes), schemas)
 
+    def space(self, bridge: BridgeModel, measured: Rows, reference: Rows) -> Space:
+        """Of a bridge that was solved on these pairs."""
+        if self.landmarks and isinstance(bridge, Canonical):
+            return corrected_space(bridge, measured, reference, self.landmarks)
+        return bridge_space(bridge, self.metric)
+
     def canonical_views(self, measured: Rows, reference: Rows, codes: Array | None = None) -> Views:
         """What a `CCA` is solved from: its two views, and their cross scatter."""
         cca, pairs = self.bridge.estimator, self._sample(measured, reference, codes)
         if cca.n_components is not None:
             check_count(cca.n_components, "n_components")
         return chosen_views(pairs, view_ridges(cca.ridge, pairs.widths), pca_of(cca.pca))
+
+
+def _landmark_count(landmarks: object, bridge: BridgePart, metric: str) -> int | None:
+    solves_cca = bridge.is_a(CCA) and not bridge.frozen
+    if isinstance(landmarks, str) and landmarks == "auto":
+        return None if solves_cca else 0
+    if isinstance(landmarks, bool) or not isinstance(landmarks, int | np.integer) or landmarks < 0:
+        raise ValueError(f"landmarks must be 'auto' or a whole number from 0, not {landmarks!r}")
+    if landmarks and not (solves_cca and metric == "neighbors"):
+        raise ValueError(
+            "landmarks correct only metric='neighbors', under a CCA that is not frozen: "
+            "use those, or landmarks=0"
+        )
+    return int(landmarks)
 
 
 def bridge_space(model: BridgeModel, metric: str) -> Space:

@@ -1,4 +1,4 @@
-"""The four metrics. Each is the Euclidean distance between a probe and a gallery row, once both are
+"""The metrics. Each is the Euclidean distance between a probe and a gallery row, once both are
 mapped into the metric's own space; so one search kernel serves them all.
 """
 
@@ -15,8 +15,11 @@ from fastcross.kernels.backends import kernel
 from fastcross.kernels.projection import Chain, Map, Projection
 from fastcross.runtime.records import Record
 
-METRICS = ("euclidean", "estimate", "likelihood", "cosine")
+METRICS = ("euclidean", "estimate", "likelihood", "cosine", "neighbors")
 LEAST_NOISE = 1e-10  # stands for 1 - ρ² where that is mere rounding
+# Of the reference's covariance, in "neighbors". At 0.5 distances are the reference view's own, and at 0
+# they are whitened. On sentence embeddings recall@10 peaked near this, at 200 to 5,000 pairs.
+_SPREAD_POWER = 0.4
 
 # A row at the training mean has no direction, and its cosine with anything is taken to be 0. In a
 # gallery it points along an axis of its own. As a probe it is so far along that axis that all its
@@ -77,7 +80,33 @@ def variate_weights(correlations: Array, metric: str) -> tuple[Array, Array]:
     if metric == "likelihood":
         precision = 1 / np.sqrt(np.maximum(1 - rho**2, LEAST_NOISE))
         return precision, rho * precision
+    if metric == "neighbors":
+        return one, rho
     return (one if metric == "euclidean" else rho), (rho if metric == "cosine" else one)
+
+
+def spread_of(products: Array) -> Array:
+    """What "neighbors" multiplies v - ρu by, from LᵀL, where the loadings L take u back to x."""
+    values, vectors = np.linalg.eigh(products)
+    return np.asarray(vectors * np.maximum(values, 0)[..., None, :] ** _SPREAD_POWER @ vectors.mT)
+
+
+def canonical_spread(bridge: Canonical) -> Array:
+    view = bridge.reference
+    loadings = view.directions(view.loadings(bridge.reference_weights)) / (view.count - 1)
+    return spread_of(loadings.T @ loadings)
+
+
+def scaled_variates(
+    bridge: Canonical, v_weights: Array, u_weights: Array, spread: Array | None = None
+) -> tuple[Projection, Projection]:
+    """The maps of probes and of entries to their weighted variates."""
+
+    def scaled(variates: Projection, weights: Array) -> Projection:
+        matrix = variates.matrix * weights
+        return Projection(variates.origin, matrix if spread is None else matrix @ spread)
+
+    return scaled(bridge.to_v, v_weights), scaled(bridge.to_u, u_weights)
 
 
 def space_of(bridge: BridgeModel, metric: str) -> Space:
@@ -97,11 +126,8 @@ def space_of(bridge: BridgeModel, metric: str) -> Space:
 
 
 def _canonical_space(bridge: Canonical, metric: str) -> Space:
-    weights = variate_weights(bridge.correlations, metric)
-    probe, entry = (
-        Projection(variates.origin, variates.matrix * weight)
-        for variates, weight in zip((bridge.to_v, bridge.to_u), weights, strict=True)
-    )
+    spread = canonical_spread(bridge) if metric == "neighbors" else None
+    probe, entry = scaled_variates(bridge, *variate_weights(bridge.correlations, metric), spread)
     return Space(metric, (probe,), (entry,), len(bridge.correlations))
 
 
@@ -120,7 +146,7 @@ def _estimate_space(bridge: BridgeModel, metric: str) -> Space:
 def _grid_space(grid: Grid, metric: str) -> Space:
     """x̂ against x, both centred, and whitened for the likelihood and the cosine."""
     mean, estimate, whiten = grid.reference_mean, grid.centred_estimate, grid.whiten
-    if metric in ("euclidean", "estimate"):
+    if metric not in ("likelihood", "cosine"):
         return Space(metric, (estimate,), (Stretch(mean, 1.0),), len(mean))
     if isinstance(estimate, Projection) and isinstance(whiten, Projection):
         return Space(

@@ -23,7 +23,7 @@ from fastcross.identification.canonical_folds import CanonicalFolds
 from fastcross.identification.choice import choose
 from fastcross.identification.gallery import Gallery, probe_points
 from fastcross.identification.grid_folds import GridFolds
-from fastcross.identification.matching import Matching, bridge_space
+from fastcross.identification.matching import Matching
 from fastcross.identification.trials import Trial
 from fastcross.linalg.tolerances import FOLD_ERROR, NoDowndateError
 from fastcross.linalg.whitening import UnsolvableError
@@ -74,7 +74,7 @@ class Study:
         self, train: Array, probes: Array, entries: Array, labels: Array | None = None
     ) -> Trial:
         plan, bridge = self.fit(train)
-        space = bridge_space(bridge, plan.metric)
+        space = plan.space(bridge, self.measured[train], self.reference[train])
         gallery = Gallery.of(space, self.reference[entries], self.codes[entries])
         points = probe_points(space, self.measured[probes])
         classes = None if labels is None else (labels[probes], labels[entries])
@@ -82,7 +82,7 @@ class Study:
 
     def canonical_folds(self, base: Array) -> CanonicalFolds | None:
         """The downdates of the pairs ``base``, if the plan has them."""
-        if self.plan.bridge.is_a(CCA) and self.one_pair_each:
+        if self.plan.bridge.is_a(CCA) and self.one_pair_each and not self.plan.landmarks:
             with suppress(NoDowndateError, UnsolvableError):
                 return CanonicalFolds(self.plan, (self.measured, self.reference), base)
         return None

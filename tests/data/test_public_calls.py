@@ -155,6 +155,10 @@ CALLS = {
     "CrossMatcher.search": lambda d: matcher(d).enroll(d.R2).search(d.X2)[0].sum(),
     "CrossMatcher.enroll": lambda d: matcher(d).enroll(d.L, d.Ly).search(d.X)[1],
     "CrossMatcher.score": lambda d: matcher(d).score(d.X2, d.R2),
+    "CrossMatcher.transform": lambda d: matcher(d).transform(d.X2),
+    "CrossMatcher.transform_reference": lambda d: matcher(d).transform_reference(d.R2),
+    "evaluate_recall": lambda d: fc.evaluate_recall(
+        fc.LMMSE(1.0), d.X, d.R, d.L, k=3, ids=d.ids, cv=2).recalls,
     "evaluate_identification": lambda d: fc.evaluate_identification(
         fc.CrossMatcher(fc.CCA(2, ridge=1.0)), d.X, d.R, ids=d.ids, labels=d.y, cv=2).ranks,
     "evaluate_gallery.pairs": lambda d: fc.evaluate_gallery(matcher(d), d.X2, d.R2).ranks,

@@ -12,7 +12,7 @@ from fastcross import CCA, LMMSE, CrossMatcher, GridBridge, evaluate_identificat
 from fastcross.identification import protocols
 from tests.naive import identification as naive
 
-SCORES = ["euclidean", "estimate", "likelihood", "cosine"]
+SCORES = ["euclidean", "estimate", "likelihood", "cosine", "neighbors"]
 PROTOCOLS = ["folds", "leave-pair-out", "training-gallery"]
 CCA_CASES = {
     "wide, pca": (40, 30, {"ridge": 0.0, "pca": 4}),

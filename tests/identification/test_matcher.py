@@ -16,7 +16,7 @@ from fastcross import CCA, LMMSE, CrossMatcher, GridBridge, evaluate_gallery, op
 from tests.holders import Chunked, peak_bytes
 from tests.naive import identification as naive
 
-SCORES = ["euclidean", "estimate", "likelihood", "cosine"]
+SCORES = ["euclidean", "estimate", "likelihood", "cosine", "neighbors"]
 
 
 def assert_finds(matcher, probes, gallery, expected, k=5):

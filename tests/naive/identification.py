@@ -19,6 +19,62 @@ def _whitener(centred, ridge, pca):
     return axes @ np.linalg.inv(np.linalg.cholesky(scatter)).T
 
 
+def _spread(centred, weights, ridge, pca):
+    """For a ridge that is one number, if there is PCA."""
+    assert pca is None or not np.ndim(ridge)
+    loadings = centred.T @ centred @ weights + np.reshape(ridge, (-1, 1)) * weights
+    _, singular, axes = np.linalg.svd(loadings / np.sqrt(len(centred) - 1), full_matrices=False)
+    return axes.T * singular**0.8
+
+
+def corrected_scores(y, x, probes, gallery, ridge, landmarks):
+    """The metric "neighbors", with a kernel ridge regression of u - ρv on some pairs."""
+    yc, xc = y - y.mean(0), x - x.mean(0)
+    wy, wx = _whitener(yc, ridge, None), _whitener(xc, ridge, None)
+    left, rho, right = np.linalg.svd((yc @ wy).T @ xc @ wx, full_matrices=False)
+    b, a = (w * np.sqrt(len(y) - 1) for w in (wy @ left, wx @ right.T))
+    count = min(landmarks, len(y))
+    rows = np.argsort(np.abs(yc @ b[:, 0]))[np.arange(count) * len(y) // count]
+    gamma, asked = 1 / (yc[rows] ** 2).sum(axis=1).mean(), probes - y.mean(0)
+    own, new = (np.exp(-gamma * cdist(z, yc[rows], "sqeuclidean")) for z in (yc[rows], asked))
+    correction = new @ np.linalg.solve(own + 0.1 * np.eye(count), (xc @ a - rho * (yc @ b))[rows])
+    spread = _spread(xc, wx @ right.T, ridge, None)
+    entries = (gallery - x.mean(0)) @ a * rho**0.75
+    return cdist((asked @ b * rho**0.25 + correction) @ spread, entries @ spread)
+
+
+def sharpened_estimates(y, x, probes, ridge, gain, sharpening):
+    yc, xc, one = y - y.mean(0), x - x.mean(0), np.eye(x.shape[1])
+    toward = gain * np.eye(y.shape[1], x.shape[1])
+    ridged = yc.T @ yc + ridge * np.eye(y.shape[1])
+    matrix = toward + np.linalg.solve(ridged, yc.T @ (xc - yc @ toward))
+    scatter = xc.T @ xc
+    middle = np.trace(scatter @ scatter) / np.trace(scatter)
+    contrast = (middle * one - scatter) @ np.linalg.inv(middle * one + scatter)
+    return (probes - y.mean(0)) @ matrix @ (one + sharpening * contrast) + x.mean(0)
+
+
+def recalls(scores, true_scores, k, own=None):
+    """``own`` is each query's entry that counts in neither search."""
+    out = []
+    for query, rows in enumerate(zip(scores, true_scores, strict=True)):
+        orders = (np.argsort(row, kind="stable").tolist() for row in rows)
+        found, wanted = (
+            [e for e in order if own is None or e != own[query]][:k] for order in orders
+        )
+        out.append(len(set(found) & set(wanted)) / k)
+    return np.array(out)
+
+
+def embeddings(rng, n, measured, reference, curve=0.0):
+    """Two views of unit length, of hidden rows with a falling spectrum."""
+    hidden = rng.standard_normal((n, 24)) / np.sqrt(np.arange(1, 25))
+    views = [hidden @ rng.standard_normal((24, width)) for width in (measured, reference)]
+    views[1] += curve * np.abs(hidden[:, :4]) @ rng.standard_normal((4, reference))
+    views = [view + 0.5 * rng.standard_normal(view.shape) + 0.5 for view in views]
+    return [view / np.linalg.norm(view, axis=1, keepdims=True) for view in views]
+
+
 def cca_scores(y, x, probes, gallery, score, ridge=0.0, pca=None, n_components=None):
     ridge, pca = (v if isinstance(v, tuple) else (v, v) for v in (ridge, pca))
     yc, xc = y - y.mean(0), x - x.mean(0)
@@ -29,6 +85,9 @@ def cca_scores(y, x, probes, gallery, score, ridge=0.0, pca=None, n_components=N
     u = (gallery - x.mean(0)) @ wx @ right[:n_components].T * unit
     if score == "likelihood":
         return ((v[:, None] - rho * u) ** 2 / (1 - rho**2)).sum(axis=2)
+    if score == "neighbors":
+        spread = _spread(xc, wx @ right[:n_components].T, ridge[1], pca[1])
+        return cdist(v @ spread, rho * u @ spread)
     if score == "cosine":
         return cdist(rho * v, rho * u, "cosine")
     return cdist(v if score == "euclidean" else rho * v, u)
@@ -51,7 +110,7 @@ def grid_fit(y, x, ridge):
 def grid_scores(y, x, probes, gallery, score, ridge="auto"):
     gain, precision = grid_fit(y, x, ridge)
     estimates, entries = (probes - y.mean(0)) @ gain, gallery - x.mean(0)
-    if score in ("euclidean", "estimate"):
+    if score in ("euclidean", "estimate", "neighbors"):
         return cdist(estimates, entries)
     factor = np.linalg.cholesky(precision)
     return cdist(
