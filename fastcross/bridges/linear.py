@@ -39,7 +39,8 @@ class LMMSE(Bridge):
     pca : a count, a share of the variance, or (measured, reference), optional
         The principal components to keep of each view first. None keeps a view whole.
     gain : "auto" or a number
-        For views of one width: the ridge shrinks the estimate toward this multiple of y.
+        For views of one width: the ridge shrinks the estimate toward this multiple of y, with
+        each feature scaled to the deviation that it has in x.
     sharpening : "auto", or a number from 0 to 1
         The share by which the estimate's weak directions are stretched, and its strong ones shrunk.
         It then finds more of the true row's neighbours, at a slightly larger squared error.

@@ -1,7 +1,8 @@
 """LMMSE for embeddings, whose estimate is a query for an index of reference rows.
 
-Two models of one ancestry share some of their axes. A *gain* α shrinks the regression toward αy
-instead of toward 0: x̂ = αy plus the ridge regression of x - αy on y.
+Two models of one ancestry share some of their axes. A *gain* α shrinks the regression toward αRy
+instead of toward 0: x̂ = αRy plus the ridge regression of x - αRy on y. The diagonal R gives each
+feature of y the deviation of its twin in x, so that a feature that is constant in x stays so.
 
 A regression shrinks most the weak directions of x, which are those that tell near neighbours apart.
 *Sharpening* by s multiplies the centred estimate by 1 + sK, with K = (m - Sxx)(m + Sxx)⁻¹ and
@@ -16,14 +17,15 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from fastcross.bridges.grid import Stretch
 from fastcross.bridges.regression import Regression
-from fastcross.data.arrays import Array
+from fastcross.data.arrays import Array, Rows
 from fastcross.kernels.projection import Chain, Map, Projection
 from fastcross.linalg.ridge import with_ridge
 from fastcross.linalg.sample import Sample
 from fastcross.linalg.tolerances import FOLD_ERROR
 from fastcross.linalg.views import View
+from fastcross.linalg.whitening import unit_scales
+from fastcross.runtime.threads import cut
 
 Amount = float | Literal["auto"]
 
@@ -32,6 +34,7 @@ _LENGTH_ERROR = 0.01  # rounding to bfloat16 leaves less
 # The squared errors of embeddings vary by about this share of their mean, from row to row.
 _ERROR_SPREAD = 1 / 3
 _MOST_SHARPENING = 0.5
+_SLAB_ITEMS = 2**21
 
 
 def as_amount(value: object, name: str, automatic: bool) -> Amount:
@@ -48,11 +51,33 @@ def has_embeddings(pairs: Sample) -> bool:
     if pairs.subset is None or pairs.widths[1] < _NARROWEST_EMBEDDING:
         return False
     rows = pairs.subset.views[1]
+    if not isinstance(rows, np.ndarray):  # sparse
+        return False
     lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
     unit_length = (
         np.mean(np.abs(lengths - 1) < _LENGTH_ERROR) > 0.9
     )  # an index may hold some blanks
     return bool(unit_length and 2 * np.count_nonzero(rows) > rows.size)
+
+
+@dataclass(frozen=True, eq=False)
+class DiagonalPlusLowRank(Map):
+    """``low_rank(rows) + (rows - origin) * diagonal``, with no square matrix."""
+
+    low_rank: Chain
+    origin: Array
+    diagonal: Array
+
+    def __call__(self, rows: Rows) -> Array:
+        out = self.low_rank(rows)
+        with np.errstate(all="ignore"):
+            for slab in cut(len(out), max(_SLAB_ITEMS // out.shape[1], 1)):
+                out[slab] += (np.asarray(rows[slab]) - self.origin) * self.diagonal
+        return out
+
+    def merged(self) -> Projection:
+        merged = self.low_rank.merged()
+        return Projection(self.origin, with_ridge(merged.matrix, self.diagonal), merged.offset)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +87,7 @@ class Sharpened(Regression):
     saved: ClassVar = (*Regression.saved, "gain", "sharpening")
 
     contrast: Array  # K, in the reference's coordinates; outside them it is 1
+    ratios: Array | None  # the diagonal of R, if there is a gain
     gain: float = 0.0
     sharpening: float = 0.0
 
@@ -69,19 +95,28 @@ class Sharpened(Regression):
     def of(cls, plain: Regression, gain: Amount, sharpening: Amount) -> "Sharpened":
         """An "auto" gain is that of generalised least squares. An "auto" sharpening adds about one
         standard error to the held-out squared error: as much as the pairs cannot tell from none.
+
+        Let M take targets to their residuals. For D = X - αYR, tr DᵀMD / tr M estimates that error.
         """
-        xx, xy, yy, free = _unexplained(plain)
-        if isinstance(gain, str):
-            gain = xy / yy if yy > FOLD_ERROR**2 * plain.measured.scatter.trace() else 0.0
-        contrast = _contrast(plain.reference)
+        y, x, (weights, directions) = plain.measured, plain.reference, plain.factors
+        total, contrast, ratios = x.scatter.trace(), _contrast(x), None
+        residual, fitted = total - np.vdot(directions, directions), y.scatter @ weights
+        if gain:
+            xx, xy, yy = _feature_products(plain)
+            ratios, own = np.sqrt(xx) * unit_scales(yy), y.directions(fitted)
+            xy = (xy - np.vecdot(own, x.directions(directions))) @ ratios  # tr XᵀMYR
+            yy = (yy - np.vecdot(own, own)) @ ratios**2  # tr RYᵀMYR
+            if isinstance(gain, str):
+                gain = float(xy / yy) if yy > FOLD_ERROR**2 * total else 0.0
+            residual += gain * (gain * yy - 2 * xy)
         if isinstance(sharpening, str):
-            scatter, count = plain.reference.scatter, plain.measured.count
-            error = (xx - 2 * gain * xy + gain**2 * yy) / free * (count - 1) / scatter.trace()
-            cost = (1 - error) * np.vdot(contrast @ scatter, contrast) / scatter.trace()  # of s = 1
-            allowed = max(error, 0) * _ERROR_SPREAD / np.sqrt(count)
+            free = max(y.count - 1 - np.vdot(weights, fitted), FOLD_ERROR)  # tr M
+            error = max(residual, 0) / free * (y.count - 1) / total  # as a share of the variance
+            cost = (1 - error) * np.vdot(contrast @ x.scatter, contrast) / total  # of s = 1
+            allowed = error * _ERROR_SPREAD / np.sqrt(y.count)
             sharpening = min(np.sqrt(allowed / cost), _MOST_SHARPENING) if cost > 0 else 0.0
-        views = plain.measured, plain.reference, plain.cross
-        return cls(*views, contrast, float(gain), float(sharpening), sample=plain.sample)
+        amounts = float(gain), float(sharpening)
+        return cls(y, x, plain.cross, contrast, ratios, *amounts, sample=plain.sample)
 
     @cached_property
     def rank(self) -> int:
@@ -89,21 +124,26 @@ class Sharpened(Regression):
 
     @cached_property
     def estimate(self) -> Map:  # type: ignore[override]
-        y, x, gain, s = self.measured, self.reference, self.gain, self.sharpening
-        weights, directions = self.factors
-        left = y.weights(weights)
-        if not gain:
+        y, x, s, (weights, directions) = (
+            self.measured,
+            self.reference,
+            self.sharpening,
+            self.factors,
+        )
+        if self.ratios is None:
             return Chain(y.encoder(weights), x.decoder(directions + s * self.contrast @ directions))
-        right = (x.directions(directions) - gain * y.directions(y.scatter @ weights)).T
+        gains, left = self.gain * self.ratios, y.weights(weights)
+        right = x.directions(directions).T - y.directions(y.scatter @ weights).T * gains
         if not x.span:
-            matrix = with_ridge(left @ right, gain)
+            matrix = with_ridge(left @ right, gains)
             return Chain(Projection(y.origin, matrix + s * matrix @ self.contrast, x.origin))
         axes = x.directions(np.eye(len(x.scatter)))
         back = s * (self.contrast.diagonal() - 1)[:, None] * axes.T  # 1 + sK = 1 + s + axes @ back
-        left, right = np.hstack([left, axes]), [(1 + s) * right + right @ axes @ back, gain * back]
-        estimate = Stretch(y.origin, gain * (1 + s), left, np.vstack(right))
-        estimate.offset = x.origin
-        return estimate
+        left = np.hstack([(1 + s) * left, left @ (right @ axes) + gains[:, None] * axes])
+        last = Projection(np.zeros(left.shape[1]), np.vstack([right, back]), x.origin)
+        return DiagonalPlusLowRank(
+            Chain(Projection(y.origin, left), last), y.origin, (1 + s) * gains
+        )
 
 
 def _contrast(view: View) -> Array:
@@ -114,21 +154,13 @@ def _contrast(view: View) -> Array:
     return with_ridge(2 * middle * np.linalg.inv(with_ridge(scatter, middle)), -1.0)
 
 
-def _unexplained(plain: Regression) -> tuple[float, float, float, float]:
-    """The traces of XᵀMX, XᵀMY, YᵀMY and M, where M takes targets to their residuals.
-
-    For D = X - αY, tr DᵀMD / tr M estimates a held-out row's squared error. XᵀMY needs views of one
-    width, and is otherwise 0.
-    """
-    y, x, (weights, directions) = plain.measured, plain.reference, plain.factors
-    own, xy = y.scatter @ weights, 0.0
-    free = max(y.count - 1 - np.vdot(weights, own), FOLD_ERROR)
-    total = y.scatter.trace()
-    if y.span and x.span:
-        assert plain.sample
-        centred = plain.sample.views[0] - y.origin
-        own, total = y.directions(own), np.vdot(centred, centred)
-    if len(y.origin) == len(x.origin):
-        whole = np.vdot(centred, x.span.rows) if x.span else plain.cross.trace()
-        xy = whole - np.vdot(own, x.directions(directions))
-    return x.scatter.trace() - np.vdot(directions, directions), xy, total - np.vdot(own, own), free
+def _feature_products(plain: Regression) -> tuple[Array, Array, Array]:
+    """The diagonals of Sxx, Sxy and Syy in the features, for views of one width."""
+    views = plain.measured, plain.reference
+    if not (views[0].span or views[1].span):
+        return views[1].scatter.diagonal(), plain.cross.diagonal(), views[0].scatter.diagonal()
+    assert plain.sample
+    y, x = (
+        np.asarray(rows) - view.origin for rows, view in zip(plain.sample.views, views, strict=True)
+    )
+    return np.vecdot(x, x, axis=0), np.vecdot(x, y, axis=0), np.vecdot(y, y, axis=0)

@@ -36,7 +36,7 @@ def test_auto_resolves_streams_and_saves(rng, tmp_path, count, measured):
 
 @pytest.mark.parametrize("count", [30, 200])
 def test_a_view_that_is_the_same_is_passed_through(rng, count):
-    x = naive.embeddings(rng, 300, 4, 40)[1]
+    x = np.pad(naive.embeddings(rng, 300, 4, 40)[1], [(0, 0), (0, 1)])  # one feature is constant
     model = fc.LMMSE().fit(2 * x[:count], x[:count])
     np.testing.assert_allclose(model.predict(2 * x), x, atol=1e-3)
 

@@ -45,7 +45,7 @@ def corrected_scores(y, x, probes, gallery, ridge, landmarks):
 
 def sharpened_estimates(y, x, probes, ridge, gain, sharpening):
     yc, xc, one = y - y.mean(0), x - x.mean(0), np.eye(x.shape[1])
-    toward = gain * np.eye(y.shape[1], x.shape[1])
+    toward = gain * np.eye(y.shape[1], x.shape[1]) * x.std(0) / y.std(0)[:, None]
     ridged = yc.T @ yc + ridge * np.eye(y.shape[1])
     matrix = toward + np.linalg.solve(ridged, yc.T @ (xc - yc @ toward))
     scatter = xc.T @ xc
