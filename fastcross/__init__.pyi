@@ -4,6 +4,7 @@ from .bridges.linear import LMMSE as LMMSE
 from .classifiers.gaussian import LinearClassifier as LinearClassifier
 from .classifiers.gaussian import NearestMeanClassifier as NearestMeanClassifier
 from .classifiers.gaussian import QuadraticClassifier as QuadraticClassifier
+from .classifiers.kernel_ridge import KernelRidgeClassifier as KernelRidgeClassifier
 from .classifiers.lvq import LVQClassifier as LVQClassifier
 from .classifiers.neighbors import NeighborsClassifier as NeighborsClassifier
 from .cross.classifier import CrossClassifier as CrossClassifier

@@ -20,7 +20,10 @@ ESTIMATORS = [
     fc.LMMSE(),
     fc.CCA(),
     *CLASSIFIERS.values(),
+    fc.KernelRidgeClassifier(),
     fc.CrossClassifier(),
+    fc.CrossClassifier(rule="pseudo-label"),
+    fc.CrossClassifier(rule="channel"),
     fc.CrossClassifier(fc.CCA(), fc.NearestMeanClassifier()),
     fc.CrossClassifier(classifier=fc.LinearClassifier(), rule="refit"),
 ]

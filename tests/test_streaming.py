@@ -47,7 +47,9 @@ def search(measured, y, reference):
 
 
 CALLS = {
-    "fit and predict": lambda m, y, r: fc.CrossClassifier().fit(m, y, reference=r).predict(m),
+    "fit and predict": lambda m, y, r: (
+        fc.CrossClassifier(rule="channel").fit(m, y, reference=r).predict(m)
+    ),
     "one view": lambda m, y, r: fc.LinearClassifier().fit(m, y).predict_proba(m),
     "transform": lambda m, y, r: fc.CCA(2).fit(m, r).transform(m),
     "leave_one_out": lambda m, y, r: (

@@ -104,7 +104,7 @@ def significance():
 
 def cross(method, shape, rows=None):
     measured, y, reference = views(shape)
-    ours, bridge = fc.CrossClassifier(), RidgeCV()
+    ours, bridge = fc.CrossClassifier(rule="channel"), RidgeCV()
     known = LinearDiscriminantAnalysis() if shape is WIDE else clone(QDA)
     fits = Contest(
         partial(ours.fit, measured, y, reference=reference),

@@ -24,7 +24,7 @@ MODELS = {
     "CCA 16, quadratic": fc.CrossClassifier(fc.CCA(16, 0), fc.QuadraticClassifier(0), "estimate"),
     "CCA 16, quadratic, defaults": fc.CrossClassifier(fc.CCA(16)),
     "LMMSE, quadratic, estimate": fc.CrossClassifier(rule="estimate"),
-    "LMMSE, quadratic, channel": fc.CrossClassifier(),
+    "LMMSE, quadratic, channel": fc.CrossClassifier(rule="channel"),
 }
 
 
@@ -117,7 +117,10 @@ GRIDS = {
         {"bridge__ridge": [1.0, 30.0, 1000.0], "bridge__n_components": list(range(1, 17))},
     ),
     "20 ridges, quadratic": (fc.QuadraticClassifier(), {"ridge": list(np.logspace(-1, 3, 20))}),
-    "8 ridges, LMMSE": (fc.CrossClassifier(), {"bridge__ridge": list(np.logspace(-1, 3, 8))}),
+    "8 ridges, LMMSE": (
+        fc.CrossClassifier(rule="channel"),
+        {"bridge__ridge": list(np.logspace(-1, 3, 8))},
+    ),
 }
 NEAREST_MEAN, QUADRATIC, DEFAULTS, ESTIMATE, CHANNEL = MODELS
 JOBS = [

@@ -119,7 +119,7 @@ def ten_million():
 
 
 def two_workers():
-    model = fc.CrossClassifier()
+    model = fc.CrossClassifier(rule="channel")
     on_threads(model, BLOCK)
     return Contest(
         after_warming(partial(on_cluster, model), 8 * MILLION),
@@ -128,7 +128,7 @@ def two_workers():
 
 
 def figures():
-    model, rows = fc.CrossClassifier(), 10 * MILLION
+    model, rows = fc.CrossClassifier(rule="channel"), 10 * MILLION
     measured, y, reference = lazy(rows)
     on_threads(model, BLOCK), on_cluster(model, 4 * BLOCK)
     tiny = [da.from_array(np.array(view), 100) for view in mapped(20_000)]

@@ -44,7 +44,7 @@ def plain(data, size, direction="forward"):
     tried = range(width - size + 1, width + 1) if forward else range(size + 1, width + 1)
     columns = np.asarray(X)[:, : (size + 1) // 2 if forward else (width + size) // 2]
     other = {"reference": reference[0]} if reference else {}
-    classifier = fastcross.CrossClassifier() if reference else quadratic()
+    classifier = fastcross.CrossClassifier(rule="channel") if reference else quadratic()
     return Contest(
         partial(fastcross.SequentialSelector(size, "auto", direction, False).fit, X, y, **other),
         partial(cross_val_score, classifier, columns, y, cv=5, params=other),

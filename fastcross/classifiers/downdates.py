@@ -8,6 +8,7 @@ import numpy as np
 from fastcross.classifiers.class_folds import Counts, GaussianFolds, SphericalFolds
 from fastcross.classifiers.class_models import GaussianModel
 from fastcross.classifiers.fold_scores import FoldScores, Scorer
+from fastcross.classifiers.kernel_ridge import KernelRidgeModel
 from fastcross.classifiers.model import ClassifierModel
 from fastcross.classifiers.neighbors import Neighbors
 from fastcross.data.arrays import Array, Rows
@@ -71,5 +72,6 @@ def _neighbors(model: Neighbors, batch: Batch) -> Downdate:
 
 _DOWNDATES: dict[type, Callable[[Any, Batch], Downdate]] = {
     GaussianModel: _gaussian,
+    KernelRidgeModel: KernelRidgeModel.downdate,
     Neighbors: _neighbors,
 }

@@ -98,7 +98,7 @@ class ClassSolver:
     def fixed_priors(self) -> Array | None:
         """None leaves each fold to count its own shares, which always tell against the held-out row."""
         if self.priors is not None:
-            return _given_priors(self.priors, self.labels)
+            return given_priors(self.priors, self.labels)
         return self.choice.shares if self.choice else None
 
     def model(self) -> ClassModel:
@@ -111,10 +111,10 @@ def class_priors(priors: Data, moments: Moments) -> Array:
     if priors is None:
         return moments.counts / moments.count
     assert moments.labels is not None
-    return _given_priors(priors, moments.labels.tolist())
+    return given_priors(priors, moments.labels.tolist())
 
 
-def _given_priors(priors: Data, labels: list[object]) -> Array:
+def given_priors(priors: Data, labels: list[object]) -> Array:
     values = _values(priors)
     if values.dtype.kind not in "fiu" or not (values >= 0).all() or abs(values.sum() - 1) > 1e-6:
         raise ValueError(f"priors must be at least 0 and sum to 1, not {priors!r}")

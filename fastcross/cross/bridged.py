@@ -9,7 +9,7 @@ from fastcross.bridges.part import Schemas
 from fastcross.bridges.regression import Canonical
 from fastcross.classifiers.fold_scores import FoldScores, Scorer
 from fastcross.classifiers.model import ClassifierModel, Outcome
-from fastcross.cross.rule import CrossModel, CrossSample, Route, Rule
+from fastcross.cross.rule import NO_LABELS, CrossModel, CrossSample, Route, Rule
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.batch import Batch
 from fastcross.data.schema import Schema
@@ -194,10 +194,7 @@ class BridgedRule(Rule[BridgedSample]):
 
     def solve(self, sample: BridgedSample) -> BridgedModel:
         if not (sample.classes or self.classifier.frozen):
-            raise UnsolvableError(
-                "no row has a label: the classifier requires y to be passed, but the target y is "
-                "None. Give y or labelled, or wrap a fitted classifier in sklearn's FrozenEstimator"
-            )
+            raise UnsolvableError(NO_LABELS)
         bridge = self.bridge.solve(sample.pairs, sample.schemas)
         classifier = self._solve_classifier(bridge, sample)
         pairs = None if isinstance(bridge, ForeignBridge) else sample.pairs

@@ -1,9 +1,9 @@
 """Cross classification: a classifier of the reference view, used on measured rows."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
@@ -27,7 +27,7 @@ from fastcross.runtime.blas import blas_for
 
 
 def _classifier_has(method: str) -> Callable[["CrossClassifier"], bool]:
-    return lambda self: self.classifier is None or hasattr(self.classifier, method)
+    return lambda self: self.solver().answers(method)
 
 
 class CrossClassifier(Classifier, CrossEstimator):
@@ -37,13 +37,17 @@ class CrossClassifier(Classifier, CrossEstimator):
     ----------
     bridge : `LMMSE` (the default), `CCA`, `GridBridge`, or any scikit-learn regressor or pipeline
         Wrap a fitted one in scikit-learn's ``FrozenEstimator`` to keep it as it is.
-    classifier : any classifier; the default is `QuadraticClassifier`
-        A fitted one, wrapped in ``FrozenEstimator``, needs no labels.
-    rule : "auto", "estimate", "refit" or "channel"
-        "estimate" classifies the estimated reference row. "refit" trains the classifier on the
-        estimates of the labelled pairs. "channel" carries each Gaussian class into the measured
-        view, with the noise that the pairs show. "auto" is "channel" for the quadratic and linear
-        classifiers behind `LMMSE` or `CCA`, else "estimate".
+    classifier : any classifier
+        A fitted one, wrapped in ``FrozenEstimator``, needs no labels. Behind a bridge the default is
+        `QuadraticClassifier`.
+    rule : "auto", "ensemble", "pseudo-label", "channel", "estimate" or "refit"
+        "ensemble" blends several of our own models, by how well they classify held-out pairs.
+        "pseudo-label" lets the classifier label the pairs, and trains a ``student`` on their measured
+        rows. "channel" carries each Gaussian class into the measured view, with the noise that the
+        pairs show. "estimate" classifies the estimated reference row. "refit" trains the classifier on
+        the estimates of the labelled pairs. "auto" is "ensemble", unless you name a bridge or an
+        unfrozen classifier: it is then "channel" for the quadratic and linear classifiers behind
+        `LMMSE` or `CCA`, else "estimate".
     space : "auto", "reference" or "canonical"
         Where the classifier works. "auto" is "canonical" with CCA, unless the classifier is frozen.
     channel_ridge : "auto", or a ridge as for `CCA`
@@ -53,10 +57,16 @@ class CrossClassifier(Classifier, CrossEstimator):
     outliers : "auto", or a list of rows of either view
         Training rows to leave out. "auto" finds gross ones, unless a part is given its ridge or its
         own ``outliers``; () keeps all.
+    student : any classifier, for "pseudo-label"
+        By default one like ``classifier``, or `KernelRidgeClassifier` if that is frozen or not given.
+    settings : "auto", or those of `resolved`, for "ensemble"
+        A dict of all the scales, ridges and weights that an earlier fit chose.
 
     Attributes
     ----------
-    bridge_, classifier_, classes_, rule_, space_, channel_ridge_
+    classes_, rule_, space_
+    members_ : of the ensemble, each member's name and its share of the vote
+    bridge_, classifier_, student_, channel_ridge_ : of the rules that have them
     outliers_, labelled_outliers_ : the indices of the pairs, and of the ``labelled`` rows, left out
     """
 
@@ -74,12 +84,14 @@ class CrossClassifier(Classifier, CrossEstimator):
     model_: CrossModel
     bridge_, classifier_ = from_model("fitted_bridge"), from_model("fitted_classifier")
     rule_, space_ = from_model("rule_name"), from_model("space")
-    channel_ridge_ = from_model("channel_ridge")
+    channel_ridge_, members_ = from_model("channel_ridge"), from_model("members")
+    student_ = from_model("fitted_student")
 
     def __init__(
         self, bridge: BaseEstimator | None = None, classifier: BaseEstimator | None = None,
         rule: str = "auto", space: str = "auto", *,
         channel_ridge: ArrayLike | tuple[ArrayLike, ArrayLike] = "auto", outliers: Outliers = "auto",
+        student: BaseEstimator | None = None, settings: Mapping[str, Any] | Literal["auto"] = "auto",
     ) -> None:  # fmt: skip
         self.bridge = bridge
         self.classifier = classifier
@@ -87,6 +99,8 @@ class CrossClassifier(Classifier, CrossEstimator):
         self.space = space
         self.channel_ridge = channel_ridge
         self.outliers = outliers
+        self.student = student
+        self.settings = settings
 
     def _default_parts(self) -> dict[str, BaseEstimator]:
         return {"bridge": LMMSE(), "classifier": QuadraticClassifier()}
@@ -97,12 +111,19 @@ class CrossClassifier(Classifier, CrossEstimator):
 
     def solver(self) -> Rule[Any]:
         """What the parameters mean."""
-        return choose_rule(self.bridge, self.classifier, self.rule, self.space, self.channel_ridge)
+        return choose_rule(
+            self.bridge,
+            self.classifier,
+            self.rule,
+            self.space,
+            self.channel_ridge,
+            self.student,
+            self.settings,
+        )
 
     @property
     def automatic(self) -> bool:
-        rule = self.solver()
-        return rule.bridge.automatic or rule.classifier.automatic
+        return self.solver().automatic
 
     def fit(
         self,
@@ -156,7 +177,7 @@ class CrossClassifier(Classifier, CrossEstimator):
             else:
                 schemas = self.schema_, rule.bridge.reference_schema(self.schema_, rows, reference)
             empty = rule.start(schemas, reference is None)
-            if rule.classifier.frozen:
+            if not rule.uses_labels:
                 y = labelled = None
             batch = read_batch(schemas, rows, y, reference, labelled, groups)
             for given in batch.labels, batch.labelled[1] if batch.labelled else None:
@@ -198,6 +219,14 @@ class CrossClassifier(Classifier, CrossEstimator):
     def decision_function(self, measured: Data) -> Array:
         """The classifier's own scores: higher for a likelier class, and (rows,) for two classes."""
         return self._answer("decisions", measured)
+
+    @available_if(_classifier_has("score_samples"))
+    def score_samples(self, measured: Data) -> Array:
+        """How much each measured row is like a known class: the higher, the more familiar.
+
+        It is -ln(1 + d²), for the Mahalanobis distance d to the nearest class of the pairs.
+        """
+        return self._answer("familiarity", measured)
 
 
 def _check_reference_is_given(rule: Rule[Any], y: Data, reference: Data, labelled: Data) -> None:

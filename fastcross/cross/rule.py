@@ -9,10 +9,27 @@ from fastcross.bridges.part import BridgePart, Schemas
 from fastcross.classifiers.fold_scores import Scorer
 from fastcross.classifiers.model import ClassifierModel
 from fastcross.classifiers.part import ClassifierPart
+from fastcross.classifiers.subspaces import Familiarity
+from fastcross.data.arrays import Array
 from fastcross.data.batch import Batch
 from fastcross.linalg.fold_samples import TrainingFold
 from fastcross.linalg.screening import Screening
-from fastcross.runtime.records import Record
+from fastcross.runtime.records import Record, stored_tuple
+
+NO_LABELS = (
+    "no row has a label: the classifier requires y to be passed, but the target y is None. Give y or "
+    "labelled, or wrap a fitted classifier in sklearn's FrozenEstimator"
+)
+
+
+@stored_tuple
+class HeldOutPairs(NamedTuple):
+    """What a model that had not seen them says of some pairs, beside the best guess at their classes."""
+
+    probabilities: Array  # (pairs, classes), from the measured view alone
+    targets: Array  # the same from the label, or else from both views
+    known: Array  # whether the pair has a label
+    groups: Array  # pairs that share a code are not independent
 
 
 class Route(NamedTuple):
@@ -51,6 +68,10 @@ class Rule(Record, Generic[Kept]):
     def check(self) -> None:
         """Refuse parts that this rule cannot use."""
 
+    def answers(self, method: str) -> bool:
+        """Whether its models have what this method of a `CrossClassifier` needs."""
+        return method != "score_samples" and hasattr(self.classifier.estimator, method)
+
     def start(self, schemas: Schemas, one_view: bool) -> Kept:
         """The sample of no rows."""
         raise NotImplementedError
@@ -86,6 +107,15 @@ class Rule(Record, Generic[Kept]):
         raise NotImplementedError
 
     @property
+    def automatic(self) -> bool:
+        """Whether it chooses anything on held-out rows."""
+        return self.bridge.automatic or self.classifier.automatic
+
+    @property
+    def uses_labels(self) -> bool:
+        return not self.classifier.frozen
+
+    @property
     def canonical(self) -> bool:
         return self.space == "canonical"
 
@@ -95,6 +125,7 @@ class CrossModel(ClassifierModel):
 
     rule: Rule[Any]
     sample: CrossSample
+    familiarity: Familiarity
 
     @cached_property
     def choices(self) -> dict[str, Any]:

@@ -5,30 +5,54 @@ from typing import Any
 from fastcross.bridges.linear import CCA, LMMSE
 from fastcross.bridges.part import BridgePart
 from fastcross.classifiers.gaussian import QuadraticClassifier
+from fastcross.classifiers.kernel_ridge import KernelRidgeClassifier
 from fastcross.classifiers.part import ClassifierPart
+from fastcross.cross.bridged import BridgedRule
 from fastcross.cross.channel import ChannelRule
+from fastcross.cross.ensemble.rule import EnsembleRule
 from fastcross.cross.estimate import EstimateRule
+from fastcross.cross.pseudo_label import PseudoLabelRule
 from fastcross.cross.refit import RefitRule
 from fastcross.cross.rule import Rule
 from fastcross.runtime.checks import check_choice
 
 RULES: dict[str, type[Rule[Any]]] = {
-    rule.name: rule for rule in (EstimateRule, RefitRule, ChannelRule)
+    rule.name: rule
+    for rule in (EstimateRule, RefitRule, ChannelRule, PseudoLabelRule, EnsembleRule)
 }
 
 
 def choose_rule(
-    bridge: object, classifier: object, rule: str, space: str, channel_ridge: object
-) -> Rule[Any]:
+    bridge: object, classifier: object, rule: str, space: str, channel_ridge: object,
+    student: object = None, settings: object = "auto",
+) -> Rule[Any]:  # fmt: skip
+    named_bridge, named_classifier = bridge is not None, classifier is not None
     bridge = BridgePart.of(LMMSE() if bridge is None else bridge)
-    classifier = ClassifierPart.of(QuadraticClassifier() if classifier is None else classifier)
+    default = KernelRidgeClassifier if rule == "pseudo-label" else QuadraticClassifier
+    classifier = ClassifierPart.of(default() if classifier is None else classifier)
     if check_choice(rule, "rule", ("auto", *RULES)) == "auto":
         has_channel = bridge.is_a(LMMSE) or bridge.is_a(CCA)
         rule = "channel" if has_channel and classifier.form in ("full", "pooled") else "estimate"
+        named = named_bridge or (named_classifier and not classifier.frozen)
+        rule = rule if named or not _is_auto(channel_ridge) else "ensemble"
     if check_choice(space, "space", ("auto", "reference", "canonical")) == "auto":
         space = "canonical" if bridge.is_a(CCA) and not classifier.frozen else "reference"
     if space == "canonical" and not bridge.is_a(CCA):
         raise ValueError("space='canonical' needs a CCA as the bridge")
-    chosen = RULES[rule](bridge, classifier, space, channel_ridge)
+    parts = bridge, classifier, space, channel_ridge
+    chosen: Rule[Any]
+    if issubclass(RULES[rule], BridgedRule):
+        chosen = RULES[rule](*parts)
+    elif named_bridge:
+        raise ValueError(f"rule={rule!r} has no use for a bridge: give none, or another rule")
+    elif rule == "ensemble":
+        chosen = EnsembleRule(*parts, named_classifier, settings)
+    else:
+        like = KernelRidgeClassifier() if classifier.frozen else classifier.estimator
+        chosen = PseudoLabelRule(*parts, ClassifierPart.of(like if student is None else student))
     chosen.check()
     return chosen
+
+
+def _is_auto(parameter: object) -> bool:
+    return isinstance(parameter, str) and parameter == "auto"

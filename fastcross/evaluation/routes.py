@@ -10,8 +10,8 @@ from fastcross.linalg.tolerances import NoDowndateError
 from fastcross.regression.rules import RULES as REGRESSION_RULES
 
 _ONE_VIEW = Route(
-    "A Gaussian or k-neighbours classifier",
-    "A class loses one outer product, by Sherman–Morrison and the determinant lemma; a search finds "
+    "A Gaussian, kernel ridge or k-neighbours classifier",
+    "A class loses one outer product, by Sherman–Morrison and the determinant lemma; leverages; a search finds "
     "one neighbour more",
     lambda model: True,
     lambda model, batch: own_rows_scorer(model, batch, batch.measured.__getitem__),

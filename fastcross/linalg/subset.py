@@ -7,7 +7,6 @@ rows nor the batches in which they come can change the subset.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from operator import add
 
 import numpy as np
 
@@ -39,10 +38,11 @@ class Subset(Record):
     @classmethod
     def of(
         cls, views: Sequence[Rows], labels: Rows | None = None, groups: Rows | None = None,
-        first: int = 0,
+        first: int = 0, least: int = 0,
     ) -> "Subset":  # fmt: skip
-        """The rows are numbered from ``first``."""
-        return source_of(labels, groups, *views).numbered(partial(_of_block, first), add)
+        """The rows are numbered from ``first``. It may be asked to have room for ``least`` rows."""
+        merged = partial(Subset.merged, least=least)
+        return source_of(labels, groups, *views).numbered(partial(_of_block, first, least), merged)
 
     @classmethod
     def at(
@@ -91,8 +91,11 @@ class Subset(Record):
         )  # fmt: skip
 
     def __add__(self, other: "Subset") -> "Subset":
+        return self.merged(other)
+
+    def merged(self, other: "Subset", least: int = 0) -> "Subset":
         both = self.joined(other)
-        rows = _lowest(both.hashes, both.labels, both.count, _size(both.views))
+        rows = _lowest(both.hashes, both.labels, both.count, max(_size(both.views), least))
         return replace(both[rows], count=both.count)
 
     def ordered(self) -> "Subset":
@@ -119,10 +122,10 @@ def _size(views: Sequence[Rows]) -> int:
 
 
 def _of_block(
-    start: int, first: int, labels: Rows | None, groups: Rows | None, *views: Rows
+    start: int, least: int, first: int, labels: Rows | None, groups: Rows | None, *views: Rows
 ) -> Subset:
     hashes = row_hashes(views)
-    rows = _lowest(hashes, labels, len(hashes), _size(views))
+    rows = _lowest(hashes, labels, len(hashes), max(_size(views), least))
     return replace(Subset.at(rows, views, labels, groups, start + first, hashes), count=len(hashes))
 
 

@@ -147,6 +147,9 @@ def _cross_classifier(old: Old) -> None:
         parts = [FrozenEstimator(p) if f else p for p, f in zip(parts, frozen, strict=True)]
     else:  # the rule only says what is kept of the rows, which is the same for all but "refit"
         name, parts = "refit" if refit else "estimate", [old["bridge"], old["classifier"]]
+    if old["rule"] == "auto" and old["bridge"] is None:  # which may now mean the ensemble
+        named = old["classifier"] is not None and not isinstance(old["classifier"], FrozenEstimator)
+        old["rule"] = "auto" if named else _former_rule(old["classifier"])
     rule: Any = RULES[name](
         BridgePart.of(LMMSE() if parts[0] is None else parts[0]),
         ClassifierPart.of(QuadraticClassifier() if parts[1] is None else parts[1]),
@@ -168,6 +171,11 @@ def _cross_classifier(old: Old) -> None:
         classes, front, head, rule, sample, old["bridge_"].model_, classifier, channel,
         old["channel_ridge_"],
     )  # fmt: skip
+
+
+def _former_rule(classifier: object) -> str:
+    part = ClassifierPart.of(QuadraticClassifier() if classifier is None else classifier)
+    return "channel" if part.form in ("full", "pooled") else "estimate"
 
 
 def _matcher(old: Old) -> None:

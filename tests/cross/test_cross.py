@@ -98,7 +98,7 @@ def test_labelled_rows_join_the_labelled_pairs():
 def test_without_a_reference_the_views_are_the_same():
     X, y, _ = two_views(90, 4, 5)
     assert_close(
-        fc.CrossClassifier().fit(X, y).predict_proba(X),
+        fc.CrossClassifier(rule="channel").fit(X, y).predict_proba(X),
         fc.QuadraticClassifier().fit(X, y).predict_proba(X),
         1e-6,
     )
@@ -111,6 +111,8 @@ def test_a_frozen_classifier_needs_no_labels_and_gets_its_columns_by_name():
         make_column_transformer((StandardScaler(), ["c", "a"])), LogisticRegression()
     ).fit(frame, y)
     model = fc.CrossClassifier(classifier=FrozenEstimator(theirs)).fit(measured, reference=frame)
+    assert model.score(measured, y) > 0.6
+    model.set_params(rule="estimate").fit(measured, reference=frame)
     estimates = pd.DataFrame(fc.LMMSE().fit(measured, frame).predict(measured), columns=list("abc"))
     assert_close(model.predict_proba(measured), theirs.predict_proba(estimates))
     with pytest.raises(ValueError, match="another order"):

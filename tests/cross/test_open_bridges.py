@@ -93,7 +93,7 @@ def test_a_subclass_of_a_classifier_keeps_its_own_methods():
 
     measured, y, reference = two_views(40, 3, 2)
     for part in Contrary(), FrozenEstimator(Contrary().fit(reference, y)):
-        model = fc.CrossClassifier(classifier=part).fit(measured, y, reference=reference)
+        model = fc.CrossClassifier(fc.LMMSE(), part).fit(measured, y, reference=reference)
         assert (model.predict(measured) == model.predict_proba(measured).argmin(axis=1)).all()
 
 

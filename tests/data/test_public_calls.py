@@ -120,7 +120,7 @@ CALLS = {
     for calls, models in [
         (classifier_calls, [
             fc.QuadraticClassifier(), fc.LinearClassifier(), fc.NearestMeanClassifier(),
-            fc.NeighborsClassifier(), fc.LVQClassifier(),
+            fc.NeighborsClassifier(), fc.LVQClassifier(), fc.KernelRidgeClassifier(),
         ]),
         (bridge_calls, [fc.LMMSE(), fc.CCA(2), fc.GridBridge()]),
         (selector_calls, [

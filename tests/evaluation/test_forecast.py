@@ -93,7 +93,7 @@ def test_neighbours_and_frozen_parts():
 def test_another_librarys_classifier_needs_the_labelled_rows():
     pairs, (_, y, reference), new = drawn()
     frame = pd.DataFrame(reference).add_prefix("x")
-    model = CrossClassifier(classifier=FrozenEstimator(LogisticRegression().fit(frame, y)))
+    model = CrossClassifier(LMMSE(), FrozenEstimator(LogisticRegression().fit(frame, y)))
     model.fit(pairs[0], reference=pd.DataFrame(pairs[2]).add_prefix("x"))
     assert_within_a_point(forecast(model, labelled=(frame, y)), model, new)
     with pytest.raises(ValueError, match="LogisticRegression keeps no moments"):
@@ -127,7 +127,9 @@ def test_batches_give_the_forecast_of_one_fit(rng, rule, widths):
 
 def test_pairs_of_which_only_some_are_labelled():
     (measured, y, reference), _, new = drawn()
-    model = CrossClassifier().fit(measured[:9000], y[:9000], reference=reference[:9000])
+    model = CrossClassifier(rule="channel").fit(
+        measured[:9000], y[:9000], reference=reference[:9000]
+    )
     model.partial_fit(measured[9000:], reference=reference[9000:])
     assert_within_a_point(forecast(model), model, new)
 
@@ -188,7 +190,7 @@ def test_thesis_section_6_1(backend):
 def test_priors_weigh_the_classes():
     (measured, y, reference), *_ = drawn()
     names = np.array(["c", "b", "a"])[y]
-    model = CrossClassifier().fit(measured, names, reference=reference)
+    model = CrossClassifier(rule="channel").fit(measured, names, reference=reference)
     result = forecast(model, priors={"a": 1, "b": 0, "c": 0})
     assert result.error == pytest.approx(1 - result.confusion[0, 0])
     assert_allclose(forecast(model).priors, PRIORS[::-1], atol=0.01)
@@ -224,19 +226,19 @@ def test_units_origins_and_redundant_columns_do_not_matter():
 
 def test_one_view_and_a_class_of_one_row():
     (_, y, reference), _, (_, truth, new) = drawn()
-    model = CrossClassifier().fit(reference, y)
+    model = CrossClassifier(rule="channel").fit(reference, y)
     assert_within_a_point(forecast(model), model, (new, truth))
-    result = forecast(CrossClassifier().fit(reference[:50], np.r_[y[:49], 3]))
+    result = forecast(CrossClassifier(rule="channel").fit(reference[:50], np.r_[y[:49], 3]))
     assert_allclose(result.confusion.sum(axis=1), np.ones(4))
 
 
 def test_bad_input():
     (measured, y, reference), *_ = drawn()
     with pytest.raises(NotFittedError):
-        forecast(CrossClassifier())
+        forecast(CrossClassifier(rule="channel"))
     with pytest.raises(ValueError, match="needs a fitted CrossClassifier"):
         forecast(QuadraticClassifier().fit(measured, y))
-    model = CrossClassifier().fit(measured, y, reference=reference)
+    model = CrossClassifier(rule="channel").fit(measured, y, reference=reference)
     for arguments, message in [
         ({"labelled": reference}, "must be a pair"),
         ({"labelled": (measured, y)}, "labelled has 4 features"),

@@ -256,7 +256,7 @@ def test_sparse_pixels_of_real_digits():
     X, y = (part[:200] for part in load_digits(return_X_y=True))
     for model in (
         fc.QuadraticClassifier(),
-        fc.CrossClassifier(),
+        fc.CrossClassifier(rule="channel"),
         fc.CrossClassifier(fc.CCA()),
         fc.CrossClassifier(rule="estimate"),
     ):
@@ -275,7 +275,7 @@ def test_sparse_pixels_of_real_digits():
     [
         fc.QuadraticClassifier(),
         fc.LinearClassifier(),
-        fc.CrossClassifier(),
+        fc.CrossClassifier(rule="channel"),
         fc.CrossClassifier(fc.CCA(5)),
         fc.CrossClassifier(rule="estimate"),
     ],
@@ -298,7 +298,7 @@ def test_resolving_auto_once_does_not_flatter(rng, shape, model, related):
 
 def test_threads_change_nothing_and_memory_stays_linear(backend):
     measured, y, reference = two_views(30_000, 6, 5)
-    for model in (fc.CrossClassifier(), fc.CrossClassifier(fc.CCA(3))):
+    for model in (fc.CrossClassifier(rule="channel"), fc.CrossClassifier(fc.CCA(3))):
         with fc.options(threads=1):
             alone = fc.leave_one_out(model, measured, y, reference=reference)
         tracemalloc.start()

@@ -29,7 +29,9 @@ def test_the_heat_map_shows_the_table():
 
 def test_the_forecast_plots_its_confusion_matrix():
     X, y = load_iris(return_X_y=True)
-    result = fastcross.forecast(fastcross.CrossClassifier().fit(X[:, :2], NAMES[y], reference=X))
+    result = fastcross.forecast(
+        fastcross.CrossClassifier(rule="channel").fit(X[:, :2], NAMES[y], reference=X)
+    )
     ax = result.plot()
     ax.figure.canvas.draw()
     assert_allclose(ax.images[0].get_array(), 100 * result.confusion)

@@ -42,7 +42,7 @@ def views():
 def answers():
     """A fit, a prediction and a search, each large enough to use the pool."""
     measured, y, reference = views()
-    model = CrossClassifier().fit(measured, y, reference=reference)
+    model = CrossClassifier(rule="channel").fit(measured, y, reference=reference)
     return np.r_[
         model.predict_proba(measured).ravel(), np.ravel(nearest(measured[:300], measured, 3))
     ]
@@ -154,11 +154,11 @@ def test_a_child_forked_while_a_thread_compiles_can_compile():
 def test_joblib_workers_get_the_same_answers_and_share_the_cores(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     measured, y, reference = views()
-    model = CrossClassifier().fit(measured, y, reference=reference)
+    model = CrossClassifier(rule="channel").fit(measured, y, reference=reference)
 
     def work(backend, model, rows):  # joblib turns every array into a read-only memory map
         with options(backend=backend):
-            fitted = CrossClassifier().fit(rows, y, reference=reference)
+            fitted = CrossClassifier(rule="channel").fit(rows, y, reference=reference)
             probabilities = [each.predict_proba(rows) for each in (model, fitted)]
             return probabilities, nearest(rows[:300], rows, 3), backend_info().threads
 
@@ -190,7 +190,7 @@ def test_a_refused_fit_leaves_blas_and_warnings_as_they_were(backend):
     with threadpool_limits(2, "blas"):
         before = blas_threads(), list(warnings.filters)
         with pytest.raises(ValueError, match="NaN"):
-            CrossClassifier().fit(measured, y, reference=reference)
+            CrossClassifier(rule="channel").fit(measured, y, reference=reference)
         assert (blas_threads(), warnings.filters) == before
 
 
@@ -210,7 +210,7 @@ def test_importing_and_calling_leave_the_host_as_it_was():
         rows = np.random.default_rng(0).normal(size=(9000, 20))
         for backend in ("numba", "c"):
             with fastcross.options(backend=backend, threads=2):
-                model = fastcross.CrossClassifier().fit(rows, rows[:, 0] > 0, reference=rows**3)
+                model = fastcross.CrossClassifier(rule="channel").fit(rows, rows[:, 0] > 0, reference=rows**3)
                 model.predict(rows), fastcross.nearest(rows[:300], rows)
         assert state() == before, [(a, b) for a, b in zip(state(), before) if a != b]
         assert float(np.float64(1e-308) / 10) > 0  # no flush to zero

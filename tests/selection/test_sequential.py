@@ -137,7 +137,7 @@ def test_auto_is_what_the_classifiers_choose_for_all_the_features():
     assert selector.classifier_.ridge == pytest.approx(whole.ridge_[selector.support_])
     assert selector.classifier_.ridge_rows == pytest.approx(whole.ridge_rows_)
     selector = SequentialSelector(3).fit(X, y, reference=reference)
-    noise, gain = CrossClassifier().fit(X, y, reference=reference).channel_ridge_
+    noise, gain = CrossClassifier(rule="channel").fit(X, y, reference=reference).channel_ridge_
     assert selector.criterion_ == "cross"
     assert selector.classifier_.channel_ridge[0] == pytest.approx(noise[selector.support_])
     assert selector.classifier_.channel_ridge[1] == pytest.approx(gain)

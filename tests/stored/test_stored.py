@@ -28,7 +28,10 @@ def answer(model, rows):
 def fitted(measured, y, reference):
     for bridge in (fc.LMMSE(), fc.CCA(2, pca=3), fc.GridBridge()):
         yield bridge.fit(measured, reference)
-    for model in (fc.CrossClassifier(), fc.CrossClassifier(fc.CCA(2), fc.NearestMeanClassifier())):
+    for model in (
+        fc.CrossClassifier(rule="channel"),
+        fc.CrossClassifier(fc.CCA(2), fc.NearestMeanClassifier()),
+    ):
         yield model.fit(measured, y, reference=reference)
     yield fc.CrossMatcher().fit(measured, reference).enroll(reference)
     for model in (

@@ -27,16 +27,18 @@ STACKS = MEASURED.reshape(16, 2, 3), REFERENCE.reshape(16, 2, 3)
 def made():
     frozen = FrozenEstimator(fc.LMMSE().fit(MEASURED, REFERENCE))
     return {
-        "held out": fc.leave_one_out(fc.CrossClassifier(), MEASURED, **PAIRED),
+        "held out": fc.leave_one_out(fc.CrossClassifier(rule="channel"), MEASURED, **PAIRED),
         "curves": fc.error_curves(MEASURED, **PAIRED),
         "permutations": fc.permutation_test(fc.LinearClassifier(), MEASURED, Y, n_permutations=3),
         "identification": fc.evaluate_identification(fc.CrossMatcher(), *STACKS, cv=2),
-        "forecast": fc.forecast(fc.CrossClassifier().fit(MEASURED, **PAIRED)),
+        "forecast": fc.forecast(fc.CrossClassifier(rule="channel").fit(MEASURED, **PAIRED)),
         "estimate": fc.estimate_moments(MEASURED, **PAIRED),
         "comparison": fc.compare_selectors({"a": fc.FisherSelector(2)}, {"b": (MEASURED, Y)}, cv=2),
         "significance": fc.CCA().fit(MEASURED, REFERENCE).significance(),
         "Gaussian": fc.Gaussian.of(MEASURED),
-        "one row so far": fc.CrossClassifier().partial_fit(MEASURED[:1], reference=REFERENCE[:1]),
+        "one row so far": fc.CrossClassifier(rule="channel").partial_fit(
+            MEASURED[:1], reference=REFERENCE[:1]
+        ),
         "frozen bridge": fc.CrossClassifier(frozen).fit(MEASURED, **PAIRED),
         "grid": fc.GridBridge().fit(*STACKS),
     }

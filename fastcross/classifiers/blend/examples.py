@@ -1,0 +1,112 @@
+"""Rows with the probability of each class as their target, in memory or streamed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from operator import add
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.finite import check_result
+from fastcross.data.labels import encode_labels
+from fastcross.data.sources import source_of
+from fastcross.runtime.threads import cut
+
+Result = TypeVar("Result")
+Teacher: TypeAlias = Callable[[Array], Array]  # reference rows to the probability of each class
+Part: TypeAlias = tuple[Sequence[Rows], Rows | None]  # views, and their labels
+
+_SLAB_ROWS = 512
+
+
+class Sums(tuple[Array, ...]):
+    """Arrays that add one by one."""
+
+    def __add__(self, other: "Sums") -> "Sums":  # type: ignore[override]
+        return Sums(map(add, self, other))
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """The first view is the one to classify, and the last is the reference view."""
+
+    views: tuple[Array, ...]
+    targets: Array  # (rows, classes)
+    known: Array  # whether a row's target is its true label
+    _results: dict[object, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        views: Sequence[Rows],
+        labels: Rows | None,
+        classes: Array,
+        teacher: Teacher | None = None,
+    ) -> "Examples":
+        """Without labels the targets are the teacher's, and without that they are 0."""
+        rows = tuple(check_result(np.asarray(view, np.float64)) for view in views)
+        targets = np.zeros((len(rows[0]), len(classes)))
+        if labels is None:
+            targets = teacher(rows[-1]) if teacher else targets
+        else:
+            present, codes = encode_labels(labels)
+            targets[np.arange(len(targets)), np.searchsorted(classes, present)[codes]] = 1
+        return cls(rows, targets, np.full(len(targets), labels is not None))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Examples"]) -> "Examples":
+        views = tuple(map(np.concatenate, zip(*(part.views for part in parts), strict=True)))
+        targets = np.concatenate([part.targets for part in parts])
+        return cls(views, targets, np.concatenate([part.known for part in parts]))
+
+    @property
+    def count(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, rows: Array) -> "Examples":
+        views = tuple(view[rows] for view in self.views)
+        return Examples(views, self.targets[rows], self.known[rows])
+
+    def once(self, key: object, compute: Callable[[], Result]) -> Result:
+        """A function of the views alone, which many candidates share."""
+        if key not in self._results:
+            self._results[key] = compute()
+        return self._results[key]
+
+    def summed(self, function: Callable[["Examples"], Result], taught: bool = False) -> Result:
+        return function(self)
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """Any number of examples, wherever they lie, read a slab at a time."""
+
+    parts: Sequence[Part]
+    classes: Array
+    teacher: Teacher | None = None
+
+    @property
+    def count(self) -> int:
+        return sum(views[0].shape[0] for views, _ in self.parts)
+
+    def summed(self, function: Callable[[Examples], Result], taught: bool = False) -> Result:
+        """``function`` of every slab, added up. The teacher is asked only if it is ``taught``."""
+        classes, teacher = self.classes, self.teacher if taught else None
+
+        def of_block(labels: Rows | None, *views: Rows) -> Result:
+            def of_slab(slab: slice) -> Result:
+                names = None if labels is None else labels[slab]
+                return function(Examples.of([v[slab] for v in views], names, classes, teacher))
+
+            return reduce(add, map(of_slab, cut(views[0].shape[0], _SLAB_ROWS)))
+
+        return reduce(add, (source_of(y, *views).summed(of_block) for views, y in self.parts))
+
+
+Source: TypeAlias = Examples | Stream
+
+
+def all_rows(source: Source, view: int) -> Array:
+    return np.concatenate(source.summed(lambda examples: [examples.views[view]]))

@@ -1,0 +1,196 @@
+"""Held-out rows as the judge of every setting."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastcross.classifiers.blend.examples import Examples, Source, Teacher
+from fastcross.classifiers.blend.members import Member, softened, typical_gap
+from fastcross.classifiers.blend.pooling import tempered_loss
+from fastcross.data.arrays import Array
+from fastcross.linalg.subset import Subset
+from fastcross.linalg.whitening import unit_scales
+
+Value = TypeVar("Value")
+
+JUDGED_ROWS = 1024  # an error rate is then known to 1.5 points
+MARGIN = 1.0  # of log loss: a smaller gain is as likely luck, and would flatter the held-out error
+_FOLDS, _FEWEST_GROUPS = 5, 30
+_MOSTLY_ALONE = 0.9  # with this share of rows in no group, those alone judge better than folds
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """Named numbers and arrays, each of which is either given or chosen when it is first needed."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    prefix: str = ""
+
+    def __call__(self, name: str, choose: Callable[[], Value]) -> Value:
+        if name not in self:
+            self[name] = choose()
+        return self[name]
+
+    def __getitem__(self, name: str) -> Any:
+        return self.values[self.prefix + name]
+
+    def __setitem__(self, name: str, value: object) -> None:
+        self.values[self.prefix + name] = value
+
+    def __contains__(self, name: str) -> bool:
+        return self.prefix + name in self.values
+
+    def of(self, part: str) -> "Settings":
+        return Settings(self.values, f"{self.prefix}{part}: ")
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """A candidate is a list of members: one trained on each of the `sources`.
+
+    The first source has all the rows. If the judged ``rows`` are independent it is the only one, and
+    they are held out by downdates. Otherwise each further source lacks a fold of whole groups.
+    """
+
+    sources: list[Source]
+    tests: list[Examples]  # the judged rows, fold by fold
+    folds: list[Array]  # the indices of those in ``rows``
+    rows: Examples
+    groups: Array
+    log_priors: Array
+    shift: Array | float = 0.0  # from those to the priors that new rows are to have
+
+    @classmethod
+    def of(
+        cls, whole: Source, rows: Examples, groups: Array, log_priors: Array, in_folds: bool = False
+    ) -> "Judge":
+        """``rows`` are among the ``whole``, and those that share a code in ``groups`` are related."""
+        whole = rows if rows.count == whole.count else whole
+        alone = np.flatnonzero(np.bincount(groups)[groups] == 1)
+        if (len(alone) >= _MOSTLY_ALONE * rows.count and not in_folds) or rows.count < 2:
+            tested = rows if len(alone) == rows.count else rows[alone]
+            return cls([whole], [tested], [alone], rows, groups, log_priors)
+        groups = groups if np.ptp(groups) else np.arange(rows.count)
+        codes = _ranks(rows, groups) % _FOLDS
+        folds = [np.flatnonzero(codes == fold) for fold in np.unique(codes)]
+        trained: list[Source] = [rows[codes != fold] for fold in np.unique(codes)]
+        return cls([whole, *trained], [rows[f] for f in folds], folds, rows, groups, log_priors)
+
+    @classmethod
+    def of_subsets(
+        cls, whole: Source, subsets: Sequence[Subset], classes: Array, counts: Array | None,
+        teacher: Teacher | None = None, every_row: bool = False,
+    ) -> "Judge":  # fmt: skip
+        """On the first rows of each subset, in proportion to the rows that it stands for.
+
+        The priors come from the ``counts`` of the classes, or else from those rows' targets. Unless
+        ``every_row`` is to be learnt from, interpolated rows are dropped if all the others are at hand.
+        """
+        count = sum(subset.count for subset in subsets)
+        share = 1 if count <= 2 * JUDGED_ROWS else JUDGED_ROWS / count
+        sizes = [min(int(np.ceil(share * subset.count)), subset.size) for subset in subsets]
+        parts = [
+            subset[np.arange(size)].judged for subset, size in zip(subsets, sizes, strict=True)
+        ]
+        rows = Examples.joined([Examples.of(p.views, p.labels, classes, teacher) for p in parts])
+        groups = np.concatenate([part.codes * len(parts) + i for i, part in enumerate(parts)])
+        seen, interpolated = rows.targets.sum(axis=0), any(part.interpolated for part in parts)
+        log_priors = _log_shares(seen if counts is None else counts)
+        if interpolated and sum(sizes) == count and not every_row:
+            own = _log_shares(seen) if rows.known.all() else log_priors
+            return replace(cls.of(rows, rows, groups, own), shift=log_priors - own)
+        return cls.of(whole, rows, groups, log_priors, interpolated)
+
+    @property
+    def targets(self) -> Array:
+        """Of the judged rows, in the order of their scores."""
+        return np.concatenate([test.targets for test in self.tests])
+
+    def representatives(self, most: int) -> Examples:
+        """One row of each group, or of ``most`` groups spread evenly. Few groups give all their rows."""
+        rows, ranks = self.rows, _ranks(self.rows, np.arange(self.rows.count))
+        kept = np.argsort(ranks)
+        firsts = np.sort(np.unique(self.groups[kept], return_index=True)[1])
+        kept = kept[firsts] if len(firsts) >= min(_FEWEST_GROUPS, rows.count / 10) else kept
+        return rows[kept[np.linspace(0, len(kept) - 1, min(most, len(kept))).astype(int)]]
+
+    def relabelled(self, targets: Array) -> "Judge":
+        """With new `targets`, if it holds every row."""
+        every = self.rows.targets.copy()
+        every[np.concatenate(self.folds)] = targets
+        rows = replace(self.rows, targets=every)
+        sources: list[Source] = [rows]
+        sources += [
+            rows[np.delete(np.arange(rows.count), f)] for f in self.folds[: len(self.sources) - 1]
+        ]
+        tests = [replace(t, targets=every[f]) for t, f in zip(self.tests, self.folds, strict=True)]
+        return replace(self, sources=sources, tests=tests, rows=rows)
+
+    def held_out(
+        self, candidate: Sequence[Value], left_out: Callable[[Value, Examples], Array],
+        new: Callable[[Value, Examples], Array],
+    ) -> Array:  # fmt: skip
+        """A result for each judged row: by a downdate if it is ``left_out``, else as a ``new`` row."""
+        if len(candidate) == 1:
+            return left_out(candidate[0], self.tests[0])
+        return np.concatenate(list(map(new, candidate[1:], self.tests)))
+
+    def scores(self, candidate: Sequence[Member]) -> Array:
+        return self.held_out(
+            candidate, lambda m, rows: m.held_out(rows)[0], lambda m, rows: m.scores(rows)
+        )
+
+    def loss(self, candidate: Sequence[Member]) -> float:
+        """The cross-entropy of its held-out scores, at their best temperature."""
+        scores = self.scores(candidate)
+        scores = softened(scores, typical_gap(scores) if candidate[0].gaussian else None)
+        return tempered_loss(scores, self.targets, self.log_priors)[0]
+
+
+def _log_shares(counts: Array) -> Array:
+    """By Laplace's rule of succession."""
+    return np.log((counts + 1) / (counts + 1).sum())
+
+
+def _ranks(rows: Examples, groups: Array) -> Array:
+    """The rank of each row's group by distance from the mean, which no unit or order can change."""
+    distances = np.zeros(rows.count)
+    for view in rows.views:
+        squares = (view - view.mean(axis=0)) ** 2
+        distances += squares @ unit_scales(squares.sum(axis=0)) ** 2
+    codes = np.unique(groups, return_inverse=True)[1]
+    return np.argsort(np.argsort(np.bincount(codes, distances) / np.bincount(codes)))[codes]
+
+
+def descend(
+    loss: Callable[[float], float],
+    start: float,
+    low: float,
+    high: float,
+    steps: Sequence[float],
+    margin: float,
+) -> tuple[float, float]:
+    """A minimum of ``loss(10^x)`` for x from ``low`` to ``high``, and the loss there.
+
+    From ``start`` it walks downhill by each of the ``steps`` in turn. A step must gain the ``margin``.
+    """
+    at = cache(lambda x: loss(10.0**x))
+    best = start
+    for size in steps:
+        for step in size, -size:
+            while low <= best + step <= high and at(best + step) < at(best) - max(
+                margin, 1e-6 * abs(at(best))
+            ):
+                best += step
+    return 10.0**best, at(best)
+
+
+def best_ridge(
+    loss: Callable[[float], float], unit: float, low: float = -4, margin: float = MARGIN
+) -> tuple[float, float]:
+    """From 10^low to 100 ``unit``s, to half a decade; and its loss."""
+    share, least = descend(lambda share: loss(share * unit), -1, low, 2, (1, 0.5), margin)
+    return share * unit, least

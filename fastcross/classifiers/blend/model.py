@@ -1,0 +1,150 @@
+"""A blend: the softmax of a weighted sum of members' scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcross.classifiers.blend.examples import Examples
+from fastcross.classifiers.blend.judge import Judge, Settings
+from fastcross.classifiers.blend.members import Member, softened, typical_gap
+from fastcross.classifiers.blend.pooling import Pool, log_softmax
+from fastcross.classifiers.blend.spectrum import Clip
+from fastcross.classifiers.model import ClassifierModel
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.finite import check_result
+from fastcross.kernels.projection import Map
+from fastcross.kernels.radial import RadialMap
+from fastcross.kernels.softmax import probabilities
+from fastcross.runtime.records import Record, stored_tuple
+
+Candidates = dict[str, Sequence[Member]]  # by name
+
+
+@stored_tuple
+class Vote(NamedTuple):
+    weight: float
+    softening: float | None
+
+    def of(self, scores: Array) -> Array:
+        return self.weight * softened(scores, self.softening)
+
+
+@dataclass(frozen=True, eq=False)
+class Blend(ClassifierModel):
+    """Each map gives the scores of one member, or of several side by side: one for each vote."""
+
+    classes: Array
+    clip: Clip
+    maps: tuple[Map, ...]
+    votes: tuple[tuple[Vote, ...], ...]
+    offsets: Array
+
+    def scores(self, rows: Rows) -> Array:
+        clipped, classes = self.clip(rows), len(self.classes)
+        total = np.empty((classes, rows.shape[0])).T  # sums over the classes are then quick
+        total[:] = self.offsets
+        for scores_of, votes in zip(self.maps, self.votes, strict=True):
+            scores = np.asfortranarray(scores_of.finite(clipped))
+            for index, vote in enumerate(votes):
+                total += vote.of(scores[:, index * classes : (index + 1) * classes])
+        check_result(total if self.maps else np.asarray(rows))
+        return total
+
+    def probabilities(self, rows: Rows) -> Array:
+        return probabilities(self.scores(rows))
+
+    def log_probabilities(self, rows: Rows) -> Array:
+        return log_softmax(self.scores(rows))
+
+    def best(self, rows: Rows) -> Array:
+        return self.scores(rows).argmax(axis=1)
+
+    @property
+    def working_width(self) -> int:
+        return 20 * len(self.classes)
+
+
+@dataclass(frozen=True, eq=False)
+class Panel(Record):
+    """The members that have a weight, with all that their downdates need."""
+
+    members: tuple[Member, ...]
+    votes: tuple[Vote, ...]
+    offsets: Array
+
+    def held_out(self, examples: Examples) -> tuple[Array, Array]:
+        """The scores of training rows, each by the blend of the others; and which are stable."""
+        total = np.tile(self.offsets, (examples.count, 1))
+        stable = np.ones(examples.count, bool)
+        for member, vote in zip(self.members, self.votes, strict=True):
+            scores, kept = member.held_out(examples)
+            total += vote.of(scores)
+            stable &= kept
+        return total, stable
+
+    def blend(self, classes: Array, clip: Clip) -> Blend:
+        maps: list[Map] = []
+        votes: list[tuple[Vote, ...]] = []
+        for member, vote in zip(self.members, self.votes, strict=True):
+            scores_of, last = member.map(), maps[-1] if maps else None
+            if isinstance(scores_of, RadialMap) and isinstance(last, RadialMap):
+                maps[-1], votes[-1] = _side_by_side(last, scores_of), (*votes[-1], vote)
+            else:
+                maps, votes = [*maps, scores_of], [*votes, (vote,)]
+        return Blend(classes, clip, tuple(maps), tuple(votes), self.offsets)
+
+
+def _side_by_side(first: RadialMap, second: RadialMap) -> RadialMap:
+    """Of maps with one kernel, which is then computed once."""
+    coefficients = np.hstack([first.coefficients, second.coefficients])
+    offset = np.append(first.offset, second.offset)
+    return RadialMap(first.origin, first.scales, first.landmarks, coefficients, offset)
+
+
+class Verdict(NamedTuple):
+    panel: Panel
+    shares: dict[str, float]  # of each member, as in `Pool.shares`
+    probabilities: Array  # of the judged rows, held out
+    posteriors: Array  # of those, given their targets too
+
+
+def weigh(
+    candidates: Candidates, scores: dict[str, Array], judge: Judge, targets: Array, classes: Array,
+    settings: Settings, strength: float | None = 0.0,
+) -> Verdict:  # fmt: skip
+    """The blend of members with these held-out ``scores``. A ``strength`` of None is to be judged."""
+    names = list(candidates)
+    softenings = [
+        settings.of(name)("softening", lambda name=name: typical_gap(scores[name]))  # type: ignore[misc]
+        if candidates[name][0].gaussian
+        else None
+        for name in names
+    ]
+    table = np.array([softened(scores[name], s) for name, s in zip(names, softenings, strict=True)])
+    pool = Pool(table, targets, judge.log_priors)
+    strength = settings("strength", pool.independence) if strength is None else strength
+    if "weights" not in settings:
+        best = pool.pruned(strength)
+        settings["weights"] = dict(zip(names, best.weights.tolist(), strict=True))
+        settings["offsets"] = classes, best.offsets + judge.shift
+    weights = np.array([settings["weights"].get(name, 0.0) for name in names])
+    offsets = _of_classes(settings["offsets"], classes)
+    used = np.flatnonzero(weights)
+    members = tuple(candidates[names[index]][0] for index in used)
+    votes = tuple(Vote(float(weights[index]), softenings[index]) for index in used)
+    logs = pool.logs(weights, offsets - judge.shift)
+    shares = dict(zip(names, pool.shares(weights).tolist(), strict=True))
+    return Verdict(
+        Panel(members, votes, offsets), shares, np.exp(logs), pool.posteriors(logs, strength)[0]
+    )
+
+
+def _of_classes(offsets: tuple[Array, Array], classes: Array) -> Array:
+    by_class = dict(zip(np.asarray(offsets[0]).tolist(), offsets[1], strict=True))
+    if strays := [label for label in classes.tolist() if label not in by_class]:
+        raise ValueError(
+            f"the settings were chosen without the class {strays[0]!r}: use settings='auto'"
+        )
+    return np.array([by_class[label] for label in classes.tolist()])

@@ -1,0 +1,173 @@
+"""Features of a view, and their principal axes.
+
+In principal coordinates z the scatter is the diagonal s, so every ridge λ costs only a division by
+s + λ, and a training row's leverage is 1/n + Σ z²/(s + λ).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastcross.classifiers.blend.examples import Examples, Source, Stream, Sums, all_rows
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.finite import check_result
+from fastcross.kernels.distances import distance_matrix
+from fastcross.kernels.projection import Map, Projection
+from fastcross.kernels.radial import RadialMap, gaussian
+from fastcross.linalg.tolerances import NOISE
+from fastcross.runtime.memory import check_memory
+from fastcross.runtime.records import Record
+
+# Added to the landmarks' kernel matrix, whose inverse multiplies the rounding of a scatter.
+_JITTER = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Clip(Map):
+    """Each feature held between two ``bounds``, (2, features), or left alone if there are none."""
+
+    bounds: Array | None = None
+
+    def __call__(self, rows: Rows) -> Array:
+        if self.bounds is None:
+            return rows  # type: ignore[return-value]
+        return np.clip(check_result(np.asarray(rows)), *self.bounds)
+
+
+@dataclass(frozen=True, eq=False)
+class LinearFeatures(Record):
+    """(row - origin) * scales, of the clipped rows of one view."""
+
+    view: int
+    origin: Array
+    scales: Array
+    clip: Clip
+
+    def scaled(self, rows: Array) -> Array:
+        return (self.clip(rows) - self.origin) * self.scales
+
+    def __call__(self, examples: Examples) -> Array:
+        return examples.once(self, lambda: self.scaled(examples.views[self.view]))
+
+    def map(self, coefficients: Array, offset: Array) -> Map:
+        """Clipped rows to ``features @ coefficients + offset``."""
+        return Projection(self.origin, self.scales[:, None] * coefficients, offset)
+
+
+@dataclass(frozen=True, eq=False)
+class RadialFeatures(Record):
+    """exp(-|x - landmark|²) for each landmark, where x is a row's ``linear`` features."""
+
+    linear: LinearFeatures
+    landmarks: Array
+
+    def kernel(self, points: Array) -> Array:
+        origin = np.zeros(points.shape[1])
+        return gaussian(distance_matrix(points, self.landmarks, squared=True, origin=origin))
+
+    def __call__(self, examples: Examples) -> Array:
+        return examples.once(self, lambda: self.kernel(self.linear(examples)))
+
+    def map(self, coefficients: Array, offset: Array) -> Map:
+        linear = self.linear
+        return RadialMap(linear.origin, linear.scales, self.landmarks, coefficients, offset)
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum(Record):
+    """Over the ``count`` training rows, z = (features - mean) @ axes has the scatter diag(values)."""
+
+    features: LinearFeatures | RadialFeatures
+    count: int
+    mean: Array
+    axes: Array
+    values: Array
+
+    @classmethod
+    def linear(cls, source: Source, features: LinearFeatures) -> "Spectrum":
+        count, width = source.count, len(features.origin)
+        check_memory(3 * min(count, width) * width, "the principal axes", "use fewer features")
+        if count > width:
+            mean, scatter = _moments(source, features)
+            return cls(features, count, mean, *principal_axes(scatter))
+        rows = features.scaled(all_rows(source, features.view))
+        rows -= (mean := rows.mean(axis=0))
+        vectors, values = principal_axes(rows @ rows.T)
+        spectrum = cls(features, count, mean, rows.T @ (vectors / np.sqrt(values)), values)
+        return spectrum._knowing(source, vectors)
+
+    @classmethod
+    def radial(cls, source: Source, linear: LinearFeatures, landmarks: Array | None) -> "Spectrum":
+        """Kernel PCA: exact, or on the span of some landmark rows (Williams and Seeger, 2001)."""
+        rows = all_rows(source, linear.view) if landmarks is None else landmarks
+        features = RadialFeatures(linear, linear.scaled(rows))
+        gram = features.kernel(features.landmarks)
+        if landmarks is None:
+            mean = gram.mean(axis=0)
+            vectors, values = principal_axes(gram - mean - mean[:, None] + mean.mean(), len(gram))
+            vectors -= vectors.mean(axis=0)  # as they are but for rounding
+            spectrum = cls(features, len(gram), mean, vectors / np.sqrt(values), values)
+            return spectrum._knowing(source, vectors)
+        whitener = np.linalg.inv(np.linalg.cholesky(gram + _JITTER * np.eye(len(gram))))
+        mean, scatter = _moments(source, features, gram.mean(axis=0))
+        vectors, values = principal_axes(whitener @ scatter @ whitener.T)
+        return cls(features, source.count, mean, whitener.T @ vectors, values)
+
+    def _knowing(self, source: Source, vectors: Array) -> "Spectrum":
+        """The eigenvectors of a Gram matrix give its rows' coordinates for nothing."""
+        if isinstance(source, Examples):
+            source.once(self, lambda: vectors * np.sqrt(self.values))
+        return self
+
+    @property
+    def mean_value(self) -> float:
+        """The unit of a ridge."""
+        return float(self.values.sum() / min(self.count, len(self.mean))) or 1.0
+
+    def coordinates(self, examples: Examples) -> Array:
+        return examples.once(self, lambda: (self.features(examples) - self.mean) @ self.axes)
+
+    def cross(
+        self, source: Source, outputs: Callable[[Examples], Array], taught: bool = False
+    ) -> tuple[Array, Array]:
+        """Σ t and Σ zᵀt over the training rows, for their ``outputs`` t."""
+
+        # Over many rows it is quicker to turn the sums than each row.
+        turn_sums = isinstance(source, Stream) and self.count > len(self.mean)
+
+        def sums(examples: Examples) -> Sums:
+            values = outputs(examples)
+            inputs = self.features(examples) if turn_sums else self.coordinates(examples)
+            return Sums((values.sum(axis=0), inputs.T @ values))
+
+        totals, products = source.summed(sums, taught)
+        return totals, self.axes.T @ (
+            products - np.outer(self.mean, totals)
+        ) if turn_sums else products
+
+    def map(self, coefficients: Array, offset: Array) -> Map:
+        """Clipped rows to ``z @ coefficients + offset``."""
+        coefficients = self.axes @ coefficients
+        return self.features.map(coefficients, offset - self.mean @ coefficients)
+
+
+def principal_axes(scatter: Array, size: float = 0) -> tuple[Array, Array]:
+    """The eigenvectors and eigenvalues that stand above the rounding of sums of this ``size``."""
+    values, vectors = np.linalg.eigh(check_result(scatter))
+    kept = values > NOISE * max(values[-1], size / 100)
+    return vectors[:, kept], values[kept]
+
+
+def _moments(
+    source: Source, features: Callable[[Examples], Array], near: Array | float = 0.0
+) -> tuple[Array, Array]:
+    """The mean and scatter of features whose mean is ``near`` a given point, so nothing cancels."""
+
+    def sums(examples: Examples) -> Sums:
+        rows = features(examples) - near
+        return Sums((rows.sum(axis=0), rows.T @ rows))
+
+    totals, products = source.summed(sums)
+    shift = totals / source.count
+    return near + shift, products - np.outer(shift, totals)

@@ -1,0 +1,299 @@
+"""Kernel ridge regression of class indicators, with a Gaussian kernel and an intercept."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastcross.classifiers.base import SampleClassifier
+from fastcross.classifiers.blend.examples import Examples, Source, Stream
+from fastcross.classifiers.blend.judge import Judge, best_ridge
+from fastcross.classifiers.blend.members import RidgeMember, class_sums
+from fastcross.classifiers.blend.one_view import kernel_scales
+from fastcross.classifiers.blend.pooling import log_softmax, tempered_loss
+from fastcross.classifiers.blend.spectrum import Clip, LinearFeatures, Spectrum
+from fastcross.classifiers.fold_scores import FoldScores
+from fastcross.classifiers.model import ClassifierModel
+from fastcross.classifiers.parameters import given_priors
+from fastcross.data.arrays import Array, Data, Rows
+from fastcross.data.batch import Batch, read_groups, without_rows
+from fastcross.data.finite import Inputs, check_finite
+from fastcross.data.labels import class_labels, distinct_labels
+from fastcross.data.pairing import aligned, check_same_length
+from fastcross.data.rows import as_rows
+from fastcross.data.schema import Schema
+from fastcross.data.tables import by_column, column_names
+from fastcross.estimator import ScreenedEstimator, from_model
+from fastcross.kernels.projection import Map
+from fastcross.kernels.softmax import probabilities
+from fastcross.linalg.sample import Sample
+from fastcross.linalg.screening import Outliers
+from fastcross.linalg.subset import Subset
+from fastcross.linalg.tolerances import LEAST_KEPT
+from fastcross.runtime.blas import blas_for
+
+_LANDMARKS = 2048  # their eigendecomposition takes about a second
+_HOTTEST = 1e3  # a temperature at which the classes are as good as equally likely
+
+
+@dataclass(frozen=True, eq=False)
+class KernelRidgeModel(ClassifierModel):
+    """``scores`` gives (priors + regression - its mean) / temperature."""
+
+    saved = ("classes", "scores", "gamma", "ridge", "temperature", "priors", "landmarks")
+
+    classes: Array
+    scores: Map
+    gamma: float | Array
+    ridge: float
+    temperature: float
+    priors: Array
+    landmarks: Array | None
+    member: RidgeMember
+
+    def probabilities(self, rows: Rows) -> Array:
+        return probabilities(self.scores(rows))
+
+    def log_probabilities(self, rows: Rows) -> Array:
+        return log_softmax(self.scores(rows))
+
+    def best(self, rows: Rows) -> Array:
+        return self.scores(rows).argmax(axis=1)
+
+    def downdate(self, batch: Batch) -> Callable[..., FoldScores]:
+        """Without a row, the regression at a point falls by h·e: their hat value, and its held-out error."""
+        member, count = self.member, self.member.spectrum.count
+
+        def downdate(
+            rows: slice, points: Array, training: Callable[[slice], Rows] | None
+        ) -> FoldScores:
+            assert batch.labels is not None
+            lost = Examples.of(
+                [training(rows) if training else points], batch.labels[rows], self.classes
+            )
+            tested = Examples.of([points], None, self.classes) if training else lost
+            errors, free = member.errors(lost, lost.targets)
+            z, lost_z = map(member.spectrum.coordinates, (tested, lost))
+            hats = 1 / count + np.vecdot(z * member.inverse, lost_z)
+            means = (member.totals - lost.targets) / (count - 1)
+            priors = self.priors * (present := means * count > 0.5)
+            priors /= priors.sum(axis=1, keepdims=True)
+            outputs = member.predictions(tested) - hats[:, None] * errors - means + priors
+            scores = np.where(present, outputs / self.temperature, -np.inf)
+            return FoldScores.of(scores, free > LEAST_KEPT)
+
+        return downdate
+
+
+class KernelRidgeClassifier(SampleClassifier, ScreenedEstimator):
+    """Ridge regression of each class's indicator, with the kernel exp(-Σ gamma·(x - x′)²).
+
+    It learns from labels or from class probabilities, and its leave-one-out is exact. Each "auto" is
+    chosen on held-out rows. Beyond 2,048 rows, time and memory grow in proportion to the rows.
+
+    Parameters
+    ----------
+    gamma : "auto", a number, or one for each feature
+        "auto" also decides whether the features share a unit.
+    ridge : "auto" or a number
+        Added to the kernel matrix's diagonal. The intercept is not penalised.
+    temperature : "auto" or a number
+        The probabilities are the softmax of the regression over this. It changes no prediction.
+    priors : sequence in the order of ``classes_``, or mapping from label, optional
+        They take the place of the indicators' mean in the regression.
+    landmarks : "auto", None, or rows
+        The rows on which kernels are centred. None takes every training row, and "auto" at most 2,048.
+        The model holds them.
+    outliers : "auto", or the rows to leave out
+        "auto" leaves out gross rows when ``ridge`` is "auto", and ``outliers_`` numbers them.
+
+    Attributes
+    ----------
+    classes_, gamma_, ridge_, temperature_, priors_, outliers_
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> KernelRidgeClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
+    True
+    """
+
+    __metadata_request__fit: ClassVar = {"groups": True}
+
+    form = None
+    model_: KernelRidgeModel
+    gamma_, ridge_ = from_model("gamma"), from_model("ridge")
+    temperature_, priors_ = from_model("temperature"), from_model("priors")
+
+    def __init__(
+        self, gamma: ArrayLike = "auto", ridge: float | Literal["auto"] = "auto", *,
+        temperature: float | Literal["auto"] = "auto",
+        priors: ArrayLike | Mapping[Any, float] | None = None, landmarks: Data = "auto",
+        outliers: Outliers = "auto",
+    ) -> None:  # fmt: skip
+        self.gamma = gamma
+        self.ridge = ridge
+        self.temperature = temperature
+        self.priors = priors
+        self.landmarks = landmarks
+        self.outliers = outliers
+
+    def fit(self, X: Data, y: Data, *, groups: Data = None) -> Self:
+        """Learn from labels y, or from soft labels: a probability for each row and class.
+
+        The classes of soft labels are the names of their columns, or else 0, 1, and so on. "auto"
+        holds out together the rows that share a name in ``groups``, and copies.
+        """
+        X, y, groups = aligned(X=X, y=y, groups=groups)
+        with self._fitting():
+            rows = self._training_rows(X)
+            classes, soft = _soft_labels(y, rows)
+            labels = class_labels(y, X=rows) if soft is None else None
+            batch = Batch(rows, rows, labels, groups=read_groups(groups, X=rows))
+            with Inputs(X=rows), blas_for(rows.shape[0]):
+                (kept,), _, screening = self._admitted(batch, rows.shape[1:], None)
+                views, subset = [kept.measured], screening and screening.classes()
+                if soft is not None:  # they stand in a second view, whose teacher repeats them
+                    views.append(without_rows(soft, self.outliers_))
+                if not subset:
+                    named = (
+                        None if batch.groups is None else without_rows(batch.groups, self.outliers_)
+                    )
+                    subset = Subset.of(views, kept.labels, named)
+                self.model_ = self.for_columns(self.schema_).of_rows(
+                    views, kept.labels, subset, classes
+                )
+                self.__dict__.pop("screening_", None)  # which only a further batch would need
+        return self
+
+    def solve(
+        self, sample: Sample, shared_units: bool = False, rank: int | None = None
+    ) -> KernelRidgeModel:
+        views, labels = list(sample.views), sample.labels
+        return self.of_rows(views, labels, sample.subset or Subset.of(views, labels))
+
+    def of_rows(
+        self,
+        views: Sequence[Rows],
+        labels: Rows | None,
+        subset: Subset,
+        classes: Array | None = None,
+    ) -> KernelRidgeModel:
+        """The model of checked rows with ``labels``, or else with soft labels as a second view."""
+        if classes is None:
+            assert labels is not None
+            classes = distinct_labels(labels)
+        width, zeros = views[0].shape[1], np.zeros(len(classes))
+        gamma = _number(self.gamma, "gamma", (width,))
+        ridge, temperature = _number(self.ridge, "ridge"), _number(self.temperature, "temperature")
+        if temperature == 0:
+            raise ValueError("temperature must be above 0")
+        stream, first = Stream([(views, labels)], classes, np.asarray), subset.views[0]
+        sources: list[Source] = [stream]
+        judge = None
+        if gamma is None or ridge is None or temperature is None:
+            judge = Judge.of_subsets(stream, [subset], classes, None, np.asarray, every_row=True)
+            gamma, sources = _best_gamma(judge) if gamma is None else gamma, judge.sources
+        origin = first[0] + (first - first[0]).mean(axis=0, dtype=np.float64)
+        features = LinearFeatures(0, origin, np.sqrt(gamma) * np.ones(width), Clip())
+        landmarks = self._landmarks(first, stream.count)
+        spectra = [Spectrum.radial(sources[0], features, landmarks)]
+        spectra += [Spectrum.radial(fold, features, None) for fold in sources[1:]]
+        sums = list(map(class_sums, spectra, sources))
+        totals = sums[0][0]
+        priors = (
+            totals / stream.count
+            if self.priors is None
+            else given_priors(self.priors, classes.tolist())
+        )
+
+        def members(ridge: float) -> list[RidgeMember]:
+            return [
+                RidgeMember(spectrum, *s, ridge) for spectrum, s in zip(spectra, sums, strict=True)
+            ]
+
+        def loss_and_sharpness(ridge: float) -> tuple[float, float]:
+            assert judge
+            return tempered_loss(judge.scores(members(ridge)) + priors, judge.targets, zeros)
+
+        if ridge is None:
+            ridge = best_ridge(lambda ridge: loss_and_sharpness(ridge)[0], spectra[-1].mean_value)[
+                0
+            ]
+        if temperature is None:
+            temperature = 1 / max(loss_and_sharpness(ridge)[1], 1 / _HOTTEST)
+        member = members(ridge)[0]
+        scores = member.spectrum.map(member.coefficients / temperature, priors / temperature)
+        return KernelRidgeModel(
+            classes, scores, gamma, ridge, temperature, priors, landmarks, member
+        )
+
+    def _landmarks(self, rows: Array, count: int) -> Array | None:
+        if isinstance(self.landmarks, str) and self.landmarks == "auto":
+            return None if count <= _LANDMARKS else rows[:_LANDMARKS].astype(np.float64)
+        if self.landmarks is None:
+            return None
+        landmarks = np.array(as_rows(self.landmarks, "landmarks"), np.float64)
+        check_finite(landmarks, "landmarks")
+        if landmarks.shape[1] != rows.shape[1]:
+            raise ValueError(
+                f"landmarks has {landmarks.shape[1]} features, but X has {rows.shape[1]}"
+            )
+        return landmarks
+
+    def _by_column(self, *schemas: Schema) -> dict[str, object]:
+        return {"gamma": by_column(self.gamma, schemas[0].names, "gamma")}
+
+    def _choices(self) -> dict[str, object]:
+        model = self.model_
+        names = "gamma", "ridge", "temperature", "landmarks"
+        priors = dict(zip(model.classes.tolist(), model.priors.tolist(), strict=True))
+        return {name: getattr(model, name) for name in names} | {"priors": priors}
+
+    def predict_log_proba(self, X: Data) -> Array:
+        """The logarithm of `predict_proba`, which stays finite where that underflows."""
+        return self._answer("log_probabilities", X)
+
+    def decision_function(self, X: Data) -> Array:
+        """The log probabilities; with two classes, the log odds of the second."""
+        return self._answer("decisions", X)
+
+
+def _best_gamma(judge: Judge) -> float | Array:
+    gamma = kernel_scales(judge) ** 2
+    return gamma if np.ptp(gamma) else float(gamma[0])
+
+
+def _number(value: Any, name: str, shape: tuple[int, ...] = ()) -> Any:
+    """None for "auto"."""
+    if isinstance(value, str) and value == "auto":
+        return None
+    given = np.asarray(value)
+    if (
+        given.dtype.kind in "fiu"
+        and given.shape in ((), shape)
+        and (np.isfinite(given) & (given >= 0)).all()
+    ):
+        return given.astype(np.float64) if given.ndim else float(given)
+    each = f", or one for each of {shape[0]} features" if shape else ""
+    raise ValueError(f"{name} must be 'auto' or a number that is not negative{each}, not {value!r}")
+
+
+def _soft_labels(y: Data, rows: Rows) -> tuple[Array | None, Array | None]:
+    """The sorted classes and their probabilities, if y has a column for each of several classes."""
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y, object).shape
+    if len(shape) != 2 or shape[1] < 2:
+        return None, None
+    soft = np.asarray(as_rows(y, "y"), np.float64)
+    check_same_length(X=rows, y=soft)
+    if not (valid := (soft >= 0).all(axis=1) & (np.abs(soft.sum(axis=1) - 1) < 1e-3)).all():
+        raise ValueError(
+            f"y has {shape[1]} columns, so each row must hold probabilities that sum to 1, but row "
+            f"{valid.argmin()} does not: give those, or a 1d array of labels"
+        )
+    classes = np.array(column_names(y) or range(shape[1]))
+    order = np.argsort(classes)
+    return classes[order], soft[:, order] / soft.sum(axis=1, keepdims=True)

@@ -1,0 +1,89 @@
+"""Each class as its mean and a few directions, so that nothing of size classes × features² is formed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.finite import check_result
+from fastcross.kernels.projection import Map, Projection
+
+# At most, of one class and of all. On 77 classes of 384 features, 16 lose 0.1 point to all of them.
+_DIRECTIONS, _ALL_DIRECTIONS = 16, 4096
+
+
+def class_directions(points: Array, codes: Array, classes: int) -> Array:
+    """F of each class, (classes, directions, features): FᵀF is the best such fit to its covariance."""
+    count = min(_DIRECTIONS, max(_ALL_DIRECTIONS // classes, 1), points.shape[1])
+    directions = np.zeros((classes, count, points.shape[1]))
+    for code in np.unique(codes):
+        own = points[codes == code]
+        own = (own - own.mean(axis=0)) / np.sqrt(max(len(own) - 1, 1))
+        if len(own) > own.shape[1]:
+            values, vectors = np.linalg.eigh(own.T @ own)
+            leading = (vectors * np.sqrt(np.maximum(values, 0))).T[-count:]
+        else:
+            leading = np.linalg.eigh(own @ own.T)[1].T[-count:] @ own
+        directions[code, : len(leading)] = leading
+    return directions
+
+
+def inverse_directions(directions: Array) -> tuple[Array, Array]:
+    """For covariances C = 1 + FᵀF: the J for which C⁻¹ = 1 - (JF)ᵀJF, by Woodbury's identity; and ln|C|."""
+    roots = np.linalg.cholesky(np.eye(directions.shape[1]) + directions @ directions.mT)
+    return np.linalg.inv(roots), 2 * np.log(np.linalg.diagonal(roots)).sum(axis=1)
+
+
+def subspace_form(means: Array, directions: Array, constants: Array | float) -> tuple[Array, Array]:
+    """The matrix and offsets whose terms `SubspaceScores` adds to |z|² - |z - m|² + |G(z - m)|² + constant."""
+    classes, count, width = directions.shape
+    matrix = np.vstack([2 * means, directions.reshape(classes * count, width)]).T
+    along = np.vecdot(directions, means[:, None])
+    return matrix, np.append(constants - np.vecdot(means, means), -along)
+
+
+@dataclass(frozen=True, eq=False)
+class SubspaceScores(Map):
+    """``front`` gives each class's linear term, and then its directions, whose squares are added."""
+
+    front: Map
+    classes: int
+
+    def __call__(self, rows: Rows) -> Array:
+        return added_terms(self.front(rows), self.classes)
+
+
+def added_terms(terms: Array, classes: int) -> Array:
+    along = terms[:, classes:].reshape(len(terms), classes, terms.shape[1] // classes - 1)
+    return terms[:, :classes] + np.einsum("icr,icr->ic", along, along)
+
+
+@dataclass(frozen=True, eq=False)
+class Familiarity(Map):
+    """-ln(1 + d²), for the Mahalanobis distance d to the nearest class.
+
+    A class's covariance is FᵀF plus the mean variance within classes. To share more among the classes
+    would hide how they differ, and so what none of them is like.
+    """
+
+    origin: Array
+    scales: Array
+    scores: SubspaceScores
+
+    @classmethod
+    def of(cls, rows: Array, labels: Array, scales: Array) -> "Familiarity":
+        origin, codes = rows.mean(axis=0), np.unique(labels, return_inverse=True)[1]
+        points, classes = (rows - origin) * scales, codes.max() + 1
+        means = np.array([points[codes == code].mean(axis=0) for code in range(classes)])
+        spreads = np.sqrt(np.mean((points - means[codes]) ** 2)), np.sqrt(np.mean(points**2))
+        spread = max(spreads[0], spreads[1] / 100) or 1.0  # classes of one row have none
+        directions = class_directions(points / spread, codes, classes)
+        directions, scales = inverse_directions(directions)[0] @ directions, scales / spread
+        matrix, offsets = subspace_form(means / spread, directions, 0.0)
+        front = Projection(origin, scales[:, None] * matrix, offsets)
+        return cls(origin, scales, SubspaceScores(front, int(classes)))
+
+    def __call__(self, rows: Rows) -> Array:
+        points = (np.asarray(rows) - self.origin) * self.scales
+        squared = check_result(np.vecdot(points, points)) - self.scores(rows).max(axis=1)
+        return -np.log1p(np.maximum(squared, 0))

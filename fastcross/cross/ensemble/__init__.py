@@ -1,0 +1,1 @@
+"""The ensemble rule, and the members that reach the classes through the reference view."""

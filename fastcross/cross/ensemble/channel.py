@@ -1,0 +1,241 @@
+"""The channel member: Gaussian classes of the reference view, carried into the measured one.
+
+With the regression y ≈ xH over the pairs, whose residual covariance is R, class c becomes
+
+    N(μ_c H, C_c),  C_c = Hᵀ((1 - share) P + share F_cᵀF_c) H + R + λ.
+
+P is the pooled covariance, and F_c holds a few leading directions of the class's own, so nothing of
+size classes × features² is formed. Both views are in the principal coordinates of the pairs: outside
+their span H is 0, and all classes are alike.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fastcross.classifiers.blend.examples import Examples, Source, Sums
+from fastcross.classifiers.blend.judge import Judge, Settings, best_ridge
+from fastcross.classifiers.blend.members import ABSENT, Member, RidgeRegression
+from fastcross.classifiers.blend.spectrum import Spectrum
+from fastcross.classifiers.subspaces import (
+    SubspaceScores,
+    added_terms,
+    inverse_directions,
+    subspace_form,
+)
+from fastcross.cross.ensemble.estimate import least_squares_ridge
+from fastcross.data.arrays import Array
+from fastcross.kernels.projection import Map
+from fastcross.linalg.tolerances import LEAST_KEPT
+from fastcross.runtime.records import Record
+
+# Not judged on the pairs, which favour whichever shape is most like the teacher's. On embeddings, shares
+# from 0.5 to 0.8 err alike, and a third less than 0.
+_OWN_SHARE = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class ReferenceClasses(Record):
+    """The labelled reference rows, those of pairs too, in the coordinates of a spectrum."""
+
+    counts: Array
+    means: Array
+    scatter: Array  # within the classes
+    directions: Array
+
+    @classmethod
+    def of(
+        cls, spectrum: Spectrum, sources: Sequence[Source], directions: Array
+    ) -> "ReferenceClasses":
+        def sums(examples: Examples) -> Sums:
+            x, targets = spectrum.coordinates(examples), examples.targets
+            if not examples.known.all():
+                x, targets = x[examples.known], targets[examples.known]
+            return Sums((targets.sum(axis=0), targets.T @ x, x.T @ x))
+
+        first, *others = (source.summed(sums) for source in sources)
+        counts, totals, products = sum(others, first)
+        means = totals / np.maximum(counts, 1)[:, None]
+        return cls(counts, means, products - means.T @ totals, _times(directions, spectrum.axes))
+
+
+@dataclass(frozen=True, eq=False)
+class CarriedClasses(Record):
+    """The classes in the measured view, along the axes of what all their covariances share."""
+
+    pooled: Array  # (1 - share) P
+    pooled_weight: float  # which is this times the scatter within classes
+    noise_weight: float  # R is this times the residual scatter
+    axes: Array
+    values: Array
+    gain: Array  # H
+    means: Array
+    own: Array  # √share F
+    directions: Array  # √share F H
+
+    @classmethod
+    def of(
+        cls, regression: RidgeRegression, measured: Spectrum, classes: ReferenceClasses, share: float,
+        lost_pairs: int = 0, lost_labels: int = 0,
+    ) -> "CarriedClasses":  # fmt: skip
+        """With the divisors of a fold that has lost some rows."""
+        gain, noise_weight = regression.coefficients, 1 / max(measured.count - lost_pairs, 1)
+        weight = (1 - share) / max(classes.counts.sum() - lost_labels, 1)
+        pooled = weight * classes.scatter
+        residual = np.diag(measured.values) - regression.cross.T @ gain
+        values, axes = np.linalg.eigh(gain.T @ pooled @ gain + noise_weight * residual)
+        gain = gain @ axes
+        own = np.sqrt(share) * classes.directions[:, : None if share else 0]
+        values = np.maximum(values, 0)
+        return cls(
+            pooled,
+            weight,
+            noise_weight,
+            axes,
+            values,
+            gain,
+            classes.means @ gain,
+            own,
+            _times(own, gain),
+        )
+
+    def whitened(self, ridge: float) -> tuple[Array, Array, Array]:
+        """The scales that make the shared part 1, and in them each class's `inverse_directions`."""
+        scales = 1 / np.sqrt(self.values + ridge)
+        return scales, *inverse_directions(self.directions * scales)
+
+
+@dataclass(frozen=True, eq=False)
+class ChannelMember(Member):
+    """Class c scores -(y - m_c) C_c⁻¹ (y - m_c)ᵀ - ln|C_c|, up to a term per row."""
+
+    gaussian = True
+
+    regression: RidgeRegression  # of the measured coordinates on the reference ones
+    measured: Spectrum
+    classes: ReferenceClasses
+    share: float
+    ridge: float
+    in_folds: CarriedClasses | None  # with the divisors of a fold, if this is to be downdated
+
+    @cached_property
+    def _form(self) -> tuple[Array, Array]:
+        carried = CarriedClasses.of(self.regression, self.measured, self.classes, self.share)
+        scales, turns, volumes = carried.whitened(self.ridge)
+        means, directions = carried.means * scales, turns @ (carried.directions * scales)
+        constants = np.where(self.classes.counts > 0, -volumes, ABSENT)
+        matrix, offsets = subspace_form(means, directions, constants)
+        return carried.axes * scales @ matrix, offsets
+
+    def scores(self, examples: Examples) -> Array:
+        matrix, offsets = self._form
+        terms = self.measured.coordinates(examples) @ matrix + offsets
+        return added_terms(terms, len(self.classes.counts))
+
+    def map(self) -> Map:
+        return SubspaceScores(self.measured.map(*self._form), len(self.classes.counts))
+
+    def held_out(self, examples: Examples) -> tuple[Array, Array]:
+        """Without the pair (x, y), whose held-out error is e, H loses aᵀe, where a = x/(s + ridge).
+
+        So C_c gains k eᵀe - eᵀb - bᵀe, with b = aP_cH for the class's covariance P_c, and y - m_c gains
+        a multiple of e. A labelled pair also takes uᵀu from C_c, and moves its class's mean along u,
+        its deviation from that mean carried by the fold's H. Woodbury's identity then needs only the
+        products of y - m_c, e, b and u under C_c⁻¹.
+        """
+        carried, counts = self.in_folds, self.classes.counts
+        assert carried
+        y, e, b, u, a, free, pull, own_shift = examples.once(
+            carried, lambda: self._vectors(examples)
+        )
+        scales, turns, volumes = carried.whitened(self.ridge)
+        plain, means = np.array([y, e, b, u]) * scales, carried.means * scales
+        directions = turns @ (carried.directions * scales)
+        along = _times(plain, directions.reshape(len(means) * turns.shape[1], len(scales)).T)
+        along = along.reshape(4, len(y), *turns.shape[:2])
+        along[0] -= np.vecdot(directions, means[:, None])
+        own = (turns @ carried.own).reshape(len(means) * turns.shape[1], a.shape[1])
+        along[2] -= (a @ own.T).reshape(along[2].shape)  # b's part in F; k's part there cancels
+
+        def product(i: int, j: int) -> Array:
+            whole = np.vecdot(plain[i], plain[j])[:, None]
+            if i == 0:
+                whole = whole - (plain[j] @ (means if j else 2 * means).T)
+            return whole - np.einsum("icr,icr->ic", along[i], along[j])
+
+        yy, ye, yb, yu = (
+            product(0, 0) + np.vecdot(means, means),
+            product(0, 1),
+            product(0, 2),
+            product(0, 3),
+        )
+        ee, eb, eu, bb, bu, uu = (product(i, j) for i in (1, 2, 3) for j in range(i, 4))
+        # d = y - m_c in the fold
+        de, db, du = (
+            v + pull * w + own_shift * x for v, w, x in ((ye, ee, eu), (yb, eb, bu), (yu, eu, uu))
+        )
+        dd = yy + pull * (ye + de) + own_shift * (yu + du)
+        # Take out uᵀu by Sherman–Morrison, and then the rest.
+        left = np.maximum(1 - uu, LEAST_KEPT**2)
+        dd, de, db = dd + du * du / left, de + du * eu / left, db + du * bu / left
+        ee, eb, bb = ee + eu * eu / left, eb + eu * bu / left - 1, bb + bu * bu / left
+        bb -= (np.vecdot(a @ carried.pooled, a) - carried.noise_weight * free)[:, None]
+        ratio = np.maximum(eb * eb - ee * bb, LEAST_KEPT**2)  # of the determinants
+        distances = dd + (bb * de * de - 2 * eb * de * db + ee * db * db) / ratio
+        scores = -distances - volumes - np.log(left * ratio)
+        present = counts - examples.targets * examples.known[:, None] > 0
+        stable = np.minimum(free, np.minimum(left, ratio).min(axis=1)) > LEAST_KEPT
+        return np.where(present, scores, ABSENT), stable
+
+    def _vectors(self, examples: Examples) -> tuple[Array, ...]:
+        """y, e, b less its part in F, u, a, 1 - h, and the multiples of e and u in each y - m_c."""
+        regression, carried, classes = self.regression, self.in_folds, self.classes
+        assert carried
+        x, y = regression.spectrum.coordinates(examples), self.measured.coordinates(examples)
+        errors, free = regression.errors(examples, y)
+        y, e, a = y @ carried.axes, errors @ carried.axes, x * regression.inverse
+        labels = examples.targets * examples.known[:, None]
+        sizes = labels @ classes.counts
+        several = np.where(sizes > 1, 1 / np.maximum(sizes - 1, 1), 0)[:, None]
+        deviations = x - labels @ classes.means
+        size = np.sqrt(carried.pooled_weight * sizes[:, None] * several)
+        u = size * (deviations @ carried.gain - np.vecdot(deviations, a)[:, None] * e)
+        pull = 1 / regression.spectrum.count + a @ classes.means.T
+        own_shift = labels * several / np.where(size > 0, size, 1)
+        return y, e, a @ (carried.pooled @ carried.gain), u, a, free, pull, own_shift
+
+
+def _times(stack: Array, matrix: Array) -> Array:
+    """``stack @ matrix``, as one product."""
+    first, second, width = stack.shape
+    return (stack.reshape(first * second, width) @ matrix).reshape(first, second, matrix.shape[1])
+
+
+def channel_candidate(
+    judge: Judge, measured: Sequence[Spectrum], reference: Sequence[Spectrum], labelled: Source | None,
+    directions: Array, settings: Settings,
+) -> list[ChannelMember]:  # fmt: skip
+    """The spectra are those of each of the judge's sources."""
+    gain_ridge = settings(
+        "gain ridge", lambda: least_squares_ridge(judge, reference, measured[0].coordinates)[0]
+    )
+    others = [labelled] if labelled else []
+    parts = []
+    for source, y, x in zip(judge.sources, measured, reference, strict=True):
+        regression = RidgeRegression(x, *x.cross(source, y.coordinates), gain_ridge)
+        parts.append((regression, y, ReferenceClasses.of(x, [source, *others], directions)))
+
+    share = _OWN_SHARE if directions.any() else 0.0
+
+    def candidate(share: float) -> Callable[[float], list[ChannelMember]]:
+        in_folds = CarriedClasses.of(*parts[0], share, 1, int(judge.rows.known.any()))
+        return lambda ridge: [ChannelMember(*part, share, ridge, in_folds) for part in parts]
+
+    def noise_ridge() -> float:
+        """Of classes with one covariance, which are much quicker to judge."""
+        pooled, unit = candidate(0.0), measured[-1].mean_value / measured[-1].count
+        return best_ridge(lambda ridge: judge.loss(pooled(ridge)), unit, low=-5)[0]
+
+    return candidate(share)(settings("noise ridge", noise_ridge))

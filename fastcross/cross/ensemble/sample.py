@@ -1,0 +1,111 @@
+"""What the ensemble keeps of its rows: a bounded subset of each kind."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from fastcross.classifiers.blend.examples import Part
+from fastcross.cross.rule import CrossSample
+from fastcross.data.arrays import Array
+from fastcross.data.batch import Batch
+from fastcross.data.finite import check_result
+from fastcross.data.labels import distinct_labels
+from fastcross.data.sources import source_of
+from fastcross.kernels.screening import row_hashes
+from fastcross.linalg.screening import Screening
+from fastcross.linalg.subset import Subset
+
+PAIRS = ("with_labels", "without_labels")  # the kinds of rows, as in `Screening`, and "labelled"
+_MOST_ROWS, _MOST_ITEMS = 2**14, 2**24  # of a kind: 16 rows for each landmark, and 128 MB
+
+
+@dataclass(frozen=True, eq=False)
+class EnsembleSample(CrossSample):
+    """One batch is learnt from in full, wherever it lies. Of several, the ``kept`` rows are."""
+
+    kept: dict[str, Subset] = field(default_factory=dict)
+    screened: dict[str, Subset] = field(
+        default_factory=dict
+    )  # the first of those, with their groups
+    whole: dict[str, Part] = field(default_factory=dict)  # the one batch, until it is solved
+
+    def plus(self, batch: Batch) -> "EnsembleSample":
+        parts: dict[str, Part] = {}
+        if batch.count:
+            pairs = [batch.measured] if self.one_view else [batch.measured, batch.reference]
+            parts[PAIRS[batch.labels is None]] = pairs, batch.labels
+        if batch.labelled:
+            parts["labelled"] = [batch.labelled[0]], batch.labelled[1]
+        kept, whole = dict(self.kept), {}
+        for kind, (views, labels) in parts.items():
+            size = min(_MOST_ROWS, _MOST_ITEMS // sum(view.shape[1] for view in views))
+            subset = Subset.of(views, labels, least=size)
+            for view in subset.views:
+                check_result(view)
+            kept[kind] = kept[kind].merged(subset, size) if kind in kept else subset
+        whole = {} if self.kept else parts
+        return replace(self, kept=kept, whole=whole)
+
+    def with_screening(self, screening: Screening) -> "EnsembleSample":
+        return replace(self, screened={kind: vars(screening)[kind].subset for kind in self.kept})
+
+    def without_twins(self) -> tuple["EnsembleSample", Array]:
+        """With each ``labelled`` row that is also a pair's reference row taken as that pair's label.
+
+        Else it would train the very folds that hold its pair out. Also the hashes of those rows.
+        """
+        rows, none = self.kept.get("labelled"), np.empty(0, np.uint64)
+        if rows is None or not all(subset.complete for subset in self.kept.values()):
+            return self, none
+        paired = [row_hashes(self.kept[kind].views[-1:]) for kind in PAIRS if kind in self.kept]
+        twins = np.intersect1d(_singles(rows.hashes), _singles(np.concatenate([none, *paired])))
+        if not len(twins):
+            return self, none
+
+        def moved(subsets: dict[str, Subset]) -> dict[str, Subset]:
+            assert rows and rows.labels is not None
+            after = {kind: subsets[kind] for kind in PAIRS if kind in subsets}
+            after["labelled"] = subsets["labelled"][~np.isin(subsets["labelled"].hashes, twins)]
+            if pairs := after.get("without_labels"):
+                found = np.isin(hashes := row_hashes(pairs.views[-1:]), twins)
+                labels = rows.labels[np.searchsorted(rows.hashes, hashes[found])]
+                named = replace(pairs[found], labels=labels)
+                if earlier := after.get("with_labels"):
+                    named = named.merged(earlier, named.size + earlier.size)
+                after |= {"with_labels": named, "without_labels": pairs[~found]}
+            return {kind: subset for kind, subset in after.items() if subset.size}
+
+        return replace(
+            self, kept=moved(self.kept), screened=self.screened and moved(self.screened), whole={}
+        ), twins
+
+    def part(self, kind: str) -> Part:
+        return self.whole.get(kind) or (self.kept[kind].views, self.kept[kind].labels)
+
+    def classes(self, kinds: Sequence[str]) -> list[Array]:
+        """Those of each of these labelled kinds. A subset has some rows of every class."""
+        return [distinct_labels(_labels(self.kept[kind].labels)) for kind in kinds]
+
+    def counts(self, kinds: Sequence[str], classes: Array) -> Array:
+        def of_block(labels: Array) -> Array:
+            return np.bincount(np.searchsorted(classes, labels), minlength=len(classes))
+
+        counts = (source_of(self.part(kind)[1]).summed(of_block) for kind in kinds)
+        return sum(counts, np.zeros(len(classes)))
+
+    def judged(self, kind: str) -> Subset:
+        """In the order of their hashes, so the first rows stand for the `part`."""
+        count = self.part(kind)[0][0].shape[0]
+        return replace(self.screened.get(kind, self.kept[kind]), count=count)
+
+
+def _labels(labels: Array | None) -> Array:
+    assert labels is not None
+    return labels
+
+
+def _singles(hashes: Array) -> Array:
+    """Rows that repeat may agree with others by chance."""
+    distinct, counts = np.unique(hashes, return_counts=True)
+    return distinct[counts == 1]

@@ -1,0 +1,183 @@
+"""The pseudo-label rule: a teacher labels the pairs' reference rows, and a student learns those labels
+from their measured rows.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
+
+from fastcross.bridges.part import Schemas
+from fastcross.classifiers.downdates import own_rows_scorer
+from fastcross.classifiers.fold_scores import Scorer
+from fastcross.classifiers.kernel_ridge import KernelRidgeClassifier
+from fastcross.classifiers.model import ClassifierModel, Outcome
+from fastcross.classifiers.part import ClassifierPart, model_of
+from fastcross.cross.rule import NO_LABELS, CrossModel, CrossSample, Route, Rule
+from fastcross.cross.teacher import Teacher
+from fastcross.data.arrays import Array, Rows
+from fastcross.data.batch import Batch
+from fastcross.data.schema import Schema
+from fastcross.data.sources import source_of
+from fastcross.data.tables import framed
+from fastcross.estimator import ScreenedEstimator
+from fastcross.linalg.fold_samples import TrainingFold
+from fastcross.linalg.whitening import UnsolvableError
+
+
+@dataclass(frozen=True, eq=False)
+class PseudoLabelSample(CrossSample):
+    batch: Batch | None = None  # until it is solved
+
+
+@dataclass(frozen=True, eq=False)
+class PseudoLabelModel(CrossModel):
+    """The student knows ``taught``: those of the ``classes`` that some pair was given."""
+
+    saved = ("classes", "student", "taught", "choices", "rule_name", "space")
+
+    classes: Array
+    student: ClassifierModel
+    taught: Array  # the index of each of the student's classes
+    rule: "PseudoLabelRule"
+    sample: PseudoLabelSample
+    fitted_student: Any = None
+    fitted_classifier: Any = None  # the teacher, unless every pair had a label
+
+    def _widened(self, values: Array, fill: float) -> Array:
+        table = np.full((len(values), len(self.classes)), fill)
+        table[:, self.taught] = values
+        return table
+
+    def probabilities(self, rows: Rows) -> Array:
+        return self._widened(self.student.probabilities(rows), 0.0)
+
+    def log_probabilities(self, rows: Rows) -> Array:
+        return self._widened(self.student.log_probabilities(rows), -np.inf)
+
+    def decisions(self, rows: Rows) -> Array:
+        scores = self.student.decisions(rows)
+        if len(self.taught) == len(self.classes):
+            return scores
+        scores = self._widened(np.c_[-scores, scores] if scores.ndim == 1 else scores, -np.inf)
+        return scores[:, 1] - scores[:, 0] if len(self.classes) == 2 else scores
+
+    def predictions(self, rows: Rows) -> Array:
+        student = self.student
+        return self.classes[
+            self.taught[np.searchsorted(student.classes, student.predictions(rows))]
+        ]
+
+    def outcome(self, rows: Rows) -> Outcome:
+        shares = self.student.outcome(rows).probabilities
+        shares = None if shares is None else self._widened(shares, 0.0)
+        return Outcome(self.predictions(rows), shares, self.classes)
+
+    @property
+    def working_width(self) -> int:
+        return self.student.working_width
+
+    @property
+    def thread_safe(self) -> bool:
+        return self.student.thread_safe
+
+    @cached_property
+    def choices(self) -> dict[str, Any]:
+        rule = self.rule
+        choices: dict[str, Any] = {"rule": rule.name, "space": rule.space}
+        if rule.student.native:
+            choices["student"] = self.fitted_student.resolved()
+        if rule.classifier.native and not rule.classifier.frozen and self.fitted_classifier:
+            choices["classifier"] = self.fitted_classifier.resolved()
+        return choices
+
+
+def _scorer(model: PseudoLabelModel, batch: Batch) -> Scorer:
+    return own_rows_scorer(model.student, batch, batch.measured.__getitem__)
+
+
+@dataclass(frozen=True, eq=False)
+class PseudoLabelRule(Rule[PseudoLabelSample]):
+    """Labelled pairs need no teacher, so their student is a classifier of the measured view alone."""
+
+    name = "pseudo-label"
+    routes = (Route("Any teacher", "The student's own", lambda model: True, _scorer),)
+    streams, uses_labels = False, True
+
+    student: ClassifierPart
+
+    def check(self) -> None:
+        if self.student.frozen:
+            raise ValueError("the student learns from the pairs, so it cannot be frozen")
+
+    def answers(self, method: str) -> bool:
+        return method != "score_samples" and hasattr(self.student.estimator, method)
+
+    @property
+    def solves_samples(self) -> bool:
+        return self.student.solves_samples
+
+    def start(self, schemas: Schemas, one_view: bool) -> PseudoLabelSample:
+        return PseudoLabelSample(self, schemas, one_view)
+
+    def gather(self, earlier: PseudoLabelSample, batch: Batch) -> PseudoLabelSample:
+        return replace(earlier, batch=batch)
+
+    def refit(self, whole: PseudoLabelModel, fold: TrainingFold) -> PseudoLabelModel:
+        of_pairs = TrainingFold(
+            replace(fold.batch, labelled=None),
+            fold.fold._replace(withheld_labelled=fold.fold.test[:0]),
+        )
+        student = self.student.refit(whole.student, of_pairs)
+        return PseudoLabelModel(
+            student.classes, student, np.arange(len(student.classes)), self, whole.sample
+        )
+
+    def solve(self, sample: PseudoLabelSample) -> PseudoLabelModel:
+        batch, teacher, classes, soft = sample.batch, None, None, False
+        assert batch
+        labels = batch.labels
+        if labels is None:
+            teacher = self._teacher(batch, sample.schemas[1])
+            model, soft = (
+                model_of(teacher),
+                isinstance(self.student.estimator, KernelRidgeClassifier),
+            )
+            classes = np.sort(model.classes)
+            label = Teacher(model, classes) if soft else model.predictions
+            labels = np.asarray(source_of(batch.reference).mapped(lambda _, rows: label(rows)))
+            soft &= len(classes) > 1
+            labels = labels if soft or labels.ndim == 1 else classes[labels.argmax(axis=1)]
+        fitted = _fitted(self.student, batch.measured, labels, sample.schemas[0], batch.groups)
+        student = model_of(fitted)
+        classes = student.classes if classes is None else classes
+        taught = student.classes if soft else np.searchsorted(classes, student.classes)
+        return PseudoLabelModel(
+            classes, student, taught, self, replace(sample, batch=None), fitted, teacher
+        )
+
+    def _teacher(self, batch: Batch, schema: Schema) -> Any:
+        if self.classifier.frozen:
+            self.classifier.frozen_model(schema, self.space)  # which checks its features
+            return self.classifier.estimator
+        if not batch.labelled:
+            raise UnsolvableError(NO_LABELS)
+        return _fitted(self.classifier, *batch.labelled, schema)
+
+
+def _fitted(
+    part: ClassifierPart, rows: Rows, y: Rows, schema: Schema, groups: Rows | None = None
+) -> Any:
+    """A fitted copy. The outliers have been set aside already."""
+    estimator = clone(part.estimator)
+    if not part.native:
+        return estimator.fit(framed(np.asarray(rows), schema.names), np.asarray(y))
+    estimator = estimator.for_columns(schema)
+    if isinstance(estimator, ScreenedEstimator) and "outliers" in estimator.get_params():
+        estimator.set_params(outliers=())
+    return estimator.fit(
+        rows, y, **({"groups": groups} if has_fit_parameter(estimator, "groups") else {})
+    )

@@ -1,0 +1,30 @@
+"""A classifier of the reference view, as the source of labels for pairs that have none."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastcross.classifiers.model import ClassifierModel, ForeignClassifier
+from fastcross.data.arrays import Array, Rows
+from fastcross.kernels.projection import Map
+
+
+@dataclass(frozen=True, eq=False)
+class Teacher(Map):
+    """Reference rows to the probability of each of the sorted ``classes``, which hold the model's.
+
+    A model without probabilities gives all to its prediction.
+    """
+
+    model: ClassifierModel
+    classes: Array
+
+    def __call__(self, rows: Rows) -> Array:
+        model, shares = self.model, np.zeros((rows.shape[0], len(self.classes)))
+        if isinstance(model, ForeignClassifier) and not hasattr(model.estimator, "predict_proba"):
+            shares[
+                np.arange(len(shares)), np.searchsorted(self.classes, model.predictions(rows))
+            ] = 1
+        else:
+            shares[:, np.searchsorted(self.classes, model.classes)] = model.probabilities(rows)
+        return shares
