@@ -26,6 +26,7 @@ from fastcross.linalg.tolerances import LEAST_KEPT, ROUNDING
 from fastcross.linalg.units import deviation_scales, feature_units
 from fastcross.linalg.views import Components, View, split_views
 from fastcross.linalg.whitening import UnsolvableError, spectrum, unit_scales, whitener
+from fastcross.runtime.threads import cut
 
 Views = tuple[View, View, Array]  # measured, reference, and their cross scatter
 
@@ -136,9 +137,13 @@ class _Choice:
     def _leverage(self, *sides: int) -> float:
         """The largest of any row, without a ridge."""
         assert self.subset
-        views = [(replace(self.views[side], ridge=0.0), self.subset.views[side]) for side in sides]
-        whitened = [(rows - view.origin) @ view.whitener for view, rows in views]
-        return max(float(np.vecdot(rows, rows).max()) for rows in whitened)
+        largest = 0.0
+        for side in sides:
+            view, rows = replace(self.views[side], ridge=0.0), self.subset.views[side]
+            for part in cut(len(rows), 256):  # which stay in cache
+                whitened = (rows[part] - view.origin) @ view.whitener
+                largest = max(largest, float(np.vecdot(whitened, whitened).max()))
+        return largest
 
     @cached_property
     def _judged(self) -> Judged:
@@ -336,12 +341,8 @@ def _least_error(path: RidgePath, targets: Array, ridges: Array) -> tuple[Array,
         mixtures = _mixtures(targets.shape[1])
         rough = parts[0] @ mixtures, parts[1] @ mixtures
     errors = cache(lambda index: path.squared_errors(ridges.item(index), *parts))
-    best = min(
-        range(len(ridges) - 1, -1, -3),
-        key=lambda index: (
-            path.squared_errors(ridges.item(index), *rough).sum() * (1 - _FLAT * index)
-        ),
-    )
+    coarse = np.arange(len(ridges) - 1, -1, -3)
+    best = coarse.item((path.summed_errors(ridges[coarse], *rough) * (1 - _FLAT * coarse)).argmin())
     for step in 1, -1:
         while 0 <= best + step < len(ridges):
             if not errors(best + step).sum() < errors(best).sum() * (1 + step * _FLAT):

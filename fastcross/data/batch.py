@@ -102,6 +102,8 @@ class Batch:
 
 def take(rows: Rows, indices: Array) -> Array:
     """Rows by index. Chunked arrays want their indices rising and distinct."""
+    if isinstance(rows, np.ndarray) and rows.flags.c_contiguous:
+        return np.asarray(rows.take(indices, axis=0))  # quicker than indexing
     if isinstance(rows, np.ndarray | SparseRows):
         return as_array(rows[indices])
     rising, back = np.unique(indices, return_inverse=True)

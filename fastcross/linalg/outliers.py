@@ -19,7 +19,7 @@ from fastcross.linalg.units import robust_scales
 # under 1% for Student's t with 3 degrees of freedom.
 _GAP = 5.0
 _ROWS_PER_OUTLIER = 10  # at the least
-_SCALE_ROWS = 128  # give each unit to about a tenth
+_SCALE_ROWS = 64  # give each unit to about 15%
 _SCALE_ITEMS, _LEAST_SCALE_ROWS = 2**16, 24  # many features average out the errors of their units
 
 

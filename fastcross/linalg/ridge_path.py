@@ -81,6 +81,17 @@ class RidgePath:
             residuals[rows] = np.linalg.solve(block, residuals[rows])
         return residuals
 
+    def summed_errors(self, ridges: Array, inside: Array, outside: Array) -> Array:
+        """The sum of `squared_errors` at each ridge, for a few targets."""
+        if self.groups.max() + 1 < len(self.groups):
+            return np.array([self.squared_errors(ridge, inside, outside).sum() for ridge in ridges])
+        shrinkages = ridges / (self.squares[:, None] + ridges)
+        free = 1 + ROUNDING - 1 / len(outside) - self._weights.sum(axis=1, keepdims=True)
+        shrunk = (shrinkages[:, :, None] * inside[:, None]).reshape(len(inside), -1)
+        residuals = (self.basis @ shrunk).reshape(len(outside), len(ridges), -1) + outside[:, None]
+        squares = np.einsum("irt,irt->ir", residuals, residuals)
+        return np.asarray((squares / (free + self._weights @ shrinkages) ** 2).sum(axis=0))
+
     def surprises(self, ridge: float, targets: Array, width: int, noises: Array) -> Array:
         """-2 log density of each held-out residual, (noises, rows), up to a constant.
 

@@ -47,6 +47,9 @@ def test_the_path_gives_the_losses_of_literal_refits(rng, width, targets):
             logs = multivariate_normal(cov=scatter / degrees).logpdf(residuals[held])
             densities[index, held] = -2 * logs - targets * np.log(2 * np.pi / degrees)
     assert_allclose(path.squared_errors(0.7, *path.split(x)), errors)
+    for each in path, RidgePath(path.basis * singular[:15], path.squares, np.arange(16)):
+        singly = [each.squared_errors(ridge, *path.split(x)).sum() for ridge in (0.7, 9)]
+        assert_allclose(each.summed_errors(np.array([0.7, 9]), *path.split(x)), singly)
     assert_allclose(path.surprises(0.7, x, targets, np.array([0.1, 5])), densities)
 
 
