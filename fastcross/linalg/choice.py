@@ -111,6 +111,7 @@ def first_within_error(losses: Array, groups: Array | None = None) -> int:
 
     ``losses`` is (candidates, rows). The rows of a group count as one observation.
     """
+    losses = losses / (np.abs(losses).max() or 1)  # or their squares could overflow
     excess = losses - losses[losses.sum(axis=1).argmin()]
     if groups is not None:
         excess = np.array([np.bincount(groups, row) for row in excess])
