@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import check_result
 from fastcross.data.labels import encode_labels
+from fastcross.data.sources import computed
 from fastcross.kernels.screening import scaled_lengths
 from fastcross.linalg.units import robust_scales
 
@@ -84,7 +85,7 @@ def may_have_outliers(rows: Rows, variances: Array) -> bool:
     Outliers that do less can change little. The Gaussian ratio to the squared median deviation is 2.2.
     """
     with np.errstate(all="ignore"):
-        scales = robust_scales(np.asarray(rows[: _scale_rows(rows)]))[1]
+        scales = robust_scales(np.asarray(computed(rows[: _scale_rows(rows)])))[1]
         return bool(variances @ scales**2 >= 4.4 * np.count_nonzero(scales))
 
 
