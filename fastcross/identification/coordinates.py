@@ -34,7 +34,7 @@ def shares_a_unit(rows: Rows) -> bool:
     if rows.shape[1] <= 4 * rows.shape[0]:
         return False
     parts = partial_group_moments(np.asarray(rows), np.zeros(rows.shape[0], np.intp), 1)
-    variances = reduce(add, (Moments(*part, None, "diagonal") for part in parts)).squares
+    variances = reduce(add, (Moments(n, m, s, None, "diagonal") for n, m, s in parts)).squares
     return bool(variances.max() < 10 * variances.mean() < 40 * np.median(variances))
 
 
