@@ -3,7 +3,7 @@
 This is in neither source. The handwritten digits of mfeat are not Gaussian, and each view shows
 something of the class that the others do not. Forecasts, errors and bounds are means over the 12 ordered
 pairs of the views kar, zer, mor and fou, each with 400 pairs and 1,000 test rows. The labels are those of
-the pairs, or of 600 other reference rows.
+the pairs, or of 600 other reference rows. The forecasts come from held-out pairs.
 """
 
 from itertools import permutations

@@ -77,6 +77,7 @@ def test_the_arrays_of_a_model_cannot_be_changed_through_its_attributes():
         fc.QuadraticClassifier,
         lambda ridge: fc.CrossClassifier(fc.LMMSE(ridge), fc.LinearClassifier(1.0), "estimate"),
         lambda ridge: fc.CrossClassifier(fc.LMMSE(1.0), fc.LinearClassifier(ridge), "estimate"),
+        lambda ridge: fc.CrossClassifier(fc.LMMSE(1.0), fc.LinearClassifier(ridge), "channel"),
         lambda ridge: fc.CrossClassifier(fc.LMMSE(1.0), channel_ridge=(ridge, ridge)),
     ],
 )

@@ -133,7 +133,7 @@ def forecast(width, classes):
         predicted = classifier.predict(bridge.predict(np.concatenate(rows)))
         return confusion_matrix(np.repeat(np.arange(classes), each), predicted, normalize="true")
 
-    return Contest(partial(fastcross.forecast, model, samples=4096), peer)
+    return Contest(partial(fastcross.forecast, model, method="gaussian", samples=4096), peer)
 
 
 BATCHED, NUMPY = "batched NumPy slogdet and solve", "NumPy slogdet and solve"

@@ -1,8 +1,11 @@
 """What the estimate, refit and channel rules share: one bridge, and one classifier in its space."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from fastcross.bridges.model import BridgeModel, ForeignBridge
 from fastcross.bridges.part import Schemas
@@ -84,6 +87,18 @@ class BridgedModel(CrossModel):
     def space_schema(self) -> Schema:
         return self.rule.space_schema(self.bridge, self.sample)
 
+    def without(self, batches: Iterable[Batch]) -> BridgedSample | None:
+        """The sample less some of its pairs, or None unless they can be subtracted."""
+        rule, pairs, classes = self.rule, self.sample.pairs, self.sample.classes
+        for batch in batches:
+            pairs = pairs and pairs.without([batch.measured, batch.reference], None)
+            if batch.labels is not None:
+                classes = classes and classes.without(
+                    [rule.labelled_view(batch)], np.asarray(batch.labels)
+                )
+        whole = (pairs or rule.bridge.frozen) and (classes or rule.classifier.frozen)
+        return replace(self.sample, pairs=pairs, classes=classes) if whole else None
+
     @property
     def fitted_bridge(self) -> Any:
         return self.rule.bridge.fitted(self.bridge, self.schemas)
@@ -138,7 +153,7 @@ class BridgedRule(Rule[BridgedSample]):
             return None
         return "pooled" if form == "diagonal" and self._is_mapped else form
 
-    def _labelled_view(self, batch: Batch) -> Rows:
+    def labelled_view(self, batch: Batch) -> Rows:
         return batch.measured if self.trains_on_estimates else batch.reference
 
     def start(self, schemas: Schemas, one_view: bool) -> BridgedSample:
@@ -166,7 +181,7 @@ class BridgedRule(Rule[BridgedSample]):
         if both and form:
             classes = both.classes(int(not self.trains_on_estimates), form, widest).after(classes)
         elif labels is not None:
-            view = self._labelled_view(batch)
+            view = self.labelled_view(batch)
             classes = Sample.of([view], labels, form or "full", widest).after(classes)
         if batch.labelled:
             rows, names = batch.labelled
@@ -184,7 +199,7 @@ class BridgedRule(Rule[BridgedSample]):
         return replace(sample, pairs=pairs, classes=classes)
 
     def refit(self, whole: BridgedModel, fold: TrainingFold) -> BridgedModel:
-        sample, view = whole.sample, self._labelled_view(fold.batch)
+        sample, view = whole.sample, self.labelled_view(fold.batch)
         pairs, classes = None if self.bridge.frozen else fold.pairs(sample.pairs), None
         if self._is_mapped and not self.classifier.frozen:  # its ridge is on other features
             classes = fold.classes(sample.classes, view)

@@ -149,7 +149,8 @@ class ChannelRule(BridgedRule):
             )
 
     def _trained(self, classes: Sample, schema: Schema, rank: int | None) -> GaussianModel:
-        model: GaussianModel = self.classifier.estimator.solve_for_channel(classes, self.canonical)
+        estimator = self.classifier.estimator.for_columns(schema)
+        model: GaussianModel = estimator.solve_for_channel(classes, self.canonical)
         return model
 
     def _join(

@@ -30,6 +30,7 @@ class HeldOutPairs(NamedTuple):
     targets: Array  # the same from the label, or else from both views
     known: Array  # whether the pair has a label
     groups: Array  # pairs that share a code are not independent
+    hashes: Array  # of their measured rows
 
 
 class Route(NamedTuple):

@@ -186,6 +186,7 @@ class EnsembleRule(Rule[EnsembleSample]):
             verdict = weigh(candidates, scores, judge, targets, classes, settings, strength)
         known = np.concatenate([test.known for test in judge.tests])
         groups = judge.groups[np.concatenate(judge.folds)]
+        hashes = np.concatenate([row_hashes(test.views[:1]) for test in judge.tests])
         rows = judge.rows
         familiarity = Familiarity.of(
             rows.views[0], rows.targets.argmax(axis=1), view.features.scales
@@ -198,7 +199,7 @@ class EnsembleRule(Rule[EnsembleSample]):
             only_once &= ~np.isin(classes, teacher.model.classes)
         return EnsembleModel(
             classes, verdict.panel.blend(classes, view.features.clip), familiarity, verdict.shares,
-            HeldOutPairs(verdict.probabilities, verdict.posteriors, known, groups),
+            HeldOutPairs(verdict.probabilities, verdict.posteriors, known, groups, hashes),
             self, replace(gathered, whole={}), settings.values, verdict.panel, only_once, of_every_row, twins,
         )  # fmt: skip
 
