@@ -21,9 +21,9 @@ from fastcross.data.arrays import Array
 _OFFSET_PRECISION, _WEIGHT_PRECISION = 3.0, 0.1
 # The ρ at which b is a half. From 0.15 to 0.2, confidence is nearest to accuracy on 29 real tasks.
 _HALF_INDEPENDENT = 1 / 6
-# A weight w also costs -ln w times this. Then luck cannot pick the members, which on noise would make
-# held-out errors look 6 points too low.
-_BARRIER = 0.5
+# The log prior of the weights is this times Σ ln(share of their sum) + ln(sum). Then luck cannot pick the
+# members. On noise, held-out errors look 6 points too low without it, 2 at a half, and 1 at 1.
+_EVENNESS = 1.0
 _LEAST_STRENGTH = 1e-3  # as good as 0
 _LEAST_SPREAD = 1e-6  # of scores, which are of order 1 unless they are rounding
 _LEAST_SHARE = 0.05
@@ -122,8 +122,9 @@ class Pool:
             blend = (point[classes:] @ flat).reshape(self.targets.shape)
             logs = log_softmax(blend + self.log_priors + point[:classes])
             posteriors, loss = self.posteriors(logs, strength)
-            loss += precisions @ point**2 / 2 - _BARRIER * np.log(point[classes:]).sum()
-            return loss, np.exp(logs), posteriors
+            weights = point[classes:]
+            even = np.log(weights).sum() - (members - 1) * np.log(weights.sum())
+            return loss + precisions @ point**2 / 2 - _EVENNESS * even, np.exp(logs), posteriors
 
         def covariance(shares: Array) -> Array:
             weighted = scores * shares
@@ -135,18 +136,18 @@ class Pool:
                 - means @ means.T
             )
 
-        point = np.repeat([0, 1 / max(members, 1)], [classes, members])
+        point = np.repeat([0, 1 / members], [classes, members])
         loss, shares, posteriors = state(point)
         for _ in range(_STEPS):
             excess = shares - posteriors
             slope = np.append(excess.sum(axis=0), flat @ excess.ravel()) + precisions * point
             inverses = np.append(np.zeros(classes), 1 / point[classes:])
-            slope -= _BARRIER * inverses
-            convex = covariance(shares) + np.diag(precisions + _BARRIER * inverses**2)
+            of_sum = (inverses > 0) / point[classes:].sum()
+            slope -= _EVENNESS * (inverses - (members - 1) * of_sum)
+            convex = covariance(shares) + np.diag(precisions + _EVENNESS * inverses**2)
+            concave = _EVENNESS * (members - 1) * np.outer(of_sum, of_sum)
             try:
-                root = np.linalg.cholesky(
-                    convex - strength * covariance(posteriors) if strength else convex
-                )
+                root = np.linalg.cholesky(convex - concave - (strength and strength * covariance(posteriors)))
             except np.linalg.LinAlgError:
                 root = np.linalg.cholesky(convex)
             step = -cho_solve((root, True), slope, check_finite=False)
