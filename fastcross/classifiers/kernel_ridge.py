@@ -220,9 +220,10 @@ class KernelRidgeClassifier(SampleClassifier, ScreenedEstimator):
             return tempered_loss(judge.scores(members(ridge)) + priors, judge.targets, zeros)
 
         if ridge is None:
-            ridge = best_ridge(lambda ridge: loss_and_sharpness(ridge)[0], spectra[-1].mean_value)[
-                0
-            ]
+            assert judge
+            ridge = best_ridge(
+                lambda ridge: loss_and_sharpness(ridge)[0], spectra[-1].mean_value, judge.margin
+            )[0]
         if temperature is None:
             temperature = 1 / max(loss_and_sharpness(ridge)[1], 1 / _HOTTEST)
         member = members(ridge)[0]

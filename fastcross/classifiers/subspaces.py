@@ -8,8 +8,11 @@ from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import check_result
 from fastcross.kernels.projection import Map, Projection
 
-# At most, of one class and of all. On 77 classes of 384 features, 16 lose 0.1 point to all of them.
+# At most, of one class and of all: they are most of a model's size, and of its time to predict.
 _DIRECTIONS, _ALL_DIRECTIONS = 16, 4096
+# Of a class's covariance, beside the pooled one. On embeddings, shares from 0.5 to 0.8 err alike, and a
+# third less than 0. Pairs cannot judge it: they favour whichever shape is most like the teacher's.
+OWN_SHARE = 0.5
 
 
 def class_directions(points: Array, codes: Array, classes: int) -> Array:

@@ -17,7 +17,6 @@ from fastcross.linalg.whitening import unit_scales
 Value = TypeVar("Value")
 
 JUDGED_ROWS = 1024  # an error rate is then known to 1.5 points
-MARGIN = 1.0  # of log loss: a smaller gain is as likely luck, and would flatter the held-out error
 _FOLDS, _FEWEST_GROUPS = 5, 30
 _MOSTLY_ALONE = 0.9  # with this share of rows in no group, those alone judge better than folds
 
@@ -73,8 +72,7 @@ class Judge:
         if (len(alone) >= _MOSTLY_ALONE * rows.count and not in_folds) or rows.count < 2:
             tested = rows if len(alone) == rows.count else rows[alone]
             return cls([whole], [tested], [alone], rows, groups, log_priors)
-        groups = groups if np.ptp(groups) else np.arange(rows.count)
-        codes = _ranks(rows, groups) % _FOLDS
+        codes = fold_codes(rows, groups)
         folds = [np.flatnonzero(codes == fold) for fold in np.unique(codes)]
         trained: list[Source] = [rows[codes != fold] for fold in np.unique(codes)]
         return cls([whole, *trained], [rows[f] for f in folds], folds, rows, groups, log_priors)
@@ -108,6 +106,11 @@ class Judge:
     def targets(self) -> Array:
         """Of the judged rows, in the order of their scores."""
         return np.concatenate([test.targets for test in self.tests])
+
+    @property
+    def margin(self) -> float:
+        """The least gain in log loss worth a change. With true labels, luck would flatter the error."""
+        return 0.5 if self.rows.known.all() else 0.05
 
     def representatives(self, most: int) -> Examples:
         """One row of each group, or of ``most`` groups spread evenly. Few groups give all their rows."""
@@ -155,6 +158,11 @@ def _log_shares(counts: Array) -> Array:
     return np.log((counts + 1) / (counts + 1).sum())
 
 
+def fold_codes(rows: Examples, groups: Array) -> Array:
+    """Each row's fold. Groups stay whole, unless there is only one."""
+    return _ranks(rows, groups if np.ptp(groups) else np.arange(rows.count)) % _FOLDS
+
+
 def _ranks(rows: Examples, groups: Array) -> Array:
     """The rank of each row's group by distance from the mean, which no unit or order can change."""
     distances = np.zeros(rows.count)
@@ -189,7 +197,7 @@ def descend(
 
 
 def best_ridge(
-    loss: Callable[[float], float], unit: float, low: float = -4, margin: float = MARGIN
+    loss: Callable[[float], float], unit: float, margin: float = 0.0, low: float = -4
 ) -> tuple[float, float]:
     """From 10^low to 100 ``unit``s, to half a decade; and its loss."""
     share, least = descend(lambda share: loss(share * unit), -1, low, 2, (1, 0.5), margin)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from fastcross.classifiers.blend.judge import MARGIN, Judge, Settings, best_ridge, descend
+from fastcross.classifiers.blend.judge import Judge, Settings, best_ridge, descend, fold_codes
 from fastcross.classifiers.blend.members import DiscriminantMember, Member, RidgeMember, class_sums
 from fastcross.classifiers.blend.model import Blend, Candidates, weigh
 from fastcross.classifiers.blend.pooling import tempered_loss
+from fastcross.classifiers.blend.quadratic import quadratic_and_scores
 from fastcross.classifiers.blend.spectrum import Clip, LinearFeatures, Spectrum
 from fastcross.data.arrays import Array
 from fastcross.kernels.radial import gaussian
@@ -69,11 +70,11 @@ def kernel_scales(judge: Judge, view: int = 0) -> Array:
             scores = targets - solved / np.maximum(diagonal, 1e-12) - means
             return tempered_loss(scores, targets, judge.log_priors)[0]
 
-        return descend(loss, 0, -0.5, 1, (0.5,), MARGIN)
+        return descend(loss, 0, -0.5, 1, (0.5,), judge.margin)
 
     shared, own = unit_candidates(judge.rows.views[view])
     (gamma, error), (own_gamma, own_error) = best_width(shared), best_width(own)
-    better = own_error < error - MARGIN
+    better = own_error < error - judge.margin
     return own * np.sqrt(own_gamma / 2) if better else shared * np.sqrt(gamma / 2)
 
 
@@ -143,7 +144,9 @@ class OneView:
             return [kind(spectrum, *s, ridge) for spectrum, s in zip(spectra, sums, strict=True)]
 
         def best() -> float:
-            return best_ridge(lambda ridge: judge.loss(members(ridge)), spectra[-1].mean_value)[0]
+            return best_ridge(
+                lambda ridge: judge.loss(members(ridge)), spectra[-1].mean_value, judge.margin
+            )[0]
 
         return members(self.settings.of(name)("ridge", best))
 
@@ -153,5 +156,15 @@ def blend_of_labelled(judge: Judge, classes: Array, settings: Settings) -> Blend
     view = OneView.of(judge, settings)
     candidates = view.candidates(judge)
     scores = {name: judge.scores(candidate) for name, candidate in candidates.items()}
+    if judge.rows.count > 1 and len(view.linear[0].values):
+        folds, ridge = (
+            fold_codes(judge.rows, judge.groups),
+            settings.of("linear discriminant")["ridge"],
+        )
+        member, held_out = quadratic_and_scores(view.linear[0], judge.rows, folds, ridge)
+        candidates["quadratic"], scores["quadratic"] = (
+            [member],
+            held_out[np.concatenate(judge.folds)],
+        )
     verdict = weigh(candidates, scores, judge, judge.targets, classes, settings)
     return verdict.panel.blend(classes, view.features.clip)

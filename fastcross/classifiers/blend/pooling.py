@@ -9,6 +9,7 @@ Its gradient in the scores is s - q, where q ∝ t (s/π)^b is the class's proba
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,9 +22,7 @@ from fastcross.data.arrays import Array
 _OFFSET_PRECISION, _WEIGHT_PRECISION = 3.0, 0.1
 # The ρ at which b is a half. From 0.15 to 0.2, confidence is nearest to accuracy on 29 real tasks.
 _HALF_INDEPENDENT = 1 / 6
-# The log prior of the weights is this times Σ ln(share of their sum) + ln(sum). Then luck cannot pick the
-# members. On noise, held-out errors look 6 points too low without it, 2 at a half, and 1 at 1.
-_EVENNESS = 1.0
+_LEAST_EVENNESS = 0.02  # which keeps the weights positive
 _LEAST_STRENGTH = 1e-3  # as good as 0
 _LEAST_SPREAD = 1e-6  # of scores, which are of order 1 unless they are rounding
 _LEAST_SHARE = 0.05
@@ -79,6 +78,17 @@ class Pool:
     targets: Array
     log_priors: Array
 
+    @cached_property
+    def evenness(self) -> float:
+        """The weights' log prior is this times Σ ln(share of their sum) + ln(sum).
+
+        It is the square of the share of the loss that the best member leaves. On noise that is 1, and
+        luck cannot pick the members, which would make held-out errors look 6 points too low.
+        """
+        least = min(tempered_loss(s, self.targets, self.log_priors)[0] for s in self.scores)
+        whole = max(-(self.targets @ self.log_priors).sum(), least, _LEAST_SPREAD)
+        return max((least / whole) ** 2, _LEAST_EVENNESS)
+
     def logs(self, weights: Array, offsets: Array) -> Array:
         """ln s."""
         return log_softmax(np.tensordot(weights, self.scores, 1) + offsets)
@@ -124,7 +134,7 @@ class Pool:
             posteriors, loss = self.posteriors(logs, strength)
             weights = point[classes:]
             even = np.log(weights).sum() - (members - 1) * np.log(weights.sum())
-            return loss + precisions @ point**2 / 2 - _EVENNESS * even, np.exp(logs), posteriors
+            return loss + precisions @ point**2 / 2 - self.evenness * even, np.exp(logs), posteriors
 
         def covariance(shares: Array) -> Array:
             weighted = scores * shares
@@ -143,11 +153,13 @@ class Pool:
             slope = np.append(excess.sum(axis=0), flat @ excess.ravel()) + precisions * point
             inverses = np.append(np.zeros(classes), 1 / point[classes:])
             of_sum = (inverses > 0) / point[classes:].sum()
-            slope -= _EVENNESS * (inverses - (members - 1) * of_sum)
-            convex = covariance(shares) + np.diag(precisions + _EVENNESS * inverses**2)
-            concave = _EVENNESS * (members - 1) * np.outer(of_sum, of_sum)
+            slope -= self.evenness * (inverses - (members - 1) * of_sum)
+            convex = covariance(shares) + np.diag(precisions + self.evenness * inverses**2)
+            concave = self.evenness * (members - 1) * np.outer(of_sum, of_sum)
             try:
-                root = np.linalg.cholesky(convex - concave - (strength and strength * covariance(posteriors)))
+                root = np.linalg.cholesky(
+                    convex - concave - (strength and strength * covariance(posteriors))
+                )
             except np.linalg.LinAlgError:
                 root = np.linalg.cholesky(convex)
             step = -cho_solve((root, True), slope, check_finite=False)

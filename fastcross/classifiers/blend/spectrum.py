@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 from fastcross.classifiers.blend.examples import Examples, Source, Stream, Sums, all_rows
 from fastcross.data.arrays import Array, Rows
@@ -109,7 +110,9 @@ class Spectrum(Record):
             vectors -= vectors.mean(axis=0)  # as they are but for rounding
             spectrum = cls(features, len(gram), mean, vectors / np.sqrt(values), values)
             return spectrum._knowing(source, vectors)
-        whitener = np.linalg.inv(np.linalg.cholesky(gram + _JITTER * np.eye(len(gram))))
+        whitener = lapack.dtrtri(
+            np.linalg.cholesky(gram + _JITTER * np.eye(len(gram))), lower=True
+        )[0]
         mean, scatter = _moments(source, features, gram.mean(axis=0))
         vectors, values = principal_axes(whitener @ scatter @ whitener.T)
         return cls(features, source.count, mean, whitener.T @ vectors, values)

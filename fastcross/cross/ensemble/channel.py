@@ -20,6 +20,7 @@ from fastcross.classifiers.blend.judge import Judge, Settings, best_ridge
 from fastcross.classifiers.blend.members import ABSENT, Member, RidgeRegression
 from fastcross.classifiers.blend.spectrum import Spectrum
 from fastcross.classifiers.subspaces import (
+    OWN_SHARE,
     SubspaceScores,
     added_terms,
     inverse_directions,
@@ -30,10 +31,6 @@ from fastcross.data.arrays import Array
 from fastcross.kernels.projection import Map
 from fastcross.linalg.tolerances import LEAST_KEPT
 from fastcross.runtime.records import Record
-
-# Not judged on the pairs, which favour whichever shape is most like the teacher's. On embeddings, shares
-# from 0.5 to 0.8 err alike, and a third less than 0.
-_OWN_SHARE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -227,7 +224,7 @@ def channel_candidate(
         regression = RidgeRegression(x, *x.cross(source, y.coordinates), gain_ridge)
         parts.append((regression, y, ReferenceClasses.of(x, [source, *others], directions)))
 
-    share = _OWN_SHARE if directions.any() else 0.0
+    share = OWN_SHARE if directions.any() else 0.0
 
     def candidate(share: float) -> Callable[[float], list[ChannelMember]]:
         in_folds = CarriedClasses.of(*parts[0], share, 1, int(judge.rows.known.any()))
@@ -236,6 +233,6 @@ def channel_candidate(
     def noise_ridge() -> float:
         """Of classes with one covariance, which are much quicker to judge."""
         pooled, unit = candidate(0.0), measured[-1].mean_value / measured[-1].count
-        return best_ridge(lambda ridge: judge.loss(pooled(ridge)), unit, low=-5)[0]
+        return best_ridge(lambda ridge: judge.loss(pooled(ridge)), unit, judge.margin, low=-5)[0]
 
     return candidate(share)(settings("noise ridge", noise_ridge))

@@ -19,7 +19,10 @@ from fastcross.kernels.projection import Chain, Map, Projection
 from fastcross.linalg.tolerances import LEAST_KEPT
 
 _LEAST_PROBABILITY = 1e-4  # an estimate is not a reference row, so no class is ruled out
-_GRID_ERROR = 0.95  # of the plain regression's: columns that agree by chance gain less than this
+_ON_A_GRID = (
+    0.5  # of the variance of x, which αy must explain for the views to count as on one grid
+)
+_CLOSE = 0.1  # of that variance, which a close estimate may miss
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,34 +95,36 @@ def least_squares_ridge(
         )
         return float(np.vdot(errors, errors))
 
-    return best_ridge(loss, spectra[-1].mean_value, margin=0)
+    return best_ridge(loss, spectra[-1].mean_value)
 
 
 def estimate_candidate(
     judge: Judge, spectra: Sequence[Spectrum], measured: LinearFeatures, reference: Spectrum,
-    teacher: Teacher, settings: Settings, only_on_grid: bool,
+    teacher: Teacher, settings: Settings, only_if_close: bool,
 ) -> list[EstimateMember]:  # fmt: skip
     """``spectra`` are of the measured view. Errors count in the units of ``reference``."""
     units = reference.features
     assert isinstance(units, LinearFeatures)
     remainders = partial(_remainders, measured, units.origin)
 
-    def gain_and_ridge() -> tuple[float, float]:
+    def members(gain: float, ridge: float) -> list[EstimateMember]:
+        fits = regressions(judge, spectra, partial(remainders, gain))(ridge)
+        return [EstimateMember(fit, measured, units.origin, gain, teacher) for fit in fits]
+
+    def gain_and_ridge() -> tuple[float, float] | None:
         y, x = (view - view.mean(axis=0) for view in judge.rows.views)
-        gain = float(np.vdot(x, y) / (np.vdot(y, y) or 1)) if y.shape == x.shape else 0.0
-        if gain <= 0 and only_on_grid:
-            return 0.0, 0.0
-        ridge, error = least_squares_ridge(judge, spectra, reference.coordinates)
-        if gain > 0:
-            on_grid = least_squares_ridge(
+        tried = {0.0: least_squares_ridge(judge, spectra, reference.coordinates)}
+        shared = float(np.vdot(x, y)) if y.shape == x.shape else 0.0
+        gain = shared / float(np.vdot(y, y) or 1)
+        if gain * shared > _ON_A_GRID * np.vdot(x, x):
+            tried[gain] = least_squares_ridge(
                 judge, spectra, lambda e: remainders(gain, e) * units.scales
             )
-            if on_grid[1] < _GRID_ERROR * error:
-                return gain, on_grid[0]
-        return 0.0, ridge
+        variance = ((x * units.scales) ** 2).sum()
+        if only_if_close and min(error for _, error in tried.values()) > _CLOSE * variance:
+            return None
+        options = [(gain, ridge) for gain, (ridge, _) in tried.items()]
+        return min(options, key=lambda option: judge.loss(members(*option)))
 
-    gain, ridge = settings("gain and ridge", gain_and_ridge)
-    if only_on_grid and not gain:
-        return []
-    fits = regressions(judge, spectra, partial(remainders, gain))(ridge)
-    return [EstimateMember(fit, measured, units.origin, gain, teacher) for fit in fits]
+    chosen = settings("gain and ridge", gain_and_ridge)
+    return members(*chosen) if chosen else []

@@ -279,7 +279,7 @@ def _through_reference(
         )
     frozen = sample.rule.classifier.frozen
     if teacher and (frozen or not set(PAIRS) <= set(sample.kept)):
-        # Off a grid it adds nothing to the channel of the rows that trained the teacher.
+        # A rough estimate adds nothing to the channel of the rows that trained the teacher.
         candidates["estimate"] = estimate_candidate(
             judge,
             view.linear,
