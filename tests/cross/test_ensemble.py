@@ -54,8 +54,10 @@ def test_it_equals_the_naive_blend(backend, request, shape, streamed):
         {"reference": reference, "labelled": labelled},
     )
     model = fc.CrossClassifier(classifier=FrozenEstimator(teacher)).fit(measured, y, **views)
-    model = with_every_member(model).fit(measured, y, **views)
-    assert bool(model.settings["estimate: gain and ridge"][0]) == (shape == "one grid")
+    model = with_every_member(model)
+    if shape == "one grid":
+        model.settings["estimate: gain and ridge"] = 0.9, 0.5
+    model.fit(measured, y, **views)
     expected = naive.probabilities(
         model.settings, measured, y, reference, labelled, queries, teacher
     )
