@@ -12,6 +12,7 @@ from fastcross.bridges.part import BridgePart
 from fastcross.bridges.regression import Canonical
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.batch import take
+from fastcross.data.finite import check_result
 from fastcross.identification.correction import MOST_LANDMARKS, error_left
 from fastcross.identification.gallery import entry_points, probe_points
 from fastcross.identification.matching import Matching, bridge_space
@@ -59,6 +60,8 @@ def choose(plan: Matching, measured: Rows, reference: Rows, codes: Array | None)
     some = [
         np.asarray(view) if count <= most else take(view, rows) for view in (measured, reference)
     ]
+    for view in some:
+        check_result(view)
 
     def choose_on(given: Matching, y: Rows, x: Rows) -> Matching:
         y, x = np.asarray(y), np.asarray(x)
@@ -138,7 +141,7 @@ def _by_distance(judged: Judged) -> Array:
     """Number the groups by their distance from the mean, which no order of rows changes."""
     reference = judged.views[1]
     if len(reference) > reference.shape[1]:
-        return judged.groups
+        return replace(judged, views=(reference,)).groups  # a pipeline may ignore measured features
     centred = reference - reference.mean(axis=0)  # in one unit, as the view may be in coordinates
     means = np.bincount(judged.codes, np.vecdot(centred, centred)) / np.bincount(judged.codes)
     return np.argsort(np.argsort(means, kind="stable"))[judged.codes]
