@@ -38,9 +38,10 @@ _FEWEST_IDENTITIES = 9
 _ENOUGH_PROBES = 500
 _MOST_PAIRS, _PAIRS_PER_FEATURE = 3000, 20  # the larger of these is enough to choose on
 _NEIGHBORS = 10
-# A kernel correction slows the fit and each probe, so it must remove a tenth of the error. On sentence
-# embeddings it added no recall at 2.6 pairs a feature, where the linear fit leaves little to learn from.
-_MOST_ERROR_LEFT, _PAIRS_TO_CORRECT = 0.9, 4
+# A kernel correction slows the fit and each probe, so a small trial of it must remove 5% of the error.
+# On sentence embeddings the trial removed 12 to 18%. There it added no recall at 2.6 pairs a feature,
+# where the linear fit leaves little to learn from.
+_MOST_ERROR_LEFT, _PAIRS_TO_CORRECT = 0.95, 4
 _TRIAL_LANDMARKS = 1500
 
 
