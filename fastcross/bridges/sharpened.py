@@ -163,4 +163,4 @@ def _feature_products(plain: Regression) -> tuple[Array, Array, Array]:
     y, x = (
         np.asarray(rows) - view.origin for rows, view in zip(plain.sample.views, views, strict=True)
     )
-    return np.vecdot(x, x, axis=0), np.vecdot(x, y, axis=0), np.vecdot(y, y, axis=0)
+    return np.vecdot(x.T, x.T), np.vecdot(x.T, y.T), np.vecdot(y.T, y.T)
