@@ -15,9 +15,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from fastcross.data.arrays import Array
 from fastcross.data.finite import check_result
-from fastcross.linalg.choice import first_within_error
 from fastcross.linalg.ridge import with_ridge
-from fastcross.linalg.tolerances import LEAST_KEPT, LEAST_KEPT_BY_FEATURE
+from fastcross.linalg.tolerances import LEAST_KEPT, LEAST_KEPT_BY_FEATURE, NOISE
 from fastcross.linalg.whitening import UnsolvableError
 from fastcross.runtime.memory import check_memory
 
@@ -110,7 +109,7 @@ class BandFolds:
         values, vectors = np.linalg.eigh(self.moments.scatter)
         return values.clip(0), vectors
 
-    def shared(self, rows: slice) -> tuple[Array, Array]:
+    def _shared(self, rows: slice) -> tuple[Array, Array]:
         """(folds, taps), and which folds are stable."""
         y, band, (whole, cross) = self.y[rows], self.y.shape[2] // 2, self.sums
         scatter = whole - self.c * y.mT @ y
@@ -120,7 +119,9 @@ class BandFolds:
 
     def taps(self, rows: slice, ridge: float) -> tuple[Array, Array]:
         """(folds, features, taps) by Sherman–Morrison, and which folds are stable."""
-        shared, stable = self.shared(rows)
+        return self._taps(rows, ridge, *self._shared(rows))
+
+    def _taps(self, rows: slice, ridge: float, shared: Array, stable: Array) -> tuple[Array, Array]:
         if ridge == np.inf:
             return np.broadcast_to(shared[:, None], self.y[rows].shape), stable
         values, vectors = self._spectra
@@ -131,25 +132,34 @@ class BandFolds:
         taps -= pulled * (self.c * (self.x[rows].T - np.vecdot(y, taps)) / free)[..., None]
         return taps.transpose(1, 0, 2), stable & (free > LEAST_KEPT).all(axis=0)
 
-    def losses(self, rows: slice, ridge: float) -> Array:
-        """The squared held-out error of each of the rows."""
-        errors = self.x[rows] - np.einsum("ijk,ijk->ij", self.y[rows], self.taps(rows, ridge)[0])
-        return np.vecdot(errors, errors)
+    def losses(self, rows: slice, ridges: Sequence[float]) -> list[Array]:
+        """Under each ridge, the squared held-out error of each of the rows."""
+        y, x, shared = np.ascontiguousarray(self.y[rows]), self.x[rows], self._shared(rows)
+        errors = (x - np.vecdot(y, self._taps(rows, ridge, *shared)[0]) for ridge in ridges)
+        return [np.vecdot(error, error) for error in errors]
 
 
 def choose_band(y: Array, x: Array, band: int | str, ridge: float | str) -> tuple[int, float]:
-    """What is "auto", from independent centred pairs: the simplest that predicts about the best."""
+    """What is "auto", from independent centred pairs: those that predict held-out pairs best.
+
+    Logarithms keep one pair with a stray baseline from deciding. A needless band costs little and a
+    missing one much, so the narrower is preferred only in a tie.
+    """
     count, width = y.shape
     unit = check_result(np.array(np.vdot(y, y))) / width
     if not unit > 0:
         raise UnsolvableError(f"no feature of a view varies among the {count} sample(s)")
     bands: Sequence[int] = [b for b in BANDS if b < width] if isinstance(band, str) else [band]
-    ridges = _RIDGES * unit if isinstance(ridge, str) else [ridge]
-    candidates = [(b, float(r)) for b in bands for r in (ridges if b else [np.inf])]
+    ridges = (_RIDGES * unit).tolist() if isinstance(ridge, str) else [float(ridge)]
+    tried = {size: ridges if size else [np.inf] for size in bands}
+    candidates = [(size, pull) for size, pulls in tried.items() for pull in pulls]
     if count < 3 or len(candidates) == 1:
         return candidates[0]
     step = -(-width * (2 * bands[-1] + 1) // _JUDGED_TAPS)
-    folds = {b: BandFolds(y, x, b, slice(step // 2, None, step)) for b in bands}
+    features, rows = slice(step // 2, None, step), slice(_JUDGED_ROWS)
     with np.errstate(all="ignore"):
-        losses = np.array([folds[b].losses(slice(_JUDGED_ROWS), r) for b, r in candidates])
-    return candidates[first_within_error(np.nan_to_num(losses))]
+        losses = [BandFolds(y, x, size, features).losses(rows, tried[size]) for size in bands]
+    floor = NOISE * np.vdot(x, x) or 1.0
+    return candidates[
+        np.log(np.nan_to_num(np.vstack(losses)) + floor).sum(axis=1).round(6).argmin()
+    ]

@@ -105,15 +105,17 @@ class Grid(BridgeModel):
 
     @classmethod
     def solve(
-        cls, pairs: Sample, ridges: tuple[Asked, Asked], band: int | str = 0, band_ridge: Asked = np.inf
+        cls, pairs: Sample, ridges: tuple[Asked, Asked], band: int | str = 0, band_ridge: Asked = np.inf,
+        to_match: bool = False,
     ) -> "Grid":  # fmt: skip
+        """The ridge that predicts best blurs what tells identities apart, so a matcher does without."""
         if band == 0 or not (isinstance(band, str) or isinstance(band_ridge, str)):
             size, pull = int(band), float(band_ridge if band else np.inf)
         else:
             y, x, copies = _independent(pairs.judged or _no_rows())
             size, pull = choose_band(y, x, band, band_ridge)
             pull *= copies if isinstance(band_ridge, str) else 1
-        grid = (_from_moments if pairs.moments else _from_rows)(pairs, ridges, size, pull)
+        grid = (_from_moments if pairs.moments else _from_rows)(pairs, ridges, size, pull, to_match)
         return replace(grid, sample=pairs, band=size, band_ridge=pull)
 
 
@@ -180,7 +182,9 @@ def _singular() -> UnsolvableError:
     )
 
 
-def _from_moments(pairs: Sample, given: tuple[Asked, Asked], band: int, band_ridge: float) -> Grid:
+def _from_moments(
+    pairs: Sample, given: tuple[Asked, Asked], band: int, band_ridge: float, to_match: bool
+) -> Grid:
     moments = pairs.as_moments()
     n, width = moments.count, moments.width // 2
     measured_mean, origin = np.split(moments.means[0], 2)
@@ -193,7 +197,9 @@ def _from_moments(pairs: Sample, given: tuple[Asked, Asked], band: int, band_rid
     if first != np.inf:
         values, vectors = spectrum(syy)
         cross = vectors.T @ syd
-        if isinstance(first, str):
+        if isinstance(first, str) and to_match:
+            first = syy.trace() / (n - 1)
+        elif isinstance(first, str):
             judged = pairs.judged if n <= _ROWS_PER_FEATURE * width else None
             first = (
                 _held_out_ridge(judged, gain)
@@ -213,7 +219,9 @@ def _from_moments(pairs: Sample, given: tuple[Asked, Asked], band: int, band_rid
     return Grid(alpha, (float(first), second), origin, Projection(measured_mean, matrix), whiten)
 
 
-def _from_rows(pairs: Sample, given: tuple[Asked, Asked], band: int, band_ridge: float) -> Grid:
+def _from_rows(
+    pairs: Sample, given: tuple[Asked, Asked], band: int, band_ridge: float, to_match: bool
+) -> Grid:
     n, width = pairs.views[0].shape
     with np.errstate(all="ignore"):
         (measured_mean, y), (origin, d) = map(centred, pairs.views)
@@ -224,7 +232,7 @@ def _from_rows(pairs: Sample, given: tuple[Asked, Asked], band: int, band_ridge:
         left = check_result(np.array(np.vdot(d, d)))
     first = given[0]
     if isinstance(first, str):
-        first = _held_out_ridge(pairs.judged or _no_rows(), gain)
+        first = squares / (n - 1) if to_match else _held_out_ridge(pairs.judged or _no_rows(), gain)
     second = _whitening_ridge(given[1], float(left), alpha**2 * squares, n)
     estimate, whiten = Stretch(measured_mean, gain), Stretch(np.zeros(width), 1.0)
     if first < np.inf:

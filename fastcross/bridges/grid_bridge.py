@@ -25,11 +25,11 @@ class GridBridge(Bridge):
     ----------
     ridge : "auto", a number, or a tuple (regression, whitening) of those
         Added to the scatter of y, and to that of x - αy. "auto" is the first that predicts held-out
-        pairs best, and for the second the total variance.
+        pairs best, and otherwise the total variance, which a matcher takes for both.
         ``numpy.inf`` learns nothing but the means and α: with the cosine, the untrained baseline.
     band : "auto", or how many neighbours on each side a feature may draw on
         For shifted or blurred spectra. A banded regression takes the place of αy. "auto" is the
-        narrowest of 0, 1, 2, 4 and 8 that predicts held-out pairs about best.
+        one of 0, 1, 2, 4 and 8 that predicts held-out pairs best.
     band_ridge : "auto", or a positive number
         Shrinks each feature's band toward one that all share. ``numpy.inf`` leaves only that one.
     outliers : as for `LMMSE`
@@ -83,9 +83,11 @@ class GridBridge(Bridge):
         if not (_is_auto(ridge) or (isinstance(ridge, numbers.Real) and float(ridge) > 0)):
             raise ValueError(f"band_ridge must be 'auto' or a number above 0, not {ridge!r}")
 
-    def solve(self, pairs: Sample) -> Grid:
+    def solve(self, pairs: Sample, to_match: bool = False) -> Grid:
         self.check_parameters(pairs.widths[0])
-        return Grid.solve(pairs, per_view(self.ridge, "ridge"), self.band, self.band_ridge)
+        return Grid.solve(
+            pairs, per_view(self.ridge, "ridge"), self.band, self.band_ridge, to_match
+        )
 
 
 def _is_auto(value: object) -> bool:

@@ -79,7 +79,7 @@ def _as_classes(y: Data, name: str, first: int = 0) -> Array:
     return labels
 
 
-def check_declared(labels: Array, classes: Data) -> None:
+def check_declared(labels: Rows, classes: Data) -> None:
     """``partial_fit`` needs no ``classes``, as it meets them on the way; but if given, they hold."""
     if classes is None:
         return

@@ -226,7 +226,7 @@ def _refitted(
     count: int,
 ) -> Array:
     train = fold.training_rows(count)
-    arguments = {} if labelled is None else {"labelled": labelled}
+    arguments: dict[str, Data] = {} if labelled is None else {"labelled": labelled}
     if reference is not None:
         arguments["reference"] = _safe_indexing(reference, train)
     fitted = fit_clone(estimator, _safe_indexing(X, train), _safe_indexing(y, train), arguments)

@@ -152,6 +152,10 @@ class Matching:
         """``codes`` are the pairs' identities, if they are known."""
         if self.bridge.native and self.bridge.frozen:
             return self.bridge.solve(None)
+        if self.bridge.is_a(GridBridge):
+            return self.bridge.estimator.solve(
+                self._sample(measured, reference, codes), to_match=True
+            )
         schemas = None if self.bridge.native else self.schemas
         return self.bridge.solve(self._sample(measured, reference, codes), schemas)
 

@@ -25,9 +25,10 @@ RULES: dict[str, type[RegressionRule]] = {
     for rule in (EstimateRegression, RefitRegression, ChannelRegression, PseudoLabelRegression)
 }
 _FEWEST_ROWS = 3  # two to fit a line, and one to test it
-# Ten held-out pairs favour a bridge that ignores a true grid by one standard error in about a quarter
-# of fits, which then err several times more. So it must win by this many.
+# Ten held-out pairs can favour, by one standard error, a bridge that ignores a true grid and errs
+# far more. So it must win by this many.
 _GRID_MARGIN = 3
+_GRID_RATIO = 0.75  # ten pairs of spectra give up to 0.4 on one grid, and from 0.95 when scrambled
 _MANY = 10**9  # degrees of freedom
 _TRUSTED_PAIRS = 10  # so many labelled pairs weigh as much as the estimate that needs no such pair
 
@@ -86,21 +87,25 @@ def _check_enough(training: Training, rule: RegressionRule) -> None:
 
 
 def _best(solutions: list[Solution]) -> int:
-    """A grid comes first if the views' like features correlate, and otherwise last."""
+    """A grid comes first if the pairs show one, and otherwise last."""
     training, order = solutions[0].training, np.arange(len(solutions))
     scales = 1 / column_squares(centred(_spread(solutions[0]))[1])
     losses = np.array([_squared_errors(solution, 0)[0] @ scales for solution in solutions])
     if solutions[0].model.rule.bridge.is_a(GridBridge):
-        y, x = (centred(view)[1] for view in (training.measured, training.reference))
-        correlation = np.mean(
-            np.vecdot(y.T, x.T) / np.sqrt(column_squares(y)) / np.sqrt(column_squares(x))
-        )
         excess = losses[0] - losses[losses.sum(axis=1).argmin()]
-        if abs(correlation) * np.sqrt(len(y) - 1) <= 1:
+        if not _shows_grid(training):
             order = np.roll(order, -1)
         elif excess.sum() <= _GRID_MARGIN * np.sqrt(len(excess)) * excess.std(ddof=1):
             return 0
     return int(order[first_within_error(losses[order])])
+
+
+def _shows_grid(training: Training) -> bool:
+    """Whether like features correlate more than any two do, as a common baseline makes all."""
+    views = (centred(view)[1] for view in (training.measured, training.reference))
+    y, x = (view / np.sqrt(column_squares(view)) for view in views)
+    like, any_two = np.vdot(y, x) / y.shape[1], y.mean(axis=1) @ x.mean(axis=1)
+    return bool(1 - like < _GRID_RATIO * (1 - any_two))
 
 
 def _squared_errors(solution: Solution, trusted: int = _TRUSTED_PAIRS) -> tuple[Array, Array]:

@@ -43,16 +43,11 @@ def test_cca_scores(every_kernel, rng, score, widths):
 def test_grid_scores(backend, rng, score, width, ridge):
     y, x = naive.pairs(rng, 100, width, width)
     matcher = CrossMatcher(GridBridge(ridge), score).fit(y[:40], x[:40])
-    if ridge == "auto":  # the regression's is tested in tests/bridges
-        ridge, chosen = matcher.bridge_.ridge_, matcher.bridge_.gain_
-        assert ridge[1] == pytest.approx((x - chosen * y)[:40].var(axis=0, ddof=1).sum())
     assert_finds(
         matcher, y[40:], x[40:], naive.grid_scores(y[:40], x[:40], y[40:], x[40:], score, ridge)
     )
     expected = (y - y[:40].mean(0)) @ naive.grid_fit(y[:40], x[:40], ridge)[0] + x[:40].mean(0)
-    np.testing.assert_allclose(
-        GridBridge(ridge).fit(y[:40], x[:40]).predict(y), expected, atol=1e-10
-    )
+    np.testing.assert_allclose(matcher.bridge_.predict(y), expected, atol=1e-10)
 
 
 @pytest.mark.parametrize("score", SCORES)

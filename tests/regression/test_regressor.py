@@ -160,7 +160,7 @@ def test_the_defaults_find_the_grid_and_do_without(rng):
     model = fc.CrossRegressor().fit(y, reference=x, labelled=labelled)
     assert model.rule_ == "channel"
     assert rmse(model, (tests, truth)) < 0.015 < 0.3 * np.std(offset - truth)
-    for other in rng.normal(size=(40, 40)), np.eye(40)[:, ::3]:
+    for other in rng.normal(size=(40, 40)), np.eye(40)[:, ::3], np.eye(40)[rng.permutation(40)]:
         model.fit(y @ other, reference=x, labelled=labelled)
         assert isinstance(model.bridge_, fc.LMMSE)
         assert rmse(model, (tests @ other, truth)) < 0.025
