@@ -176,7 +176,7 @@ def test_error_bars_and_forecasts_are_honest(labelled_pairs, regressor):
         model.fit(y, z if labelled_pairs else None, reference=x, labelled=labelled)
         predictions, deviations = model.predict(tests, return_std=True)
         inside.append(np.abs(predictions - truth) < 1.645 * deviations)
-        ratios.append(fc.forecast(model).rmse / (predictions - truth).std(axis=0))
+        ratios.append(fc.forecast(model).rmse / np.mean((predictions - truth) ** 2, axis=0) ** 0.5)
     assert 0.85 < np.mean(inside) < 0.97 and 0.85 < np.mean(ratios) < 1.3
     assert (model.predict(3 * tests[:1], return_std=True)[1] > 2 * deviations[0]).all()
     assert (
