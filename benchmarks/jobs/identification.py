@@ -5,7 +5,6 @@ from functools import cache, partial
 import faiss
 import numpy as np
 from cca_zoo.linear import RidgeCCA
-from fastcross.identification.scores import variate_weights
 from skimage.transform import estimate_transform, resize_local_mean, warp
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
@@ -16,6 +15,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 import fastcross
 from benchmarks.data import LAYOUTS, labelled, pairs
 from benchmarks.job import Contest, Job
+from fastcross.identification.metrics import variate_weights
 from fastcross.runtime.blas import serial_blas
 
 
