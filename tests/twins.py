@@ -48,7 +48,17 @@ def settings(classifier):
     return {"kind": kind, **parameters}
 
 
-def naive_probabilities(estimator, tests, measured, labels, reference=None, bridge_pairs=None):
+def naive_probabilities(estimator, *data, **more):
+    shares, temperature = (
+        _untempered(estimator, *data, **more),
+        getattr(estimator, "temperature", "auto"),
+    )
+    if temperature == "auto":
+        return shares
+    return shares ** (1 / temperature) / (shares ** (1 / temperature)).sum(axis=1, keepdims=True)
+
+
+def _untempered(estimator, tests, measured, labels, reference=None, bridge_pairs=None):
     """``bridge_pairs`` are what a frozen bridge was fitted on."""
     if reference is None:
         return models.classify(tests, measured, labels, **settings(estimator))

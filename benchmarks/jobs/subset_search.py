@@ -46,7 +46,14 @@ def plain(data, size, direction="forward"):
     other = {"reference": reference[0]} if reference else {}
     classifier = fastcross.CrossClassifier(rule="channel") if reference else quadratic()
     return Contest(
-        partial(fastcross.SequentialSelector(size, "auto", direction, False).fit, X, y, **other),
+        partial(
+            fastcross.SequentialSelector(
+                size, "cross" if reference else "loo", direction, False
+            ).fit,
+            X,
+            y,
+            **other,
+        ),
         partial(cross_val_score, classifier, columns, y, cv=5, params=other),
         peer_scale=sum(tried),
     )

@@ -42,7 +42,7 @@ class BridgedModel(CrossModel):
 
     saved = (
         "classes", "front", "head", "rule", "bridge", "classifier", "channel_ridge", "schemas",
-        "space_schema", "working_width",
+        "space_schema", "working_width", "temperature",
     )  # fmt: skip
 
     classes: Array
@@ -54,6 +54,7 @@ class BridgedModel(CrossModel):
     classifier: ClassifierModel  # in its own space
     channel: Canonical | None = None
     channel_ridge: tuple[Ridge, Ridge] | None = None
+    temperature: float = 1.0  # which ``head`` has applied
 
     def probabilities(self, rows: Rows) -> Array:
         return self.head.probabilities(self.front(rows))
@@ -115,6 +116,8 @@ class BridgedModel(CrossModel):
             choices["bridge"] = self.fitted_bridge.resolved()
         if rule.classifier.native and not rule.classifier.frozen:
             choices["classifier"] = self.fitted_classifier.resolved()
+        if self.temperature != 1:
+            choices["temperature"] = self.temperature
         return choices | ({"channel_ridge": self.channel_ridge} if self.channel_ridge else {})
 
 

@@ -22,6 +22,7 @@ from fastcross.classifiers.downdates import own_rows_scorer
 from fastcross.classifiers.fold_scores import FoldScores, Scorer
 from fastcross.classifiers.model import ClassifierModel
 from fastcross.cross.bridged import ALL_FROZEN, BridgedModel, BridgedRule, BridgedSample
+from fastcross.cross.calibration import tempered
 from fastcross.cross.canonical_folds import (
     canonical_scorer,
     gaussian_classes,
@@ -135,6 +136,11 @@ class ChannelRule(BridgedRule):
             components_scorer,
         ),
     )
+
+    temperature: float = 1.0
+
+    def solve(self, sample: BridgedSample) -> BridgedModel:
+        return tempered(super().solve(sample), self.temperature)
 
     def check(self) -> None:
         if not self.classifier.gaussian:

@@ -13,6 +13,8 @@ from sklearn.utils.metaestimators import available_if
 from fastcross.bridges.linear import LMMSE
 from fastcross.classifiers.base import Classifier
 from fastcross.classifiers.gaussian import QuadraticClassifier
+from fastcross.cross.bridged import BridgedModel
+from fastcross.cross.calibration import best_temperature, tempered
 from fastcross.cross.estimator import CrossEstimator, Labelled, check_joined, read_batch
 from fastcross.cross.rule import CrossModel, CrossSample, Rule
 from fastcross.cross.rules import choose_rule
@@ -61,6 +63,9 @@ class CrossClassifier(Classifier, CrossEstimator):
         By default one like ``classifier``, or `KernelRidgeClassifier` if that is frozen or not given.
     settings : "auto", or those of `resolved`, for "ensemble"
         A dict of all the scales, ridges and weights that an earlier fit chose.
+    temperature : "auto" or a number, for "channel"
+        It divides the log probabilities, and changes no prediction. "auto" calibrates them on held-out
+        pairs if the rule and all ridges are "auto" and the bridge is an `LMMSE`; otherwise it is 1.
 
     Attributes
     ----------
@@ -92,6 +97,7 @@ class CrossClassifier(Classifier, CrossEstimator):
         rule: str = "auto", space: str = "auto", *,
         channel_ridge: ArrayLike | tuple[ArrayLike, ArrayLike] = "auto", outliers: Outliers = "auto",
         student: BaseEstimator | None = None, settings: Mapping[str, Any] | Literal["auto"] = "auto",
+        temperature: float | Literal["auto"] = "auto",
     ) -> None:  # fmt: skip
         self.bridge = bridge
         self.classifier = classifier
@@ -101,6 +107,7 @@ class CrossClassifier(Classifier, CrossEstimator):
         self.outliers = outliers
         self.student = student
         self.settings = settings
+        self.temperature = temperature
 
     def _default_parts(self) -> dict[str, BaseEstimator]:
         return {"bridge": LMMSE(), "classifier": QuadraticClassifier()}
@@ -119,7 +126,17 @@ class CrossClassifier(Classifier, CrossEstimator):
             self.channel_ridge,
             self.student,
             self.settings,
+            self.temperature,
         )
+
+    @property
+    def calibrates(self) -> bool:
+        """Whether it is a channel that was left to choose everything, and so its temperature too."""
+        rule = self.solver()
+        chooses = rule.bridge.automatic and (rule.classifier.automatic or rule.classifier.frozen)
+        parameters = self.rule, self.channel_ridge, self.temperature
+        left = all(isinstance(value, str) and value == "auto" for value in parameters)
+        return left and chooses and rule.name == "channel" and rule.bridge.is_a(LMMSE)
 
     @property
     def automatic(self) -> bool:
@@ -196,6 +213,9 @@ class CrossClassifier(Classifier, CrossEstimator):
                 self.labelled_outliers_ = (screening or Screening()).labelled_outliers
                 self.model_ = rule.solve(self.sample_)
                 self.sample_ = self.model_.sample
+                if screening and isinstance(self.model_, BridgedModel) and self.calibrates:
+                    temperature = best_temperature(self.model_, self.resolved().solver(), screening)
+                    self.model_ = tempered(self.model_, temperature)
         return self
 
     def _choices(self) -> dict[str, object]:

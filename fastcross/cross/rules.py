@@ -1,5 +1,7 @@
 """The rules by name, and the one place where a `CrossClassifier`'s parameters get their meaning."""
 
+import math
+from numbers import Real
 from typing import Any
 
 from fastcross.bridges.linear import CCA, LMMSE
@@ -24,7 +26,7 @@ RULES: dict[str, type[Rule[Any]]] = {
 
 def choose_rule(
     bridge: object, classifier: object, rule: str, space: str, channel_ridge: object,
-    student: object = None, settings: object = "auto",
+    student: object = None, settings: object = "auto", temperature: object = "auto",
 ) -> Rule[Any]:  # fmt: skip
     named_bridge, named_classifier = bridge is not None, classifier is not None
     bridge = BridgePart.of(LMMSE() if bridge is None else bridge)
@@ -34,14 +36,23 @@ def choose_rule(
         has_channel = bridge.is_a(LMMSE) or bridge.is_a(CCA)
         rule = "channel" if has_channel and classifier.form in ("full", "pooled") else "estimate"
         named = named_bridge or (named_classifier and not classifier.frozen)
-        rule = rule if named or not _is_auto(channel_ridge) else "ensemble"
+        named = named or not (_is_auto(channel_ridge) and _is_auto(temperature))
+        rule = rule if named else "ensemble"
     if check_choice(space, "space", ("auto", "reference", "canonical")) == "auto":
         space = "canonical" if bridge.is_a(CCA) and not classifier.frozen else "reference"
     if space == "canonical" and not bridge.is_a(CCA):
         raise ValueError("space='canonical' needs a CCA as the bridge")
     parts = bridge, classifier, space, channel_ridge
     chosen: Rule[Any]
-    if issubclass(RULES[rule], BridgedRule):
+    if not _is_auto(temperature):
+        if rule != "channel" or not (
+            isinstance(temperature, Real) and 0 < float(temperature) < math.inf
+        ):
+            raise ValueError(
+                f"temperature must be 'auto', or a positive number for the channel rule, not {temperature!r}"
+            )
+        chosen = ChannelRule(*parts, float(temperature))
+    elif issubclass(RULES[rule], BridgedRule):
         chosen = RULES[rule](*parts)
     elif named_bridge:
         raise ValueError(f"rule={rule!r} has no use for a bridge: give none, or another rule")

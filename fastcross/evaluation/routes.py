@@ -3,6 +3,8 @@
 from fastcross.classifiers.downdates import own_rows_scorer
 from fastcross.classifiers.fold_scores import Scorer
 from fastcross.classifiers.model import ClassifierModel
+from fastcross.cross.bridged import ALL_FROZEN, BridgedModel
+from fastcross.cross.calibration import tempered_scorer
 from fastcross.cross.rule import CrossModel, Route
 from fastcross.cross.rules import RULES
 from fastcross.data.batch import Batch
@@ -23,7 +25,15 @@ def scorer_of(model: ClassifierModel, batch: Batch) -> Scorer:
     """That of the first route that applies, or else a `NoDowndateError`."""
     for route in ROUTES[model.rule.name if isinstance(model, CrossModel) else ""]:
         if route.applies(model):
-            return route.scorer(model, batch)
+            scorer = route.scorer(model, batch)
+            # A model that no fold changes is asked itself.
+            if (
+                isinstance(model, BridgedModel)
+                and model.temperature != 1
+                and route is not ALL_FROZEN
+            ):
+                return tempered_scorer(scorer, model.temperature)
+            return scorer
     raise NoDowndateError
 
 

@@ -143,6 +143,8 @@ def _shared_axis(estimator: Any) -> str | None:
     bridge, classifier = rule.bridge, rule.classifier
     if (
         not isinstance(rule, BridgedRule)
+        or estimator.calibrates
+        or estimator.temperature != "auto"
         or bridge.frozen
         or classifier.frozen
         or not classifier.gaussian

@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 
 from fastcross.classifiers.choice import Goal
 from fastcross.classifiers.gaussian import QuadraticClassifier
+from fastcross.cross.classifier import CrossClassifier
 from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.batch import Batch
-from fastcross.data.finite import Inputs
+from fastcross.data.finite import Inputs, check_finite
 from fastcross.data.pairing import aligned, check_same_length
 from fastcross.data.rows import as_rows
 from fastcross.data.schema import Schema
@@ -77,9 +78,10 @@ class SequentialSelector(Selector):
     n_features : int, or None to leave the number to ``tol``
         Fixed features count toward it, and a group counts as one.
     criterion : "auto", "loo", "cross", "bhattacharyya" or "jeffries-matusita"
-        "loo" is the exact leave-one-out error of `QuadraticClassifier`, and "cross" that of
-        `CrossClassifier`; the held-out likelihood breaks ties. "auto" is "cross" if ``fit`` gets a
-        ``reference``, else "loo". Distances are averaged over the pairs of classes.
+        "loo" is the exact leave-one-out error of `QuadraticClassifier`, and "cross" that of the channel
+        rule, which needs a ``reference``; the held-out likelihood breaks ties. "auto" is "loo": given
+        labels, the channel sees only what the reference view shows of the classes, and often selects
+        worse. Distances are averaged over the pairs of classes.
     direction : "forward" or "backward"
     floating : bool
         After each step, go back for as long as that gives the best subset yet of its size.
@@ -151,6 +153,9 @@ class SequentialSelector(Selector):
             free, fixed = self._groups()
             wanted = self._size(len(free), len(fixed), forward)
             with Inputs(X=rows, reference=other), serial_blas():
+                if other is not None and self.criterion == "auto":
+                    check_finite(other, "reference")
+                    other = None
                 given = Batch(rows, rows if other is None else other, labels)
                 kept = self._screened(given, isinstance(self.ridge, str))
                 kept = _without_repeats(kept) if isinstance(self.ridge, str) else kept
@@ -161,6 +166,10 @@ class SequentialSelector(Selector):
                 search = StepwiseSearch(criterion, free, fixed)
                 found = self._step(search.run(wanted, forward, self.floating, self.tol))
             self.score_, self.classifier_ = found.score, criterion.classifier(found.subset)
+            if reference is not None and self.criterion == "auto":  # it must take what `fit` took
+                self.classifier_ = CrossClassifier(
+                    rule="pseudo-label", student=self.classifier_, outliers=()
+                )
             self.history_ = [self._step(visit) for visit in search.history]
             self.subsets_ = {size: self._step(v) for size, v in sorted(search.records.items())}
             self._keep(found.subset)
@@ -169,7 +178,7 @@ class SequentialSelector(Selector):
     def _criterion_name(self, reference: Data) -> str:
         name = check_choice(self.criterion, "criterion", ("auto", *MEASURES))
         if name == "auto":
-            return "loo" if reference is None else "cross"
+            return "loo"
         if name == "cross" and reference is None:
             raise ValueError("criterion='cross' needs the other view: fit(X, y, reference=...)")
         return name

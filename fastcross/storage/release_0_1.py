@@ -147,9 +147,8 @@ def _cross_classifier(old: Old) -> None:
         parts = [FrozenEstimator(p) if f else p for p, f in zip(parts, frozen, strict=True)]
     else:  # the rule only says what is kept of the rows, which is the same for all but "refit"
         name, parts = "refit" if refit else "estimate", [old["bridge"], old["classifier"]]
-    if old["rule"] == "auto" and old["bridge"] is None:  # which may now mean the ensemble
-        named = old["classifier"] is not None and not isinstance(old["classifier"], FrozenEstimator)
-        old["rule"] = "auto" if named else _former_rule(old["classifier"])
+    if old["rule"] == "auto":  # which may now mean the ensemble, or a calibrated channel
+        old["rule"] = _former_rule(old["classifier"])
     rule: Any = RULES[name](
         BridgePart.of(LMMSE() if parts[0] is None else parts[0]),
         ClassifierPart.of(QuadraticClassifier() if parts[1] is None else parts[1]),

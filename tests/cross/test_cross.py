@@ -228,3 +228,26 @@ def test_one_wild_measured_row_does_not_drown_the_channel(rng, shape):
         model = fc.CrossClassifier().fit(measured[:n], y[:n], reference=reference[:n])
         scores.append(model.score(measured[n:], y[n:]))
     assert scores[1] > scores[0] - 0.1 > 0.6
+
+
+@pytest.mark.parametrize("with_labels", [True, False])
+def test_the_channel_under_auto_is_calibrated(rng, with_labels):
+    y = np.arange(1500) % 5
+    latent = rng.normal(size=(5, 40))[y] / 2 + rng.normal(size=(1500, 40))
+    latent *= np.exp(rng.normal(size=(1500, 1)) / 2)  # so that the classes are not Gaussian
+    measured, reference = latent @ rng.normal(size=(2, 40, 40)) + rng.normal(size=(2, 1500, 40))
+    pairs = measured[:200], y[:200] if with_labels else None
+    views = {"reference": reference[:200], "labelled": (reference[200:700], y[200:700])}
+    model = fc.CrossClassifier(fc.LMMSE()).fit(*pairs, **views)
+    plain = fc.CrossClassifier(rule="channel").fit(*pairs, **views)
+    shares = model.predict_proba(measured[700:])
+    assert (model.predict(measured) == plain.predict(measured)).all()
+    accuracy = model.score(measured[700:], y[700:])
+    assert shares.max(axis=1).mean() == pytest.approx(accuracy, abs=0.08)
+    assert model.resolved().temperature != 1
+    assert_close(model.resolved().fit(*pairs, **views).predict_proba(measured[700:]), shares)
+    if with_labels:
+        result = fc.leave_one_out(model, *pairs, **views)
+        views["reference"] = reference[1:200]
+        refit = result.estimator.fit(measured[1:200], y[1:200], **views)
+        assert_close(result.probabilities[:1], refit.predict_proba(measured[:1]))

@@ -66,9 +66,9 @@ def test_bad_settings_are_refused(data, settings, cause):
 def test_routed_reference_reaches_every_round(data):
     X, y = data[0][:, :12], data[1]
     reference = X[:, [3, 9]] + y[:, None] / 2
-    rounds = HierarchicalSelector(SequentialSelector(2), group_size=6)
+    rounds = HierarchicalSelector(SequentialSelector(2, "cross"), group_size=6)
     expected = rounds.fit(X, y, reference=reference).support_
-    assert (rounds.fit(X, y).support_ != expected).any()
+    assert (rounds.fit(X, y, reference=X).support_ != expected).any()
     pipeline, every = make_pipeline(rounds, LinearClassifier()), np.arange(len(y))
     with config_context(enable_metadata_routing=True):
         assert_array_equal(rounds.fit(X, y, reference=reference).support_, expected)

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import fastcross
-from fastcross import CrossClassifier, QuadraticClassifier, SequentialSelector
+from fastcross import CrossClassifier, QuadraticClassifier, SequentialSelector, leave_one_out
 from tests.naive import subset_search as naive
 
 CRITERIA = ["loo", "cross", "bhattacharyya", "jeffries-matusita"]
@@ -136,9 +136,14 @@ def test_auto_is_what_the_classifiers_choose_for_all_the_features():
     selector, whole = SequentialSelector(3).fit(X, y), unpooled.fit(X, y)
     assert selector.classifier_.ridge == pytest.approx(whole.ridge_[selector.support_])
     assert selector.classifier_.ridge_rows == pytest.approx(whole.ridge_rows_)
-    selector = SequentialSelector(3).fit(X, y, reference=reference)
+    selector = SequentialSelector(3, "cross").fit(X, y, reference=reference)
     noise, gain = CrossClassifier(rule="channel").fit(X, y, reference=reference).channel_ridge_
-    assert selector.criterion_ == "cross"
+    given = SequentialSelector(3).fit(X, y, reference=reference)
+    assert (given.support_ == SequentialSelector(3).fit(X, y).support_).all()
+    chosen = given.transform(X)
+    assert leave_one_out(given.classifier_, chosen, y, reference=reference).error == pytest.approx(
+        given.score_
+    )
     assert selector.classifier_.channel_ridge[0] == pytest.approx(noise[selector.support_])
     assert selector.classifier_.channel_ridge[1] == pytest.approx(gain)
 

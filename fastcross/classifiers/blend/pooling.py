@@ -105,10 +105,13 @@ class Pool:
 
         The classes are those that independent views would give, under which ρ is 0 but for chance.
         """
+        guessed = np.count_nonzero(self.targets, axis=1) > 1  # b has no say in a certain target
+        if not guessed.any():
+            return 0.0
         logs = self.logs(*self.solve(1.0)[:2])
-        posteriors = self.posteriors(logs, 1.0)[0]
+        posteriors, logs = self.posteriors(logs, 1.0)[0][guessed], logs[guessed]
         masses = posteriors.sum(axis=0)[:, None] + 1e-12
-        taught = np.log(np.maximum(self.targets, 1e-12))
+        taught = np.log(np.maximum(self.targets[guessed], 1e-12))
         views = np.array([taught, logs])
         views -= views.mean(axis=2, keepdims=True)
         between = (posteriors.T @ views / np.sqrt(masses)).reshape(2, -1)

@@ -159,6 +159,9 @@ class EnsembleRule(Rule[EnsembleSample]):
         return self.solve(empty.plus(Batch(measured, reference, labels, fold.labelled)))
 
     def solve(self, gathered: EnsembleSample) -> EnsembleModel:
+        named = [kind for kind in ("with_labels", "labelled") if kind in gathered.kept]
+        if len(named) > 1:
+            join_labels(*gathered.classes(named))  # which refuses text beside numbers
         sample, twins = gathered.without_twins()
         given = self.settings if isinstance(self.settings, Mapping) else {}
         settings = Settings(deepcopy(dict(given)))

@@ -17,6 +17,7 @@ from fastcross.linalg.screening import Screening
 from fastcross.linalg.subset import Subset
 
 PAIRS = ("with_labels", "without_labels")  # the kinds of rows, as in `Screening`, and "labelled"
+_FEW_TWINS = 0.05  # of the pairs: too few to sway a choice
 _MOST_ROWS, _MOST_ITEMS = 2**14, 2**24  # of a kind: 16 rows for each landmark, and 128 MB
 
 
@@ -60,7 +61,9 @@ class EnsembleSample(CrossSample):
             return self, none
         paired = [row_hashes(self.kept[kind].views[-1:]) for kind in PAIRS if kind in self.kept]
         twins = np.intersect1d(_singles(rows.hashes), _singles(np.concatenate([none, *paired])))
-        if not len(twins):
+        # Rows of a discrete table agree by chance, about as often as the labelled ones repeat.
+        repeats = 1 - len(_singles(rows.hashes)) / rows.size
+        if len(twins) <= max(3 * repeats, _FEW_TWINS) * sum(map(len, paired)):
             return self, none
 
         def moved(subsets: dict[str, Subset]) -> dict[str, Subset]:
