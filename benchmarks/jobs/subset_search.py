@@ -43,13 +43,11 @@ def plain(data, size, direction="forward"):
     width, forward = X.shape[1], direction == "forward"
     tried = range(width - size + 1, width + 1) if forward else range(size + 1, width + 1)
     columns = np.asarray(X)[:, : (size + 1) // 2 if forward else (width + size) // 2]
-    other = {"reference": reference[0]} if reference else {}
+    criterion, other = ("cross", {"reference": reference[0]}) if reference else ("loo", {})
     classifier = fastcross.CrossClassifier(rule="channel") if reference else quadratic()
     return Contest(
         partial(
-            fastcross.SequentialSelector(
-                size, "cross" if reference else "loo", direction, False
-            ).fit,
+            fastcross.SequentialSelector(size, criterion, direction, False).fit,
             X,
             y,
             **other,

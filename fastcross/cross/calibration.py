@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcross.classifiers.blend.pooling import log_softmax, tempered_loss
+from fastcross.classifiers.blend.pooling import Pool, log_softmax, tempered_loss
 from fastcross.classifiers.fold_scores import FoldScores, Scorer
 from fastcross.classifiers.model import ClassifierModel
 from fastcross.cross.bridged import BridgedModel
@@ -22,7 +22,7 @@ from fastcross.kernels.softmax import probabilities
 from fastcross.linalg.screening import Screening
 from fastcross.linalg.whitening import UnsolvableError
 
-_FOLDS, _ENOUGH_TESTS = 5, 300
+_FOLDS, _ENOUGH_TESTS, _EM_STEPS = 5, 300, 5
 _HOTTEST = 1e4
 # A probability underflows near e⁻⁶⁰⁰. Up to this temperature, that stays below 1e-9.
 _HIDES_UNDERFLOW = 29
@@ -89,8 +89,18 @@ def best_temperature(model: BridgedModel, resolved: Rule[Any], screening: Screen
         return 1.0
     scores = np.concatenate(logs)
     scores = np.maximum(scores, scores[np.isfinite(scores)].min())  # a prior may be 0
-    sharpness = tempered_loss(scores, np.concatenate(targets), np.zeros(len(model.classes)))[1]
-    return 1 / max(sharpness, 1 / _HOTTEST)
+    return 1 / max(_sharpness(scores, np.concatenate(targets)), 1 / _HOTTEST)
+
+
+def _sharpness(scores: Array, taught: Array) -> float:
+    """By EM, with as much trust in the two views' agreement as the ensemble would have."""
+    counts, zeros = taught.sum(axis=0) + 1, np.zeros(taught.shape[1])
+    pool, targets = Pool(scores[None], taught, np.log(counts / counts.sum())), taught
+    strength = pool.independence()
+    for _ in range(_EM_STEPS if strength else 0):
+        logs = log_softmax(tempered_loss(scores, targets, zeros)[1] * scores)
+        targets = pool.posteriors(logs, strength)[0]
+    return tempered_loss(scores, targets, zeros)[1]
 
 
 def _targets(model: BridgedModel, pairs: Batch) -> Array:

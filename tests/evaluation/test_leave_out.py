@@ -310,7 +310,9 @@ def test_the_search_reads_the_rows_once_for_all_ridges_of_a_bridge(monkeypatch):
     measured, y, reference = two_views(40, 4, 5)
     fits, fit = [], fc.CrossClassifier.fit
     monkeypatch.setattr(fc.CrossClassifier, "fit", lambda *a, **k: fits.append(1) or fit(*a, **k))
-    search = fc.LeaveOneOutSearch(fc.CrossClassifier(), {"bridge__ridge": [1, 2, 3, "auto"]})
+    search = fc.LeaveOneOutSearch(
+        fc.CrossClassifier(rule="channel"), {"bridge__ridge": [1, 2, 3, "auto"]}
+    )
     search.fit(measured, y, reference=reference)
     assert len(fits) == 2  # the second is that of the best
 
