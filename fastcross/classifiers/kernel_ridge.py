@@ -197,7 +197,7 @@ class KernelRidgeClassifier(SampleClassifier, ScreenedEstimator):
         if gamma is None or ridge is None or temperature is None:
             judge = Judge.of_subsets(stream, [subset], classes, None, np.asarray, every_row=True)
             gamma, sources = _best_gamma(judge) if gamma is None else gamma, judge.sources
-        origin = first[0] + (first - first[0]).mean(axis=0, dtype=np.float64)
+        origin = first[0] + (first - first[0].astype(np.float64)).mean(axis=0)
         features = LinearFeatures(0, origin, np.sqrt(gamma) * np.ones(width), Clip())
         landmarks = self._landmarks(first, stream.count)
         spectra = [Spectrum.radial(sources[0], features, landmarks)]

@@ -88,3 +88,8 @@ def test_bad_input():
     ]:
         with pytest.raises(ValueError, match=message):
             fc.KernelRidgeClassifier(**parameters).fit(X, y)
+
+
+def test_booleans_count_as_numbers():
+    first, second = (fc.KernelRidgeClassifier().fit(rows, Y) for rows in (X > 0, 1.0 * (X > 0)))
+    assert_close(first.predict_proba(QUERIES > 0), second.predict_proba(QUERIES > 0))
