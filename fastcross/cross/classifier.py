@@ -12,12 +12,11 @@ from sklearn.utils.metaestimators import available_if
 
 from fastcross.bridges.linear import LMMSE
 from fastcross.classifiers.base import Classifier
-from fastcross.classifiers.gaussian import QuadraticClassifier
 from fastcross.cross.bridged import BridgedModel
 from fastcross.cross.calibration import best_temperature, tempered
 from fastcross.cross.estimator import CrossEstimator, Labelled, check_joined, read_batch
 from fastcross.cross.rule import CrossModel, CrossSample, Rule
-from fastcross.cross.rules import choose_rule
+from fastcross.cross.rules import choose_rule, default_classifier, default_student
 from fastcross.data.arrays import Array, Data
 from fastcross.data.finite import Inputs
 from fastcross.data.labels import check_declared
@@ -109,8 +108,12 @@ class CrossClassifier(Classifier, CrossEstimator):
         self.settings = settings
         self.temperature = temperature
 
-    def _default_parts(self) -> dict[str, BaseEstimator]:
-        return {"bridge": LMMSE(), "classifier": QuadraticClassifier()}
+    def _default_parts(self) -> dict[str, BaseEstimator | None]:
+        return {
+            "bridge": LMMSE(),
+            "classifier": default_classifier(self.rule),
+            "student": clone(default_student(self.classifier), safe=False),
+        }
 
     def _parts(self) -> Sequence[Part]:
         rule = self.solver()

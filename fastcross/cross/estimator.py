@@ -33,7 +33,8 @@ class CrossEstimator(ScreenedEstimator):
     _input = "measured"
     labelled_outliers_: Array = np.empty(0, np.intp)
 
-    def _default_parts(self) -> dict[str, BaseEstimator]:
+    def _default_parts(self) -> dict[str, BaseEstimator | None]:
+        """What each part that is None stands for, under the other parameters."""
         raise NotImplementedError
 
     def _parts(self) -> Sequence[Part]:
@@ -41,11 +42,16 @@ class CrossEstimator(ScreenedEstimator):
 
     def set_params(self, **params: object) -> Self:
         """As in scikit-learn; ``bridge__ridge`` and the like also reach the default parts."""
-        for part, default in self._default_parts().items():
-            nested = any(name.startswith(f"{part}__") for name in params)
-            if nested and params.get(part, getattr(self, part)) is None:
-                params[part] = default
-        return super().set_params(**params)
+        nested = {name: params.pop(name) for name in list(params) if "__" in name}
+        super().set_params(**params)
+        for part, default in self._default_parts().items() if nested else ():
+            if getattr(self, part) is None and any(name.startswith(f"{part}__") for name in nested):
+                if default is None:
+                    raise ValueError(
+                        f"{part} is None, so it has no parameters: give a {part} first"
+                    )
+                nested[part] = default
+        return super().set_params(**nested)
 
     def wanted_outliers(self, widths: Sequence[int]) -> Wanted:
         wanted = as_outliers(self.outliers, widths, automatic=True)

@@ -4,6 +4,8 @@ import math
 from numbers import Real
 from typing import Any
 
+from sklearn.base import BaseEstimator
+
 from fastcross.bridges.linear import CCA, LMMSE
 from fastcross.bridges.part import BridgePart
 from fastcross.classifiers.gaussian import QuadraticClassifier
@@ -16,6 +18,7 @@ from fastcross.cross.estimate import EstimateRule
 from fastcross.cross.pseudo_label import PseudoLabelRule
 from fastcross.cross.refit import RefitRule
 from fastcross.cross.rule import Rule
+from fastcross.estimator import thawed
 from fastcross.runtime.checks import check_choice
 
 RULES: dict[str, type[Rule[Any]]] = {
@@ -30,8 +33,8 @@ def choose_rule(
 ) -> Rule[Any]:  # fmt: skip
     named_bridge, named_classifier = bridge is not None, classifier is not None
     bridge = BridgePart.of(LMMSE() if bridge is None else bridge)
-    default = KernelRidgeClassifier if rule == "pseudo-label" else QuadraticClassifier
-    classifier = ClassifierPart.of(default() if classifier is None else classifier)
+    student = default_student(classifier) if student is None else student
+    classifier = ClassifierPart.of(default_classifier(rule) if classifier is None else classifier)
     if check_choice(rule, "rule", ("auto", *RULES)) == "auto":
         has_channel = bridge.is_a(LMMSE) or bridge.is_a(CCA)
         rule = "channel" if has_channel and classifier.form in ("full", "pooled") else "estimate"
@@ -59,10 +62,17 @@ def choose_rule(
     elif rule == "ensemble":
         chosen = EnsembleRule(*parts, named_classifier, settings)
     else:
-        like = KernelRidgeClassifier() if classifier.frozen else classifier.estimator
-        chosen = PseudoLabelRule(*parts, ClassifierPart.of(like if student is None else student))
+        chosen = PseudoLabelRule(*parts, ClassifierPart.of(student))
     chosen.check()
     return chosen
+
+
+def default_classifier(rule: str) -> BaseEstimator:
+    return KernelRidgeClassifier() if rule == "pseudo-label" else QuadraticClassifier()
+
+
+def default_student(classifier: object) -> object:
+    return KernelRidgeClassifier() if classifier is None or thawed(classifier)[1] else classifier
 
 
 def _is_auto(parameter: object) -> bool:

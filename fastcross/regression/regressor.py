@@ -83,8 +83,8 @@ class CrossRegressor(R2Mixin, CrossEstimator):
         self.ridge = ridge
         self.outliers = outliers
 
-    def _default_parts(self) -> dict[str, BaseEstimator]:
-        return {"bridge": GridBridge(band="auto")}
+    def _default_parts(self) -> dict[str, BaseEstimator | None]:
+        return {"bridge": GridBridge(band="auto"), "regressor": None}
 
     def _parts(self) -> tuple[BridgePart, RegressorPart]:
         """Of the default bridges, the one that joins any two views."""

@@ -62,3 +62,14 @@ def test_leave_one_out_equals_a_refit(student):
     assert result.path == "rank-one"
     for found in result, folds:
         assert_close(found.probabilities[:1], refit.predict_proba(PAIRS.measured[:1]))
+
+
+def test_nested_parameters_reach_its_own_default_parts():
+    model = fc.CrossClassifier().set_params(
+        rule="pseudo-label", classifier__gamma=0.1, student__ridge=2.0
+    )
+    model.fit(PAIRS.measured, **GIVEN)
+    assert (model.classifier_.gamma_, model.student_.ridge_) == (0.1, 2.0)
+    teacher = LogisticRegression()
+    model = fc.CrossClassifier(classifier=teacher, rule="pseudo-label").set_params(student__C=3)
+    assert (teacher.C, model.student.C) == (1, 3)
