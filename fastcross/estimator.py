@@ -15,7 +15,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastcross.data.arrays import Array, Data, Rows
-from fastcross.data.batch import Batch
+from fastcross.data.batch import Batch, before_dropping
 from fastcross.data.finite import Inputs, check_finite
 from fastcross.data.labels import class_labels
 from fastcross.data.pairing import aligned
@@ -104,6 +104,7 @@ class Estimator(BaseEstimator, Record):
                 "reference_schema_",
                 "sample_",
                 "screening_",
+                "weighted_",
             )
             self.__dict__ = {k: v for k, v in vars(self).items() if k in kept or k[-1] != "_"}
             self._unsolved = str(error)
@@ -186,6 +187,8 @@ class ScreenedEstimator(Estimator):
     outliers_: Array = np.empty(0, np.intp)
     screening_: Screening  # what partial_fit continues
     _faults: tuple[Array, ...] = ()  # the rows that make them outliers
+    weighted_ = False  # whether any batch had sample_weight
+    _weightless: Array = np.empty(0, np.intp)  # the indices of the rows of weight 0
 
     @property
     def automatic(self) -> bool:
@@ -207,17 +210,26 @@ class ScreenedEstimator(Estimator):
         self, batch: Batch, widths: Sequence[int], earlier: Kept | None
     ) -> tuple[list[Batch], Kept | None, Screening | None]:
         """The batches to gather, the sample to add them to, and the subsets of the outcome."""
-        wanted = self.wanted_outliers(widths)
+        wanted, weightless = self.wanted_outliers(widths), batch.weightless
+        batch = batch.without(weightless, weightless[:0])
         if earlier is None:
+            self.__dict__.pop("_weightless", None)
+            self.__dict__.pop("weighted_", None)
             self.__dict__.pop("screening_", None)
             self.outliers_, self._faults = np.empty(0, np.intp), ()
             screening = Screening() if wanted or self.automatic else None
         else:
             screening = vars(self).get("screening_")
+        if batch.weights is not None:
+            self.weighted_ = True
         if screening is None:
             return [batch], earlier, None
+        if len(weightless):
+            given = sum(screen.seen.count for screen in screening.of_pairs) + len(self._weightless)
+            self._weightless = np.append(self._weightless, given + weightless)
         self.screening_, batches, again = screening.admit(batch, wanted)
-        self.outliers_, self._faults = self.screening_.outliers, self.screening_.faults
+        self.outliers_ = before_dropping(self.screening_.outliers, self._weightless)
+        self._faults = self.screening_.faults
         return batches, None if again else earlier, self.screening_
 
     def resolved(self) -> Self:

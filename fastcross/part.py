@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
+from fastcross.data.arrays import Array
 from fastcross.estimator import Estimator, ScreenedEstimator, is_native, thawed
 from fastcross.runtime.records import Record
 
@@ -37,3 +39,14 @@ class Part(Record):
     @property
     def automatic(self) -> bool:
         return self.screened and bool(self.estimator.automatic)
+
+
+def weight_argument(estimator: Any, weights: Array | None) -> dict[str, Array]:
+    """The keyword for a part's ``fit``, or a refusal."""
+    if weights is None:
+        return {}
+    if not has_fit_parameter(estimator, "sample_weight"):
+        raise ValueError(
+            f"{type(estimator).__name__} takes no sample_weight: use another, or repeat the rows"
+        )
+    return {"sample_weight": weights}

@@ -15,6 +15,9 @@ from fastcross.data.finite import Inputs
 from fastcross.data.pairing import aligned, check_same_length
 from fastcross.data.rows import as_target
 from fastcross.data.schema import Schema
+from fastcross.data.weights import (
+    read_weights,
+)
 from fastcross.estimator import R2Mixin, ScreenedEstimator, from_model
 from fastcross.kernels.projection import Map, Projection
 from fastcross.linalg.sample import Sample
@@ -61,25 +64,45 @@ class Bridge(R2Mixin, _Transformer, auto_wrap_output_keys=None):
         """Refuse views that this kind of bridge cannot join."""
 
     def fit(
-        self, measured: Data, y: Data = None, *, reference: Data = None, groups: Data = None
+        self,
+        measured: Data,
+        y: Data = None,
+        *,
+        reference: Data = None,
+        groups: Data = None,
+        sample_weight: Data = None,
     ) -> Self:
         """Learn from pairs: ``fit(measured, reference)``.
 
         The reference rows are the second argument, or go by keyword where a pipeline needs that
         position for its labels. "auto" holds out together the pairs that share a name in ``groups``,
-        and copies, which it finds by itself.
+        and copies, which it finds by itself. A pair counts ``sample_weight`` times.
         """
-        return self._learn(measured, y if reference is None else reference, groups, partial=False)
+        return self._learn(
+            measured, y if reference is None else reference, groups, sample_weight, partial=False
+        )
 
     def partial_fit(
-        self, measured: Data, y: Data = None, *, reference: Data = None, groups: Data = None
+        self,
+        measured: Data,
+        y: Data = None,
+        *,
+        reference: Data = None,
+        groups: Data = None,
+        sample_weight: Data = None,
     ) -> Self:
         """Add a batch of pairs. Any split into batches gives the result of one `fit`."""
-        return self._learn(measured, y if reference is None else reference, groups, partial=True)
+        return self._learn(
+            measured, y if reference is None else reference, groups, sample_weight, partial=True
+        )
 
-    def _learn(self, measured: Data, reference: Data, groups: Data, partial: bool) -> Self:
+    def _learn(
+        self, measured: Data, reference: Data, groups: Data, sample_weight: Data, partial: bool
+    ) -> Self:
         earlier = self._earlier_sample() if partial else None
-        measured, reference, groups = aligned(measured=measured, reference=reference, groups=groups)
+        measured, reference, groups, sample_weight = aligned(
+            measured=measured, reference=reference, groups=groups, sample_weight=sample_weight
+        )
         with self._fitting():
             rows = self._training_rows(measured, bool(earlier))
             if earlier:
@@ -90,7 +113,12 @@ class Bridge(R2Mixin, _Transformer, auto_wrap_output_keys=None):
             check_same_length(measured=rows, reference=target)
             schemas = self.schema_, self.reference_schema_
             self.check_views(*schemas)
-            batch = Batch(rows, target, groups=read_groups(groups, measured=rows))
+            batch = Batch(
+                rows,
+                target,
+                groups=read_groups(groups, measured=rows),
+                weights=read_weights(sample_weight, measured=rows),
+            )
             with (
                 Inputs(measured=rows, reference=target),
                 blas_for(batch.size),
@@ -99,7 +127,9 @@ class Bridge(R2Mixin, _Transformer, auto_wrap_output_keys=None):
                 widths = rows.shape[1], target.shape[1]
                 batches, sample, screening = self._admitted(batch, widths, earlier)
                 for part in batches:
-                    sample = Sample.of([part.measured, part.reference]).after(sample)
+                    sample = Sample.of([part.measured, part.reference], weights=part.weights).after(
+                        sample
+                    )
                 assert sample
                 self.sample_ = replace(sample, subset=screening.pairs) if screening else sample
                 self.model_ = self.for_columns(*schemas).solve_alone(self.sample_)
@@ -122,10 +152,17 @@ class Bridge(R2Mixin, _Transformer, auto_wrap_output_keys=None):
         return super().transform(measured)
 
     def fit_transform(
-        self, measured: Data, y: Data = None, *, reference: Data = None, groups: Data = None
+        self,
+        measured: Data,
+        y: Data = None,
+        *,
+        reference: Data = None,
+        groups: Data = None,
+        sample_weight: Data = None,
     ) -> Array:
         """`fit`, then `transform`."""
-        more = {} if groups is None else {"groups": groups}  # a subclass's fit may take none
+        given = {"groups": groups, "sample_weight": sample_weight}
+        more = {k: v for k, v in given.items() if v is not None}  # a subclass's fit may take none
         return self.fit(measured, y, reference=reference, **more).transform(measured)
 
     @property

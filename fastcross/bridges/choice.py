@@ -62,7 +62,7 @@ def chosen_views(
     views = split_views(pairs, _numbers(ridges), pca)
     if not any(isinstance(ridge, str) for ridge in ridges):
         return views
-    choice = _Choice(pairs, views)
+    choice = (_WeightedChoice if pairs.weighted else _Choice)(pairs, views)
     return choice.views_with(
         [choice.ridge(i) if isinstance(r, str) else r for i, r in enumerate(ridges)]
     )
@@ -70,7 +70,7 @@ def chosen_views(
 
 def channel_views(pairs: Sample, views: Views, noise: Requested, gain: Requested) -> Views:
     """A bridge's views under ridges for the regression y ≈ Hx + b: those of its noise, and of H."""
-    choice = _Choice(pairs, views)
+    choice = (_WeightedChoice if pairs.weighted else _Choice)(pairs, views)
     gain = choice.ridge(1, _GAIN_MULTIPLES) if isinstance(gain, str) else gain
     return choice.views_with([choice.noise_ridge(gain) if isinstance(noise, str) else noise, gain])
 
@@ -309,6 +309,24 @@ class _Choice:
         left = np.maximum(1 - (values / totals).sum(axis=1) / (count * free), LEAST_KEPT)
         losses = np.log(totals).sum(axis=1) + np.log(left) + (count - 2) * (1 / left - 1) / free
         return noises[losses.argmin()] * unit
+
+
+class _WeightedChoice(_Choice):
+    """Chooses on rows that are drawn by their weights."""
+
+    @cached_property
+    def _drawn(self) -> tuple[_Choice, float]:
+        pairs, weight = self.pairs.unweighted()
+        pca = self.views[0].pca, self.views[1].pca
+        return _Choice(pairs, split_views(pairs, (0.0, 0.0), pca)), weight
+
+    def ridge(self, side: int, multiples: Array = MULTIPLES) -> Ridge:
+        choice, weight = self._drawn
+        return choice.ridge(side, multiples) * weight
+
+    def noise_ridge(self, gain: Ridge) -> Ridge:
+        choice, weight = self._drawn
+        return choice.noise_ridge(gain / weight) * weight
 
 
 def _alike(unit: Ridge) -> bool:

@@ -2,6 +2,7 @@
 
 With c = n / (n - 1), leaving out the centred row z takes c zzᵀ from a scatter, and moves the mean by
 -z / (n - 1). The row is then c z from its fold's mean. Results have the folds on their first axis.
+With weights, the left-out row's is the unit: see `View.per`.
 """
 
 from functools import cached_property
@@ -40,7 +41,7 @@ class Base:
     """
 
     def __init__(self, view: View, rows: Rows, weights: Array | None = None) -> None:
-        self.view, self.rows, self.n = view, rows, view.count
+        self.view, self.rows, self.n = view, rows, view.size
         self.weights = view.whitener if weights is None else weights
         self.encoder = view.encoder(self.weights) if view.span is None else None
         self.kept = self.weights.shape[1]
@@ -77,6 +78,8 @@ class PrincipalBase(Base):
         if np.ndim(view.ridge) or view.count < 3:
             raise NoDowndateError
         self.values, axes = principal_axes(view.scatter, view.span)
+        if view.span:
+            self.values = self.values / view.unit
         super().__init__(view, rows, axes)
         self.directions, self.share = axes, wanted_share(view.pca)
         most = min(len(self.values), view.count - 2)
@@ -188,7 +191,7 @@ class _PencilBridges(FoldBridges):
         e, u = self.error * np.sqrt(free)[:, None], np.sqrt(c) * x
         stable = np.minimum(free, folds.reference.free_share(x)) > LEAST_KEPT
         roots, self.weights, stable = downdated_pencils(folds.poles, e, u, folds.components, stable)
-        self.weights *= np.sqrt(folds.measured.n - 2)
+        self.weights *= np.sqrt(folds.measured.view.freedom(1))
         self.squared_correlations = 1 - roots
         self.stable = stable & _inside(self.squared_correlations)
 
@@ -197,7 +200,9 @@ class _PencilBridges(FoldBridges):
         return self.folds.gain @ self.weights - lost
 
     def loadings(self) -> Array:
-        return self.folds.reference.loadings(self.x, self.weights) / (self.folds.measured.n - 2)
+        return self.folds.reference.loadings(
+            self.x, self.weights
+        ) / self.folds.measured.view.freedom(1)
 
 
 class PrincipalFolds:
@@ -212,7 +217,7 @@ class PrincipalFolds:
     ) -> None:
         self.measured, self.reference = measured, reference
         self.cross = reference.weights.T @ cross.T @ measured.weights
-        self.components = components and min(components, measured.n - 2)
+        self.components = components and min(components, measured.view.count - 2)
 
     def couplings(self, y: Array, x: Array, y_weights: Array, x_weights: Array) -> Array:
         """Each fold's cross scatter, Sxy - c xyᵀ, between its whitened views."""
@@ -234,7 +239,7 @@ def separated(squared_correlations: Array, count: int) -> Array:
 
 class _PrincipalBridges(FoldBridges):
     def __init__(self, folds: PrincipalFolds, y: Array, x: Array) -> None:
-        self.y, self.x, self.unit = y, x, np.sqrt(folds.measured.n - 2)
+        self.y, self.x, self.unit = y, x, np.sqrt(folds.measured.view.freedom(1))
         self.y_weights, y_sizes, self.stable = folds.measured.whiten(y)
         c = folds.measured.c
         solved = along(along(c * y, self.y_weights), self.y_weights.mT)  # the fold's Syy⁻¹ (c y)

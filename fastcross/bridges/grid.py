@@ -16,6 +16,9 @@ from fastcross.bridges.band import BandMoments, banded, choose_band, transposed,
 from fastcross.bridges.model import BridgeModel
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import check_result
+from fastcross.data.weights import (
+    freedom_of,
+)
 from fastcross.kernels.projection import Chain, Map, Projection
 from fastcross.linalg.choice import Judged
 from fastcross.linalg.ridge_spectrum import RidgeSpectrum, centred, likeliest, ridges_for
@@ -109,6 +112,20 @@ class Grid(BridgeModel):
         to_match: bool = False,
     ) -> "Grid":  # fmt: skip
         """The ridge that predicts best blurs what tells identities apart, so a matcher does without."""
+        if pairs.weighted and any(
+            isinstance(a, str) for a in (ridges[0], band, band and band_ridge)
+        ):
+            drawn, weight = pairs.unweighted()
+            scaled = [a if isinstance(a, str) else a / weight for a in (ridges[0], band_ridge)]
+            chosen = cls.solve(drawn, (scaled[0], np.inf), band, scaled[1])
+            ridges = (
+                chosen.ridge[0] * weight if isinstance(ridges[0], str) else ridges[0],
+                ridges[1],
+            )
+            band, band_ridge = (
+                chosen.band,
+                chosen.band_ridge * weight if isinstance(band_ridge, str) else band_ridge,
+            )
         if band == 0 or not (isinstance(band, str) or isinstance(band_ridge, str)):
             size, pull = int(band), float(band_ridge if band else np.inf)
         else:
@@ -165,13 +182,13 @@ def _generalised_ridge(values: Array, cross: Array, squares: float, count: int) 
     return float(ridges[likeliest(losses, count)])
 
 
-def _whitening_ridge(given: Asked, left: float, explained: float, count: int) -> float:
+def _whitening_ridge(given: Asked, left: float, explained: float, freedom: float) -> float:
     """From the sums of squares of d and αy. "auto" is d's total variance.
 
     In a wide view that is the scatter's mean non-zero eigenvalue; in a tall one it fades as rows
     are added. Where d is mere rounding there is nothing to whiten.
     """
-    noise = left / (count - 1) if left > NOISE * explained else np.inf
+    noise = left / freedom if left > NOISE * explained else np.inf
     return float(noise if isinstance(given, str) else given)
 
 
@@ -186,7 +203,7 @@ def _from_moments(
     pairs: Sample, given: tuple[Asked, Asked], band: int, band_ridge: float, to_match: bool
 ) -> Grid:
     moments = pairs.as_moments()
-    n, width = moments.count, moments.width // 2
+    n, width, freedom = moments.count, moments.width // 2, moments.degrees_of_freedom[0]
     measured_mean, origin = np.split(moments.means[0], 2)
     (syy, syx), (sxy, sxx) = moments.scatter[0].reshape(2, width, 2, width).swapaxes(1, 2)
     alpha = _gain(syx.trace(), syy.trace(), n)
@@ -207,7 +224,7 @@ def _from_moments(
                 else _generalised_ridge(values, cross, sdd.trace(), n)
             )
         matrix += (vectors / (values + first)) @ cross
-    second = _whitening_ridge(given[1], sdd.trace(), alpha**2 * syy.trace(), n)
+    second = _whitening_ridge(given[1], sdd.trace(), alpha**2 * syy.trace(), freedom)
     whiten: Projection | Stretch = Stretch(np.zeros(width), 1.0)
     if second < np.inf:
         values, vectors = np.linalg.eigh(sdd)
@@ -215,16 +232,17 @@ def _from_moments(
         if not (second or values[0] > noise):
             raise _singular()
         values = np.maximum(values, noise) + second
-        whiten = Projection(np.zeros(width), vectors * np.sqrt((n - 1) / values))
+        whiten = Projection(np.zeros(width), vectors * np.sqrt(freedom / values))
     return Grid(alpha, (float(first), second), origin, Projection(measured_mean, matrix), whiten)
 
 
 def _from_rows(
     pairs: Sample, given: tuple[Asked, Asked], band: int, band_ridge: float, to_match: bool
 ) -> Grid:
-    n, width = pairs.views[0].shape
+    (n, width), weights = pairs.views[0].shape, pairs.weights
+    freedom = freedom_of(n if weights is None else weights.sum(), n)
     with np.errstate(all="ignore"):
-        (measured_mean, y), (origin, d) = map(centred, pairs.views)
+        (measured_mean, y), (origin, d) = (centred(view, weights) for view in pairs.views)
         squares = float(np.vdot(y, y))
         alpha = _gain(float(np.vdot(d, y)), squares, n)
         gain = BandMoments.of_windows(windows(y, band), d).taps(band_ridge) if band else alpha
@@ -233,7 +251,7 @@ def _from_rows(
     first = given[0]
     if isinstance(first, str):
         first = squares / (n - 1) if to_match else _held_out_ridge(pairs.judged or _no_rows(), gain)
-    second = _whitening_ridge(given[1], float(left), alpha**2 * squares, n)
+    second = _whitening_ridge(given[1], float(left), alpha**2 * squares, freedom)
     estimate, whiten = Stretch(measured_mean, gain), Stretch(np.zeros(width), 1.0)
     if first < np.inf:
         values, vectors = spectrum(gram_matrix(lambda part: y[:, part], n, width))
@@ -244,8 +262,8 @@ def _from_rows(
         raise _singular()
     if second < np.inf:
         values, vectors = spectrum(gram_matrix(lambda part: d[:, part], n, width))
-        outside = np.sqrt((n - 1) / second)
+        outside = np.sqrt(freedom / second)
         axes = (vectors / np.sqrt(values)).T @ d
-        change = np.sqrt((n - 1) / (values + second)) - outside
+        change = np.sqrt(freedom / (values + second)) - outside
         whiten = Stretch(np.zeros(width), outside, axes.T, change[:, None] * axes)
     return Grid(alpha, (float(first), second), origin, estimate, whiten)

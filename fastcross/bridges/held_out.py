@@ -63,7 +63,7 @@ def _components(bridge: Regression, batch: Batch) -> HeldOutEstimates:
     def estimates(rows: slice) -> tuple[Array, Array]:
         fold = folds(rows)
         centred = along(fold.estimate, fold.loadings().mT) if components else fold.regressed
-        return decoder(centred - fold.x / (batch.count - 1)), fold.stable
+        return decoder(centred - fold.x / (bridge.measured.size - 1)), fold.stable
 
     return HeldOutEstimates(estimates, fold_items(bridge))
 

@@ -11,12 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastcross.bridges.base import Bridge
 from fastcross.bridges.model import BridgeModel, ForeignBridge
-from fastcross.data.arrays import Data, Rows
+from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.rows import as_target
 from fastcross.data.schema import Schema
 from fastcross.data.tables import framed
 from fastcross.linalg.sample import EVERY_ROW, Sample
-from fastcross.part import Part
+from fastcross.part import Part, weight_argument
 
 Schemas = tuple[Schema, Schema]  # of the measured and the reference view
 
@@ -58,9 +58,11 @@ class BridgePart(Part):
         width = ForeignBridge(self.estimator).estimate(rows[:1]).shape[1]
         return given if reference is not None and given.width == width else Schema(width)
 
-    def sample(self, measured: Rows, reference: Rows) -> Sample:
+    def sample(self, measured: Rows, reference: Rows, weights: Array | None = None) -> Sample:
         """What `solve` needs of the pairs: our bridges their moments, any other their rows."""
-        return Sample.of([measured, reference], widest=0 if self.native else EVERY_ROW)
+        return Sample.of(
+            [measured, reference], widest=0 if self.native else EVERY_ROW, weights=weights
+        )
 
     def solve(self, pairs: Sample | None, schemas: Schemas | None = None) -> BridgeModel:
         """The model of the pairs; a frozen bridge needs none. ``schemas`` name their columns."""
@@ -71,14 +73,17 @@ class BridgePart(Part):
             return ForeignBridge(estimator)
         if self.native:
             return (estimator.for_columns(*schemas) if schemas else estimator).solve(pairs)
-        measured, reference = pairs.views
+        measured, reference = map(np.asarray, pairs.views)
         if not self.frozen:
+            weights = weight_argument(estimator, pairs.weights)
             several = reference.shape[1] > 1
             if several and not get_tags(estimator).target_tags.multi_output:
                 estimator = MultiOutputRegressor(estimator)
             measured = framed(measured, schemas[0].names if schemas else None)
-            estimator = clone(estimator).fit(measured, reference if several else reference[:, 0])
-        return ForeignBridge(estimator, reference.mean(axis=0, dtype=np.float64))
+            estimator = clone(estimator).fit(
+                measured, reference if several else reference[:, 0], **weights
+            )
+        return ForeignBridge(estimator, np.average(reference.astype(np.float64), 0, pairs.weights))
 
     def fitted(self, model: BridgeModel, schemas: Schemas) -> Any:
         """The fitted estimator that has this model."""

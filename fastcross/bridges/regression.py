@@ -1,8 +1,8 @@
 """LMMSE, CCA and the channel, from the scatter of pairs. x is the reference view, y the measured."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -66,6 +66,11 @@ class Regression(BridgeModel):
         weights, directions = self.factors
         return Chain(self.measured.encoder(weights), self.reference.decoder(directions))
 
+    def per(self, weight: float) -> Self:
+        """The same bridge, with its statistics as `View.per` gives them."""
+        measured, reference = self.measured.per(weight), self.reference.per(weight)
+        return replace(self, measured=measured, reference=reference, cross=self.cross / weight)
+
     def error_scatter(self) -> Array:
         """Sxx - Sxy Syy⁻¹ Syx where nothing is truncated, in the reference's coordinates."""
         weights, directions = self.factors
@@ -92,7 +97,7 @@ class Regression(BridgeModel):
         check_memory(
             2 * len(view.origin) ** 2, "the error covariance", "reduce the reference view first"
         )
-        return view.directions(view.directions(self.error_scatter()).T) / (view.count - 1)
+        return view.directions(view.directions(self.error_scatter()).T) / view.freedom()
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +131,7 @@ class Canonical(Regression):
 
     @cached_property
     def factors(self) -> tuple[Array, Array]:
-        unit = np.sqrt(self.measured.count - 1)
+        unit = np.sqrt(self.measured.freedom())
         back = self.reference.loadings(self.reference_weights)
         return self.measured_weights / unit, back * self.correlations / unit
 

@@ -163,4 +163,6 @@ def _feature_products(plain: Regression) -> tuple[Array, Array, Array]:
     y, x = (
         np.asarray(rows) - view.origin for rows, view in zip(plain.sample.views, views, strict=True)
     )
+    if plain.sample.weights is not None:
+        y, x = (rows * np.sqrt(plain.sample.weights)[:, None] for rows in (y, x))
     return np.vecdot(x.T, x.T), np.vecdot(x.T, y.T), np.vecdot(y.T, y.T)

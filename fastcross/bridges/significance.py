@@ -27,6 +27,8 @@ class Significance(Record):
 
     @classmethod
     def of(cls, bridge: Canonical) -> "Significance":
+        if bridge.measured.mass is not None:
+            raise ValueError("the tests are for pairs without sample_weight: fit without it")
         views = [replace(view, ridge=0.0) for view in (bridge.measured, bridge.reference)]
         n, (q, p) = views[0].count, (view.rank() for view in views)
         if p + q >= n:

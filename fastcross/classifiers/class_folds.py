@@ -8,6 +8,9 @@ from fastcross.classifiers.class_models import ClassModel, Scatters
 from fastcross.classifiers.covariances import Weights, divisors_of, log_density
 from fastcross.classifiers.low_rank import Gaussians, Gram, Vectors
 from fastcross.data.arrays import Array
+from fastcross.data.weights import (
+    freedom_of,
+)
 from fastcross.kernels.distances import distance_matrix
 from fastcross.kernels.quadratic import QuadraticForms
 from fastcross.linalg.ridge import Ridge
@@ -29,12 +32,17 @@ class Counts:
     def __init__(self, model: ClassModel) -> None:
         self.model, self.counts = model, model.moments.counts
         self.pooled, self.spherical = model.pooled, model.spherical
-        each = (self.counts - 1).sum(keepdims=True) if self.pooled else self.counts - 1
-        self.intact = model.shrinkage.weights(each, each.sum() - 1)
-        self.losing = model.shrinkage.weights(each - 1, each.sum() - 1)
-        self.lessened = divisors_of(each - 1)
-        self.step = 1 / np.maximum(self.counts - 1, 1)  # how far the mean moves
-        self.weight = self.counts * self.step  # c
+        self.masses, (lost, code) = model.moments.masses, model.lost or (1, 0)
+        self.left = np.where(self.masses > lost, self.masses - lost, lost)
+        each, drop = freedom_of(self.masses, self.counts), 1
+        if model.lost:
+            drop = each[code] - freedom_of(self.left[code], max(self.counts[code] - 1, 1))
+        each = each.sum(keepdims=True) if self.pooled else each
+        self.intact = model.shrinkage.weights(each, each.sum() - drop)
+        self.losing = model.shrinkage.weights(np.maximum(each - drop, 0), each.sum() - drop)
+        self.lessened = divisors_of(each - drop)
+        self.step = lost / self.left  # how far the mean moves
+        self.weight = self.masses * self.step  # c
 
     def own(self, codes: Array) -> Array:
         return codes[:, None] == np.arange(len(self.counts))
@@ -49,10 +57,10 @@ class Counts:
     def log_priors(self, codes: Array) -> Array:
         if not self.model.priors_are_shares:
             return self.model.log_priors
-        return np.where(self.own(codes), -np.log(self.step), np.log(self.counts))
+        return np.where(self.own(codes), np.log(self.left), np.log(self.masses))
 
     def survives(self, codes: Array) -> Array:
-        return self.counts[codes] > 1
+        return ((self.counts > 1) & (self.left > LEAST_KEPT * self.masses))[codes]
 
 
 class GainChange(NamedTuple):

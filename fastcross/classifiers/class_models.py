@@ -49,6 +49,9 @@ class ClassModel(Record):
     pooling: float | None = None
     scales: Array | None = None
     degrees_of_freedom: float = np.inf
+    lost: tuple[float, int] | None = (
+        None  # if rows have weights: that, and the class, of those left out
+    )
 
     @classmethod
     def fit(
@@ -70,7 +73,7 @@ class ClassModel(Record):
         moments, (span,) = sample.reduced([units])
         check_room(len(moments.scatter), moments.width)
         assert moments.labels is not None
-        shares = moments.counts / moments.count if priors is None else priors
+        shares = moments.masses / moments.mass if priors is None else priors
         return cls(
             moments, moments.labels, shares, features=sample.widths[0], span=span, rank=rank,
             priors_are_shares=priors is None, **vars(shrinkage),
@@ -82,9 +85,9 @@ class ClassModel(Record):
         moments, (span,) = sample.reduced([0.0])
         features, classes = sample.widths[0], len(moments.counts)
         within, overall = moments.squares.sum(), moments.total().squares.sum()
-        variance = overall / max(moments.count - 1, 1)  # if no class varies
+        variance = overall / (moments.total().degrees_of_freedom[0] or 1)  # if no class varies
         if within > 1e-26 * overall:
-            variance = within / (moments.count - classes)
+            variance = within / moments.degrees_of_freedom.sum()
         assert moments.labels is not None
         priors, variance = np.full(classes, 1 / classes), float(variance / features) or 1.0
         return cls(moments, moments.labels, priors, variance, 0.0, features, span, spherical=True)
@@ -236,6 +239,9 @@ class GaussianModel(DiscriminantModel):
         return cls(
             classes.labels, classes.discriminant(), classes, sample, classes.priors, **chosen
         )
+
+    def losing(self, weight: float, code: int) -> "GaussianModel":
+        return replace(self, statistics=replace(self.statistics, lost=(weight, code)))
 
     def names_to_save(self, held: list[str]) -> list[str]:
         """The statistics give `covariances`, but those of a wide view hold its rows."""

@@ -18,6 +18,9 @@ from fastcross.data.labels import check_declared, class_labels
 from fastcross.data.pairing import aligned
 from fastcross.data.schema import Schema
 from fastcross.data.tables import by_column
+from fastcross.data.weights import (
+    read_weights,
+)
 from fastcross.estimator import ScreenedEstimator, from_model
 from fastcross.kernels.moments import Form
 from fastcross.linalg.sample import Sample
@@ -37,30 +40,54 @@ class GaussianClassifier(SampleClassifier, ScreenedEstimator):
     means_, priors_ = from_model("means"), from_model("priors")
     covariances_ = from_model("covariances")
 
-    def fit(self, X: Data, y: Data, *, groups: Data = None) -> Self:
+    def fit(self, X: Data, y: Data, *, groups: Data = None, sample_weight: Data = None) -> Self:
         """Learn each class from the rows X that have its label in y.
 
         "auto" holds out together the rows that share a name in ``groups``, and copies, which it
-        finds by itself.
+        finds by itself. A row counts ``sample_weight`` times.
         """
-        return self._learn(X, y, groups, partial=False)
+        return self._learn(X, y, groups, sample_weight, partial=False)
 
-    def partial_fit(self, X: Data, y: Data, classes: Data = None, *, groups: Data = None) -> Self:
+    def partial_fit(
+        self,
+        X: Data,
+        y: Data,
+        classes: Data = None,
+        *,
+        groups: Data = None,
+        sample_weight: Data = None,
+    ) -> Self:
         """Add a batch. Any split into batches gives the result of one `fit`."""
-        return self._learn(X, y, groups, partial=True, classes=classes)
+        return self._learn(X, y, groups, sample_weight, partial=True, classes=classes)
 
-    def _learn(self, X: Data, y: Data, groups: Data, partial: bool, classes: Data = None) -> Self:
+    def _learn(
+        self,
+        X: Data,
+        y: Data,
+        groups: Data,
+        sample_weight: Data,
+        partial: bool,
+        classes: Data = None,
+    ) -> Self:
         earlier = self._earlier_sample() if partial else None
-        X, y, groups = aligned(X=X, y=y, groups=groups)
+        X, y, groups, sample_weight = aligned(X=X, y=y, groups=groups, sample_weight=sample_weight)
         with self._fitting():
             rows = self._training_rows(X, more=bool(earlier))
             labels = class_labels(y, X=rows)
             check_declared(labels, classes)
-            batch = Batch(rows, rows, labels, groups=read_groups(groups, X=rows))
+            batch = Batch(
+                rows,
+                rows,
+                labels,
+                groups=read_groups(groups, X=rows),
+                weights=read_weights(sample_weight, X=rows),
+            )
             with Inputs(X=rows), blas_for(min(rows.shape)), self._solving(partial):
                 batches, sample, screening = self._admitted(batch, rows.shape[1:], earlier)
                 for part in batches:
-                    sample = Sample.of([part.measured], part.labels, self.form).after(sample)
+                    sample = Sample.of(
+                        [part.measured], part.labels, self.form, weights=part.weights
+                    ).after(sample)
                 assert sample
                 self.sample_ = replace(sample, subset=screening.classes()) if screening else sample
                 self.model_ = self.for_columns(self.schema_).solve(self.sample_)
@@ -128,8 +155,9 @@ class QuadraticClassifier(_RidgedClassifier):
     ----------
     ridge : "auto", a number, or one per feature
         Added to the diagonal of the scatter. 0 is the textbook method.
-    priors : sequence in the order of the sorted classes, or mapping from label, optional
-        The default is each class's share of the rows. With ``ridge="auto"``, `resolved` fixes them.
+    priors : "uniform", a sequence in the order of the sorted classes, or mapping from label, optional
+        The default is each class's share of the rows, or of their weight.
+        With ``ridge="auto"``, `resolved` fixes them.
     ridge_rows : "auto" or a number
         How many rows the ridge stands for, which keeps it from inflating the covariances.
     pooling : "auto", None or a number

@@ -24,7 +24,12 @@ from fastcross.data.labels import class_labels, distinct_labels
 from fastcross.data.pairing import aligned, check_same_length
 from fastcross.data.rows import as_rows
 from fastcross.data.schema import Schema
+from fastcross.data.sparse import as_array
 from fastcross.data.tables import by_column, column_names
+from fastcross.data.weights import (
+    read_weights,
+    weights_at,
+)
 from fastcross.estimator import ScreenedEstimator, from_model
 from fastcross.kernels.projection import Map
 from fastcross.kernels.softmax import probabilities
@@ -64,23 +69,28 @@ class KernelRidgeModel(ClassifierModel):
 
     def downdate(self, batch: Batch) -> Callable[..., FoldScores]:
         """Without a row, the regression at a point falls by h·e: their hat value, and its held-out error."""
-        member, count = self.member, self.member.spectrum.count
+        member, mass = self.member, self.member.spectrum.mass
 
         def downdate(
             rows: slice, points: Array, training: Callable[[slice], Rows] | None
         ) -> FoldScores:
             assert batch.labels is not None
             lost = Examples.of(
-                [training(rows) if training else points], batch.labels[rows], self.classes
+                [training(rows) if training else points],
+                batch.labels[rows],
+                self.classes,
+                None,
+                weights_at(batch.weights, rows),
             )
             tested = Examples.of([points], None, self.classes) if training else lost
             errors, free = member.errors(lost, lost.targets)
             z, lost_z = map(member.spectrum.coordinates, (tested, lost))
-            hats = 1 / count + np.vecdot(z * member.inverse, lost_z)
-            means = (member.totals - lost.targets) / (count - 1)
-            priors = self.priors * (present := means * count > 0.5)
+            hats = lost.weighted(1 / mass + np.vecdot(z * member.inverse, lost_z)[:, None])
+            totals = member.totals - lost.weighted(lost.targets)
+            means = totals / member.mass_without(lost)
+            priors = self.priors * (present := totals > member.least_mass)
             priors /= priors.sum(axis=1, keepdims=True)
-            outputs = member.predictions(tested) - hats[:, None] * errors - means + priors
+            outputs = member.predictions(tested) - hats * errors - means + priors
             scores = np.where(present, outputs / self.temperature, -np.inf)
             return FoldScores.of(scores, free > LEAST_KEPT)
 
@@ -101,7 +111,7 @@ class KernelRidgeClassifier(SampleClassifier, ScreenedEstimator):
         Added to the kernel matrix's diagonal. The intercept is not penalised.
     temperature : "auto" or a number
         The probabilities are the softmax of the regression over this. It changes no prediction.
-    priors : sequence in the order of ``classes_``, or mapping from label, optional
+    priors : "uniform", a sequence in the order of ``classes_``, or mapping from label, optional
         They take the place of the indicators' mean in the regression.
     landmarks : "auto", None, or rows
         The rows on which kernels are centred. None takes every training row, and "auto" at most 2,048.
@@ -141,30 +151,36 @@ class KernelRidgeClassifier(SampleClassifier, ScreenedEstimator):
         self.landmarks = landmarks
         self.outliers = outliers
 
-    def fit(self, X: Data, y: Data, *, groups: Data = None) -> Self:
+    def fit(self, X: Data, y: Data, *, groups: Data = None, sample_weight: Data = None) -> Self:
         """Learn from labels y, or from soft labels: a probability for each row and class.
 
         The classes of soft labels are the names of their columns, or else 0, 1, and so on. "auto"
-        holds out together the rows that share a name in ``groups``, and copies.
+        holds out together the rows that share a name in ``groups``, and copies. A row counts
+        ``sample_weight`` times.
         """
-        X, y, groups = aligned(X=X, y=y, groups=groups)
+        X, y, groups, sample_weight = aligned(X=X, y=y, groups=groups, sample_weight=sample_weight)
         with self._fitting():
             rows = self._training_rows(X)
             classes, soft = _soft_labels(y, rows)
             labels = class_labels(y, X=rows) if soft is None else None
-            batch = Batch(rows, rows, labels, groups=read_groups(groups, X=rows))
+            batch = Batch(
+                rows,
+                rows,
+                labels,
+                groups=read_groups(groups, X=rows),
+                weights=read_weights(sample_weight, X=rows),
+            )
             with Inputs(X=rows), blas_for(rows.shape[0]):
                 (kept,), _, screening = self._admitted(batch, rows.shape[1:], None)
+                dropped = np.union1d(self.outliers_, batch.weightless)
                 views, subset = [kept.measured], screening and screening.classes()
                 if soft is not None:  # they stand in a second view, whose teacher repeats them
-                    views.append(without_rows(soft, self.outliers_))
+                    views.append(without_rows(soft, dropped))
                 if not subset:
-                    named = (
-                        None if batch.groups is None else without_rows(batch.groups, self.outliers_)
-                    )
-                    subset = Subset.of(views, kept.labels, named)
+                    named = None if batch.groups is None else without_rows(batch.groups, dropped)
+                    subset = Subset.of(views, kept.labels, named).weighted(kept.weights)
                 self.model_ = self.for_columns(self.schema_).of_rows(
-                    views, kept.labels, subset, classes
+                    views, kept.labels, subset, classes, kept.weights
                 )
                 self.__dict__.pop("screening_", None)  # which only a further batch would need
         return self
@@ -173,7 +189,13 @@ class KernelRidgeClassifier(SampleClassifier, ScreenedEstimator):
         self, sample: Sample, shared_units: bool = False, rank: int | None = None
     ) -> KernelRidgeModel:
         views, labels = list(sample.views), sample.labels
-        return self.of_rows(views, labels, sample.subset or Subset.of(views, labels))
+        return self.of_rows(
+            views,
+            labels,
+            sample.subset or Subset.of(views, labels).weighted(sample.weights),
+            None,
+            sample.weights,
+        )
 
     def of_rows(
         self,
@@ -181,6 +203,7 @@ class KernelRidgeClassifier(SampleClassifier, ScreenedEstimator):
         labels: Rows | None,
         subset: Subset,
         classes: Array | None = None,
+        weights: Array | None = None,
     ) -> KernelRidgeModel:
         """The model of checked rows with ``labels``, or else with soft labels as a second view."""
         if classes is None:
@@ -191,7 +214,14 @@ class KernelRidgeClassifier(SampleClassifier, ScreenedEstimator):
         ridge, temperature = _number(self.ridge, "ridge"), _number(self.temperature, "temperature")
         if temperature == 0:
             raise ValueError("temperature must be above 0")
-        stream, first = Stream([(views, labels)], classes, np.asarray), subset.views[0]
+        if (
+            any(value is None for value in (gamma, ridge, temperature))
+            and labels is not None
+            and (copies := subset.repeated())
+        ):
+            chosen = self.of_rows(copies.views, copies.labels, copies)
+            gamma, ridge, temperature = chosen.gamma, chosen.ridge, chosen.temperature
+        stream, first = Stream([(views, labels, weights)], classes, np.asarray), subset.views[0]
         sources: list[Source] = [stream]
         judge = None
         if gamma is None or ridge is None or temperature is None:
@@ -205,7 +235,7 @@ class KernelRidgeClassifier(SampleClassifier, ScreenedEstimator):
         sums = list(map(class_sums, spectra, sources))
         totals = sums[0][0]
         priors = (
-            totals / stream.count
+            totals / spectra[0].mass
             if self.priors is None
             else given_priors(self.priors, classes.tolist())
         )
@@ -237,7 +267,7 @@ class KernelRidgeClassifier(SampleClassifier, ScreenedEstimator):
             return None if count <= _LANDMARKS else rows[:_LANDMARKS].astype(np.float64)
         if self.landmarks is None:
             return None
-        landmarks = np.array(as_rows(self.landmarks, "landmarks"), np.float64)
+        landmarks = as_array(as_rows(self.landmarks, "landmarks"), np.float64).copy()
         check_finite(landmarks, "landmarks")
         if landmarks.shape[1] != rows.shape[1]:
             raise ValueError(

@@ -66,19 +66,25 @@ class ClassSolver:
         return given
 
     @cached_property
+    def _unweighted(self) -> tuple[Sample, float]:
+        return self.sample.unweighted() if self.sample.weighted else (self.sample, 1.0)
+
+    @cached_property
     def choice(self) -> ClassChoice | None:
         """The search among the candidates, if the ridge is "auto" and there are rows to judge on."""
         given = self._given
         if not (is_auto(self.ridge) and self.sample.judged):
             return None
         options = self.options._replace(
-            poolings=None if is_auto(self.pooling) else [given.pooling],
+            poolings=None
+            if is_auto(self.pooling)
+            else [given.pooling and given.pooling / self._unweighted[1]],
             scales=None if is_auto(self.scales) else [given.scales],
             degrees_of_freedom=None
             if is_auto(self.degrees_of_freedom)
             else [given.degrees_of_freedom],
         )
-        return ClassChoice(self.sample, options)
+        return ClassChoice(self._unweighted[0], options)
 
     @cached_property
     def shrinkage(self) -> Shrinkage:
@@ -87,6 +93,11 @@ class ClassSolver:
         chosen = (
             self.choice.shrinkage() if self.choice else unjudged_shrinkage(self.sample.as_moments())
         )
+        weight = self._unweighted[1]
+        chosen = replace(
+            chosen, ridge=chosen.ridge * weight, ridge_rows=chosen.ridge_rows * weight,
+            pooling=chosen.pooling and chosen.pooling * weight,
+        )  # fmt: skip
         given = {
             name: value
             for name, value in vars(self._given).items()
@@ -99,6 +110,11 @@ class ClassSolver:
         """None leaves each fold to count its own shares, which always tell against the held-out row."""
         if self.priors is not None:
             return given_priors(self.priors, self.labels)
+        if self.choice and (sample := self.sample).weighted:
+            moments = sample.moments or Moments.of_views(
+                [sample.views[0][:, :1]], sample.labels, "diagonal", sample.weights
+            )
+            return class_priors(None, moments)
         return self.choice.shares if self.choice else None
 
     def model(self) -> ClassModel:
@@ -109,15 +125,17 @@ class ClassSolver:
 def class_priors(priors: Data, moments: Moments) -> Array:
     """The priors as given, or the classes' shares of the rows."""
     if priors is None:
-        return moments.counts / moments.count
+        return moments.masses / moments.mass
     assert moments.labels is not None
     return given_priors(priors, moments.labels.tolist())
 
 
 def given_priors(priors: Data, labels: list[object]) -> Array:
+    if isinstance(priors, str) and priors == "uniform":
+        return np.full(len(labels), 1 / len(labels))
     values = _values(priors)
     if values.dtype.kind not in "fiu" or not (values >= 0).all() or abs(values.sum() - 1) > 1e-6:
-        raise ValueError(f"priors must be at least 0 and sum to 1, not {priors!r}")
+        raise ValueError(f"priors must be at least 0 and sum to 1, or 'uniform', not {priors!r}")
     values = _by_class(priors, "priors", labels)
     return values / values.sum()
 

@@ -16,7 +16,7 @@ from fastcross.estimator import is_native
 from fastcross.kernels.moments import Form
 from fastcross.linalg.fold_samples import TrainingFold
 from fastcross.linalg.sample import Sample
-from fastcross.part import Part
+from fastcross.part import Part, weight_argument
 
 
 def is_a_classifier(estimator: object) -> bool:
@@ -56,11 +56,14 @@ class ClassifierPart(Part):
         rank: int | None = None,
     ) -> ClassifierModel:  # fmt: skip
         """The model of an unfrozen part. Another library's gets the columns that ``schema`` names."""
+        weights = weight_argument(self.estimator, sample.weights)
         if self.solves_samples:
             estimator = self.estimator.for_columns(schema) if schema else self.estimator
             return estimator.solve(sample, shared_units, rank)
         names = schema.names if schema and not self.native else None
-        return model_of(clone(self.estimator).fit(framed(sample.views[0], names), sample.labels))
+        return model_of(
+            clone(self.estimator).fit(framed(sample.views[0], names), sample.labels, **weights)
+        )
 
     def frozen_model(self, schema: Schema, space: str) -> ClassifierModel:
         """The model of a frozen part, if it was fitted on the features of this space."""

@@ -6,7 +6,9 @@ import numpy as np
 
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import check_result
+from fastcross.data.sparse import SparseRows, as_array
 from fastcross.kernels.projection import Map, Projection
+from fastcross.linalg.span import Span, centred_rows
 
 # At most, of one class and of all: they are most of a model's size, and of its time to predict.
 _DIRECTIONS, _ALL_DIRECTIONS = 16, 4096
@@ -17,10 +19,10 @@ OWN_SHARE = 0.5
 
 def class_directions(points: Array, codes: Array, classes: int) -> Array:
     """F of each class, (classes, directions, features): FᵀF is the best such fit to its covariance."""
-    count = min(_DIRECTIONS, max(_ALL_DIRECTIONS // classes, 1), points.shape[1])
+    count = _count(classes, points.shape[1])
     directions = np.zeros((classes, count, points.shape[1]))
     for code in np.unique(codes):
-        own = points[codes == code]
+        own = np.asarray(points[codes == code])
         own = (own - own.mean(axis=0)) / np.sqrt(max(len(own) - 1, 1))
         if len(own) > own.shape[1]:
             values, vectors = np.linalg.eigh(own.T @ own)
@@ -29,6 +31,22 @@ def class_directions(points: Array, codes: Array, classes: int) -> Array:
             leading = np.linalg.eigh(own @ own.T)[1].T[-count:] @ own
         directions[code, : len(leading)] = leading
     return directions
+
+
+def stacked_directions(points: Array, codes: Array, classes: int) -> Array:
+    """`class_directions`, one class below another. Of wide sparse rows they stay mixtures of those."""
+    if not isinstance(points, SparseRows) or len(points) > points.shape[1]:
+        return class_directions(points, codes, classes).reshape(-1, points.shape[1])
+    shares = np.zeros((classes, count := _count(classes, points.shape[1]), len(points)))
+    for code in np.unique(codes):
+        own = centred_rows(points[codes == code])[1]
+        leading = np.linalg.eigh(own @ own.T)[1].T[-count:] / np.sqrt(max(len(own) - 1, 1))
+        shares[code][: len(leading), codes == code] = leading - leading.mean(axis=1, keepdims=True)
+    return (points.T @ shares.reshape(-1, len(points)).T).T
+
+
+def _count(classes: int, width: int) -> int:
+    return min(_DIRECTIONS, max(_ALL_DIRECTIONS // classes, 1), width)
 
 
 def inverse_directions(directions: Array) -> tuple[Array, Array]:
@@ -77,16 +95,23 @@ class Familiarity(Map):
     def of(cls, rows: Array, labels: Array, scales: Array) -> "Familiarity":
         origin, codes = rows.mean(axis=0), np.unique(labels, return_inverse=True)[1]
         points, classes = (rows - origin) * scales, codes.max() + 1
+        span = None
+        if isinstance(points, SparseRows):
+            span = Span(points) if len(points) <= len(origin) and points.any() else None
+            points = span.coordinates if span else np.asarray(points)
         means = np.array([points[codes == code].mean(axis=0) for code in range(classes)])
         spreads = np.sqrt(np.mean((points - means[codes]) ** 2)), np.sqrt(np.mean(points**2))
         spread = max(spreads[0], spreads[1] / 100) or 1.0  # classes of one row have none
+        spread *= np.sqrt(points.shape[1] / len(origin))
         directions = class_directions(points / spread, codes, classes)
         directions, scales = inverse_directions(directions)[0] @ directions, scales / spread
         matrix, offsets = subspace_form(means / spread, directions, 0.0)
-        front = Projection(origin, scales[:, None] * matrix, offsets)
+        front = Projection(
+            origin, scales[:, None] * (span.weights(matrix) if span else matrix), offsets
+        )
         return cls(origin, scales, SubspaceScores(front, int(classes)))
 
     def __call__(self, rows: Rows) -> Array:
-        points = (np.asarray(rows) - self.origin) * self.scales
+        points = (as_array(rows) - self.origin) * self.scales
         squared = check_result(np.vecdot(points, points)) - self.scores(rows).max(axis=1)
         return -np.log1p(np.maximum(squared, 0))

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastcross.bridges.model import BridgeModel, ForeignBridge
 from fastcross.bridges.part import Schemas
-from fastcross.bridges.regression import Canonical
+from fastcross.bridges.regression import Canonical, Regression
 from fastcross.classifiers.fold_scores import FoldScores, Scorer
 from fastcross.classifiers.model import ClassifierModel, Outcome
 from fastcross.cross.rule import NO_LABELS, CrossModel, CrossSample, Route, Rule
@@ -70,6 +70,15 @@ class BridgedModel(CrossModel):
 
     def outcome(self, rows: Rows) -> Outcome:
         return self.head.outcome(self.front(rows))
+
+    def losing(self, weight: float, code: int) -> "BridgedModel":
+        frozen = self.rule.classifier.frozen
+        model = self if frozen else replace(self, classifier=self.classifier.losing(weight, code))
+        if self.rule.bridge.frozen or not isinstance(self.bridge, Regression):
+            return model
+        return replace(
+            model, bridge=self.bridge.per(weight), channel=self.channel and self.channel.per(weight)
+        )
 
     @cached_property
     def working_width(self) -> int:
@@ -172,20 +181,24 @@ class BridgedRule(Rule[BridgedSample]):
                     "bridge give reference or labelled, or use rule='refit'"
                 )
         elif labels is not None and self.bridge.native:  # one pass serves both parts
-            both = LabelledPairs.of(batch.measured, batch.reference, labels, form or "diagonal")
+            both = LabelledPairs.of(
+                batch.measured, batch.reference, labels, form or "diagonal", batch.weights
+            )
             pairs, means = (
                 both.pairs().after(pairs),
                 means + both.means() if means else both.means(),
             )
         elif batch.count:
-            pairs = self.bridge.sample(batch.measured, batch.reference).after(pairs)
+            pairs = self.bridge.sample(batch.measured, batch.reference, batch.weights).after(pairs)
         in_reference = self.trains_on_estimates and not self.canonical
         widest = EVERY_ROW if form is None else earlier.schemas[1].width if in_reference else 0
         if both and form:
             classes = both.classes(int(not self.trains_on_estimates), form, widest).after(classes)
         elif labels is not None:
             view = self.labelled_view(batch)
-            classes = Sample.of([view], labels, form or "full", widest).after(classes)
+            classes = Sample.of([view], labels, form or "full", widest, batch.weights).after(
+                classes
+            )
         if batch.labelled:
             rows, names = batch.labelled
             classes = Sample.of([rows], names, form or "full", widest).after(classes)

@@ -54,7 +54,7 @@ def canonical_scorer(
             weights, left_out = fold.estimate_weights(), fold.y
         if model.channel:  # v / ρ is u plus noise of variance (1 - ρ²) / ρ²
             points, noise = points / fold.squared_correlations, 1 / fold.squared_correlations - 1
-        points = points - along(left_out, weights) / (batch.count - 1)  # about the whole's mean
+        points = points - along(left_out, weights) / (base.n - 1)  # about the whole's mean
         codes = batch.codes(rows, model.classes)
         scores, stable = folds.scores(
             weights, points, left_out, codes, sizes or [components], noise

@@ -59,14 +59,15 @@ def _with_frozen_bridge(model: BridgedModel, batch: Batch) -> Scorer:
 
 def _with_changing_gain(model: BridgedModel, batch: Batch) -> Scorer:
     """The regression of y on x loses a pair. Both views are whitened, so H is their cross scatter."""
-    channel, classes, n = model.channel, gaussian_classes(model), batch.count
+    channel, classes = model.channel, gaussian_classes(model)
     assert channel
-    if n < 3:
+    if batch.count < 3:
         raise NoDowndateError
+    n, freedom = channel.measured.size, channel.measured.freedom(1)
     measured = Base(channel.measured, batch.measured)
     reference = Base(channel.reference, batch.reference)
     gain = measured.weights.T @ channel.cross @ reference.weights
-    noise = (np.eye(len(gain)) - gain @ gain.T) / (n - 2)
+    noise = (np.eye(len(gain)) - gain @ gain.T) / freedom
     whitened = classes.scatter_along(channel.reference.encoder(reference.weights))
     folds = GaussianFolds(Counts(classes), whitened, gain, noise, gain_changes=True)
 
@@ -78,7 +79,7 @@ def _with_changing_gain(model: BridgedModel, batch: Batch) -> Scorer:
         points = measured.c * y - (explained - error * np.vecdot(x, x)[:, None]) / (n - 1)
         stable = np.minimum(free, measured.free_share(y)) > LEAST_KEPT
         points[~stable] = error[~stable] = 0
-        change = GainChange(error, x, free / (n - 2))
+        change = GainChange(error, x, free / freedom)
         scores, kept = folds.scores(points, x, batch.codes(rows, model.classes), change)
         return FoldScores.of(scores, stable & kept)
 

@@ -153,6 +153,7 @@ class CrossClassifier(Classifier, CrossEstimator):
         reference: Data = None,
         labelled: Labelled | None = None,
         groups: Data = None,
+        sample_weight: Data = None,
     ) -> Self:
         """Learn the bridge from pairs, and the classes from labelled rows.
 
@@ -166,27 +167,31 @@ class CrossClassifier(Classifier, CrossEstimator):
             More labelled rows, which have no measured view.
         groups : a name for each pair, optional
             "auto" holds out together the pairs that share one, and copies, which it finds by itself.
+        sample_weight : how many times each pair counts, optional
+            Each ``labelled`` row counts once.
         """
-        return self._learn(measured, y, reference, labelled, groups, partial=False)
+        return self._learn(measured, y, reference, labelled, groups, sample_weight, partial=False)
 
     @available_if(lambda self: self.solver().streams)
     def partial_fit(
         self, measured: Data, y: Data = None, classes: Data = None, *, reference: Data = None,
-        labelled: Labelled | None = None, groups: Data = None,
+        labelled: Labelled | None = None, groups: Data = None, sample_weight: Data = None,
     ) -> Self:  # fmt: skip
         """Add a batch, with or without labels. Any split into batches gives the result of one `fit`.
 
         The bridge must be ours or frozen, and the classifier a Gaussian one of ours or frozen.
         """
-        return self._learn(measured, y, reference, labelled, groups, partial=True, classes=classes)
+        return self._learn(
+            measured, y, reference, labelled, groups, sample_weight, partial=True, classes=classes
+        )
 
     def _learn(
         self, measured: Data, y: Data, reference: Data, labelled: Labelled | None, groups: Data,
-        partial: bool, classes: Data = None,
+        sample_weight: Data, partial: bool, classes: Data = None,
     ) -> Self:  # fmt: skip
         rule, earlier = self.solver(), self._earlier_sample() if partial else None
-        measured, y, reference, groups = aligned(
-            measured=measured, y=y, reference=reference, groups=groups
+        measured, y, reference, groups, sample_weight = aligned(
+            measured=measured, y=y, reference=reference, groups=groups, sample_weight=sample_weight
         )
         _check_reference_is_given(rule, y, reference, labelled)
         with self._fitting():
@@ -199,7 +204,9 @@ class CrossClassifier(Classifier, CrossEstimator):
             empty = rule.start(schemas, reference is None)
             if not rule.uses_labels:
                 y = labelled = None
-            batch = read_batch(schemas, rows, y, reference, labelled, groups)
+            batch = read_batch(
+                schemas, rows, y, reference, labelled, groups, sample_weight=sample_weight
+            )
             for given in batch.labels, batch.labelled[1] if batch.labelled else None:
                 if given is not None:
                     check_declared(given, classes)

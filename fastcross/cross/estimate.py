@@ -17,7 +17,7 @@ from fastcross.data.batch import Batch
 
 def _with_frozen_bridge(model: BridgedModel, batch: Batch) -> Scorer:
     def estimates(rows: slice) -> tuple[Array, Array]:
-        return model.front(batch.measured[rows]), np.ones(rows.stop - rows.start, bool)
+        return (points := model.front(batch.measured[rows])), np.ones(len(points), bool)
 
     return _scorer(model, batch, HeldOutEstimates(estimates))
 

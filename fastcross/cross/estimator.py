@@ -12,6 +12,9 @@ from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.batch import Batch, read_groups, read_labelled
 from fastcross.data.labels import class_labels
 from fastcross.data.pairing import check_same_length
+from fastcross.data.weights import (
+    read_weights,
+)
 from fastcross.estimator import ScreenedEstimator
 from fastcross.linalg.screening import Wanted, as_outliers
 from fastcross.part import Part
@@ -73,7 +76,7 @@ def check_joined(bridge: Part, model: Part, reference: Data, labelled: Data, kin
 
 def read_batch(
     schemas: Schemas, measured: Rows, y: Data, reference: Data, labelled: Data, groups: Data,
-    read_labels: Callable[..., Array] = class_labels,
+    read_labels: Callable[..., Array] = class_labels, sample_weight: Data = None,
 ) -> Batch:  # fmt: skip
     """From aligned inputs."""
 
@@ -84,4 +87,5 @@ def read_batch(
     check_same_length(measured=measured, reference=target)
     labels = None if y is None else read_labels(y, measured=measured)
     extra = None if labelled is None else read_labelled(labelled, "labelled", read, read_labels)
-    return Batch(measured, target, labels, extra, read_groups(groups, measured=measured))
+    weights = read_weights(sample_weight, measured=measured)
+    return Batch(measured, target, labels, extra, read_groups(groups, measured=measured), weights)

@@ -26,6 +26,7 @@ from fastcross.data.tables import framed
 from fastcross.estimator import ScreenedEstimator
 from fastcross.linalg.fold_samples import TrainingFold
 from fastcross.linalg.whitening import UnsolvableError
+from fastcross.part import weight_argument
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,7 +152,9 @@ class PseudoLabelRule(Rule[PseudoLabelSample]):
             labels = np.asarray(source_of(batch.reference).mapped(lambda _, rows: label(rows)))
             soft &= len(classes) > 1
             labels = labels if soft or labels.ndim == 1 else classes[labels.argmax(axis=1)]
-        fitted = _fitted(self.student, batch.measured, labels, sample.schemas[0], batch.groups)
+        fitted = _fitted(
+            self.student, batch.measured, labels, sample.schemas[0], batch.groups, batch.weights
+        )
         student = model_of(fitted)
         classes = student.classes if classes is None else classes
         taught = student.classes if soft else np.searchsorted(classes, student.classes)
@@ -169,15 +172,20 @@ class PseudoLabelRule(Rule[PseudoLabelSample]):
 
 
 def _fitted(
-    part: ClassifierPart, rows: Rows, y: Rows, schema: Schema, groups: Rows | None = None
+    part: ClassifierPart,
+    rows: Rows,
+    y: Rows,
+    schema: Schema,
+    groups: Rows | None = None,
+    weights: Array | None = None,
 ) -> Any:
     """A fitted copy. The outliers have been set aside already."""
-    estimator = clone(part.estimator)
+    estimator, more = clone(part.estimator), weight_argument(part.estimator, weights)
     if not part.native:
-        return estimator.fit(framed(np.asarray(rows), schema.names), np.asarray(y))
+        return estimator.fit(framed(np.asarray(rows), schema.names), np.asarray(y), **more)
     estimator = estimator.for_columns(schema)
     if isinstance(estimator, ScreenedEstimator) and "outliers" in estimator.get_params():
         estimator.set_params(outliers=())
     return estimator.fit(
-        rows, y, **({"groups": groups} if has_fit_parameter(estimator, "groups") else {})
+        rows, y, **({"groups": groups} if has_fit_parameter(estimator, "groups") else {}), **more
     )

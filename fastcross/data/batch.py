@@ -64,6 +64,7 @@ class Batch:
     labels: Rows | None = None
     labelled: tuple[Rows, Array] | None = None
     groups: Rows | None = None  # of the pairs
+    weights: Array | None = None  # of the pairs. Every other row has 1
 
     @property
     def count(self) -> int:
@@ -73,6 +74,11 @@ class Batch:
     def size(self) -> int:
         """The side of the largest matrix that a model of these pairs is solved from."""
         return max(min(self.measured.shape), min(self.reference.shape))
+
+    @property
+    def weightless(self) -> Array:
+        """The indices of the pairs of weight 0."""
+        return _NO_ROWS if self.weights is None else np.flatnonzero(self.weights == 0)
 
     def without(self, pairs: Array, labelled: Array) -> "Batch":
         """Less the pairs, and the further labelled rows, at these indices."""
@@ -84,7 +90,8 @@ class Batch:
             labels, groups = (
                 a if a is None else without_rows(a, pairs) for a in (self.labels, self.groups)
             )
-            batch = Batch(measured, reference, labels, self.labelled, groups)
+            weights = None if self.weights is None else np.delete(self.weights, pairs)
+            batch = Batch(measured, reference, labels, self.labelled, groups, weights)
         if self.labelled and len(labelled):
             rows, names = self.labelled
             names = np.delete(names, labelled)
@@ -98,6 +105,11 @@ class Batch:
         assert self.labels is not None
         present, codes = encode_labels(self.labels[rows])
         return np.searchsorted(classes, present)[codes]
+
+
+def before_dropping(rows: Array, dropped: Array) -> Array:
+    """The indices that rows had before those at the rising indices ``dropped`` were taken out."""
+    return rows + np.searchsorted(dropped - np.arange(len(dropped)), rows, "right")
 
 
 def take(rows: Rows, indices: Array) -> Array:

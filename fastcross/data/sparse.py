@@ -165,7 +165,7 @@ class SparseRows(NDArrayOperatorsMixin, Record):
             sums = sums + self.fill * (len(self) - self.counts)
         return sums if self.dtype.kind == "f" else sums.astype(np.int64)
 
-    def mean(self, axis: int | None = None, dtype: DTypeLike = None) -> Array:
+    def mean(self, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
         rows = self.astype(np.float64, copy=False)
         return rows.sum(0).sum() / self.size if axis is None else rows.sum(axis) / self.shape[axis]
 
@@ -184,7 +184,7 @@ class SparseRows(NDArrayOperatorsMixin, Record):
         return self._extreme(np.minimum, axis)
 
     def any(self, axis: int | None = None) -> Array:
-        return self.astype(bool).max(axis)
+        return self.astype(bool).sum(1) > 0 if axis else self.astype(bool).max(axis)
 
     def all(self, axis: int | None = None) -> Array:
         return self.astype(bool).min(axis)

@@ -125,6 +125,12 @@ def forecast(
     if check_choice(method, "method", ("auto", "held-out", "gaussian")) == "auto":
         method = "held-out" if keeps_pairs(fitted) else "gaussian"
     model, classes = fitted.model_, np.sort(fitted.classes_)
+    of_its_pairs = method == "held-out" and labelled is None and labelled_measured is None
+    if fitted.weighted_ and not (of_its_pairs and fitted.rule_ == "ensemble"):
+        raise ValueError(
+            "after a fit with sample_weight, only the ensemble has a forecast, and only from its own "
+            "pairs: use leave_one_out"
+        )
     known = seen = None
     if labelled is not None:
         known = _read(labelled, "labelled", model.sample.schemas[1], classes)

@@ -14,11 +14,15 @@ from fastcross.classifiers.model import Outcome
 from fastcross.cross.estimator import Labelled
 from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.batch import Batch, Fold, RowsElsewhereError, Window, read_labelled, take
-from fastcross.data.indexing import without_ids
+from fastcross.data.indexing import sized, without_ids
 from fastcross.data.labels import as_labels, class_labels, distinct_labels, encode_labels
 from fastcross.data.pairing import aligned, check_same_length
 from fastcross.data.rows import as_rows
 from fastcross.data.sources import computed, source_of
+from fastcross.data.weights import (
+    read_weights,
+    weights_at,
+)
 from fastcross.evaluation.driver import run_folds, scored_by
 from fastcross.evaluation.folds import CV, is_leave_one_out, split
 from fastcross.evaluation.literal import literal_outcomes
@@ -39,7 +43,7 @@ _DOWNDATED, _REFITTED, _NEEDS_OTHER_BLOCKS = range(3)  # how a fold was solved
 
 def leave_one_out(
     estimator: BaseEstimator, X: Data, y: Data, *, reference: Data = None,
-    labelled: Labelled | None = None, n_jobs: int | None = None,
+    labelled: Labelled | None = None, sample_weight: Data = None, n_jobs: int | None = None,
 ) -> HeldOutResult | RegressionResult:  # fmt: skip
     """Predict each row with a model fitted on all the others, for about the cost of one fit.
 
@@ -54,16 +58,25 @@ def leave_one_out(
     X, y : the (measured) rows and their labels
     reference, labelled : as for `CrossClassifier.fit`
         The ``labelled`` rows are never tested, and train every fold whose row they do not repeat.
+    sample_weight : how many times each row counts, in training and in the error
+        A fold leaves out its row with all its weight.
     n_jobs : joblib's workers, for literal refits
     """
     return leave_out(
-        estimator, X, y, cv="loo", reference=reference, labelled=labelled, n_jobs=n_jobs
+        estimator,
+        X,
+        y,
+        cv="loo",
+        reference=reference,
+        labelled=labelled,
+        sample_weight=sample_weight,
+        n_jobs=n_jobs,
     )
 
 
 def leave_out(
     estimator: BaseEstimator, X: Data, y: Data, *, cv: CV, groups: Data = None, reference: Data = None,
-    labelled: Labelled | None = None, n_jobs: int | None = None,
+    labelled: Labelled | None = None, sample_weight: Data = None, n_jobs: int | None = None,
 ) -> HeldOutResult | RegressionResult:  # fmt: skip
     """`leave_one_out` for any folds. Our estimators subtract each fold's moments from the whole.
 
@@ -73,14 +86,23 @@ def leave_out(
         Such folds are stratified, and keep each of ``groups`` whole.
     groups : passed to the splitter, and to the ``fit`` of our estimators
     """
-    X, y, reference, groups = aligned(X=X, y=y, reference=reference, groups=groups)
+    X, y, reference, groups, sample_weight = aligned(
+        X=X, y=y, reference=reference, groups=groups, sample_weight=sample_weight
+    )
+    weights = (
+        None if sample_weight is None else read_weights(sample_weight, X=_with_shape(sized(X, "X")))
+    )
     if is_cross_regressor(estimator):
-        return leave_out_regression(estimator, X, y, reference, labelled, cv, groups, n_jobs)
+        return leave_out_regression(
+            estimator, X, y, reference, labelled, cv, groups, weights, n_jobs
+        )
     if not solves_samples(estimator):
-        return _by_refits(estimator, X, y, reference, labelled, cv, groups, n_jobs)
+        return _by_refits(estimator, X, y, reference, labelled, cv, groups, weights, n_jobs)
     if is_leave_one_out(cv, groups):
-        return one_at_a_time(Problem.of(estimator, X, y, reference, labelled, lazy=True))
-    problem = Problem.of(estimator, X, y, reference, labelled, groups=groups)
+        return one_at_a_time(
+            Problem.of(estimator, X, y, reference, labelled, lazy=True, weights=weights)
+        )
+    problem = Problem.of(estimator, X, y, reference, labelled, groups=groups, weights=weights)
     labels, copies = np.asarray(problem.given.labels), problem.groups
     folds = split(cv, X, labels, groups, copies)
     outcomes = (
@@ -88,12 +110,17 @@ def leave_out(
         for fold in folds
     )
     known = problem.model.classes
-    return _gathered(folds, outcomes, labels, known, problem.estimator, "moments", copies, groups)
+    return _gathered(
+        folds, outcomes, labels, known, problem.estimator, "moments", copies, groups, weights
+    )
 
 
 def one_at_a_time(problem: Problem) -> HeldOutResult:
     """An outlier trains no fold, so the model of all the rows is that of its own fold."""
-    result, outliers = replace(_of_batch(problem), groups=problem.groups), problem.outliers
+    result, outliers = (
+        replace(_of_batch(problem), groups=problem.groups, weights=problem.given.weights),
+        problem.outliers,
+    )
     if not len(outliers):
         return result
     table, given = _table(problem, len(outliers)), problem.given
@@ -122,7 +149,7 @@ def _of_batch(problem: Problem) -> HeldOutResult:
     """Each block's folds are solved where the block lies, and their results stay there."""
     batch, empty = problem.batch, _table(problem, 0)
     source = source_of(batch.measured, batch.reference, batch.labels)
-    nothing = Batch(np.empty((batch.count, 0)), np.empty(0))
+    nothing = Batch(np.empty((batch.count, 0)), np.empty(0), weights=batch.weights)
     rowless = replace(problem, batch=nothing, given=nothing)
     like = (
         empty.predictions,
@@ -138,7 +165,9 @@ def _of_batch(problem: Problem) -> HeldOutResult:
     )
     if waiting:
         if 2 * len(waiting) > batch.count:  # as when the model itself keeps its rows
-            problem = replace(problem, batch=Batch(*source.in_memory(), batch.labelled))  # type: ignore[call-arg]
+            measured, reference, names = source.in_memory()
+            batch = replace(batch, measured=measured, reference=reference, labels=names)
+            problem = replace(problem, batch=batch)
         table, refit = _table(problem, len(waiting)), _Refits(problem)
         with progress(len(waiting), "Leave-one-out") as bar:
             run_folds(
@@ -163,7 +192,9 @@ def _solve_block(
     measured, reference, labels = (
         blocks if size == count else (Window(b, first, count) for b in blocks)
     )
-    problem = replace(problem, batch=Batch(measured, reference, labels, labelled))
+    problem = replace(
+        problem, batch=Batch(measured, reference, labels, labelled, weights=problem.batch.weights)
+    )
     table, ways, classes = (
         _table(problem, size),
         np.full(size, _DOWNDATED, np.int8),
@@ -230,14 +261,14 @@ def _table(problem: Problem, tests: int) -> Table:
 
 def _by_refits(
     estimator: BaseEstimator, X: Data, y: Data, reference: Data, labelled: Labelled | None, cv: CV,
-    groups: Data, n_jobs: int | None,
+    groups: Data, weights: Array | None, n_jobs: int | None,
 ) -> HeldOutResult:  # fmt: skip
     X, reference = computed(X), computed(reference)
     if reference is not None:  # parts of two indexes that pair by position would no longer do so
         X, reference, groups = map(without_ids, (X, reference, computed(groups)))
     labels, arguments = (
         class_labels(y),
-        fit_arguments(estimator, reference, labelled, computed(groups)),
+        fit_arguments(estimator, reference, labelled, computed(groups), weights),
     )
     check_same_length(X=_with_shape(X), y=labels, reference=_with_shape(reference))
     if isinstance(estimator, Classifier):
@@ -248,7 +279,7 @@ def _by_refits(
     estimator, folds = clone(estimator), split(cv, X, labels, groups, copies)
     folds = list(map(relatives.purged, folds)) if relatives else folds
     outcomes = literal_outcomes(estimator, X, labels, arguments, folds, n_jobs)
-    return _gathered(folds, outcomes, labels, known, estimator, "refit", copies, groups)
+    return _gathered(folds, outcomes, labels, known, estimator, "refit", copies, groups, weights)
 
 
 def _relatives(X: Data, labels: Array, reference: Data, labelled: Data) -> Relatives | None:
@@ -272,7 +303,7 @@ def _with_shape(data: Any) -> Any:
 
 def _gathered(
     folds: list[Fold], outcomes: Iterable[Outcome], labels: Array, known: Array, estimator: BaseEstimator,
-    path: str, copies: Array | None, groups: Data,
+    path: str, copies: Array | None, groups: Data, weights: Array | None,
 ) -> HeldOutResult:  # fmt: skip
     """The tests are in the order of the rows if each row has one, and otherwise fold by fold."""
     rows = np.concatenate([fold.test for fold in folds])
@@ -298,6 +329,7 @@ def _gathered(
         estimator,
         path,
         groups=None if copies is None else copies[rows],
+        weights=weights_at(weights, rows),
         _given_groups=None
         if groups is None
         else encode_labels(as_labels(groups, "groups"))[1][rows],

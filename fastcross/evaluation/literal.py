@@ -36,7 +36,7 @@ def _outcome(
     estimator: BaseEstimator, X: Any, y: Array, arguments: Arguments, fold: Fold
 ) -> Outcome:
     train = fold.training_rows(len(y))
-    per_row = arguments.keys() & {"reference", "groups"}
+    per_row = arguments.keys() & {"reference", "groups", "sample_weight"}
     arguments = arguments | {name: _safe_indexing(arguments[name], train) for name in per_row}
     if len(fold.withheld_labelled):
         rows, names = cast(tuple[Data, Data], arguments.pop("labelled"))

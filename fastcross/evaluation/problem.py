@@ -13,7 +13,7 @@ from fastcross.classifiers.part import ClassifierPart, is_a_classifier
 from fastcross.cross.classifier import CrossClassifier
 from fastcross.cross.rule import Rule
 from fastcross.data.arrays import Array, Data
-from fastcross.data.batch import Batch, Fold, read_labelled, take
+from fastcross.data.batch import Batch, Fold, before_dropping, read_labelled, take
 from fastcross.data.finite import Inputs
 from fastcross.data.labels import class_labels, distinct_labels
 from fastcross.data.rows import as_rows
@@ -23,6 +23,7 @@ from fastcross.evaluation.relatives import Relatives
 from fastcross.linalg.fold_samples import TrainingFold
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.tolerances import NoDowndateError
+from fastcross.part import weight_argument
 from fastcross.runtime.blas import blas_for
 
 Solver = Rule[Any] | ClassifierPart
@@ -46,7 +47,11 @@ def solves_samples(estimator: object) -> bool:
 
 
 def fit_arguments(
-    estimator: object, reference: Data, labelled: Data, groups: Data = None
+    estimator: object,
+    reference: Data,
+    labelled: Data,
+    groups: Data = None,
+    weights: Array | None = None,
 ) -> dict[str, Data]:
     """The keywords for a classifier's ``fit``."""
     if hasattr(estimator, "__sklearn_tags__") and not is_a_classifier(estimator):
@@ -62,6 +67,9 @@ def fit_arguments(
             f"{type(estimator).__name__} knows one view, so it has no use for {' or '.join(arguments)}: "
             "wrap it in a CrossClassifier"
         )
+    if weights is not None:  # a pipeline routes them, or refuses them itself
+        routes = hasattr(estimator, "steps")
+        arguments |= {"sample_weight": weights} if routes else weight_argument(estimator, weights)
     takes_groups = (
         groups is not None and isinstance(estimator, ScreenedEstimator) and is_native(estimator)
     )
@@ -94,7 +102,7 @@ class Problem:
     @classmethod
     def of(
         cls, estimator: Any, X: Data, y: Data, reference: Data = None, labelled: Data = None,
-        lazy: bool = False, groups: Data = None,
+        lazy: bool = False, groups: Data = None, weights: Array | None = None,
     ) -> "Problem":  # fmt: skip
         """From aligned inputs. With ``lazy``, labels in Dask may stay there."""
         measured = as_rows(X, "X")
@@ -102,7 +110,7 @@ class Problem:
         labels = labels if lazy else np.asarray(labels)
         if len(labels) < 2:
             raise ValueError("leaving a row out needs at least 2 rows, but X has 1")
-        arguments = fit_arguments(estimator, reference, labelled, groups)
+        arguments = fit_arguments(estimator, reference, labelled, groups, weights)
         if thawed(getattr(estimator, "bridge", None))[1]:
             check_values(X=measured)  # which the fit may not read
         fitted = clone(estimator).fit(X, labels, **arguments)
@@ -114,11 +122,12 @@ class Problem:
             )
         target = measured if reference is None else as_rows(reference, "reference")
         extra = None if labelled is None else read_labelled(labelled, "labelled")
-        given = Batch(measured, target, labels, extra)
+        given = Batch(measured, target, labels, extra, weights=weights)
         outliers, others = (
             getattr(fitted, name, np.empty(0, np.intp))
             for name in ("outliers_", "labelled_outliers_")
         )
+        outliers = np.union1d(outliers, given.weightless)  # which train no fold either
         batch = given.without(outliers, others)
         with blas_for(batch.size):
             relatives = Relatives.of(batch)
@@ -139,7 +148,7 @@ class Problem:
 
     def given_rows(self, rows: Array) -> Array:
         """The inverse of `kept`."""
-        return rows + np.searchsorted(self.outliers - np.arange(len(self.outliers)), rows, "right")
+        return before_dropping(rows, self.outliers)
 
     def in_batch(self, fold: Fold) -> Fold:
         """A fold of the given rows, as one of the batch."""

@@ -18,6 +18,9 @@ from fastcross.data.indexing import sized, without_ids
 from fastcross.data.pairing import check_same_length
 from fastcross.data.sources import computed
 from fastcross.data.targets import as_targets, is_flat
+from fastcross.data.weights import (
+    weights_at,
+)
 from fastcross.estimator import is_native
 from fastcross.evaluation.driver import run_folds, scored_by
 from fastcross.evaluation.folds import CV, is_leave_one_out, split
@@ -39,7 +42,7 @@ class RegressionResult(Record):
     predictions, targets : the held-out and the true values of each test, shaped as y was
     rmse, r2 : one number, or one for each of many targets
     error : the root of the mean squared error over all the targets
-    rows, estimator, path, recomputed, groups : as for a classifier
+    rows, estimator, path, recomputed, groups, weights : as for a classifier
     """
 
     predictions: Array
@@ -49,15 +52,18 @@ class RegressionResult(Record):
     path: str
     recomputed: int = 0
     groups: Array | None = None
+    weights: Array | None = None
 
     @property
     def rmse(self) -> float | Array:
-        return np.sqrt(np.mean((self.predictions - self.targets) ** 2, axis=0))
+        return np.sqrt(np.average((self.predictions - self.targets) ** 2, 0, self.weights))
 
     @property
     def r2(self) -> float | Array:
         each = "raw_values" if self.targets.ndim > 1 else "uniform_average"
-        return r2_score(self.targets, self.predictions, multioutput=each)
+        return r2_score(
+            self.targets, self.predictions, sample_weight=self.weights, multioutput=each
+        )
 
     @property
     def error(self) -> float:
@@ -96,14 +102,16 @@ def is_cross_regressor(estimator: object) -> bool:
 
 def leave_out_regression(
     estimator: Any, X: Data, y: Data, reference: Data, labelled: Labelled | None, cv: CV, groups: Data,
-    n_jobs: int | None,
+    weights: Array | None, n_jobs: int | None,
 ) -> RegressionResult:  # fmt: skip
     """From aligned inputs."""
     targets = as_targets(y)
     if is_native(estimator):
-        result = _Problem(estimator, X, y, reference, labelled, groups).result(X, cv, groups)
+        result = _Problem(estimator, X, y, reference, labelled, groups, weights).result(
+            X, cv, groups
+        )
     else:
-        result = _by_refits(estimator, X, y, reference, labelled, cv, groups, n_jobs)
+        result = _by_refits(estimator, X, y, reference, labelled, cv, groups, weights, n_jobs)
     if np.array_equal(np.sort(result.rows), np.arange(len(targets))):
         order = np.argsort(result.rows)
         result = replace(result, predictions=result.predictions[order], rows=result.rows[order])
@@ -113,6 +121,7 @@ def leave_out_regression(
         predictions=result.predictions[:, columns],
         targets=targets[result.rows, columns],
         groups=None if result.groups is None else result.groups[result.rows],
+        weights=weights_at(weights, result.rows),
     )
 
 
@@ -121,12 +130,17 @@ class _Problem:
 
     def __init__(
         self, estimator: CrossRegressor, X: Data, y: Data, reference: Data,
-        labelled: Labelled | None, groups: Data,
+        labelled: Labelled | None, groups: Data, weights: Array | None,
     ) -> None:  # fmt: skip
-        fitted = clone(estimator).fit(X, y, reference=reference, labelled=labelled, groups=groups)
+        fitted = clone(estimator).fit(
+            X, y, reference=reference, labelled=labelled, groups=groups, sample_weight=weights
+        )
         self.estimator, self.model = fitted.resolved(), fitted.model_
-        given, schemas = clone(estimator).read(X, y, reference, labelled, None)
-        self.measured, self.outliers = np.asarray(given.measured), fitted.outliers_
+        given, schemas = clone(estimator).read(X, y, reference, labelled, None, weights)
+        self.measured, self.outliers = (
+            np.asarray(given.measured),
+            np.union1d(fitted.outliers_, given.weightless),
+        )
         self.kept = np.delete(np.arange(given.count), self.outliers)
         batch = given.without(self.outliers, fitted.labelled_outliers_)
         self.training = rows = Training.of(batch, schemas, self.model.rule.bridge.frozen)
@@ -202,14 +216,15 @@ class _Problem:
 
 def _by_refits(
     estimator: Any, X: Data, y: Data, reference: Data, labelled: Labelled | None, cv: CV, groups: Data,
-    n_jobs: int | None,
+    weights: Array | None, n_jobs: int | None,
 ) -> RegressionResult:  # fmt: skip
     X, y, reference = (without_ids(computed(data)) for data in (X, y, reference))
     count = len(as_targets(y))
     check_same_length(X=sized(X, "X"), y=np.empty(count))
     folds = split(cv, X, np.zeros(count, np.int8), groups)
     parts = Parallel(n_jobs)(
-        delayed(_refitted)(estimator, X, y, reference, labelled, fold, count) for fold in folds
+        delayed(_refitted)(estimator, X, y, reference, labelled, weights, fold, count)
+        for fold in folds
     )
     rows = np.concatenate([fold.test for fold in folds])
     predictions = np.concatenate(parts).reshape(len(rows), -1)
@@ -222,11 +237,14 @@ def _refitted(
     y: Data,
     reference: Data,
     labelled: Labelled | None,
+    weights: Array | None,
     fold: Fold,
     count: int,
 ) -> Array:
     train = fold.training_rows(count)
     arguments: dict[str, Data] = {} if labelled is None else {"labelled": labelled}
+    if weights is not None:
+        arguments["sample_weight"] = weights[train]
     if reference is not None:
         arguments["reference"] = _safe_indexing(reference, train)
     fitted = fit_clone(estimator, _safe_indexing(X, train), _safe_indexing(y, train), arguments)

@@ -9,6 +9,9 @@ from scipy.special import ndtri
 
 from fastcross.data.arrays import Array
 from fastcross.data.sources import source_of
+from fastcross.data.weights import (
+    weights_at,
+)
 from fastcross.runtime.checks import check_count
 from fastcross.runtime.records import Record
 from fastcross.runtime.threads import cut
@@ -37,6 +40,8 @@ class HeldOutResult(Record):
     recomputed : how many folds the rank-one path left to the general one
     groups : a code for each test, which it shares with its copies; None if no tested row has any
         Copies, ``labelled`` ones included, were held out together.
+    weights : the ``sample_weight`` of each test, or None
+        `error` and its interval follow them. `confusion` and `reliability` count rows.
     """
 
     predictions: Array
@@ -49,6 +54,7 @@ class HeldOutResult(Record):
     recomputed: int = 0
     groups: Array | None = None
     _given_groups: Array | None = None  # a code for each test, from the ``groups`` of `leave_out`
+    weights: Array | None = None
 
     @cached_property
     def confusion(self) -> Array:
@@ -57,14 +63,18 @@ class HeldOutResult(Record):
 
     @cached_property
     def error(self) -> float:
+        if self.weights is not None:
+            return float(np.average(np.asarray(self.predictions != self.labels), 0, self.weights))
         source = source_of(self.predictions, self.labels)
         return source.summed(lambda a, b: int(np.count_nonzero(a != b))) / len(self.labels)
 
     @cached_property
     def _independent_tests(self) -> float:
-        """The distinct rows. Sets of copies of sizes m count as (Σm)² / Σm² (Kish, 1965)."""
-        if self.groups is not None:
-            sizes = np.bincount(self.groups[np.unique(np.asarray(self.rows), return_index=True)[1]])
+        """The distinct rows. Sets of copies, or weights, of sizes m count as (Σm)² / Σm² (Kish, 1965)."""
+        if self.groups is not None or self.weights is not None:
+            rows, firsts = np.unique(np.asarray(self.rows), return_index=True)
+            codes = rows if self.groups is None else self.groups[firsts]
+            sizes = np.bincount(codes, weights_at(self.weights, firsts))
             return float(sizes.sum() ** 2 / (sizes @ sizes))
         # No row is in two blocks: only leave-one-out leaves its results in blocks.
         return source_of(self.rows).summed(
@@ -85,8 +95,13 @@ class HeldOutResult(Record):
         """As many independent tests as would give the error the variance that its groups give it."""
         if self._given_groups is None:
             return np.inf
-        sizes = np.bincount(self._given_groups)
-        errors = np.bincount(self._given_groups, self.predictions != self.labels)
+        sizes, wrong = (
+            np.bincount(self._given_groups, self.weights),
+            self.predictions != self.labels,
+        )
+        errors = np.bincount(
+            self._given_groups, wrong if self.weights is None else wrong * self.weights
+        )
         fewest, count = float(sizes.sum() ** 2 / (sizes @ sizes)), np.count_nonzero(sizes)
         if count < 2 or not 0 < self.error < 1:  # nothing shows how far they go together
             return fewest

@@ -1,14 +1,17 @@
 """The one table of routes to leave-one-out by downdates. Run the module for the manual's copy."""
 
+import numpy as np
+
 from fastcross.classifiers.downdates import own_rows_scorer
-from fastcross.classifiers.fold_scores import Scorer
+from fastcross.classifiers.fold_scores import FoldScores, Scorer
 from fastcross.classifiers.model import ClassifierModel
 from fastcross.cross.bridged import ALL_FROZEN, BridgedModel
 from fastcross.cross.calibration import tempered_scorer
 from fastcross.cross.rule import CrossModel, Route
 from fastcross.cross.rules import RULES
 from fastcross.data.batch import Batch
-from fastcross.linalg.tolerances import NoDowndateError
+from fastcross.data.groups import members
+from fastcross.linalg.tolerances import LEAST_KEPT, NoDowndateError
 from fastcross.regression.rules import RULES as REGRESSION_RULES
 
 _ONE_VIEW = Route(
@@ -23,6 +26,31 @@ ROUTES = {"": (_ONE_VIEW,)} | {name: rule.routes for name, rule in RULES.items()
 
 def scorer_of(model: ClassifierModel, batch: Batch) -> Scorer:
     """That of the first route that applies, or else a `NoDowndateError`."""
+    if batch.weights is None or model.losing(1.0, 0) is model:
+        return _first_route(model, batch)
+    weights = batch.weights
+
+    def score(rows: slice) -> FoldScores:
+        """A row's weight changes its fold's divisors, so each weight of a class has its own downdate."""
+        keys = np.column_stack([weights[rows], batch.codes(rows, model.classes)])
+        keys, kinds = np.unique(keys, axis=0, return_inverse=True)
+        groups = list(members(kinds))
+        parts = [
+            _first_route(model.losing(weight, int(code)), batch).score(rows.start + group)
+            for (weight, code), group in zip(keys, groups, strict=True)
+        ]
+        order, (shares, best, stable) = np.argsort(np.concatenate(groups)), zip(*parts, strict=True)
+        return FoldScores(
+            None if shares[0] is None else np.hstack(shares)[:, order],
+            np.hstack(best)[:, order], np.hstack(stable)[order],
+        )  # fmt: skip
+
+    if weights.max() > (1 - LEAST_KEPT) * weights.sum():
+        raise NoDowndateError
+    return _first_route(model, batch)._replace(score=score)
+
+
+def _first_route(model: ClassifierModel, batch: Batch) -> Scorer:
     for route in ROUTES[model.rule.name if isinstance(model, CrossModel) else ""]:
         if route.applies(model):
             scorer = route.scorer(model, batch)

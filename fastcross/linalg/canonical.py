@@ -33,7 +33,7 @@ def canonical_weights(
         for view, rest in ((measured, left[:, correlated:]), (reference, right[:, correlated:])):
             rest[:] = rest @ view.break_tie(view.whitener @ rest, count - correlated)
 
-    unit = np.sqrt(measured.count - 1)
+    unit = np.sqrt(measured.freedom())
     b, a = measured.whitener @ left[:, :count] * unit, reference.whitener @ right[:, :count] * unit
     a_signs = b_signs = reference.signs(a)
     if correlated < count:

@@ -36,6 +36,7 @@ class Judged:
     codes: Array  # from 0, shared by the rows that must be held out together
     count: int
     interpolated: bool  # whether there were such rows
+    kept: Array | None = None  # if so, masks the others among those that were given
 
     @classmethod
     def of(
@@ -53,12 +54,12 @@ class Judged:
             by_name = joined(len(hashes), [*links, equal(np.array(named))])
             links = [equal(by_name)] if by_name.max() >= _FEWEST_GROUPS - 1 else links
         codes = joined(len(hashes), links)
-        if parents.size:
-            kept = ~np.isin(hashes, hashes[parents[0]])
+        kept = ~np.isin(hashes, hashes[parents[0]]) if parents.size else None
+        if kept is not None:
             views, labels = [view[kept] for view in views], None if labels is None else labels[kept]
             codes = np.unique(codes[kept], return_inverse=True)[1]
         rows = tuple(as_array(view, np.float64) for view in views)
-        return cls(rows, labels, codes, count, bool(parents.size))
+        return cls(rows, labels, codes, count, bool(parents.size), kept)
 
     @property
     def size(self) -> int:

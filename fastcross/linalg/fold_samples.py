@@ -8,6 +8,9 @@ from operator import add
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.batch import Batch, Fold, RowsElsewhereError, Window, take
 from fastcross.data.sources import source_of
+from fastcross.data.weights import (
+    weights_at,
+)
 from fastcross.kernels.moments import Form
 from fastcross.linalg.ridge import Ridge
 from fastcross.linalg.sample import EVERY_ROW, Sample
@@ -42,16 +45,25 @@ class TrainingFold:
         test, train, count = self.fold.left_out, self.fold.train, self.batch.count
         size = max(_GATHERED_ITEMS // sum(view.shape[1] for view in views), widest + 1)
 
-        def rows(indices: Array) -> tuple[list[Array], Array | None]:
+        def rows(indices: Array) -> tuple[list[Array], Array | None, Array | None]:
             names = None if labels is None else take(labels, indices)
-            return [take(view, indices) for view in views], names
+            return (
+                [take(view, indices) for view in views],
+                names,
+                weights_at(self.batch.weights, indices),
+            )
 
-        def sample_of(blocks: Sequence[Rows], names: Array | None) -> Sample:
-            return Sample.of(blocks, names, form, widest)
+        def sample_of(
+            blocks: Sequence[Rows], names: Array | None, weights: Array | None = None
+        ) -> Sample:
+            return Sample.of(blocks, names, form, widest, weights)
 
         few_tests = train is None and len(test) <= size
         if whole and few_tests:
-            left = whole.without(*rows(test), ridge) if len(test) else whole
+            left: Sample | None = whole
+            if len(test):
+                blocks, names, weights = rows(test)
+                left = whole.without(blocks, names, ridge, weights)
             if left and labels is not None and len(withheld := self.fold.withheld_labelled):
                 assert self.batch.labelled
                 more, names = (take(part, withheld) for part in self.batch.labelled)
@@ -61,8 +73,8 @@ class TrainingFold:
         if isinstance(views[0], Window):
             raise RowsElsewhereError
         if train is None and count - len(test) > widest:
-            others = source_of(labels, *views)
-            sample = others.without(test, lambda names, *blocks: sample_of(blocks, names))
+            others = source_of(labels, self.batch.weights, *views)
+            sample = others.without(test, lambda names, w, *blocks: sample_of(blocks, names, w))
         else:
             train = self.fold.training_rows(count)
             sample = reduce(add, (sample_of(*rows(train[part])) for part in cut(len(train), size)))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastcross.data.arrays import Rows
+from fastcross.data.arrays import Array, Rows
 from fastcross.data.labels import distinct_labels
 from fastcross.kernels.moments import Form
 from fastcross.linalg.moments import Moments
@@ -20,21 +20,29 @@ class LabelledPairs:
     views: tuple[Rows, Rows]
     labels: Rows
     moments: Moments
+    weights: Array | None
 
     @classmethod
-    def of(cls, measured: Rows, reference: Rows, labels: Rows, wanted: Form) -> "LabelledPairs":
+    def of(
+        cls,
+        measured: Rows,
+        reference: Rows,
+        labels: Rows,
+        wanted: Form,
+        weights: Array | None = None,
+    ) -> "LabelledPairs":
         count, widths = measured.shape[0], (measured.shape[1], reference.shape[1])
         form: Form = "pooled" if count > max(widths) else "diagonal"
         if (wanted, form) == ("full", "pooled"):
             most_classes = min(count / 8, _MOST_ITEMS / sum(widths)) / sum(widths)
             form = "full" if len(distinct_labels(labels)) <= most_classes else form
-        moments = Moments.of_views([measured, reference], labels, form)
-        return cls((measured, reference), labels, moments)
+        moments = Moments.of_views([measured, reference], labels, form, weights)
+        return cls((measured, reference), labels, moments, weights)
 
     def pairs(self) -> Sample:
         """What ``Sample.of(views)`` gives."""
         if self.moments.form == "diagonal":
-            return Sample.of(self.views)
+            return Sample.of(self.views, weights=self.weights)
         widths = tuple(view.shape[1] for view in self.views)
         total = replace(self.moments.total(), form="full")
         return Sample(widths, "full", total, widest=max(widths))
@@ -42,7 +50,7 @@ class LabelledPairs:
     def classes(self, view: int, form: Form, widest: int) -> Sample:
         """What ``Sample.of([views[view]], labels, form, widest)`` gives."""
         if form != self.moments.form or form == "diagonal":
-            return Sample.of([self.views[view]], self.labels, form, widest)
+            return Sample.of([self.views[view]], self.labels, form, widest, self.weights)
         edge, width = self.views[0].shape[1], self.views[view].shape[1]
         part = slice(edge, None) if view else slice(edge)
         means, scatter = self.moments.means[:, part], self.moments.scatter[:, part, part]

@@ -14,7 +14,10 @@ from fastcross.data.pairing import aligned, check_same_length
 from fastcross.data.rows import as_rows
 from fastcross.data.sources import source_of
 from fastcross.data.sparse import SparseRows, as_array
-from fastcross.data.weights import as_weights
+from fastcross.data.weights import (
+    as_weights,
+    freedom_of,
+)
 from fastcross.kernels.moments import Form, Sums, partial_moments
 from fastcross.runtime.checks import check_choice
 from fastcross.runtime.records import Record
@@ -97,6 +100,10 @@ class Moments(Record):
         return int(self.counts.sum())
 
     @property
+    def mass(self) -> float:
+        return float(self.masses.sum())
+
+    @property
     def width(self) -> int:
         return self.means.shape[1]
 
@@ -108,8 +115,15 @@ class Moments(Record):
 
     @property
     def degrees_of_freedom(self) -> Array:
-        """The degrees of freedom of each scatter matrix: each group's mass less 1, or 0."""
-        each = np.maximum(self.masses - 1, 0)
+        """The degrees of freedom of each scatter matrix: each group's mass less 1.
+
+        Where a group's mean weight is below 1, that is taken instead.
+        """
+        each = (
+            np.maximum(self.counts - 1, 0)
+            if self.weight_sums is None
+            else freedom_of(self.masses, self.counts)
+        )
         return each.sum(keepdims=True) if self.form == "pooled" else each
 
     @property

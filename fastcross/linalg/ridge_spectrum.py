@@ -12,7 +12,7 @@ from fastcross.data.arrays import Array
 from fastcross.data.finite import check_result
 from fastcross.linalg.ridge import Ridge
 from fastcross.linalg.ridge_path import RidgePath
-from fastcross.linalg.span import centre
+from fastcross.linalg.span import centred_rows
 from fastcross.linalg.whitening import spectrum
 
 _RIDGES = 24
@@ -20,10 +20,10 @@ _BELOW, _ABOVE = 30, 10  # beyond the eigenvalues by these factors, a ridge chan
 _LEAST_SHARE = 1e-9  # of the largest eigenvalue: a smaller ridge leaves leverages to rounding
 
 
-def centred(rows: Array) -> tuple[Array, Array]:
-    """The mean, and the rows less it."""
-    out = np.empty(rows.shape)
-    return centre(rows, out), out
+def centred(rows: Array, weights: Array | None = None) -> tuple[Array, Array]:
+    """The mean, and the rows less it, each times the root of any weight."""
+    mean, rows = centred_rows(np.asarray(rows), weights)
+    return mean, rows if weights is None else rows * np.sqrt(weights)[:, None]
 
 
 def column_squares(rows: Array) -> Array:

@@ -11,7 +11,10 @@ import numpy as np
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import NotFiniteError
 from fastcross.data.labels import join_labels
-from fastcross.data.sparse import SparseRows
+from fastcross.data.sparse import SparseRows, as_array
+from fastcross.data.weights import (
+    join_weights,
+)
 from fastcross.kernels.moments import Form
 from fastcross.kernels.projection import Map
 from fastcross.linalg.choice import Judged
@@ -37,6 +40,7 @@ class Sample(Record):
     hidden : features of the first and second view that are left out because they are 0 in every row
     subset : of the same rows, to choose on. A `Screening` keeps it, so sums and differences have none
     shared_units : whether the features of each view are known to share a unit
+    weights : of the rows that are kept, all above 0
     """
 
     widths: tuple[int, ...]
@@ -48,6 +52,7 @@ class Sample(Record):
     hidden: tuple[int, int] = (0, 0)
     subset: Subset | None = None
     shared_units: tuple[bool, bool] = (False, False)
+    weights: Array | None = None
 
     @classmethod
     def of(
@@ -56,15 +61,28 @@ class Sample(Record):
         labels: Rows | None = None,
         form: Form = "full",
         widest: int = 0,
+        weights: Array | None = None,
     ) -> "Sample":
         widths = tuple(view.shape[1] for view in views)
         widest = 0 if form == "diagonal" else max(widest, *widths)
         if views[0].shape[0] > widest:
-            return cls(widths, form, Moments.of_views(list(views), labels, form), widest=widest)
-        kept = tuple(v.copy() if isinstance(v, SparseRows) else np.array(v) for v in views)
+            return cls(
+                widths, form, Moments.of_views(list(views), labels, form, weights), widest=widest
+            )
+        kept = tuple(
+            as_array(v).copy() if isinstance(v, SparseRows) else np.array(v) for v in views
+        )
         if not all(np.isfinite(view).all() for view in kept):
             raise NotFiniteError
-        return cls(widths, form, None, kept, None if labels is None else np.array(labels), widest)
+        return cls(
+            widths,
+            form,
+            None,
+            kept,
+            None if labels is None else np.array(labels),
+            widest,
+            weights=weights,
+        )
 
     @property
     def count(self) -> int:
@@ -77,29 +95,57 @@ class Sample(Record):
             return Subset.of(self.views, self.labels).judged
         return self.subset.judged if self.subset else None
 
+    @property
+    def weighted(self) -> bool:
+        return (self.weights if self.moments is None else self.moments.weight_sums) is not None
+
+    def unweighted(self) -> tuple["Sample", float]:
+        """A sample on which to choose for this one, and the weight that each of its rows stands for."""
+        subset = self.subset
+        if subset is None and self.moments is None:
+            subset = Subset.of(self.views, self.labels).weighted(self.weights)
+        if subset is None:
+            raise ValueError(
+                '"auto" needs the rows, and only their weighted moments are left: call fit'
+            )
+        drawn = subset.repeated() or replace(subset[subset.drawn()], weights=None)
+        sample = Sample.of(drawn.views, drawn.labels, self.form)
+        mass = subset.size if subset.weights is None else float(subset.weights.sum())
+        return replace(sample, subset=drawn, shared_units=self.shared_units), mass / drawn.size
+
     def as_moments(self) -> Moments:
-        return self.moments or Moments.of_views(list(self.views), self.labels, self.form)
+        return self.moments or Moments.of_views(
+            list(self.views), self.labels, self.form, self.weights
+        )
 
     def __add__(self, other: "Sample") -> "Sample":
         if self.moments or other.moments:
             moments = self.as_moments() + other.as_moments()
-            return replace(self, moments=moments, views=(), labels=None, subset=None)
+            return replace(self, moments=moments, views=(), labels=None, subset=None, weights=None)
         views = [np.concatenate(pair) for pair in zip(self.views, other.views, strict=True)]
         labels = None
         if self.labels is not None and other.labels is not None:
             labels = join_labels(self.labels, other.labels)
-        return Sample.of(views, labels, self.form, self.widest)
+        weights = join_weights((self.weights, self.count), (other.weights, other.count))
+        return Sample.of(views, labels, self.form, self.widest, weights)
 
     def after(self, earlier: "Sample | None") -> "Sample":
         return self if earlier is None else earlier + self
 
     def without(
-        self, views: Sequence[Rows], labels: Array | None, ridge: Any = 0.0
+        self,
+        views: Sequence[Rows],
+        labels: Array | None,
+        ridge: Any = 0.0,
+        weights: Array | None = None,
     ) -> "Sample | None":
         """The sample less some of its rows, or None if subtracting them would lose accuracy."""
         if self.moments is None or self.count - views[0].shape[0] <= self.widest:
             return None
-        after = self.moments - Moments.of_views(list(views), labels, self.form)
+        lost = Moments.of_views(list(views), labels, self.form, weights)
+        if weights is not None and _outweighs(lost, self.moments):
+            return None
+        after = self.moments - lost
         return (
             None
             if _cancelled(self.moments, after, ridge)
@@ -111,7 +157,9 @@ class Sample(Record):
         subset = self.subset.mapped(chain) if self.subset else None
         if self.moments is None:
             widest = 0 if form else EVERY_ROW
-            sample = Sample.of([chain(self.views[0])], self.labels, form or "full", widest)
+            sample = Sample.of(
+                [chain(self.views[0])], self.labels, form or "full", widest, self.weights
+            )
             return replace(sample, subset=subset)
         projection = chain.merged()
         scatter = projection.matrix.T @ self.moments.scatter @ projection.matrix
@@ -129,9 +177,19 @@ class Sample(Record):
         """
         if self.moments:
             return _without_noise(self.moments), [None] * len(self.widths)
-        spans = [known[i] or _span(view, ridges[i]) for i, view in enumerate(self.views)]
+        spans = [
+            known[i] or _span(view, ridges[i], self.weights) for i, view in enumerate(self.views)
+        ]
         views = [s.coordinates if s else view for s, view in zip(spans, self.views, strict=True)]
-        return _without_noise(Moments.of_views(views, self.labels, self.form)), spans
+        return _without_noise(Moments.of_views(views, self.labels, self.form, self.weights)), spans
+
+
+def _outweighs(lost: Moments, whole: Moments) -> bool:
+    """Whether some rows have nearly all the weight of a group that has others."""
+    known, labels = whole.labels, lost.labels
+    groups = 0 if known is None or labels is None else np.searchsorted(known, labels)
+    heavy = lost.masses > (1 - LEAST_KEPT_BY_FEATURE) * whole.masses[groups]
+    return bool((heavy & (lost.counts < whole.counts[groups])).any())
 
 
 def _cancelled(before: Moments, after: Moments, ridge: Any) -> bool:
@@ -147,18 +205,18 @@ def _cancelled(before: Moments, after: Moments, ridge: Any) -> bool:
     return bool((left + ridge < LEAST_KEPT_BY_FEATURE * whole).any())
 
 
-def _span(rows: Array, ridge: object) -> Span | None:
+def _span(rows: Array, ridge: object, weights: Array | None) -> Span | None:
     if len(rows) > rows.shape[1]:
         return None
     if not isinstance(ridge, np.ndarray):
-        return Span(rows)
-    return Span(rows, np.sqrt(ridge)) if ridge.all() else None
+        return Span(rows, None, weights)
+    return Span(rows, np.sqrt(ridge), weights) if ridge.all() else None
 
 
 def _without_noise(moments: Moments) -> Moments:
     """Make constant each feature that varies only in its last bits; scaling would amplify it."""
     sizes = _ROUNDING * np.abs(moments.means).max(axis=0)
-    deviations = np.sqrt(np.maximum(moments.squares.sum(axis=0), 0) / moments.count)
+    deviations = np.sqrt(np.maximum(moments.squares.sum(axis=0), 0) / moments.mass)
     noisy = (deviations <= sizes) & (np.ptp(moments.means, axis=0) <= sizes)
     if not noisy.any():
         return moments

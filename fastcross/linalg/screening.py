@@ -24,7 +24,7 @@ from fastcross.runtime.records import Record
 
 Outliers: TypeAlias = Literal["auto"] | Sequence[ArrayLike]  # the parameter
 Wanted: TypeAlias = Literal["auto"] | tuple[Array, ...]  # to be found, or these rows
-Part: TypeAlias = tuple[Sequence[Rows], Rows | None]  # views, and their labels
+Part: TypeAlias = tuple[Sequence[Rows], Rows | None, Array | None]  # views, labels and weights
 Survey: TypeAlias = tuple[Subset, tuple[Array, ...]]
 
 _FEWEST_MEASURED = 32  # rows of a block; fewer are all passed on
@@ -56,12 +56,13 @@ class Screen(Record):
     @classmethod
     def after(
         cls, earlier: "Screen | None", wanted: Wanted, views: Sequence[Rows], labels: Rows | None,
-        groups: Rows | None, first: int,
+        groups: Rows | None, first: int, weights: Array | None = None,
     ) -> tuple["Screen", list[Part]]:  # fmt: skip
         """With a batch whose rows are numbered from ``first``; and the rows that are now let through."""
         source = source_of(labels, groups, *views)
         alone = earlier is None and isinstance(views[0], np.ndarray)
         seen, farthest = source.numbered(partial(_survey, first, alone), _add_surveys)
+        seen = seen.weighted(weights, first)
         seen = earlier.seen + seen if earlier else seen
         rulers = [Ruler.of(view) for view in seen.views] if wanted == "auto" else []
         listed = () if isinstance(wanted, str) else wanted
@@ -74,7 +75,7 @@ class Screen(Record):
                 or any(r.suspects(rows).any() for r, rows in zip(rulers, farthest, strict=True))
             ):
                 find = partial(_suspects, rulers, listed, first)
-                more = more.joined(source.numbered(find, Subset.joined))
+                more = more.joined(source.numbered(find, Subset.joined).weighted(weights, first))
             if more.size:
                 pool, far = seen.joined(more[~np.isin(more.indices, seen.indices)]), True
         gross = np.zeros((len(views), pool.size), bool)
@@ -89,21 +90,24 @@ class Screen(Record):
         rows = rows[np.argsort(pool.indices[rows])]
         faults = tuple(pool.views[gross[:, row].argmax()][row].astype(np.float64) for row in rows)
         screen = cls(seen, pool[rows], faults)
-        parts = [screen._without_outliers(views, labels, first)]
+        parts = [screen._without_outliers(views, labels, weights, first)]
         if earlier and earlier.aside.size:
             released = earlier.aside[~screen.holds(earlier.aside.indices)]
-            parts.append((released.views, released.labels))
+            parts.append((released.views, released.labels, released.weights))
         return screen, [part for part in parts if part[0][0].shape[0]]
 
     def holds(self, indices: Array) -> Array:
         return np.isin(indices, self.aside.indices)
 
-    def _without_outliers(self, views: Sequence[Rows], labels: Rows | None, first: int) -> Part:
+    def _without_outliers(
+        self, views: Sequence[Rows], labels: Rows | None, weights: Array | None, first: int
+    ) -> Part:
         rows = self.aside.indices[self.aside.indices >= first] - first
         if not len(rows):
-            return views, labels
+            return views, labels, weights
         kept = [without_rows(view, rows) for view in views]
-        return kept, None if labels is None else without_rows(labels, rows)
+        weights = None if weights is None else np.delete(weights, rows)
+        return kept, None if labels is None else without_rows(labels, rows), weights
 
     @property
     def subset(self) -> Subset:
@@ -116,7 +120,7 @@ class Screen(Record):
 
 def screened_sample(rows: Rows, labels: Array) -> Sample:
     """What an automatic classifier learns from: the rows less their outliers, with their subset."""
-    screen, [(views, kept)] = Screen.after(None, "auto", [rows], labels, None, 0)
+    screen, [(views, kept, _)] = Screen.after(None, "auto", [rows], labels, None, 0)
     return replace(Sample.of(views, kept), subset=screen.subset)
 
 
@@ -169,7 +173,7 @@ class Screening(Record):
         kind = "without_labels" if batch.labels is None else "with_labels"
         first = sum(screen.seen.count for screen in self.of_pairs)
         screen, pairs = Screen.after(
-            getattr(self, kind), wanted, views, batch.labels, batch.groups, first
+            getattr(self, kind), wanted, views, batch.labels, batch.groups, first, batch.weights
         )
         after, extra = replace(self, **{kind: screen}), list[Part]()
         if batch.labelled:
@@ -177,11 +181,11 @@ class Screening(Record):
             screen, extra = Screen.after(self.labelled, wanted, [rows], labels, None, first)
             after = replace(after, labelled=screen)
         if again := after.overturns(self):
-            pairs = [(s.subset.views, s.subset.labels) for s in after.of_pairs]
-            extra = [(s.subset.views, s.subset.labels) for s in [after.labelled] if s]
-        batches = [Batch(views[0], views[-1], labels) for views, labels in pairs]
+            pairs = [(s.subset.views, s.subset.labels, s.subset.weights) for s in after.of_pairs]
+            extra = [(s.subset.views, s.subset.labels, None) for s in [after.labelled] if s]
+        batches = [Batch(views[0], views[-1], labels, weights=w) for views, labels, w in pairs]
         no_pairs = Batch(np.empty((0, views[0].shape[1])), np.empty((0, views[-1].shape[1])))
-        for (more,), names in extra:
+        for (more,), names, _ in extra:
             last = batches.pop() if batches and not batches[-1].labelled else no_pairs
             batches.append(replace(last, labelled=(more, np.asarray(names))))
         return after, batches, again

@@ -60,12 +60,13 @@ def centre(rows: Array, out: Array) -> Array:
     return first + shift
 
 
-def centred_rows(rows: Array) -> tuple[Array, Array]:
+def centred_rows(rows: Array, weights: Array | None = None) -> tuple[Array, Array]:
     """The mean, and the rows less it. Sparse rows stay so."""
-    if not isinstance(rows, SparseRows):
+    if weights is None and not isinstance(rows, SparseRows):
         return centre(rows, out := np.empty(rows.shape)), out
     first = rows[0].astype(np.float64)
-    shift = (rows := rows - first).mean(axis=0)
+    rows = rows - first
+    shift = rows.mean(axis=0) if weights is None else weights @ rows / weights.sum()
     return first + shift, rows - shift
 
 
@@ -88,7 +89,7 @@ def centred_gram(rows: Rows, units: Array | None = None) -> tuple[Array, Array, 
 
 
 class Span(Record):
-    """The span of some centred rows, on their principal axes.
+    """The span of some centred rows, which may have weights, on their principal axes.
 
     A ridge that is the same for all features stays so in these coordinates. To make it so,
     features can first be divided by ``units``.
@@ -100,29 +101,44 @@ class Span(Record):
     rows, coefficients : the axes are the columns of ``rows.T @ coefficients``
     """
 
-    def __init__(self, rows: Rows, units: Array | None = None) -> None:
-        self.units = units
-        self.origin, self.rows, gram = centred_gram(rows, units)
+    def __init__(
+        self, rows: Rows, units: Array | None = None, weights: Array | None = None
+    ) -> None:
+        self.units, roots = units, 1.0 if weights is None else np.sqrt(weights)[:, None]
+        if weights is None:
+            self.origin, self.rows, gram = centred_gram(rows, units)
+        else:
+            with np.errstate(all="ignore"):
+                self.origin, centred = centred_rows(as_array(rows), weights)
+                self.rows = centred if units is None else centred / units
+                gram = check_result(self.rows @ self.rows.T * roots * np.sqrt(weights))
         self.squares, vectors = spectrum(gram)
         if not len(self.squares):
             raise UnsolvableError(f"no feature varies among the {len(gram)} sample(s)")
         self.coordinates: Array = vectors * np.sqrt(self.squares)
         self.coefficients = vectors / np.sqrt(self.squares)
+        if weights is not None:
+            self.coordinates /= roots
+            self.coefficients *= roots
         if is_steep(self.squares, len(gram) - 1):
-            self._regrade()
+            self._regrade(roots)
 
-    def _regrade(self) -> None:
+    def _regrade(self, roots: Array | float) -> None:
         """Recover the directions of small features, which large ones round out of the Gram matrix."""
         rows, squares = self.rows, np.einsum("ij,ij->j", self.rows, self.rows)
         if is_graded(self.squares, len(rows) - 1, squares):
             scaled = rows * unit_scales(squares)
-            self.squares, axes = graded_axes(np.asarray(rows.T @ spectrum(scaled @ scaled.T)[1]))
+            self.squares, axes = graded_axes(
+                np.asarray(
+                    rows.T @ (spectrum(scaled @ scaled.T * roots * np.transpose(roots))[1] * roots)
+                )
+            )
             self.coordinates = rows @ axes
             self.rows, self.coefficients = axes.T * (squares > 0), np.eye(len(self.squares))
 
     @property
     def feature_squares(self) -> Array:
-        """Each feature's scatter."""
+        """Each feature's scatter, if the rows have no weights."""
         if len(self.rows) == len(self.coordinates):
             squares = np.einsum("ij,ij->j", self.rows, self.rows)
         else:  # the rows are the axes themselves

@@ -14,6 +14,10 @@ from fastcross.data.arrays import Array, Rows
 from fastcross.data.batch import take
 from fastcross.data.labels import encode_labels, join_labels
 from fastcross.data.sources import source_of
+from fastcross.data.weights import (
+    join_weights,
+    weights_at,
+)
 from fastcross.kernels.projection import Map
 from fastcross.kernels.screening import row_hashes
 from fastcross.linalg.choice import Judged
@@ -21,6 +25,7 @@ from fastcross.runtime.records import Record
 
 _LEAST_ROWS, _ROWS_PER_FEATURE = 2048, 4  # the larger of these is the subset's size
 _CLASS_ROWS = 8  # are kept of each class, whatever their hashes
+_MOST_REPEATED = 256  # rows. Among so few a draw would lose too many, and copies cost little
 _MOST_COPIES = 8  # or one row of a discrete table would fill the subset
 
 
@@ -34,6 +39,7 @@ class Subset(Record):
     indices: Array  # of each row, among all that were given
     hashes: Array
     count: int
+    weights: Array | None = None
 
     @classmethod
     def of(
@@ -72,7 +78,8 @@ class Subset(Record):
         """Some of the rows, by index or mask, standing for themselves."""
         labels, groups = (None if a is None else a[rows] for a in (self.labels, self.groups))
         views, hashes = tuple(view[rows] for view in self.views), self.hashes[rows]
-        return Subset(views, labels, groups, self.indices[rows], hashes, len(hashes))
+        weights = weights_at(self.weights, rows)
+        return Subset(views, labels, groups, self.indices[rows], hashes, len(hashes), weights)
 
     def joined(self, other: "Subset") -> "Subset":
         """Every row of both. They have labels only if both have."""
@@ -87,7 +94,7 @@ class Subset(Record):
         return Subset(
             tuple(map(np.concatenate, zip(self.views, other.views, strict=True))), labels, groups,
             np.append(self.indices, other.indices), np.append(self.hashes, other.hashes),
-            self.count + other.count,
+            self.count + other.count, join_weights((self.weights, self.size), (other.weights, other.size)),
         )  # fmt: skip
 
     def __add__(self, other: "Subset") -> "Subset":
@@ -97,6 +104,37 @@ class Subset(Record):
         both = self.joined(other)
         rows = _lowest(both.hashes, both.labels, both.count, max(_size(both.views), least))
         return replace(both[rows], count=both.count)
+
+    def weighted(self, weights: Array | None, first: int = 0) -> "Subset":
+        """With its share of the weights of a batch, whose rows are numbered from ``first``."""
+        return replace(self, weights=weights_at(weights, self.indices - first))
+
+    def repeated(self) -> "Subset | None":
+        """Each row as often as its weight says, if all are whole numbers and that makes few rows."""
+        weights = self.weights
+        if (
+            weights is None
+            or not self.complete
+            or weights.sum() > _MOST_REPEATED
+            or (weights % 1).any()
+        ):
+            return None
+        return replace(self[np.repeat(np.arange(self.size), weights.astype(int))], weights=None)
+
+    def drawn(self) -> Array:
+        """Mask rows that can stand for all of them without weights: each is drawn in proportion to its own.
+
+        Those of at least Σw² / Σw are certain, so at most Kish's effective number are drawn, and all if
+        the weights are equal. The hashes serve as random numbers. Each class keeps a few rows.
+        """
+        if self.weights is None:
+            return np.ones(self.size, bool)
+        shares = self.weights / self.weights.sum()
+        lots = (self.hashes % 2**24) / 2**24 * (shares @ shares) / shares
+        codes = np.zeros(self.size, int) if self.labels is None else encode_labels(self.labels)[1]
+        order, drawn = np.lexsort((lots, codes)), lots < 1
+        drawn[order[_ranks(codes[order]) < _CLASS_ROWS]] = True
+        return drawn
 
     def ordered(self) -> "Subset":
         """In the order of the hashes, which `at` and `joined` do not keep."""

@@ -8,6 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from fastcross.data.arrays import Array
+from fastcross.data.weights import (
+    freedom_of,
+)
 from fastcross.kernels.projection import Projection
 from fastcross.linalg.ridge import Ridge, with_ridge
 from fastcross.linalg.sample import Sample
@@ -43,6 +46,21 @@ class View(Record):
     ridge: Ridge = 0.0
     pca: Components = None  # what gave the axes
     hidden: int = 0  # as in `Sample`
+    mass: float | None = None  # the sum of the weights, if the rows have any
+    unit: float = 1.0  # the weight that counts as 1 in the scatter and the ridge
+
+    def per(self, weight: float) -> "View":
+        """With this weight as the unit, so that a row which has it leaves as an unweighted one does."""
+        return replace(self, scatter=self.scatter / weight, ridge=self.ridge / weight, unit=weight)
+
+    @property
+    def size(self) -> float:
+        """The number of rows that the scatter stands for."""
+        return self.count if self.mass is None else self.mass / self.unit
+
+    def freedom(self, lost: int = 0) -> float:
+        """The scatter's degrees of freedom, once it has ``lost`` rows."""
+        return float(freedom_of((self.size - lost) * self.unit, self.count - lost)) / self.unit
 
     @property
     def shared_units(self) -> bool:
@@ -157,6 +175,7 @@ def split_views(
             ridges[side],
             pca[side],
             pairs.hidden[side],
+            moments.mass if pairs.weighted else None,
         )
         views.append(view if view.pca is None else _with_axes(view))
     return views[0], views[1], moments.scatter[0, parts[0], parts[1]]

@@ -19,6 +19,9 @@ from fastcross.bridges.grid_bridge import GridBridge
 from fastcross.classifiers.fold_scores import FoldScores, Scorer
 from fastcross.cross.rule import Route
 from fastcross.data.arrays import Array
+from fastcross.data.weights import (
+    freedom_of,
+)
 from fastcross.kernels.projection import Projection
 from fastcross.linalg.ridge_spectrum import RidgeSpectrum, centred, column_squares, likeliest
 from fastcross.linalg.tolerances import FOLD_ERROR, LEAST_KEPT, LEAST_KEPT_BY_FEATURE
@@ -184,16 +187,18 @@ class ChannelRegression(RegressionRule):
         if self.bridge.is_a(GridBridge):  # H is the band alone: what else differs goes into R
             rule = with_band(self, x, y, training.groups).with_bridge(ridge=np.inf)
         schemas = training.schemas[1], training.schemas[0]
-        resolved, bridge = rule.solved_bridge(x, y, schemas)
-        mean, seen = centred(bridge.estimate(training.known[0]))
-        offset, targets = centred(training.known[1])
-        n, count, residuals = len(y), len(seen), centred(y - bridge.estimate(x))[1]
-        weight = (count - 1) / (n - 1)
+        resolved, bridge = rule.solved_bridge(x, y, schemas, training.weights)
+        paired, taught = training.weights, training.known_weights
+        mean, seen = centred(bridge.estimate(training.known[0]), taught)
+        offset, targets = centred(training.known[1], taught)
+        n, count, residuals = len(y), len(seen), centred(y - bridge.estimate(x), paired)[1]
+        mass = n if paired is None else paired.sum()
+        weight = freedom_of(count if taught is None else taught.sum(), count) / freedom_of(mass, n)
         rows = np.vstack([seen, np.sqrt(weight) * residuals])
         shares = np.repeat([1 / count, 1 / n], [count, n])
         targets = np.vstack([targets, np.zeros((n, len(offset)))])
-        left, whole = (np.vecdot(part.T, part.T) for part in (residuals, centred(y)[1]))
-        units = weight * _noise_scatter(left, whole, n)
+        left, whole = (np.vecdot(part.T, part.T) for part in (residuals, centred(y, paired)[1]))
+        units = weight * _noise_scatter(left, whole, max(mass, n))
         groups = None
         if training.groups is not None:
             known = training.known_groups
@@ -217,7 +222,7 @@ class ChannelRegression(RegressionRule):
         return Carried(model, training, spectrum, size, errors)
 
 
-def _noise_scatter(left: Array, whole: Array, count: int) -> Array:
+def _noise_scatter(left: Array, whole: Array, count: float) -> Array:
     """The diagonal for the ridge, from each feature's residual and whole scatter over the pairs.
 
     One more pair, which leaves of each feature the mean share, keeps any from 0.

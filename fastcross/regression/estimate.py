@@ -203,7 +203,7 @@ class EstimateRegression(RegressionRule):
     def solve(self, training: Training) -> Solution:
         views, teacher = (training.measured, training.reference), self.teacher(training)
         tuned = _tuned(self, training, training.reference, teacher.predict)
-        rule, bridge = tuned.solved_bridge(*views, training.schemas)
+        rule, bridge = tuned.solved_bridge(*views, training.schemas, training.weights)
         steps, rule = in_turn(bridge.estimate, teacher.predict), replace(rule, ridge=teacher.ridge)
         model = RegressionModel(steps, rule, bridge, training.schemas, teacher.regressor)
         return Estimated(model, training, teacher, training.reference)
@@ -229,11 +229,11 @@ class PseudoLabelRegression(RegressionRule):
             )
 
     def solved_bridge(
-        self, measured: Array, goal: Array, schemas: Schemas
+        self, measured: Array, goal: Array, schemas: Schemas, weights: Array | None = None
     ) -> tuple[Self, BridgeModel]:
         """Targets that are mostly 0 can be all 0 in a fold, and a bridge refuses a constant view."""
         if np.ptp(goal, axis=0).any():
-            return super().solved_bridge(measured, goal, schemas)
+            return super().solved_bridge(measured, goal, schemas, weights)
         return self, ForeignBridge(DummyRegressor().fit(measured, goal))
 
     def solve(self, training: Training) -> Solution:
@@ -242,7 +242,9 @@ class PseudoLabelRegression(RegressionRule):
             teacher = self.teacher(training)
             rule, goal = replace(self, ridge=teacher.ridge), teacher.predict(training.reference)
         views, schemas = (training.measured, goal), (training.schemas[0], Schema(goal.shape[1]))
-        resolved, bridge = _tuned(rule, training, goal, np.asarray).solved_bridge(*views, schemas)
+        resolved, bridge = _tuned(rule, training, goal, np.asarray).solved_bridge(
+            *views, schemas, training.weights
+        )
         same = Projection(np.zeros(goal.shape[1]), np.eye(goal.shape[1]))
         regressor = teacher.regressor if teacher else None
         model = RegressionModel(
@@ -263,7 +265,9 @@ class RefitRegression(RegressionRule):
             )
 
     def solve(self, training: Training) -> Solution:
-        rule, bridge = self.solved_bridge(training.measured, training.reference, training.schemas)
+        rule, bridge = self.solved_bridge(
+            training.measured, training.reference, training.schemas, training.weights
+        )
         estimates = bridge.estimate(training.measured)
         teacher = self.teacher(replace(training, reference=estimates, has_reference=True))
         steps, rule = in_turn(bridge.estimate, teacher.predict), replace(rule, ridge=teacher.ridge)

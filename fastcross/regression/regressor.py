@@ -13,7 +13,7 @@ from fastcross.bridges.linear import LMMSE
 from fastcross.bridges.part import BridgePart, Schemas
 from fastcross.cross.estimator import CrossEstimator, Labelled, check_joined, read_batch
 from fastcross.data.arrays import Array, Data, Rows
-from fastcross.data.batch import Batch
+from fastcross.data.batch import Batch, before_dropping
 from fastcross.data.finite import Inputs, check_finite
 from fastcross.data.pairing import aligned
 from fastcross.data.schema import Schema
@@ -93,20 +93,20 @@ class CrossRegressor(R2Mixin, CrossEstimator):
 
     def fit(
         self, measured: Data, y: Data = None, *, reference: Data = None,
-        labelled: Labelled | None = None, groups: Data = None,
+        labelled: Labelled | None = None, groups: Data = None, sample_weight: Data = None,
     ) -> Self:  # fmt: skip
         """Learn the bridge from pairs, and the regression from labelled rows.
 
         Parameters
         ----------
-        measured, reference, groups : as for `CrossClassifier.fit`
+        measured, reference, groups, sample_weight : as for `CrossClassifier.fit`
         y : the targets of the pairs, (pairs,) or (pairs, targets), optional
         labelled : (reference rows, targets), optional
             More labelled rows, which have no measured view. A frozen regressor uses targets only
             for its error bars.
         """
         with self._fitting():
-            batch, schemas = self.read(measured, y, reference, labelled, groups)
+            batch, schemas = self.read(measured, y, reference, labelled, groups, sample_weight)
             extra = batch.labelled[0] if batch.labelled else None
             with (
                 Inputs(measured=batch.measured, reference=batch.reference, labelled=extra),
@@ -126,17 +126,23 @@ class CrossRegressor(R2Mixin, CrossEstimator):
         return self
 
     def read(
-        self, measured: Data, y: Data, reference: Data, labelled: Labelled | None, groups: Data
+        self,
+        measured: Data,
+        y: Data,
+        reference: Data,
+        labelled: Labelled | None,
+        groups: Data,
+        sample_weight: Data = None,
     ) -> tuple[Batch, Schemas]:
         """The arguments of `fit`, paired and checked."""
         bridge, regressor = self._parts()
-        measured, y, reference, groups = aligned(
-            measured=measured, y=y, reference=reference, groups=groups
+        measured, y, reference, groups, sample_weight = aligned(
+            measured=measured, y=y, reference=reference, groups=groups, sample_weight=sample_weight
         )
         check_joined(bridge, regressor, reference, labelled, "regressor")
         rows = self._training_rows(measured)
         schemas = self.schema_, bridge.reference_schema(self.schema_, rows, reference)
-        batch = read_batch(schemas, rows, y, reference, labelled, groups, as_targets)
+        batch = read_batch(schemas, rows, y, reference, labelled, groups, as_targets, sample_weight)
         if y is None and labelled is None and not regressor.frozen:
             raise ValueError(
                 "no row has a target: the regressor requires y to be passed, but the target y is "
@@ -148,16 +154,21 @@ class CrossRegressor(R2Mixin, CrossEstimator):
 
     def _screened(self, batch: Batch, widths: list[int]) -> Batch:
         """Less its outliers. Targets name no classes, so they have no say."""
+        weightless = batch.weightless
+        given, batch = batch, batch.without(weightless, weightless[:0])
         extra = batch.labelled and (batch.labelled[0], None)
         unlabelled = Batch(batch.measured, batch.reference, None, extra)  # type: ignore[arg-type]
         screening = Screening().admit(unlabelled, self.wanted_outliers(widths))[0]
-        self.outliers_, self._faults = screening.outliers, screening.faults
+        self.outliers_, self._faults = (
+            before_dropping(screening.outliers, weightless),
+            screening.faults,
+        )
         self.labelled_outliers_ = screening.labelled_outliers
-        for name, rows in ("measured", batch.measured), ("reference", batch.reference):
+        for name, rows in ("measured", given.measured), ("reference", given.reference):
             check_finite(rows, name)
         if batch.labelled:
             check_finite(batch.labelled[0], "labelled")
-        return batch.without(self.outliers_, self.labelled_outliers_)
+        return batch.without(screening.outliers, self.labelled_outliers_)
 
     def _checked_ridge(self, schemas: Schemas) -> Requested:
         if self.regressor is not None and not isinstance(self.ridge, str):

@@ -49,11 +49,11 @@ class RegressionRule(Record):
         return self.regressor.teacher(training, self.ridge)
 
     def solved_bridge(
-        self, measured: Array, goal: Array, schemas: Schemas
+        self, measured: Array, goal: Array, schemas: Schemas, weights: Array | None = None
     ) -> tuple[Self, BridgeModel]:
         """The rule with its bridge resolved, and that bridge."""
         part = self.bridge
-        bridge = part.solve(None if part.frozen else part.sample(measured, goal), schemas)
+        bridge = part.solve(None if part.frozen else part.sample(measured, goal, weights), schemas)
         if part.native and not part.frozen:
             part = replace(part, estimator=part.fitted(bridge, schemas).resolved())
         return replace(self, bridge=part), bridge
@@ -135,7 +135,7 @@ class Solution:
     def scorer(self) -> Scorer:
         """Of exact leave-one-out, by the first route that applies, or else a `NoDowndateError`."""
         for route in self.model.rule.routes:
-            if route.applies(self):
+            if route.applies(self) and self.training.weights is None:
                 return route.scorer(self, Batch(self.training.measured, self.training.reference))
         raise NoDowndateError
 

@@ -65,7 +65,7 @@ def fit(rules: list[RegressionRule], training: Training, groups: Array | None) -
     solutions = [rule.solve(few) for rule in rules]
     best = _best(solutions) if len(rules) > 1 else 0
     model = solutions[best].model
-    if _sizes(few) != _sizes(training):
+    if _sizes(few) != _sizes(training) or training.weights is not None:
         model = (
             rules[best].for_copies(model.rule, pair_copies, labelled_copies).solve(training).model
         )

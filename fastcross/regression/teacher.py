@@ -18,7 +18,7 @@ from fastcross.kernels.projection import Map, Projection
 from fastcross.linalg.ridge import Requested, Ridge
 from fastcross.linalg.ridge_spectrum import RidgeSpectrum, centred, column_squares, likeliest
 from fastcross.linalg.tolerances import LEAST_KEPT
-from fastcross.part import Part
+from fastcross.part import Part, weight_argument
 from fastcross.regression.training import Training, few_folds
 
 
@@ -72,7 +72,9 @@ class Teacher:
 
 class RidgeTeacher(Teacher):
     def __init__(self, training: Training, ridge: Requested) -> None:
-        (self.mean, rows), (offset, self.targets) = map(centred, training.known)
+        (self.mean, rows), (offset, self.targets) = (
+            centred(part, training.known_weights) for part in training.known
+        )
         groups = training.known_groups
         if isinstance(ridge, str):
             self.spectrum, self.size, _ = min(
@@ -118,14 +120,17 @@ class ForeignTeacher(Teacher):
     def __init__(self, estimator: Any, training: Training) -> None:
         self.estimator, self.names = estimator, training.schemas[1].names
         (self.rows, self.targets), self.groups = training.known, training.known_groups
-        self.regressor = self._fitted(self.rows, self.targets)
+        self.regressor = self._fitted(self.rows, self.targets, training.known_weights)
         self.predict = predictions_of(self.regressor)
 
-    def _fitted(self, rows: Array, targets: Array) -> Any:
+    def _fitted(self, rows: Array, targets: Array, weights: Array | None = None) -> Any:
         estimator, several = clone(self.estimator), targets.shape[1] > 1
         if several and not get_tags(estimator).target_tags.multi_output:
             estimator = MultiOutputRegressor(estimator)
-        return estimator.fit(framed(rows, self.names), targets if several else targets[:, 0])
+        more = weight_argument(self.estimator, weights)
+        return estimator.fit(
+            framed(rows, self.names), targets if several else targets[:, 0], **more
+        )
 
     @cached_property
     def _folds(self) -> list[tuple[Array, Map]]:

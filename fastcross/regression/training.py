@@ -10,6 +10,10 @@ from fastcross.bridges.part import Schemas
 from fastcross.data.arrays import Array
 from fastcross.data.batch import Batch, Fold
 from fastcross.data.labels import encode_labels
+from fastcross.data.weights import (
+    join_weights,
+    weights_at,
+)
 from fastcross.kernels.screening import row_hashes
 from fastcross.linalg.subset import Subset
 
@@ -27,6 +31,7 @@ class Training:
     schemas: Schemas
     has_reference: bool  # a frozen bridge may come without
     groups: Array | None = None  # codes from 0, of pairs that must be held out together
+    weights: Array | None = None  # of the pairs, all above 0
     teachers: dict[object, Any] = field(default_factory=dict, init=False)  # which rules can share
 
     @classmethod
@@ -36,7 +41,15 @@ class Training:
         reference = measured if one_view else np.asarray(batch.reference, np.float64)
         targets = None if batch.labels is None else np.asarray(batch.labels)
         extra = batch.labelled and (np.asarray(batch.labelled[0], np.float64), batch.labelled[1])
-        return cls(measured, reference, targets, extra, schemas, not (one_view and frozen_bridge))
+        return cls(
+            measured,
+            reference,
+            targets,
+            extra,
+            schemas,
+            not (one_view and frozen_bridge),
+            weights=batch.weights,
+        )
 
     @property
     def count(self) -> int:
@@ -59,6 +72,12 @@ class Training:
         return np.concatenate(rows), np.concatenate(targets)
 
     @property
+    def known_weights(self) -> Array | None:
+        if not self.pairs_teach:
+            return None
+        return join_weights((self.weights, self.count), (None, len(self.known[0]) - self.count))
+
+    @property
     def known_groups(self) -> Array | None:
         """The same for `known`, in which each further labelled row is a group of its own."""
         if self.groups is None or not self.pairs_teach:
@@ -79,6 +98,7 @@ class Training:
             targets=None if self.targets is None else self.targets[pairs],
             labelled=extra,
             groups=None,
+            weights=weights_at(self.weights, pairs),
         )
 
     def in_fold(self, fold: Fold) -> "Training":
@@ -89,15 +109,16 @@ class Training:
         """The rows to choose on: a bounded subset, with one row of each set of copies.
 
         Also how many pairs, and how many labelled rows, each of those stands for as its copies.
+        Pairs are drawn by their weights, and then have none.
         """
-        pairs, copies = _distinct([self.measured, self.reference])
+        pairs, copies = _distinct([self.measured, self.reference], self.weights)
         codes = None if groups is None else encode_labels(groups[pairs])[1]
         if codes is not None and (
             codes.max() + 1 == len(codes) or np.bincount(codes).max() > len(codes) - 2
         ):
             codes = None  # they join nothing, or would leave nothing to train on
         if self.labelled is None:
-            return replace(self.only(pairs), groups=codes), copies, copies
+            return replace(self.only(pairs), groups=codes, weights=None), copies, copies
         rows, repeats = _distinct([self.labelled[0]])
         taught = len(pairs) if self.pairs_teach else 0
         stand_for = taught * copies + len(rows) * repeats
@@ -106,18 +127,21 @@ class Training:
                 ~np.isin(row_hashes([self.labelled[0][rows]]), row_hashes([self.reference]))
             ]
         return (
-            replace(self.only(pairs, rows), groups=codes),
+            replace(self.only(pairs, rows), groups=codes, weights=None),
             copies,
             stand_for / (taught + len(rows)),
         )
 
 
-def _distinct(views: list[Array]) -> tuple[Array, float]:
-    subset = Subset.of(views)
+def _distinct(views: list[Array], weights: Array | None = None) -> tuple[Array, float]:
+    subset, each = Subset.of(views).weighted(weights), 1.0
+    if subset.weights is not None:
+        mass, subset = subset.weights.sum(), subset if subset.repeated() else subset[subset.drawn()]
+        each = mass / subset.size
     judged, indices = subset.judged, subset.indices
     if judged.interpolated:
         indices = indices[np.isin(subset.hashes, row_hashes(judged.views))]
-    return indices[judged.representatives], judged.size / len(judged.representatives)
+    return indices[judged.representatives], each * judged.size / len(judged.representatives)
 
 
 def few_folds(count: int, groups: Array | None) -> list[Fold]:

@@ -84,13 +84,18 @@ def _from_products(rows: SparseRows, few: int) -> Spectrum | None:
         along -= along.mean()
         return np.asarray(along @ stored - along.sum() * mean)
 
-    product = LinearOperator((width, width), scatter_times, dtype=np.float64)
-    start = np.random.default_rng(0).standard_normal(width)
-    try:
-        values, axes = eigsh(product, few + 1, which="LA", v0=start, tol=_LANCZOS_ERROR)
+    def largest(times: Callable[[Array], Array], pairs: int, error: float) -> tuple[Array, Array]:
+        start = np.random.default_rng(pairs).standard_normal(width)
+        product = LinearOperator((width, width), times, dtype=np.float64)
+        return eigsh(product, pairs, which="LA", v0=start, tol=error)
+
+    try:  # One start finds one vector for each eigenvalue, so another looks for what it missed.
+        values, axes = largest(scatter_times, few + 1, _LANCZOS_ERROR)
+        missed = largest(lambda v: scatter_times(v) - axes @ (values * (v @ axes)), 1, 1e-3)[0]
     except ArpackError:
         return None
-    if not (_are_distinct(values) and values[1] > _LEAST_SHARE * values[-1]):
+    tied = not _are_distinct(values) or missed[0] > values[:2].mean()
+    if tied or values[1] <= _LEAST_SHARE * values[-1]:
         return None
     return mean, values[:0:-1], lambda count: axes[:, :0:-1], trace
 

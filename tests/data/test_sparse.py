@@ -48,7 +48,7 @@ def answer(estimator, measured, y, reference, tests, method="fit"):
 MODELS = [
     fc.LMMSE(), fc.LMMSE(1.0, pca=5), fc.CCA(3), fc.QuadraticClassifier(), fc.QuadraticClassifier(1.0),
     fc.LinearClassifier(), fc.NearestMeanClassifier(), fc.PrincipalComponents(3), fc.CrossClassifier(),
-    fc.CrossClassifier(fc.LMMSE()), fc.CrossClassifier(fc.CCA(3), rule="refit"),
+    fc.KernelRidgeClassifier(), fc.CrossClassifier(fc.LMMSE()), fc.CrossClassifier(fc.CCA(3), rule="refit"),
     fc.CrossClassifier(fc.LMMSE(), rule="estimate"),
 ]  # fmt: skip
 every_model = pytest.mark.parametrize("model", MODELS, ids=lambda e: "".join(repr(e).split()))
@@ -149,6 +149,12 @@ def test_infinity_is_located(backend):
     for call in model.predict, lambda rows: model.fit(rows, y):
         with pytest.raises(ValueError, match="infinity at row 7, column 150"):
             call(bad)
+
+
+def test_equal_components_are_all_found(backend):
+    rows = sparse.kron(sparse.eye_array(3), documents(300, 210)[0])
+    found, expected = (fc.PrincipalComponents(6).fit(x) for x in (rows, rows.toarray()))
+    assert_allclose(found.components_, expected.components_, atol=1e-7)
 
 
 def test_few_components_of_many_rows(backend):

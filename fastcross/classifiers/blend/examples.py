@@ -12,11 +12,16 @@ from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import check_result
 from fastcross.data.labels import encode_labels
 from fastcross.data.sources import source_of
+from fastcross.data.sparse import as_array
+from fastcross.data.weights import (
+    join_weights,
+    weights_at,
+)
 from fastcross.runtime.threads import cut
 
 Result = TypeVar("Result")
 Teacher: TypeAlias = Callable[[Array], Array]  # reference rows to the probability of each class
-Part: TypeAlias = tuple[Sequence[Rows], Rows | None]  # views, and their labels
+Part: TypeAlias = tuple[Sequence[Rows], Rows | None, Array | None]  # views, labels and weights
 
 _SLAB_ROWS = 512
 
@@ -35,6 +40,7 @@ class Examples:
     views: tuple[Array, ...]
     targets: Array  # (rows, classes)
     known: Array  # whether a row's target is its true label
+    weights: Array | None = None
     _results: dict[object, Any] = field(default_factory=dict)
 
     @classmethod
@@ -44,30 +50,45 @@ class Examples:
         labels: Rows | None,
         classes: Array,
         teacher: Teacher | None = None,
+        weights: Array | None = None,
     ) -> "Examples":
         """Without labels the targets are the teacher's, and without that they are 0."""
-        rows = tuple(check_result(np.asarray(view, np.float64)) for view in views)
+        rows = tuple(check_result(as_array(view, np.float64)) for view in views)
         targets = np.zeros((len(rows[0]), len(classes)))
         if labels is None:
             targets = teacher(rows[-1]) if teacher else targets
         else:
             present, codes = encode_labels(labels)
             targets[np.arange(len(targets)), np.searchsorted(classes, present)[codes]] = 1
-        return cls(rows, targets, np.full(len(targets), labels is not None))
+        return cls(rows, targets, np.full(len(targets), labels is not None), weights)
 
     @classmethod
     def joined(cls, parts: Sequence["Examples"]) -> "Examples":
         views = tuple(map(np.concatenate, zip(*(part.views for part in parts), strict=True)))
         targets = np.concatenate([part.targets for part in parts])
-        return cls(views, targets, np.concatenate([part.known for part in parts]))
+        weights = join_weights(*((part.weights, part.count) for part in parts))
+        return cls(views, targets, np.concatenate([part.known for part in parts]), weights)
 
     @property
     def count(self) -> int:
         return len(self.targets)
 
+    @property
+    def parts(self) -> Sequence[Part]:
+        return [(self.views, None, self.weights)]
+
+    @property
+    def each(self) -> Array | float:
+        """The weights, as a column."""
+        return 1.0 if self.weights is None else self.weights[:, None]
+
+    def weighted(self, values: Array) -> Array:
+        """Each row of values times its weight."""
+        return values if self.weights is None else values * self.each
+
     def __getitem__(self, rows: Array) -> "Examples":
         views = tuple(view[rows] for view in self.views)
-        return Examples(views, self.targets[rows], self.known[rows])
+        return Examples(views, self.targets[rows], self.known[rows], weights_at(self.weights, rows))
 
     def once(self, key: object, compute: Callable[[], Result]) -> Result:
         """A function of the views alone, which many candidates share."""
@@ -89,23 +110,31 @@ class Stream:
 
     @property
     def count(self) -> int:
-        return sum(views[0].shape[0] for views, _ in self.parts)
+        return sum(views[0].shape[0] for views, *_ in self.parts)
 
     def summed(self, function: Callable[[Examples], Result], taught: bool = False) -> Result:
         """``function`` of every slab, added up. The teacher is asked only if it is ``taught``."""
         classes, teacher = self.classes, self.teacher if taught else None
 
-        def of_block(labels: Rows | None, *views: Rows) -> Result:
+        def of_block(labels: Rows | None, weights: Array | None, *views: Rows) -> Result:
             def of_slab(slab: slice) -> Result:
                 names = None if labels is None else labels[slab]
-                return function(Examples.of([v[slab] for v in views], names, classes, teacher))
+                return function(
+                    Examples.of(
+                        [v[slab] for v in views], names, classes, teacher, weights_at(weights, slab)
+                    )
+                )
 
             return reduce(add, map(of_slab, cut(views[0].shape[0], _SLAB_ROWS)))
 
-        return reduce(add, (source_of(y, *views).summed(of_block) for views, y in self.parts))
+        return reduce(add, (source_of(y, w, *views).summed(of_block) for views, y, w in self.parts))
 
 
 Source: TypeAlias = Examples | Stream
+
+
+def all_weights(source: Source) -> Array | None:
+    return join_weights(*((weights, views[0].shape[0]) for views, _, weights in source.parts))
 
 
 def all_rows(source: Source, view: int) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -61,21 +61,41 @@ class Judge:
     groups: Array
     log_priors: Array
     shift: Array | float = 0.0  # from those to the priors that new rows are to have
+    drawn: Array | None = (
+        None  # if the rows have weights, masks those that judge: see `Subset.drawn`
+    )
+    codes: Array | None = None  # the fold of each row
 
     @classmethod
     def of(
-        cls, whole: Source, rows: Examples, groups: Array, log_priors: Array, in_folds: bool = False
+        cls,
+        whole: Source,
+        rows: Examples,
+        groups: Array,
+        log_priors: Array,
+        in_folds: bool = False,
+        drawn: Array | None = None,
     ) -> "Judge":
         """``rows`` are among the ``whole``, and those that share a code in ``groups`` are related."""
         whole = rows if rows.count == whole.count else whole
-        alone = np.flatnonzero(np.bincount(groups)[groups] == 1)
-        if (len(alone) >= _MOSTLY_ALONE * rows.count and not in_folds) or rows.count < 2:
+        judging = np.ones(rows.count, bool) if drawn is None else drawn
+        alone = np.flatnonzero((np.bincount(groups)[groups] == 1) & judging)
+        if (len(alone) >= _MOSTLY_ALONE * judging.sum() and not in_folds) or rows.count < 2:
             tested = rows if len(alone) == rows.count else rows[alone]
-            return cls([whole], [tested], [alone], rows, groups, log_priors)
+            return cls([whole], [tested], [alone], rows, groups, log_priors, drawn=drawn)
         codes = fold_codes(rows, groups)
-        folds = [np.flatnonzero(codes == fold) for fold in np.unique(codes)]
-        trained: list[Source] = [rows[codes != fold] for fold in np.unique(codes)]
-        return cls([whole, *trained], [rows[f] for f in folds], folds, rows, groups, log_priors)
+        folds = [np.flatnonzero((codes == fold) & judging) for fold in np.unique(codes[judging])]
+        trained: list[Source] = [rows[codes != codes[fold[0]]] for fold in folds]
+        return cls(
+            [whole, *trained],
+            [rows[f] for f in folds],
+            folds,
+            rows,
+            groups,
+            log_priors,
+            drawn=drawn,
+            codes=codes,
+        )
 
     @classmethod
     def of_subsets(
@@ -90,17 +110,28 @@ class Judge:
         count = sum(subset.count for subset in subsets)
         share = 1 if count <= 2 * JUDGED_ROWS else JUDGED_ROWS / count
         sizes = [min(int(np.ceil(share * subset.count)), subset.size) for subset in subsets]
-        parts = [
-            subset[np.arange(size)].judged for subset, size in zip(subsets, sizes, strict=True)
-        ]
-        rows = Examples.joined([Examples.of(p.views, p.labels, classes, teacher) for p in parts])
+        firsts = [subset[np.arange(size)] for subset, size in zip(subsets, sizes, strict=True)]
+        parts = [first.judged for first in firsts]
+        firsts = [f if p.kept is None else f[p.kept] for f, p in zip(firsts, parts, strict=True)]
+        rows = Examples.joined([
+            Examples.of(p.views, p.labels, classes, teacher, f.weights)
+            for f, p in zip(firsts, parts, strict=True)
+        ])  # fmt: skip
+        drawn = (
+            None
+            if rows.weights is None
+            else reduce(Subset.joined, [replace(f, views=()) for f in firsts]).drawn()
+        )
         groups = np.concatenate([part.codes * len(parts) + i for i, part in enumerate(parts)])
-        seen, interpolated = rows.targets.sum(axis=0), any(part.interpolated for part in parts)
+        seen, interpolated = (
+            rows.targets[... if drawn is None else drawn].sum(axis=0),
+            any(part.interpolated for part in parts),
+        )
         log_priors = _log_shares(seen if counts is None else counts)
         if interpolated and sum(sizes) == count and not every_row:
             own = _log_shares(seen) if rows.known.all() else log_priors
-            return replace(cls.of(rows, rows, groups, own), shift=log_priors - own)
-        return cls.of(whole, rows, groups, log_priors, interpolated)
+            return replace(cls.of(rows, rows, groups, own, drawn=drawn), shift=log_priors - own)
+        return cls.of(whole, rows, groups, log_priors, interpolated, drawn)
 
     @property
     def targets(self) -> Array:
@@ -116,6 +147,7 @@ class Judge:
         """One row of each group, or of ``most`` groups spread evenly. Few groups give all their rows."""
         rows, ranks = self.rows, _ranks(self.rows, np.arange(self.rows.count))
         kept = np.argsort(ranks)
+        kept = kept if self.drawn is None else kept[self.drawn[kept]]
         firsts = np.sort(np.unique(self.groups[kept], return_index=True)[1])
         kept = kept[firsts] if len(firsts) >= min(_FEWEST_GROUPS, rows.count / 10) else kept
         return rows[kept[np.linspace(0, len(kept) - 1, min(most, len(kept))).astype(int)]]
@@ -126,9 +158,8 @@ class Judge:
         every[np.concatenate(self.folds)] = targets
         rows = replace(self.rows, targets=every)
         sources: list[Source] = [rows]
-        sources += [
-            rows[np.delete(np.arange(rows.count), f)] for f in self.folds[: len(self.sources) - 1]
-        ]
+        if self.codes is not None:
+            sources += [rows[self.codes != self.codes[fold[0]]] for fold in self.folds]
         tests = [replace(t, targets=every[f]) for t, f in zip(self.tests, self.folds, strict=True)]
         return replace(self, sources=sources, tests=tests, rows=rows)
 

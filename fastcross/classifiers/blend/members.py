@@ -29,6 +29,10 @@ class Member(Record):
         """Of training rows, each by the member of all the others; and whether that is stable."""
         raise NotImplementedError
 
+    def losing(self, weight: float) -> "Member":
+        """As `ClassifierModel.losing`."""
+        return self
+
     def map(self) -> Map:
         """`scores`, as a function of clipped rows that keeps no more than it needs."""
         raise NotImplementedError
@@ -53,7 +57,15 @@ class RidgeRegression(Record):
 
     @property
     def mean(self) -> Array:
-        return self.totals / self.spectrum.count
+        return self.totals / self.spectrum.mass
+
+    @property
+    def least_mass(self) -> float:
+        return LEAST_MASS * self.spectrum.mass / self.spectrum.count
+
+    def mass_without(self, examples: Examples) -> Array:
+        """Of each row's fold, as a column."""
+        return np.maximum(self.spectrum.mass - examples.each, self.least_mass)
 
     def predictions(self, examples: Examples) -> Array:
         return self.mean + self.spectrum.coordinates(examples) @ self.coefficients
@@ -62,7 +74,8 @@ class RidgeRegression(Record):
         """The held-out errors e / (1 - h) of training rows, and 1 - h, for the leverage h."""
         z = self.spectrum.coordinates(examples)
         squares = examples.once((self.spectrum, "squares"), lambda: z**2)
-        free = np.maximum(1 - 1 / self.spectrum.count - squares @ self.inverse, LEAST_KEPT**2)
+        leverages = (1 / self.spectrum.mass + squares @ self.inverse) * np.ravel(examples.each)
+        free = np.maximum(1 - leverages, LEAST_KEPT**2)
         return (outputs - self.predictions(examples)) / free[:, None], free
 
 
@@ -80,7 +93,7 @@ class RidgeMember(RidgeRegression, Member):
     def held_out(self, examples: Examples) -> tuple[Array, Array]:
         targets = examples.targets
         errors, free = self.errors(examples, targets)
-        means = (self.totals - targets) / max(self.spectrum.count - 1, 1)
+        means = (self.totals - examples.weighted(targets)) / self.mass_without(examples)
         return targets - errors - means, free > LEAST_KEPT
 
     def map(self) -> Map:
@@ -100,7 +113,7 @@ class DiscriminantMember(RidgeRegression, Member):
     @cached_property
     def _solved(self) -> tuple[Array, Array, Array]:
         """W⁻¹Mᵀ, MW⁻¹Mᵀ, and the L for which W⁻¹ = diag(s + λ)⁻¹ + LLᵀ."""
-        masses = np.maximum(self.totals, LEAST_MASS)
+        masses = np.maximum(self.totals, self.least_mass)
         means, weighted = self.cross / masses, self.coefficients / np.sqrt(masses)
         unexplained = np.eye(len(masses)) - (self.cross / np.sqrt(masses)).T @ weighted
         low_rank = weighted @ np.linalg.inv(np.linalg.cholesky(unexplained)).T
@@ -109,8 +122,8 @@ class DiscriminantMember(RidgeRegression, Member):
 
     def _linear_form(self) -> tuple[Array, Array]:
         directions, between, _ = self._solved
-        count = self.spectrum.count
-        offsets = np.where(self.totals > LEAST_MASS, -count * np.diag(between), ABSENT)
+        count = self.spectrum.mass
+        offsets = np.where(self.totals > self.least_mass, -count * np.diag(between), ABSENT)
         return 2 * count * directions, offsets
 
     def scores(self, examples: Examples) -> Array:
@@ -127,9 +140,11 @@ class DiscriminantMember(RidgeRegression, Member):
         For soft labels we take out that of the weighted mean d, which holds all that depends on z.
         """
         directions, between, low_rank = self._solved
-        z, targets = self.spectrum.coordinates(examples), examples.targets
-        present = self.totals - targets > LEAST_MASS
-        growth = np.where(present, self.totals / np.maximum(self.totals - targets, LEAST_MASS), 1)
+        z, targets = self.spectrum.coordinates(examples), examples.weighted(examples.targets)
+        present = self.totals - targets > self.least_mass
+        growth = np.where(
+            present, self.totals / np.maximum(self.totals - targets, self.least_mass), 1
+        )
         lost = np.vecdot(targets, growth)[:, None]
         shares = targets * growth / lost
         squares = examples.once((self.spectrum, "squares"), lambda: z**2)
@@ -138,7 +153,7 @@ class DiscriminantMember(RidgeRegression, Member):
         products = norms - np.vecdot(along, shares)[:, None] - along + shares @ between  # d·d_c
         kept = np.maximum(1 - lost * np.vecdot(products, shares)[:, None], LEAST_KEPT**2)
         distances = norms - 2 * along + np.diag(between) + lost / kept * products**2
-        scores = -(self.spectrum.count - 1) * growth**2 * distances
+        scores = -self.mass_without(examples) * growth**2 * distances
         return np.where(present, scores, ABSENT), kept[:, 0] > LEAST_KEPT
 
 

@@ -14,6 +14,7 @@ from fastcross.classifiers.blend.spectrum import Clip
 from fastcross.classifiers.model import ClassifierModel
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import check_result
+from fastcross.data.sparse import as_array
 from fastcross.kernels.projection import Map
 from fastcross.kernels.radial import RadialMap
 from fastcross.kernels.softmax import probabilities
@@ -49,7 +50,7 @@ class Blend(ClassifierModel):
             scores = np.asfortranarray(scores_of.finite(clipped))
             for index, vote in enumerate(votes):
                 total += vote.of(scores[:, index * classes : (index + 1) * classes])
-        check_result(total if self.maps else np.asarray(rows))
+        check_result(total if self.maps else as_array(rows))
         return total
 
     def probabilities(self, rows: Rows) -> Array:

@@ -161,7 +161,9 @@ def blend_of_labelled(judge: Judge, classes: Array, settings: Settings) -> Blend
             fold_codes(judge.rows, judge.groups),
             settings.of("linear discriminant")["ridge"],
         )
-        member, held_out = quadratic_and_scores(view.linear[0], judge.rows, folds, ridge)
+        member, held_out = quadratic_and_scores(
+            view.linear[0], judge.rows, folds, ridge, judge.drawn
+        )
         candidates["quadratic"], scores["quadratic"] = (
             [member],
             held_out[np.concatenate(judge.folds)],

@@ -41,7 +41,7 @@ class QuadraticMember(Member):
         counts, codes = targets.sum(axis=0), targets.argmax(axis=1)
         means = targets.T @ z / np.maximum(counts, 1)[:, None]
         deviations = z - means[codes]
-        pooled = deviations.T @ deviations / len(z) + ridge / spectrum.count * np.eye(z.shape[1])
+        pooled = deviations.T @ deviations / len(z) + ridge / spectrum.mass * np.eye(z.shape[1])
         whitener = lapack.dtrtri(np.linalg.cholesky((1 - OWN_SHARE) * pooled), lower=True)[0].T
         directions = class_directions(
             np.sqrt(OWN_SHARE) * deviations @ whitener, codes, len(counts)
@@ -62,11 +62,16 @@ class QuadraticMember(Member):
 
 
 def quadratic_and_scores(
-    spectrum: Spectrum, rows: Examples, folds: Array, ridge: float
+    spectrum: Spectrum, rows: Examples, folds: Array, ridge: float, drawn: Array | None = None
 ) -> tuple[QuadraticMember, Array]:
-    """The member of these rows, and each one's scores by that of the other ``folds``."""
+    """The member of these rows, and each one's scores by that of the other ``folds``.
+
+    Of weighted rows it learns from those that were ``drawn``.
+    """
+    drawn = np.ones(rows.count, bool) if drawn is None else drawn
     z, scores = spectrum.coordinates(rows), np.empty_like(rows.targets)
     for fold in np.unique(folds):
-        others = QuadraticMember.of(spectrum, z[folds != fold], rows.targets[folds != fold], ridge)
+        train = (folds != fold) & drawn
+        others = QuadraticMember.of(spectrum, z[train], rows.targets[train], ridge)
         scores[folds == fold] = others.of_coordinates(z[folds == fold])
-    return QuadraticMember.of(spectrum, z, rows.targets, ridge), scores
+    return QuadraticMember.of(spectrum, z[drawn], rows.targets[drawn], ridge), scores

@@ -10,9 +10,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from fastcross.classifiers.blend.examples import Examples, Source, Stream, Sums, all_rows
+from fastcross.classifiers.blend.examples import (
+    Examples,
+    Source,
+    Stream,
+    Sums,
+    all_rows,
+    all_weights,
+)
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import check_result
+from fastcross.data.sparse import SparseRows, as_array
 from fastcross.kernels.distances import distance_matrix
 from fastcross.kernels.projection import Map, Projection
 from fastcross.kernels.radial import RadialMap, gaussian
@@ -33,7 +41,7 @@ class Clip(Map):
     def __call__(self, rows: Rows) -> Array:
         if self.bounds is None:
             return rows  # type: ignore[return-value]
-        return np.clip(check_result(np.asarray(rows)), *self.bounds)
+        return np.clip(check_result(as_array(rows)), *self.bounds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,19 +92,23 @@ class Spectrum(Record):
     mean: Array
     axes: Array
     values: Array
+    mass: float  # the sum of their weights
 
     @classmethod
     def linear(cls, source: Source, features: LinearFeatures) -> "Spectrum":
         count, width = source.count, len(features.origin)
-        check_memory(3 * min(count, width) * width, "the principal axes", "use fewer features")
+        lazy = count <= width and isinstance(source.parts[0][0][features.view], SparseRows)
+        items = 6 * count**2 if lazy else 3 * min(count, width) * width
+        check_memory(items, "the principal axes", "use fewer features")
+        weights, mass = _weights(source)
         if count > width:
-            mean, scatter = _moments(source, features)
-            return cls(features, count, mean, *principal_axes(scatter))
+            mean, scatter = _moments(source, features, mass)
+            return cls(features, count, mean, *principal_axes(scatter), mass)
         rows = features.scaled(all_rows(source, features.view))
-        rows -= (mean := rows.mean(axis=0))
-        vectors, values = principal_axes(rows @ rows.T)
-        spectrum = cls(features, count, mean, rows.T @ (vectors / np.sqrt(values)), values)
-        return spectrum._knowing(source, vectors)
+        rows -= (mean := rows.mean(axis=0) if weights is None else weights @ rows / mass)
+        shares, points, values = _gram_axes(rows @ rows.T, weights)
+        spectrum = cls(features, count, mean, rows.T @ shares, values, mass)
+        return spectrum._knowing(source, points)
 
     @classmethod
     def radial(cls, source: Source, linear: LinearFeatures, landmarks: Array | None) -> "Spectrum":
@@ -104,23 +116,30 @@ class Spectrum(Record):
         rows = all_rows(source, linear.view) if landmarks is None else landmarks
         features = RadialFeatures(linear, linear.scaled(rows))
         gram = features.kernel(features.landmarks)
+        weights, mass = _weights(source)
         if landmarks is None:
-            mean = gram.mean(axis=0)
-            vectors, values = principal_axes(gram - mean - mean[:, None] + mean.mean(), len(gram))
-            vectors -= vectors.mean(axis=0)  # as they are but for rounding
-            spectrum = cls(features, len(gram), mean, vectors / np.sqrt(values), values)
-            return spectrum._knowing(source, vectors)
+            mean = np.average(gram, 0, weights)
+            centred = gram - mean - mean[:, None] + np.average(mean, 0, weights)
+            shares, points, values = _gram_axes(centred, weights, mass)
+            # They sum to 0 but for rounding.
+            shares -= (
+                shares.mean(axis=0)
+                if weights is None
+                else np.outer(weights / mass, shares.sum(axis=0))
+            )
+            spectrum = cls(features, len(gram), mean, shares, values, mass)
+            return spectrum._knowing(source, points)
         whitener = lapack.dtrtri(
             np.linalg.cholesky(gram + _JITTER * np.eye(len(gram))), lower=True
         )[0]
-        mean, scatter = _moments(source, features, gram.mean(axis=0))
+        mean, scatter = _moments(source, features, mass, gram.mean(axis=0))
         vectors, values = principal_axes(whitener @ scatter @ whitener.T)
-        return cls(features, source.count, mean, whitener.T @ vectors, values)
+        return cls(features, source.count, mean, whitener.T @ vectors, values, mass)
 
-    def _knowing(self, source: Source, vectors: Array) -> "Spectrum":
+    def _knowing(self, source: Source, points: Array) -> "Spectrum":
         """The eigenvectors of a Gram matrix give its rows' coordinates for nothing."""
         if isinstance(source, Examples):
-            source.once(self, lambda: vectors * np.sqrt(self.values))
+            source.once(self, lambda: points)
         return self
 
     @property
@@ -140,7 +159,7 @@ class Spectrum(Record):
         turn_sums = isinstance(source, Stream) and self.count > len(self.mean)
 
         def sums(examples: Examples) -> Sums:
-            values = outputs(examples)
+            values = examples.weighted(outputs(examples))
             inputs = self.features(examples) if turn_sums else self.coordinates(examples)
             return Sums((values.sum(axis=0), inputs.T @ values))
 
@@ -162,15 +181,28 @@ def principal_axes(scatter: Array, size: float = 0) -> tuple[Array, Array]:
     return vectors[:, kept], values[kept]
 
 
+def _weights(source: Source) -> tuple[Array | None, float]:
+    weights = all_weights(source)
+    return weights, source.count if weights is None else float(weights.sum())
+
+
+def _gram_axes(gram: Array, weights: Array | None, size: float = 0) -> tuple[Array, Array, Array]:
+    """From centred rows' Gram matrix: each row's share in each axis, its coordinates, and the scatter."""
+    roots = np.ones((len(gram), 1)) if weights is None else np.sqrt(weights)[:, None]
+    vectors, values = principal_axes(gram if weights is None else gram * roots * roots.T, size)
+    return vectors * (roots / np.sqrt(values)), vectors * (np.sqrt(values) / roots), values
+
+
 def _moments(
-    source: Source, features: Callable[[Examples], Array], near: Array | float = 0.0
+    source: Source, features: Callable[[Examples], Array], mass: float, near: Array | float = 0.0
 ) -> tuple[Array, Array]:
     """The mean and scatter of features whose mean is ``near`` a given point, so nothing cancels."""
 
     def sums(examples: Examples) -> Sums:
-        rows = features(examples) - near
-        return Sums((rows.sum(axis=0), rows.T @ rows))
+        rows = np.asarray(features(examples) - near)
+        weighted = examples.weighted(rows)
+        return Sums((weighted.sum(axis=0), rows.T @ weighted))
 
     totals, products = source.summed(sums)
-    shift = totals / source.count
+    shift = totals / mass
     return near + shift, products - np.outer(shift, totals)

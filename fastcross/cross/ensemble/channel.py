@@ -10,7 +10,7 @@ their span H is 0, and all classes are alike.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,7 @@ from fastcross.classifiers.blend.examples import Examples, Source, Sums
 from fastcross.classifiers.blend.judge import Judge, Settings, best_ridge
 from fastcross.classifiers.blend.members import ABSENT, Member, RidgeRegression
 from fastcross.classifiers.blend.spectrum import Spectrum
+from fastcross.classifiers.covariances import divisors_of
 from fastcross.classifiers.subspaces import (
     OWN_SHARE,
     SubspaceScores,
@@ -48,14 +49,19 @@ class ReferenceClasses(Record):
     ) -> "ReferenceClasses":
         def sums(examples: Examples) -> Sums:
             x, targets = spectrum.coordinates(examples), examples.targets
+            weighted, targets = examples.weighted(x), examples.weighted(targets)
             if not examples.known.all():
-                x, targets = x[examples.known], targets[examples.known]
-            return Sums((targets.sum(axis=0), targets.T @ x, x.T @ x))
+                x, weighted, targets = (a[examples.known] for a in (x, weighted, targets))
+            return Sums((targets.sum(axis=0), targets.T @ x, x.T @ weighted))
 
         first, *others = (source.summed(sums) for source in sources)
         counts, totals, products = sum(others, first)
-        means = totals / np.maximum(counts, 1)[:, None]
-        return cls(counts, means, products - means.T @ totals, _times(directions, spectrum.axes))
+        means = totals / divisors_of(counts)[:, None]
+        along = np.reshape(
+            directions @ spectrum.axes,
+            (len(counts), directions.shape[0] // len(counts), len(products)),
+        )
+        return cls(counts, means, products - means.T @ totals, along)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,11 +81,14 @@ class CarriedClasses(Record):
     @classmethod
     def of(
         cls, regression: RidgeRegression, measured: Spectrum, classes: ReferenceClasses, share: float,
-        lost_pairs: int = 0, lost_labels: int = 0,
+        lost_pairs: float = 0, lost_labels: float = 0,
     ) -> "CarriedClasses":  # fmt: skip
         """With the divisors of a fold that has lost some rows."""
-        gain, noise_weight = regression.coefficients, 1 / max(measured.count - lost_pairs, 1)
-        weight = (1 - share) / max(classes.counts.sum() - lost_labels, 1)
+        gain, noise_weight = (
+            regression.coefficients,
+            1 / float(divisors_of(measured.mass - lost_pairs)),
+        )
+        weight = (1 - share) / float(divisors_of(classes.counts.sum() - lost_labels))
         pooled = weight * classes.scatter
         residual = np.diag(measured.values) - regression.cross.T @ gain
         values, axes = np.linalg.eigh(gain.T @ pooled @ gain + noise_weight * residual)
@@ -134,6 +143,10 @@ class ChannelMember(Member):
     def map(self) -> Map:
         return SubspaceScores(self.measured.map(*self._form), len(self.classes.counts))
 
+    def losing(self, weight: float) -> "ChannelMember":
+        parts = self.regression, self.measured, self.classes, self.share
+        return replace(self, in_folds=CarriedClasses.of(*parts, weight, weight))
+
     def held_out(self, examples: Examples) -> tuple[Array, Array]:
         """Without the pair (x, y), whose held-out error is e, H loses aᵀe, where a = x/(s + ridge).
 
@@ -178,11 +191,13 @@ class ChannelMember(Member):
         left = np.maximum(1 - uu, LEAST_KEPT**2)
         dd, de, db = dd + du * du / left, de + du * eu / left, db + du * bu / left
         ee, eb, bb = ee + eu * eu / left, eb + eu * bu / left - 1, bb + bu * bu / left
-        bb -= (np.vecdot(a @ carried.pooled, a) - carried.noise_weight * free)[:, None]
+        bb -= (
+            np.vecdot(a @ carried.pooled, a) - carried.noise_weight * free * np.ravel(examples.each)
+        )[:, None]
         ratio = np.maximum(eb * eb - ee * bb, LEAST_KEPT**2)  # of the determinants
         distances = dd + (bb * de * de - 2 * eb * de * db + ee * db * db) / ratio
         scores = -distances - volumes - np.log(left * ratio)
-        present = counts - examples.targets * examples.known[:, None] > 0
+        present = counts > examples.weighted(examples.targets) * examples.known[:, None]
         stable = np.minimum(free, np.minimum(left, ratio).min(axis=1)) > LEAST_KEPT
         return np.where(present, scores, ABSENT), stable
 
@@ -192,14 +207,14 @@ class ChannelMember(Member):
         assert carried
         x, y = regression.spectrum.coordinates(examples), self.measured.coordinates(examples)
         errors, free = regression.errors(examples, y)
-        y, e, a = y @ carried.axes, errors @ carried.axes, x * regression.inverse
+        y, e, a = y @ carried.axes, errors @ carried.axes, examples.weighted(x) * regression.inverse
         labels = examples.targets * examples.known[:, None]
-        sizes = labels @ classes.counts
-        several = np.where(sizes > 1, 1 / np.maximum(sizes - 1, 1), 0)[:, None]
+        sizes, weights = (labels @ classes.counts)[:, None], examples.each
+        several = np.where(sizes > weights, weights / divisors_of(sizes - weights), 0)
         deviations = x - labels @ classes.means
-        size = np.sqrt(carried.pooled_weight * sizes[:, None] * several)
+        size = np.sqrt(carried.pooled_weight * sizes * several)
         u = size * (deviations @ carried.gain - np.vecdot(deviations, a)[:, None] * e)
-        pull = 1 / regression.spectrum.count + a @ classes.means.T
+        pull = weights / regression.spectrum.mass + a @ classes.means.T
         own_shift = labels * several / np.where(size > 0, size, 1)
         return y, e, a @ (carried.pooled @ carried.gain), u, a, free, pull, own_shift
 
@@ -224,15 +239,17 @@ def channel_candidate(
         regression = RidgeRegression(x, *x.cross(source, y.coordinates), gain_ridge)
         parts.append((regression, y, ReferenceClasses.of(x, [source, *others], directions)))
 
-    share = OWN_SHARE if directions.any() else 0.0
+    share = OWN_SHARE if parts[0][2].directions.any() else 0.0
+
+    lost = measured[0].mass / measured[0].count  # the mean weight serves for choosing
 
     def candidate(share: float) -> Callable[[float], list[ChannelMember]]:
-        in_folds = CarriedClasses.of(*parts[0], share, 1, int(judge.rows.known.any()))
+        in_folds = CarriedClasses.of(*parts[0], share, lost, lost * judge.rows.known.any())
         return lambda ridge: [ChannelMember(*part, share, ridge, in_folds) for part in parts]
 
     def noise_ridge() -> float:
         """Of classes with one covariance, which are much quicker to judge."""
-        pooled, unit = candidate(0.0), measured[-1].mean_value / measured[-1].count
+        pooled, unit = candidate(0.0), measured[-1].mean_value / measured[-1].mass
         return best_ridge(lambda ridge: judge.loss(pooled(ridge)), unit, judge.margin, low=-5)[0]
 
     return candidate(share)(settings("noise ridge", noise_ridge))

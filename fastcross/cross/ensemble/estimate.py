@@ -15,6 +15,7 @@ from fastcross.classifiers.blend.members import Member, RidgeRegression
 from fastcross.classifiers.blend.spectrum import LinearFeatures, Spectrum
 from fastcross.cross.teacher import Teacher
 from fastcross.data.arrays import Array, Rows
+from fastcross.data.sparse import SparseRows
 from fastcross.kernels.projection import Chain, Map, Projection
 from fastcross.linalg.tolerances import LEAST_KEPT
 
@@ -23,6 +24,7 @@ _ON_A_GRID = (
     0.5  # of the variance of x, which αy must explain for the views to count as on one grid
 )
 _CLOSE = 0.1  # of that variance, which a close estimate may miss
+_MOST_ESTIMATED = 2**25  # cells of a sparse view: estimates are dense, and several copies take 1 GB
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +51,7 @@ class EstimateMember(Member):
     def held_out(self, examples: Examples) -> tuple[Array, Array]:
         remainders = _remainders(self.measured, self.origin, self.gain, examples)
         errors, free = self.regression.errors(examples, remainders)
-        shares = self.teacher(examples.views[1] - errors)
+        shares = self.teacher(np.asarray(examples.views[1]) - errors)
         return np.log(shares + _LEAST_PROBABILITY), free > LEAST_KEPT
 
     def scores(self, examples: Examples) -> Array:
@@ -67,7 +69,7 @@ class EstimateMember(Member):
 
 def _remainders(measured: LinearFeatures, origin: Array, gain: float, examples: Examples) -> Array:
     """x - αy, each about its origin."""
-    x = examples.views[1] - origin
+    x = np.asarray(examples.views[1]) - origin
     return x - gain * (measured.clip(examples.views[0]) - measured.origin) if gain else x
 
 
@@ -105,6 +107,8 @@ def estimate_candidate(
     """``spectra`` are of the measured view. Errors count in the units of ``reference``."""
     units = reference.features
     assert isinstance(units, LinearFeatures)
+    if isinstance(rows := judge.rows.views[1], SparseRows) and rows.size > _MOST_ESTIMATED:
+        return []
     remainders = partial(_remainders, measured, units.origin)
 
     def members(gain: float, ridge: float) -> list[EstimateMember]:

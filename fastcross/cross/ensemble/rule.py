@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.base import clone
 
 from fastcross.bridges.part import Schemas
-from fastcross.classifiers.blend.examples import Examples, Stream, all_rows
+from fastcross.classifiers.blend.examples import Examples, Stream, all_rows, all_weights
 from fastcross.classifiers.blend.judge import Judge, Settings
 from fastcross.classifiers.blend.model import Blend, Candidates, Panel, weigh
 from fastcross.classifiers.blend.one_view import (
@@ -27,7 +27,7 @@ from fastcross.classifiers.blend.spectrum import Spectrum
 from fastcross.classifiers.fold_scores import FoldScores, Scorer
 from fastcross.classifiers.model import ClassifierModel
 from fastcross.classifiers.part import model_of
-from fastcross.classifiers.subspaces import Familiarity, class_directions
+from fastcross.classifiers.subspaces import Familiarity, stacked_directions
 from fastcross.cross.ensemble.channel import channel_candidate
 from fastcross.cross.ensemble.estimate import estimate_candidate
 from fastcross.cross.ensemble.sample import PAIRS, EnsembleSample
@@ -37,10 +37,12 @@ from fastcross.data.arrays import Array, Rows
 from fastcross.data.batch import Batch, RowsElsewhereError, Window, take
 from fastcross.data.labels import distinct_labels, join_labels
 from fastcross.data.tables import framed
+from fastcross.data.weights import weights_at
 from fastcross.kernels.screening import row_hashes
 from fastcross.linalg.fold_samples import TrainingFold
 from fastcross.linalg.screening import Screening
 from fastcross.linalg.whitening import UnsolvableError
+from fastcross.part import weight_argument
 from fastcross.runtime.progress import progress
 
 
@@ -79,6 +81,12 @@ class EnsembleModel(CrossModel):
     def best(self, rows: Rows) -> Array:
         return self.blend.best(rows)
 
+    def losing(self, weight: float, code: int) -> "EnsembleModel":
+        members = tuple(member.losing(weight) for member in self.panel.members)
+        if members == self.panel.members:
+            return self
+        return replace(self, panel=replace(self.panel, members=members))
+
     @property
     def working_width(self) -> int:
         return self.blend.working_width
@@ -96,7 +104,9 @@ def _scorer(model: EnsembleModel, batch: Batch) -> Scorer:
     def score(rows: slice) -> FoldScores:
         assert batch.labels is not None
         views = [batch.measured[rows], batch.reference[rows]]
-        examples = Examples.of(views, batch.labels[rows], model.classes)
+        examples = Examples.of(
+            views, batch.labels[rows], model.classes, None, weights_at(batch.weights, rows)
+        )
         scores, stable = model.panel.held_out(examples)
         scores[examples.targets * model.only_once > 0] = -np.inf
         if len(model.twins):  # whose labelled rows a fold without the pair would see again
@@ -156,7 +166,17 @@ class EnsembleRule(Rule[EnsembleSample]):
         measured, reference, labels = (
             take(a, rows) for a in (batch.measured, batch.reference, batch.labels)
         )
-        return self.solve(empty.plus(Batch(measured, reference, labels, fold.labelled)))
+        return self.solve(
+            empty.plus(
+                Batch(
+                    measured,
+                    reference,
+                    labels,
+                    fold.labelled,
+                    weights=weights_at(batch.weights, rows),
+                )
+            )
+        )
 
     def solve(self, gathered: EnsembleSample) -> EnsembleModel:
         named = [kind for kind in ("with_labels", "labelled") if kind in gathered.kept]
@@ -164,11 +184,15 @@ class EnsembleRule(Rule[EnsembleSample]):
             join_labels(*gathered.classes(named))  # which refuses text beside numbers
         sample, twins = gathered.without_twins()
         given = self.settings if isinstance(self.settings, Mapping) else {}
+        if not given and (copies := gathered.repeated()):
+            given = self.solve(copies).settings
         settings = Settings(deepcopy(dict(given)))
         with progress(5, "Ensemble", "step") as bar:
-            classes, counts, teacher = self._classes_and_teacher(sample, settings.of("teacher"))
+            classes, (counts, masses), teacher = self._classes_and_teacher(
+                sample, settings.of("teacher")
+            )
             bar.update()
-            judge = self._judge(sample, classes, counts, teacher)
+            judge = self._judge(sample, classes, masses, teacher)
             view = OneView.of(judge, settings)
             bar.update()
             candidates = view.candidates(judge)
@@ -190,7 +214,7 @@ class EnsembleRule(Rule[EnsembleSample]):
         known = np.concatenate([test.known for test in judge.tests])
         groups = judge.groups[np.concatenate(judge.folds)]
         hashes = np.concatenate([row_hashes(test.views[:1]) for test in judge.tests])
-        rows = judge.rows
+        rows = judge.rows if judge.drawn is None else judge.rows[judge.drawn]
         familiarity = Familiarity.of(
             rows.views[0], rows.targets.argmax(axis=1), view.features.scales
         )
@@ -208,7 +232,7 @@ class EnsembleRule(Rule[EnsembleSample]):
 
     def _classes_and_teacher(
         self, sample: EnsembleSample, settings: Settings
-    ) -> tuple[Array, Array, Teacher | None]:
+    ) -> tuple[Array, tuple[Array, Array], Teacher | None]:
         """The classes, the labelled rows of each, and the teacher if anything needs one."""
         kinds: list[str] = [kind for kind in ("labelled", "with_labels") if kind in sample.kept]
         frozen = None
@@ -226,14 +250,15 @@ class EnsembleRule(Rule[EnsembleSample]):
     def _trained_teacher(
         self, sample: EnsembleSample, kinds: list[str], settings: Settings
     ) -> ClassifierModel:
-        parts = [(views[-1:], labels) for views, labels in map(sample.part, kinds)]
+        parts = [(views[-1:], labels, w) for views, labels, w in map(sample.part, kinds)]
         classes = distinct_labels(reduce(join_labels, sample.classes(kinds)))
         rows = Stream(parts, classes)
         if self.has_teacher:
-            labels = reduce(join_labels, [np.asarray(labels) for _, labels in parts])
+            labels = reduce(join_labels, [np.asarray(labels) for _, labels, _ in parts])
             table = framed(all_rows(rows, 0), sample.schemas[1].names)
-            return model_of(clone(self.classifier.estimator).fit(table, labels))
-        counts = sample.counts(kinds, classes)
+            weights = weight_argument(self.classifier.estimator, all_weights(rows))
+            return model_of(clone(self.classifier.estimator).fit(table, labels, **weights))
+        counts = sample.counts(kinds, classes)[1]
         subsets = [replace(s, views=s.views[-1:]) for s in map(sample.judged, kinds)]
         judge = Judge.of_subsets(rows, subsets, classes, counts)
         return blend_of_labelled(judge, classes, settings)
@@ -270,13 +295,13 @@ def _through_reference(
     features = linear_features(rows, -1, part("scales", lambda: kernel_scales(judge, -1)), part)
     reference = [Spectrum.linear(source, features) for source in judge.sources]
     if set(sample.kept) != {"without_labels"}:
-        labelled, directions = None, np.zeros((len(classes), 0, rows.shape[1]))
+        labelled, directions = None, np.zeros((0, rows.shape[1]))
         if (kept := sample.kept.get("labelled")) and kept.labels is not None:
             labelled, codes = (
                 Stream([sample.part("labelled")], classes),
                 np.searchsorted(classes, kept.labels),
             )
-            directions = class_directions(features.scaled(kept.views[0]), codes, len(classes))
+            directions = stacked_directions(features.scaled(kept.views[0]), codes, len(classes))
         candidates["channel"] = channel_candidate(
             judge, view.linear, reference, labelled, directions, settings.of("channel")
         )

@@ -35,13 +35,13 @@ class EnsembleSample(CrossSample):
         parts: dict[str, Part] = {}
         if batch.count:
             pairs = [batch.measured] if self.one_view else [batch.measured, batch.reference]
-            parts[PAIRS[batch.labels is None]] = pairs, batch.labels
+            parts[PAIRS[batch.labels is None]] = pairs, batch.labels, batch.weights
         if batch.labelled:
-            parts["labelled"] = [batch.labelled[0]], batch.labelled[1]
+            parts["labelled"] = [batch.labelled[0]], batch.labelled[1], None
         kept, whole = dict(self.kept), {}
-        for kind, (views, labels) in parts.items():
+        for kind, (views, labels, weights) in parts.items():
             size = min(_MOST_ROWS, _MOST_ITEMS // sum(view.shape[1] for view in views))
-            subset = Subset.of(views, labels, least=size)
+            subset = Subset.of(views, labels, least=size).weighted(weights)
             for view in subset.views:
                 check_result(view)
             kept[kind] = kept[kind].merged(subset, size) if kind in kept else subset
@@ -84,18 +84,32 @@ class EnsembleSample(CrossSample):
         ), twins
 
     def part(self, kind: str) -> Part:
-        return self.whole.get(kind) or (self.kept[kind].views, self.kept[kind].labels)
+        kept = self.kept[kind]
+        return self.whole.get(kind) or (kept.views, kept.labels, kept.weights)
+
+    def repeated(self) -> "EnsembleSample | None":
+        """With the weighted rows repeated, if `Subset.repeated` does so for all of them."""
+        subsets = self.screened or self.kept
+        copies = {kind: s.repeated() for kind, s in subsets.items() if s.weights is not None}
+        if not (copies and all(copies.values())):
+            return None
+        kept = self.kept | {kind: subset for kind, subset in copies.items() if subset}
+        return replace(self, kept=kept, screened={}, whole={})
 
     def classes(self, kinds: Sequence[str]) -> list[Array]:
         """Those of each of these labelled kinds. A subset has some rows of every class."""
         return [distinct_labels(_labels(self.kept[kind].labels)) for kind in kinds]
 
-    def counts(self, kinds: Sequence[str], classes: Array) -> Array:
-        def of_block(labels: Array) -> Array:
-            return np.bincount(np.searchsorted(classes, labels), minlength=len(classes))
+    def counts(self, kinds: Sequence[str], classes: Array) -> tuple[Array, Array]:
+        """The rows of each class; and as many in all, shared out by weight."""
 
-        counts = (source_of(self.part(kind)[1]).summed(of_block) for kind in kinds)
-        return sum(counts, np.zeros(len(classes)))
+        def of_block(labels: Array, weights: Array | None) -> Array:
+            codes = np.searchsorted(classes, labels)
+            return np.array([np.bincount(codes, w, len(classes)) for w in (None, weights)])
+
+        sums = (source_of(*self.part(kind)[1:]).summed(of_block) for kind in kinds)
+        counts, masses = sum(sums, np.zeros((2, len(classes))))
+        return counts, masses * (counts.sum() / (masses.sum() or 1))
 
     def judged(self, kind: str) -> Subset:
         """In the order of their hashes, so the first rows stand for the `part`."""
