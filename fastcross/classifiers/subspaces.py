@@ -100,7 +100,8 @@ class Familiarity(Map):
             span = Span(points) if len(points) <= len(origin) and points.any() else None
             points = span.coordinates if span else np.asarray(points)
         means = np.array([points[codes == code].mean(axis=0) for code in range(classes)])
-        spreads = np.sqrt(np.mean((points - means[codes]) ** 2)), np.sqrt(np.mean(points**2))
+        size = len(points) * max(np.count_nonzero(np.ptp(points, axis=0)), 1)
+        spreads = np.linalg.norm([points - means[codes], points], axis=(1, 2)) / np.sqrt(size)
         spread = max(spreads[0], spreads[1] / 100) or 1.0  # classes of one row have none
         spread *= np.sqrt(points.shape[1] / len(origin))
         directions = class_directions(points / spread, codes, classes)

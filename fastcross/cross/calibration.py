@@ -22,8 +22,11 @@ from fastcross.kernels.softmax import probabilities
 from fastcross.linalg.screening import Screening
 from fastcross.linalg.whitening import UnsolvableError
 
-_FOLDS, _ENOUGH_TESTS, _EM_STEPS = 5, 300, 5
+_FOLDS, _ENOUGH_TESTS, _EM_STEPS = 5, 100, 5
 _HOTTEST = 1e4
+_PRECISION = (
+    1e-4  # of the prior on the scores' size: a Gaussian's run to hundreds where it is right
+)
 # A probability underflows near e⁻⁶⁰⁰. Up to this temperature, that stays below 1e-9.
 _HIDES_UNDERFLOW = 29
 
@@ -98,9 +101,9 @@ def _sharpness(scores: Array, taught: Array) -> float:
     pool, targets = Pool(scores[None], taught, np.log(counts / counts.sum())), taught
     strength = pool.independence()
     for _ in range(_EM_STEPS if strength else 0):
-        logs = log_softmax(tempered_loss(scores, targets, zeros)[1] * scores)
+        logs = log_softmax(tempered_loss(scores, targets, zeros, _PRECISION)[1] * scores)
         targets = pool.posteriors(logs, strength)[0]
-    return tempered_loss(scores, targets, zeros)[1]
+    return tempered_loss(scores, targets, zeros, _PRECISION)[1]
 
 
 def _targets(model: BridgedModel, pairs: Batch) -> Array:

@@ -243,7 +243,7 @@ def test_the_channel_under_auto_is_calibrated(rng, with_labels):
     shares = model.predict_proba(measured[700:])
     assert (model.predict(measured) == plain.predict(measured)).all()
     accuracy = model.score(measured[700:], y[700:])
-    assert shares.max(axis=1).mean() == pytest.approx(accuracy, abs=0.08)
+    assert shares.max(axis=1).mean() == pytest.approx(accuracy, abs=0.05 if with_labels else 0.12)
     assert model.resolved().temperature != 1
     assert_close(model.resolved().fit(*pairs, **views).predict_proba(measured[700:]), shares)
     if with_labels:

@@ -114,6 +114,11 @@ def test_what_should_not_matter_does_not(rng):
     again = model.resolved().fit(measured, reference=reference, labelled=(rows, labels))
     assert_close(again.predict_proba(queries), expected)
 
+    padded = fc.CrossClassifier().fit(
+        np.c_[measured, np.full(len(measured), 7)], reference=reference, labelled=(rows, labels)
+    )
+    assert_close(padded.predict_proba(np.c_[queries, np.full(10, 7)]), expected)
+
     order, columns, names = (
         rng.permutation(len(measured)),
         rng.permutation(5),

@@ -41,7 +41,9 @@ def _standardised(scores: Array) -> tuple[Array, Array]:
     return scores / spreads[:, None, None], spreads
 
 
-def tempered_loss(scores: Array, targets: Array, offsets: Array) -> tuple[float, float]:
+def tempered_loss(
+    scores: Array, targets: Array, offsets: Array, precision: float = _WEIGHT_PRECISION
+) -> tuple[float, float]:
     """The least cross-entropy of ``weight · scores + offsets``, and the weight that gives it."""
     (scores,), (spread,) = _standardised(scores[None])
     scores, targets = np.ascontiguousarray(scores.T), targets.T  # sums over classes are then quick
@@ -53,11 +55,9 @@ def tempered_loss(scores: Array, targets: Array, offsets: Array) -> tuple[float,
         sums = shares.sum(axis=0)
         shares *= scores
         means = shares.sum(axis=0) / sums
-        slope = means.sum() - wanted + _WEIGHT_PRECISION * weight
-        curvature = ((shares * scores).sum(axis=0) / sums - means**2).sum() + _WEIGHT_PRECISION
-        loss = (
-            (top + np.log(sums)).sum() - weight * wanted - base + _WEIGHT_PRECISION * weight**2 / 2
-        )
+        slope = means.sum() - wanted + precision * weight
+        curvature = ((shares * scores).sum(axis=0) / sums - means**2).sum() + precision
+        loss = (top + np.log(sums)).sum() - weight * wanted - base + precision * weight**2 / 2
         low, high = (low, weight) if slope > 0 else (weight, high)
         step = max(weight - slope / curvature, 0) - weight
         if -slope * step < 1e-2:

@@ -145,7 +145,9 @@ class Spectrum(Record):
     @property
     def mean_value(self) -> float:
         """The unit of a ridge."""
-        return float(self.values.sum() / min(self.count, len(self.mean))) or 1.0
+        linear = isinstance(self.features, LinearFeatures)  # a kernel's rank depends on rounding
+        size = len(self.values) if linear else min(self.count, len(self.mean))
+        return float(self.values.sum() / max(size, 1)) or 1.0
 
     def coordinates(self, examples: Examples) -> Array:
         return examples.once(self, lambda: (self.features(examples) - self.mean) @ self.axes)
