@@ -101,10 +101,12 @@ class BridgedModel(CrossModel):
         """The sample less some of its pairs, or None unless they can be subtracted."""
         rule, pairs, classes = self.rule, self.sample.pairs, self.sample.classes
         for batch in batches:
-            pairs = pairs and pairs.without([batch.measured, batch.reference], None)
+            pairs = pairs and pairs.without(
+                [batch.measured, batch.reference], None, weights=batch.weights
+            )
             if batch.labels is not None:
                 classes = classes and classes.without(
-                    [rule.labelled_view(batch)], np.asarray(batch.labels)
+                    [rule.labelled_view(batch)], np.asarray(batch.labels), weights=batch.weights
                 )
         whole = (pairs or rule.bridge.frozen) and (classes or rule.classifier.frozen)
         return replace(self.sample, pairs=pairs, classes=classes) if whole else None

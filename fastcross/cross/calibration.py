@@ -18,6 +18,7 @@ from fastcross.cross.bridged import BridgedModel
 from fastcross.cross.rule import Rule
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.batch import Batch
+from fastcross.data.weights import weights_at
 from fastcross.kernels.softmax import probabilities
 from fastcross.linalg.screening import Screening
 from fastcross.linalg.whitening import UnsolvableError
@@ -68,24 +69,31 @@ def tempered_scorer(scorer: Scorer, temperature: float) -> Scorer:
 
 def best_temperature(model: BridgedModel, resolved: Rule[Any], screening: Screening) -> float:
     """Each fold is solved by the ``resolved`` rule."""
-    kinds = [screen.subset.judged for screen in screening.of_pairs]
+    given = [screen.subset for screen in screening.of_pairs]
+    subsets = [subset.repeated() or subset for subset in given]
     logs, targets = [], []
     for fold in range(_FOLDS):
-        tests, others = [], []
-        for kind in kinds:
-            for batches, rows in (tests, held := kind.groups % _FOLDS == fold), (others, ~held):
-                labels = None if kind.labels is None else kind.labels[rows]
-                batches += [Batch(kind.views[0][rows], kind.views[-1][rows], labels)] * bool(
-                    rows.any()
-                )
+        tests, others, drawn = list[Batch](), list[Batch](), list[Batch]()
+        for subset in subsets:
+            kind = subset.judged
+            subset = subset if kind.kept is None else subset[kind.kept]
+            held = kind.groups % _FOLDS == fold
+            for batches, rows in (tests, held), (others, ~held), (drawn, held & subset.drawn()):
+                if rows.any():
+                    labels = None if kind.labels is None else kind.labels[rows]
+                    weights = weights_at(subset.weights, rows)
+                    batches.append(
+                        Batch(kind.views[0][rows], kind.views[-1][rows], labels, weights=weights)
+                    )
         if not (tests and others) or sum(map(len, logs)) >= _ENOUGH_TESTS:
             break
         if screening.labelled and (kept := screening.labelled.subset).labels is not None:
             others[-1] = replace(others[-1], labelled=(kept.views[0], kept.labels))
         empty = resolved.start(model.sample.schemas, model.sample.one_view)
         with suppress(UnsolvableError):
-            without = resolved.solve(model.without(tests) or reduce(resolved.gather, others, empty))
-            for test in tests if len(without.classes) == len(model.classes) else ():
+            left = model.without(tests) if subsets == given else None
+            without = resolved.solve(left or reduce(resolved.gather, others, empty))
+            for test in drawn if len(without.classes) == len(model.classes) else ():
                 logs.append(without.log_probabilities(test.measured))
                 targets.append(_targets(model, test))
     if not logs:
