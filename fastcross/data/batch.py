@@ -94,7 +94,7 @@ class Batch:
             batch = Batch(measured, reference, labels, self.labelled, groups, weights)
         if self.labelled and len(labelled):
             rows, names = self.labelled
-            names = np.delete(names, labelled)
+            names = np.delete(names, labelled, axis=0)
             batch = replace(
                 batch, labelled=(without_rows(rows, labelled), names) if len(names) else None
             )

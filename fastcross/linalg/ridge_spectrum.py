@@ -13,6 +13,7 @@ from fastcross.data.finite import check_result
 from fastcross.linalg.ridge import Ridge
 from fastcross.linalg.ridge_path import RidgePath
 from fastcross.linalg.span import centred_rows
+from fastcross.linalg.units import feature_units
 from fastcross.linalg.whitening import spectrum
 
 _RIDGES = 24
@@ -30,6 +31,12 @@ def column_squares(rows: Array) -> Array:
     """The scatter of each centred feature. A constant one takes the others' mean, so none is 0."""
     squares = np.einsum("ij,ij->j", rows, rows)
     return np.where(squares > 0, squares, squares.mean() or 1.0)
+
+
+def own_units(rows: Array) -> Array:
+    """`column_squares`, in which a feature that only one row moves counts as constant."""
+    squares = column_squares(rows)
+    return feature_units(squares, np.zeros(len(squares)), rows)
 
 
 def ridges_for(values: Array) -> Array:

@@ -23,7 +23,13 @@ from fastcross.data.weights import (
     freedom_of,
 )
 from fastcross.kernels.projection import Projection
-from fastcross.linalg.ridge_spectrum import RidgeSpectrum, centred, column_squares, likeliest
+from fastcross.linalg.ridge_spectrum import (
+    RidgeSpectrum,
+    centred,
+    column_squares,
+    likeliest,
+    own_units,
+)
 from fastcross.linalg.tolerances import FOLD_ERROR, LEAST_KEPT, LEAST_KEPT_BY_FEATURE
 from fastcross.regression.estimate import with_band
 from fastcross.regression.rule import RegressionModel, RegressionRule, Solution, in_turn, predicted
@@ -205,12 +211,17 @@ class ChannelRegression(RegressionRule):
             known = training.groups.max() + 1 + np.arange(count) if known is None else known
             groups = np.append(known, training.groups)
         if isinstance(self.ridge, str):
-            spectrum = RidgeSpectrum(rows, units, groups, shares)
+            # A feature that only one pair moves shows neither its unit nor its noise.
+            deviations = centred(y)[1]
+            floors = own_units(deviations) / column_squares(deviations)
+            floors = np.where(deviations.any(axis=0), np.maximum(floors, 1), 1)
+            factors = floors if floors.max() > 1 else 1.0
+            spectrum = RidgeSpectrum(rows, units * factors, groups, shares)
             scaled = targets / np.sqrt(column_squares(targets))
             means = np.repeat([1 / count, 1 / (n * weight)], [count, n])
             losses = [np.vecdot(e, e) @ means for e in spectrum.held_out(scaled, spectrum.ridges)]
             size = float(spectrum.ridges[likeliest(np.array(losses), count)])
-            resolved = replace(resolved, ridge=size)
+            resolved = replace(resolved, ridge=size * factors)
         elif isinstance(self.ridge, np.ndarray):
             spectrum, size = RidgeSpectrum(rows, units * self.ridge, groups, shares), 1.0
         else:

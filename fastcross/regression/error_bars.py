@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcross.data.arrays import Array, Rows
 from fastcross.kernels.projection import Projection
-from fastcross.linalg.ridge_spectrum import RidgeSpectrum, centred, column_squares
+from fastcross.linalg.ridge_spectrum import RidgeSpectrum, centred, own_units
 from fastcross.runtime.records import Record
 
 UNJUDGED = (
@@ -28,7 +28,7 @@ class Novelty(Record):
     @classmethod
     def of(cls, measured: Array) -> "Novelty":
         mean, rows = centred(measured)
-        spectrum = RidgeSpectrum(rows, column_squares(rows))
+        spectrum = RidgeSpectrum(rows, own_units(rows))
         values, count = spectrum.values, len(rows)
         ridge = rows.shape[1] / (count - 1)
         typical = float(np.mean(1 / spectrum.free_shares(ridge)))

@@ -265,7 +265,10 @@ class RefitRegression(RegressionRule):
             )
 
     def solve(self, training: Training) -> Solution:
-        rule, bridge = self.solved_bridge(
+        rule: RegressionRule = self
+        if self.bridge.is_a(GridBridge):
+            rule = _tuned(self, training, training.reference, np.asarray)
+        rule, bridge = rule.solved_bridge(
             training.measured, training.reference, training.schemas, training.weights
         )
         estimates = bridge.estimate(training.measured)

@@ -16,7 +16,13 @@ from fastcross.data.schema import Schema
 from fastcross.data.tables import framed
 from fastcross.kernels.projection import Map, Projection
 from fastcross.linalg.ridge import Requested, Ridge
-from fastcross.linalg.ridge_spectrum import RidgeSpectrum, centred, column_squares, likeliest
+from fastcross.linalg.ridge_spectrum import (
+    RidgeSpectrum,
+    centred,
+    column_squares,
+    likeliest,
+    own_units,
+)
 from fastcross.linalg.tolerances import LEAST_KEPT
 from fastcross.part import Part, weight_argument
 from fastcross.regression.training import Training, few_folds
@@ -104,7 +110,7 @@ class RidgeTeacher(Teacher):
 
 def unit_choices(rows: Array) -> tuple[Ridge, Ridge]:
     """Features may share a unit, or each have their own."""
-    return 1.0, column_squares(rows)
+    return 1.0, own_units(rows)
 
 
 def _chosen(spectrum: RidgeSpectrum, targets: Array) -> tuple[RidgeSpectrum, float, float]:

@@ -305,3 +305,30 @@ def test_bad_input_is_named_and_changes_nothing():
 def test_scikit_learn_checks():
     check_estimator(fc.CrossRegressor())
     check_dataframe_column_names_consistency("CrossRegressor", fc.CrossRegressor())
+
+
+def test_an_outlier_among_the_labelled_rows_changes_nothing():
+    y, x, _, (rows, targets), (tests, _) = task(12, 20)
+    spoilt = np.vstack([np.full(20, -999), rows]), np.vstack([targets[:1], targets])
+    clean, model = (
+        fc.CrossRegressor().fit(y, reference=x, labelled=given)
+        for given in ((rows, targets), spoilt)
+    )
+    assert model.labelled_outliers_.tolist() == [0]
+    assert_allclose(model.predict(tests), clean.predict(tests))
+
+
+@pytest.mark.parametrize("rule", ["channel", "estimate", "pseudo-label", "refit"])
+def test_a_column_that_one_pair_barely_moves_decides_nothing(rule):
+    y, x, z, _, (tests, _) = task(24, 6)
+    y, tests = (rows * np.logspace(-2, 2, 6) for rows in (y, tests))
+    y[:, 3] = 1e-7 * np.eye(24)[2]
+    model, answers = fc.CrossRegressor(rule=rule).fit(y, z, reference=x), []
+    for tests[:, 3] in 0, 1e-5:
+        answers.append(model.predict(tests, return_std=True))
+    assert_allclose(*answers, atol=1e-3)
+    result = fc.leave_one_out(fc.CrossRegressor(rule=rule), y, z, reference=x)
+    folds = list(KFold(24).split(y))[:4]
+    assert_allclose(
+        result.predictions[:4], refitted(result.estimator, y, x, z, None, folds), atol=1e-7
+    )
