@@ -31,6 +31,23 @@ def _classifier_has(method: str) -> Callable[["CrossClassifier"], bool]:
     return lambda self: self.solver().answers(method)
 
 
+def _of_rule(field: str, name: str, rule: str) -> Any:
+    """As `from_model`, for an attribute that this ``rule`` has and some others lack."""
+    fitted = from_model(field)
+
+    def read(self: "CrossClassifier") -> Any:
+        try:
+            return fitted.fget(self)
+        except AttributeError as error:
+            if error.name != field:
+                raise
+            raise AttributeError(
+                f"a model of rule={self.rule_!r} has no {name}: fit one with rule={rule!r}"
+            ) from None
+
+    return property(read, doc=fitted.__doc__)
+
+
 class CrossClassifier(Classifier, CrossEstimator):
     """Classify measured rows with what is known of the classes in the reference view.
 
@@ -86,10 +103,12 @@ class CrossClassifier(Classifier, CrossEstimator):
     __metadata_request__decision_function: ClassVar = __metadata_request__predict
 
     model_: CrossModel
-    bridge_, classifier_ = from_model("fitted_bridge"), from_model("fitted_classifier")
+    bridge_ = _of_rule("fitted_bridge", "bridge_", "channel")
+    classifier_ = _of_rule("fitted_classifier", "classifier_", "channel")
     rule_, space_ = from_model("rule_name"), from_model("space")
-    channel_ridge_, members_ = from_model("channel_ridge"), from_model("members")
-    student_ = from_model("fitted_student")
+    channel_ridge_ = _of_rule("channel_ridge", "channel_ridge_", "channel")
+    members_ = _of_rule("members", "members_", "ensemble")
+    student_ = _of_rule("fitted_student", "student_", "pseudo-label")
 
     def __init__(
         self, bridge: BaseEstimator | None = None, classifier: BaseEstimator | None = None,

@@ -73,3 +73,10 @@ def test_nested_parameters_reach_its_own_default_parts():
     teacher = LogisticRegression()
     model = fc.CrossClassifier(classifier=teacher, rule="pseudo-label").set_params(student__C=3)
     assert (teacher.C, model.student.C) == (1, 3)
+
+
+def test_an_attribute_of_another_rule_names_that_rule():
+    model = fc.CrossClassifier().fit(PAIRS.measured, PAIRS.labels, reference=PAIRS.reference)
+    for name, rule in ("bridge_", "channel"), ("student_", "pseudo-label"):
+        with pytest.raises(AttributeError, match=f"no {name}: fit one with rule='{rule}'"):
+            getattr(model, name)
