@@ -53,7 +53,7 @@ def test_leave_one_out_equals_a_refit(landmarks, bridged):
 
 
 def test_the_defaults_find_a_ring_in_any_units():
-    rows, y = make_circles(700, noise=0.15, factor=0.5, random_state=0)
+    rows, y = make_circles(3200, noise=0.15, factor=0.5, random_state=0)
     rows = rows * [1e3, 1e-3] + 1e6
     model = fc.KernelRidgeClassifier().fit(rows[:200], y[:200])
     accuracy = model.score(rows[200:], y[200:])

@@ -92,19 +92,19 @@ def test_leave_one_out_equals_a_refit(request, shape, given):
         assert_close(shares, refit.predict_proba(measured[[row]])[0])
 
 
-@pytest.mark.parametrize("signal", [0, 0.3])
-def test_leave_one_out_is_honest_on_noise_and_weak_signal(signal):
-    misses, y = [], np.arange(2100) % 2
-    for seed in range(30):
-        measured, reference = (
-            np.random.default_rng(seed).normal(size=(2, 2100, 2)) + signal * y[:, None]
-        )
-        result = fc.leave_one_out(
-            fc.CrossClassifier(), measured[:100], y[:100], reference=reference[:100]
-        )
-        model = result.estimator.fit(measured[:100], y[:100], reference=reference[:100])
-        misses.append(result.error - (1 - model.score(measured[100:], y[100:])))
+@pytest.mark.parametrize(("signal", "runs"), [(0, 60), (0.3, 30)])
+def test_leave_one_out_is_honest_on_noise_and_weak_signal(signal, runs):
+    """The held-out pairs of a fit are its leave-one-out."""
+    misses, y = [], np.arange(1100) % 2
+    for seed in range(runs):
+        views = np.random.default_rng(seed).normal(size=(2, 1100, 2)) + signal * y[:, None]
+        model = fc.CrossClassifier().fit(views[0, :100], y[:100], reference=views[1, :100])
+        held_out = model.model_.held_out
+        right = held_out.probabilities.argmax(axis=1) == held_out.targets.argmax(axis=1)
+        misses.append(right.mean() - model.score(views[0, 100:], y[100:]))
     assert abs(np.mean(misses)) < 0.02
+    result = fc.leave_one_out(model, views[0, :100], y[:100], reference=views[1, :100])
+    assert result.error == pytest.approx(1 - right.mean())
 
 
 def test_what_should_not_matter_does_not(rng):

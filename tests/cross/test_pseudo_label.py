@@ -80,3 +80,10 @@ def test_an_attribute_of_another_rule_names_that_rule():
     for name, rule in ("bridge_", "channel"), ("student_", "pseudo-label"):
         with pytest.raises(AttributeError, match=f"no {name}: fit one with rule='{rule}'"):
             getattr(model, name)
+
+
+def test_the_student_is_given_the_groups():
+    groups = np.arange(80) // 4
+    model = fc.CrossClassifier(rule="pseudo-label").fit(PAIRS.measured, PAIRS.labels, groups=groups)
+    student = fc.KernelRidgeClassifier().fit(PAIRS.measured, PAIRS.labels, groups=groups)
+    assert_close(model.predict_proba(KNOWN.measured), student.predict_proba(KNOWN.measured))

@@ -82,12 +82,12 @@ class Pool:
     def evenness(self) -> float:
         """The weights' log prior is this times Σ ln(share of their sum) + ln(sum).
 
-        It is the square of the share of the loss that the best member leaves. On noise that is 1, and
-        luck cannot pick the members, which would make held-out errors look 6 points too low.
+        It is 2r⁴, where r is the share of the loss that the best member leaves. So on noise luck cannot
+        pick the members, and held-out errors look 1 point too low where they would look 6.
         """
         least = min(tempered_loss(s, self.targets, self.log_priors)[0] for s in self.scores)
         whole = max(-(self.targets @ self.log_priors).sum(), least, _LEAST_SPREAD)
-        return max((least / whole) ** 2, _LEAST_EVENNESS)
+        return max(2 * (least / whole) ** 4, _LEAST_EVENNESS)
 
     def logs(self, weights: Array, offsets: Array) -> Array:
         """ln s."""
