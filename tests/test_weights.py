@@ -134,6 +134,35 @@ def test_regression(rule, shape, rng):
     assert_allclose(result.rmse**2, np.average((result.predictions - data[1]) ** 2, 0, weights))
 
 
+@pytest.mark.parametrize("rule", ["ensemble", "pseudo-label", "channel"])
+def test_pairs_beside_labelled_rows(rule, rng):
+    measured, y, reference = two_views(240, 4, 5)
+    weights, labelled = rng.integers(0, 6, 160), (reference[160:], y[160:])
+
+    def fit(model, rows, labels=None, weights=None):
+        return clone(model).fit(
+            measured[rows],
+            labels,
+            reference=reference[rows],
+            labelled=labelled,
+            sample_weight=weights,
+        )
+
+    pairs, model = np.arange(160), fc.CrossClassifier(rule=rule)
+    result = fc.leave_one_out(
+        model,
+        measured[pairs],
+        y[pairs],
+        reference=reference[pairs],
+        labelled=labelled,
+        sample_weight=weights,
+    )
+    expected = fit(result.estimator, pairs[1:], y[1:160], weights[1:]).predict_proba(measured[:1])
+    assert_allclose(result.probabilities[:1], expected, atol=1e-6)
+    weighted, repeated = fit(model, pairs, None, weights), fit(model, np.repeat(pairs, weights))
+    assert np.mean(weighted.predict(measured) == repeated.predict(measured)) > 0.95
+
+
 def test_frozen_parts(rng):
     data = measured, y, reference = two_views(40, 4, 5)
     weights, bridge = rng.integers(1, 4, 40), fc.LMMSE(1.0).fit(measured[::2], reference[::2])

@@ -157,17 +157,18 @@ class SparseRows(NDArrayOperatorsMixin, Record):
     def T(self) -> "Mixtures":
         return Mixtures(self)
 
-    def sum(self, axis: int) -> Array:
+    def sum(self, axis: int | None = None) -> Array:
         if axis:
             sums = self @ np.ones(len(self.fill))
         else:
             sums = np.bincount(self.columns, self.values, len(self.fill))
             sums = sums + self.fill * (len(self) - self.counts)
+        sums = sums.sum() if axis is None else sums
         return sums if self.dtype.kind == "f" else sums.astype(np.int64)
 
     def mean(self, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
         rows = self.astype(np.float64, copy=False)
-        return rows.sum(0).sum() / self.size if axis is None else rows.sum(axis) / self.shape[axis]
+        return rows.sum(axis) / (self.size if axis is None else self.shape[axis])
 
     def _extreme(self, ufunc: np.ufunc, axis: int | None = None) -> Array:
         if axis:
@@ -288,6 +289,7 @@ _FUNCTIONS: dict[object, Callable[..., Any]] = {
     np.einsum: _einsum,
     np.mean: SparseRows.mean,
     np.median: SparseRows.median,
+    np.vdot: lambda first, second: (first * second).sum(),
     np.shape: lambda rows: rows.shape,
     np.ptp: lambda rows, axis=None: rows.max(axis) - rows.min(axis),
     np.clip: lambda rows, low, high: np.minimum(np.maximum(rows, low), high),

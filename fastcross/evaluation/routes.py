@@ -1,5 +1,7 @@
 """The one table of routes to leave-one-out by downdates. Run the module for the manual's copy."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from fastcross.classifiers.downdates import own_rows_scorer
@@ -14,6 +16,7 @@ from fastcross.data.groups import members
 from fastcross.linalg.tolerances import LEAST_KEPT, NoDowndateError
 from fastcross.regression.rules import RULES as REGRESSION_RULES
 
+_CACHED_SCORERS = 32  # each holds several copies of the classes' covariances
 _ONE_VIEW = Route(
     "A Gaussian, kernel ridge or k-neighbours classifier",
     "A class loses one outer product, by Sherman–Morrison and the determinant lemma; leverages; a search finds "
@@ -30,15 +33,16 @@ def scorer_of(model: ClassifierModel, batch: Batch) -> Scorer:
         return _first_route(model, batch)
     weights = batch.weights
 
+    @lru_cache(_CACHED_SCORERS)
+    def scorer(key: complex) -> Scorer:
+        return _first_route(model.losing(key.real, int(key.imag)), batch)
+
     def score(rows: slice) -> FoldScores:
         """A row's weight changes its fold's divisors, so each weight of a class has its own downdate."""
-        keys = np.column_stack([weights[rows], batch.codes(rows, model.classes)])
-        keys, kinds = np.unique(keys, axis=0, return_inverse=True)
-        groups = list(members(kinds))
-        parts = [
-            _first_route(model.losing(weight, int(code)), batch).score(rows.start + group)
-            for (weight, code), group in zip(keys, groups, strict=True)
-        ]
+        keys = weights[rows] + 1j * batch.codes(rows, model.classes)
+        keys, kinds = np.unique(keys, return_inverse=True)
+        groups = members(kinds)
+        parts = [scorer(key).score(rows.start + g) for key, g in zip(keys, groups, strict=True)]
         order, (shares, best, stable) = np.argsort(np.concatenate(groups)), zip(*parts, strict=True)
         return FoldScores(
             None if shares[0] is None else np.hstack(shares)[:, order],

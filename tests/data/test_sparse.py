@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 
 import fastcross as fc
 from fastcross.data import sparse as door
@@ -75,6 +76,19 @@ def test_the_dense_answer(model, corpus, tmp_path):
         method = "predict_proba" if hasattr(model, "predict_proba") else "transform"
         for stored in fc.load(tmp_path / "model.npz"), pickle.loads(pickle.dumps(fitted)):
             assert_allclose(getattr(stored, method)(corpus[3].toarray()), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_pairs_without_labels(corpus, frozen):
+    def probabilities(measured, y, reference, tests):
+        labelled = reference[50:], y[50:]
+        teacher = FrozenEstimator(fc.LinearClassifier().fit(*labelled)) if frozen else None
+        model = fc.CrossClassifier(classifier=teacher)
+        model.fit(measured[:50], reference=reference[:50], labelled=None if frozen else labelled)
+        return np.c_[model.predict_proba(tests), model.score_samples(tests)]
+
+    with fc.options(backend="c"):
+        assert_allclose(probabilities(*corpus), probabilities(*dense(corpus)), atol=1e-6)
 
 
 def test_ridge_regression_against_its_formula(backend, corpus):
