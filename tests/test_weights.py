@@ -163,6 +163,17 @@ def test_pairs_beside_labelled_rows(rule, rng):
     assert np.mean(weighted.predict(measured) == repeated.predict(measured)) > 0.95
 
 
+@each([QUADRATIC, fc.CrossClassifier(fc.LMMSE()), fc.CrossClassifier()])
+def test_leaving_out_on_dask(model, rng):
+    data, weights = two_views(60, 4, 5), rng.integers(0, 4, 60)
+    found, expected = (
+        fc.leave_one_out(model, measured, y, sample_weight=weights, **views_for(model, reference))
+        for measured, y, reference in ([da.from_array(part, 25) for part in data], data)
+    )
+    assert_allclose(found.probabilities, expected.probabilities, atol=1e-8)
+    assert found.confidence_interval() == pytest.approx(expected.confidence_interval())
+
+
 def test_frozen_parts(rng):
     data = measured, y, reference = two_views(40, 4, 5)
     weights, bridge = rng.integers(1, 4, 40), fc.LMMSE(1.0).fit(measured[::2], reference[::2])

@@ -95,15 +95,14 @@ class Familiarity(Map):
     def of(cls, rows: Array, labels: Array, scales: Array) -> "Familiarity":
         origin, codes = rows.mean(axis=0), np.unique(labels, return_inverse=True)[1]
         points, classes = (rows - origin) * scales, codes.max() + 1
+        size = len(points) * max(np.count_nonzero(np.ptp(points, axis=0)), 1)
         span = None
         if isinstance(points, SparseRows):
             span = Span(points) if len(points) <= len(origin) and points.any() else None
             points = span.coordinates if span else np.asarray(points)
         means = np.array([points[codes == code].mean(axis=0) for code in range(classes)])
-        size = len(points) * max(np.count_nonzero(np.ptp(points, axis=0)), 1)
         spreads = np.linalg.norm([points - means[codes], points], axis=(1, 2)) / np.sqrt(size)
         spread = max(spreads[0], spreads[1] / 100) or 1.0  # classes of one row have none
-        spread *= np.sqrt(points.shape[1] / len(origin))
         directions = class_directions(points / spread, codes, classes)
         directions, scales = inverse_directions(directions)[0] @ directions, scales / spread
         matrix, offsets = subspace_form(means / spread, directions, 0.0)
