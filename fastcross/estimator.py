@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.batch import Batch, before_dropping
 from fastcross.data.finite import Inputs, check_finite
+from fastcross.data.incomplete import Piece
 from fastcross.data.labels import class_labels
 from fastcross.data.pairing import aligned
 from fastcross.data.rows import as_rows
@@ -153,6 +154,13 @@ class Estimator(BaseEstimator, Record):
             )
         return vars(self).get("sample_")
 
+    def _pairs_so_far(self) -> int:
+        return int(vars(self).get("screening_", Screening()).counts[0])
+
+    def _pieces(self, batch: Batch, earlier: Kept | None) -> tuple[list[Piece], Kept | None]:
+        """The batch as complete rows, and the sample to add them to."""
+        return [Piece(batch)], earlier
+
     def holding(self, model: Record, schema: Schema, reference: Schema | None = None) -> Self:
         """An estimator with these parameters, fitted with a model that was solved elsewhere."""
         fitted = clone(self)
@@ -215,6 +223,11 @@ class ScreenedEstimator(Estimator):
         if earlier is None:
             self.__dict__.pop("_weightless", None)
             self.__dict__.pop("weighted_", None)
+        if len(weightless):
+            given = (self._pairs_so_far() if earlier else 0) + len(self._weightless)
+            self._weightless = np.append(self._weightless, given + weightless)
+        pieces, earlier = self._pieces(batch, earlier)
+        if earlier is None:
             self.__dict__.pop("screening_", None)
             self.outliers_, self._faults = np.empty(0, np.intp), ()
             screening = Screening() if wanted or self.automatic else None
@@ -223,14 +236,14 @@ class ScreenedEstimator(Estimator):
         if batch.weights is not None:
             self.weighted_ = True
         if screening is None:
-            return [batch], earlier, None
-        if len(weightless):
-            given = sum(screen.seen.count for screen in screening.of_pairs) + len(self._weightless)
-            self._weightless = np.append(self._weightless, given + weightless)
-        self.screening_, batches, again = screening.admit(batch, wanted)
-        self.outliers_ = before_dropping(self.screening_.outliers, self._weightless)
-        self._faults = self.screening_.faults
-        return batches, None if again else earlier, self.screening_
+            return [piece.batch for piece in pieces], earlier, None
+        batches: list[Batch] = []
+        for part, numbers in pieces:
+            screening, more, again = screening.admit(part, wanted, numbers)
+            batches, earlier = (more, None) if again else (batches + more, earlier)
+        self.screening_, self._faults = screening, screening.faults
+        self.outliers_ = before_dropping(screening.outliers, self._weightless)
+        return batches, earlier, screening
 
     def resolved(self) -> Self:
         """An unfitted copy in which each "auto" has become what this fit chose.

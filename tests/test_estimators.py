@@ -123,11 +123,11 @@ def test_bad_rows_are_located_and_change_nothing(backend, estimator, shape):
     measured, y, reference = two_views(*shape)
     model = learn(clone(estimator), measured, y, reference)
     before, bad = output(model, measured), measured.copy()
-    for value, name in [(np.nan, "NaN"), (-np.inf, "infinity")]:
-        bad[7, 2] = value
+    for earlier in 0.0, np.nan:
+        bad[3, 1], bad[7, 2] = earlier, -np.inf
         for call in (model.predict, lambda rows: learn(model, rows[:, :3], y, reference)):
             with pytest.raises(
-                ValueError, match=f"(X|measured) contains {name} at row 7, column 2"
+                ValueError, match=r"(X|measured) contains infinity at row 7, column 2"
             ):
                 call(bad)
     with pytest.raises(ValueError, match="has 3 features"):
@@ -151,7 +151,7 @@ def test_any_batches_give_one_fit(backend, estimator, shape, seed):
 def test_a_refused_batch_leaves_the_model_as_it_was(estimator):
     measured, y, reference = two_views(60, 4, 5)
     model = learn(clone(estimator), measured[:30], y[:30], reference[:30])
-    for bad in (measured[30:] * np.nan, measured[30:, :3], measured[31:]):
+    for bad in (measured[30:] * np.inf, measured[30:, :3], measured[31:]):
         with pytest.raises(ValueError):
             learn(model, bad, y[30:], reference[30:], "partial_fit")
     learn(model, measured[30:], y[30:], reference[30:], "partial_fit")

@@ -16,7 +16,7 @@ LAYERS = [
     ("kernels", "plots", "images"),
     ("linalg",),
     ("estimator",),
-    ("part",),
+    ("part", "gaps"),
     ("classifiers",),
     ("bridges", "separation"),
     ("cross",),

@@ -10,7 +10,7 @@ from examples.common import tables
 from examples.pages import DOCS, fill
 
 SAVED = Path(__file__).with_name("results.json")
-COMPARISONS = ["classification", "regression", "retrieval", "spoilt"]
+COMPARISONS = ["classification", "regression", "retrieval", "spoilt", "gaps"]
 
 if __name__ == "__main__":
     modules = {name: import_module(f"benchmarks.accuracy.{name}") for name in COMPARISONS}

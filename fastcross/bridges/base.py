@@ -19,13 +19,16 @@ from fastcross.data.weights import (
     read_weights,
 )
 from fastcross.estimator import R2Mixin, ScreenedEstimator, from_model
+from fastcross.gaps import FillingEstimator, taking_gaps
 from fastcross.kernels.projection import Map, Projection
 from fastcross.linalg.sample import Sample
 from fastcross.runtime.blas import blas_for
 from fastcross.runtime.memory import check_memory
 
 
-class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ScreenedEstimator):
+class _Transformer(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, FillingEstimator, ScreenedEstimator
+):
     """scikit-learn wraps ``transform`` for ``set_output``, and renames its first argument X."""
 
     def transform(self, X: Data) -> Array:
@@ -96,6 +99,7 @@ class Bridge(R2Mixin, _Transformer, auto_wrap_output_keys=None):
             measured, y if reference is None else reference, groups, sample_weight, partial=True
         )
 
+    @taking_gaps
     def _learn(
         self, measured: Data, reference: Data, groups: Data, sample_weight: Data, partial: bool
     ) -> Self:

@@ -7,6 +7,7 @@ from fastcross.bridges.base import Bridge
 from fastcross.bridges.grid import Grid
 from fastcross.data.schema import Schema
 from fastcross.estimator import from_model
+from fastcross.gaps import GapsParameter
 from fastcross.linalg.ridge import per_view
 from fastcross.linalg.sample import Sample
 from fastcross.linalg.screening import Outliers
@@ -33,6 +34,7 @@ class GridBridge(Bridge):
     band_ridge : "auto", or a positive number
         Shrinks each feature's band toward one that all share. ``numpy.inf`` leaves only that one.
     outliers : as for `LMMSE`
+    gaps : as for `QuadraticClassifier`
 
     Attributes
     ----------
@@ -50,11 +52,13 @@ class GridBridge(Bridge):
         band: int | Literal["auto"] = 0,
         band_ridge: GridRidge = "auto",
         outliers: Outliers = "auto",
+        gaps: GapsParameter = "auto",
     ) -> None:
         self.ridge = ridge
         self.band = band
         self.band_ridge = band_ridge
         self.outliers = outliers
+        self.gaps = gaps
 
     @property
     def automatic(self) -> bool:

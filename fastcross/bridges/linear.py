@@ -12,6 +12,7 @@ from fastcross.data.arrays import Array, Data
 from fastcross.data.schema import Schema
 from fastcross.data.tables import by_column
 from fastcross.estimator import from_model
+from fastcross.gaps import GapsParameter
 from fastcross.kernels.projection import Map
 from fastcross.linalg.ridge import as_ridge, per_view, ridges_by_column, view_ridges
 from fastcross.linalg.sample import Sample
@@ -48,6 +49,7 @@ class LMMSE(Bridge):
         and no ``pca``. Otherwise, and as the bridge of another estimator, "auto" is 0.
     outliers : "auto", or a list of rows
         Training rows to leave out. "auto" finds gross ones if the ridge is "auto"; () keeps all.
+    gaps : as for `QuadraticClassifier`
 
     Attributes
     ----------
@@ -63,13 +65,14 @@ class LMMSE(Bridge):
 
     def __init__(
         self, ridge: ArrayLike = "auto", pca: PCA = None, *, gain: Amount = "auto",
-        sharpening: Amount = "auto", outliers: Outliers = "auto",
+        sharpening: Amount = "auto", outliers: Outliers = "auto", gaps: GapsParameter = "auto",
     ) -> None:  # fmt: skip
         self.ridge = ridge
         self.pca = pca
         self.gain = gain
         self.sharpening = sharpening
         self.outliers = outliers
+        self.gaps = gaps
 
     def solve(self, pairs: Sample) -> Regression:
         return self._solve(pairs, False)
@@ -136,12 +139,13 @@ class CCA(Bridge):
 
     def __init__(
         self, n_components: int | None = None, ridge: ArrayLike | tuple[ArrayLike, ArrayLike] = "auto",
-        pca: PCA = None, *, outliers: Outliers = "auto",
+        pca: PCA = None, *, outliers: Outliers = "auto", gaps: GapsParameter = "auto",
     ) -> None:  # fmt: skip
         self.n_components = n_components
         self.ridge = ridge
         self.pca = pca
         self.outliers = outliers
+        self.gaps = gaps
 
     def solve(self, pairs: Sample) -> Canonical:
         if self.n_components is not None:

@@ -1,16 +1,22 @@
 """The estimator around a classifier's model."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import ClassVar
+
+import numpy as np
 
 from fastcross.classifiers.model import ClassifierModel
 from fastcross.data.arrays import Array, Data, Rows
-from fastcross.estimator import AccuracyMixin, Estimator, from_model
+from fastcross.estimator import AccuracyMixin, from_model
+from fastcross.gaps import FillingEstimator
 from fastcross.kernels.moments import Form
+from fastcross.linalg.filling import Gaps
 from fastcross.linalg.sample import Sample
 
 
-class Classifier(AccuracyMixin, Estimator):
+class Classifier(AccuracyMixin, FillingEstimator):
     """A classifier that checks its input, and leaves the rest to ``model_``."""
 
     model_: ClassifierModel
@@ -19,7 +25,12 @@ class Classifier(AccuracyMixin, Estimator):
     def _answer(self, method: str, X: Data) -> Array:
         rows = self._rows(X)
         function: Callable[[Rows], Array] = getattr(self.model_, method)
-        return self._apply(function, rows, self.model_.working_width)
+        unsure = method != "familiarity" and hasattr(self, "predict_proba")
+        tempered = partial(_tempered, self.model_, method) if unsure else None
+        return self._apply(function, rows, self.model_.working_width, tempered=tempered)
+
+    def _with_priors(self, gaps: Gaps) -> Gaps:
+        return _with_priors(self.model_, gaps) if hasattr(self, "predict_proba") else gaps
 
     def predict(self, X: Data) -> Array:
         """The most probable class of each row."""
@@ -28,6 +39,29 @@ class Classifier(AccuracyMixin, Estimator):
     def predict_proba(self, X: Data) -> Array:
         """The probability of each class, (rows, classes), in the order of ``classes_``."""
         return self._answer("probabilities", X)
+
+
+def _with_priors(model: ClassifierModel, gaps: Gaps) -> Gaps:
+    """The model's own, or else its mean probabilities over the filler's components."""
+    priors = getattr(getattr(model, "classifier", model), "priors", None)
+    if priors is None:
+        weights, centres = gaps.measured.components
+        priors = weights @ model.probabilities(centres) + 0.01 / len(model.classes)
+    return replace(gaps, classes=model.classes, priors=priors)
+
+
+def _tempered(model: ClassifierModel, method: str, gaps: Gaps, rows: Array, told: Array) -> Array:
+    """The answers for filled rows, in which those that ``told`` little lean toward the priors."""
+    answers, unsure = np.array(getattr(model, method)(rows)), told < 1
+    gaps = _with_priors(model, gaps) if gaps.priors is None else gaps
+    logs = gaps.tempered(model.log_probabilities(rows[unsure]), told[unsure], model.classes)
+    if method == "predictions":
+        answers[unsure] = model.classes[logs.argmax(axis=1)]
+    elif answers.ndim == 1:
+        answers[unsure] = logs[:, 1] - logs[:, 0]
+    else:
+        answers[unsure] = np.exp(logs) if method == "probabilities" else logs
+    return answers
 
 
 class SampleClassifier(Classifier):

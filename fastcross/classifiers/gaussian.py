@@ -14,7 +14,7 @@ from fastcross.classifiers.parameters import ClassSolver
 from fastcross.data.arrays import Array, Data
 from fastcross.data.batch import Batch, read_groups
 from fastcross.data.finite import Inputs
-from fastcross.data.labels import check_declared, class_labels
+from fastcross.data.labels import check_declared
 from fastcross.data.pairing import aligned
 from fastcross.data.schema import Schema
 from fastcross.data.tables import by_column
@@ -22,6 +22,7 @@ from fastcross.data.weights import (
     read_weights,
 )
 from fastcross.estimator import ScreenedEstimator, from_model
+from fastcross.gaps import GapsParameter, taking_gaps
 from fastcross.kernels.moments import Form
 from fastcross.linalg.sample import Sample
 from fastcross.linalg.screening import Outliers
@@ -60,6 +61,7 @@ class GaussianClassifier(SampleClassifier, ScreenedEstimator):
         """Add a batch. Any split into batches gives the result of one `fit`."""
         return self._learn(X, y, groups, sample_weight, partial=True, classes=classes)
 
+    @taking_gaps
     def _learn(
         self,
         X: Data,
@@ -73,7 +75,7 @@ class GaussianClassifier(SampleClassifier, ScreenedEstimator):
         X, y, groups, sample_weight = aligned(X=X, y=y, groups=groups, sample_weight=sample_weight)
         with self._fitting():
             rows = self._training_rows(X, more=bool(earlier))
-            labels = class_labels(y, X=rows)
+            labels = self._labels(y, X=rows)
             check_declared(labels, classes)
             batch = Batch(
                 rows,
@@ -125,12 +127,13 @@ class _RidgedClassifier(GaussianClassifier):
 
     def __init__(
         self, ridge: ArrayLike = "auto", priors: ByClass | None = None, *,
-        ridge_rows: float | Auto = "auto", outliers: Outliers = "auto",
+        ridge_rows: float | Auto = "auto", outliers: Outliers = "auto", gaps: GapsParameter = "auto",
     ) -> None:  # fmt: skip
         self.ridge = ridge
         self.priors = priors
         self.ridge_rows = ridge_rows
         self.outliers = outliers
+        self.gaps = gaps
 
     def _by_column(self, *schemas: Schema) -> dict[str, object]:
         return {"ridge": by_column(self.ridge, schemas[0].names, "ridge")}
@@ -169,6 +172,9 @@ class QuadraticClassifier(_RidgedClassifier):
         Those of Student-t classes, whose scale matrices are ``covariances_``. ``inf`` is Gaussian.
     outliers : "auto", or a list of rows
         Training rows to leave out. "auto" finds gross ones if the ridge is "auto"; () keeps all.
+    gaps : "auto", "always", or that of `resolved`
+        How missing cells are filled. "auto" learns that once it meets one. "always" learns it in any
+        fit, for a model that is to be saved and given its first gaps later.
 
     Attributes
     ----------
@@ -184,9 +190,9 @@ class QuadraticClassifier(_RidgedClassifier):
         self, ridge: ArrayLike = "auto", priors: ByClass | None = None, *,
         ridge_rows: float | Auto = "auto", pooling: float | Auto | None = "auto",
         scales: ByClass | None = "auto", degrees_of_freedom: float | Auto = "auto",
-        outliers: Outliers = "auto",
+        outliers: Outliers = "auto", gaps: GapsParameter = "auto",
     ) -> None:  # fmt: skip
-        super().__init__(ridge, priors, ridge_rows=ridge_rows, outliers=outliers)
+        super().__init__(ridge, priors, ridge_rows=ridge_rows, outliers=outliers, gaps=gaps)
         self.pooling = pooling
         self.scales = scales
         self.degrees_of_freedom = degrees_of_freedom
@@ -212,7 +218,7 @@ class LinearClassifier(_RidgedClassifier):
 
     Parameters
     ----------
-    ridge, priors, ridge_rows, outliers : as for `QuadraticClassifier`
+    ridge, priors, ridge_rows, outliers, gaps : as for `QuadraticClassifier`
 
     Attributes
     ----------
@@ -240,6 +246,9 @@ class NearestMeanClassifier(GaussianClassifier):
     """
 
     form = "diagonal"
+
+    def __init__(self, *, gaps: GapsParameter = "auto") -> None:
+        self.gaps = gaps
 
     def _class_model(self, sample: Sample, options: Options) -> ClassModel:
         return ClassModel.fit_spherical(sample)

@@ -20,7 +20,8 @@ from fastcross.classifiers.parameters import given_priors
 from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.batch import Batch, read_groups, without_rows
 from fastcross.data.finite import Inputs, check_finite
-from fastcross.data.labels import class_labels, distinct_labels
+from fastcross.data.incomplete import Lacks
+from fastcross.data.labels import distinct_labels
 from fastcross.data.pairing import aligned, check_same_length
 from fastcross.data.rows import as_rows
 from fastcross.data.schema import Schema
@@ -31,8 +32,10 @@ from fastcross.data.weights import (
     weights_at,
 )
 from fastcross.estimator import ScreenedEstimator, from_model
+from fastcross.gaps import Familiars, GapsParameter, taking_gaps
 from fastcross.kernels.projection import Map
 from fastcross.kernels.softmax import probabilities
+from fastcross.linalg.filling import Familiar
 from fastcross.linalg.sample import Sample
 from fastcross.linalg.screening import Outliers
 from fastcross.linalg.subset import Subset
@@ -118,6 +121,7 @@ class KernelRidgeClassifier(SampleClassifier, ScreenedEstimator):
         The model holds them.
     outliers : "auto", or the rows to leave out
         "auto" leaves out gross rows when ``ridge`` is "auto", and ``outliers_`` numbers them.
+    gaps : as for `QuadraticClassifier`
 
     Attributes
     ----------
@@ -142,7 +146,7 @@ class KernelRidgeClassifier(SampleClassifier, ScreenedEstimator):
         self, gamma: ArrayLike = "auto", ridge: float | Literal["auto"] = "auto", *,
         temperature: float | Literal["auto"] = "auto",
         priors: ArrayLike | Mapping[Any, float] | None = None, landmarks: Data = "auto",
-        outliers: Outliers = "auto",
+        outliers: Outliers = "auto", gaps: GapsParameter = "auto",
     ) -> None:  # fmt: skip
         self.gamma = gamma
         self.ridge = ridge
@@ -150,7 +154,9 @@ class KernelRidgeClassifier(SampleClassifier, ScreenedEstimator):
         self.priors = priors
         self.landmarks = landmarks
         self.outliers = outliers
+        self.gaps = gaps
 
+    @taking_gaps
     def fit(self, X: Data, y: Data, *, groups: Data = None, sample_weight: Data = None) -> Self:
         """Learn from labels y, or from soft labels: a probability for each row and class.
 
@@ -162,7 +168,7 @@ class KernelRidgeClassifier(SampleClassifier, ScreenedEstimator):
         with self._fitting():
             rows = self._training_rows(X)
             classes, soft = _soft_labels(y, rows)
-            labels = class_labels(y, X=rows) if soft is None else None
+            labels = self._labels(y, X=rows) if soft is None else None
             batch = Batch(
                 rows,
                 rows,
@@ -174,16 +180,23 @@ class KernelRidgeClassifier(SampleClassifier, ScreenedEstimator):
                 (kept,), _, screening = self._admitted(batch, rows.shape[1:], None)
                 dropped = np.union1d(self.outliers_, batch.weightless)
                 views, subset = [kept.measured], screening and screening.classes()
+                if kept.count + len(dropped) < batch.count:
+                    lacks = Lacks.of(batch)
+                    unused = lacks.measured | (lacks.label & (soft is None))
+                    dropped = np.union1d(dropped, np.flatnonzero(unused))
                 if soft is not None:  # they stand in a second view, whose teacher repeats them
                     views.append(without_rows(soft, dropped))
                 if not subset:
                     named = None if batch.groups is None else without_rows(batch.groups, dropped)
                     subset = Subset.of(views, kept.labels, named).weighted(kept.weights)
+                self._familiar = Familiar(subset.views[:1]), None
                 self.model_ = self.for_columns(self.schema_).of_rows(
                     views, kept.labels, subset, classes, kept.weights
                 )
-                self.__dict__.pop("screening_", None)  # which only a further batch would need
         return self
+
+    def _kept_rows(self) -> Familiars:
+        return self._familiar
 
     def solve(
         self, sample: Sample, shared_units: bool = False, rank: int | None = None

@@ -12,15 +12,17 @@ from fastcross.classifiers.model import ClassifierModel
 from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.finite import Inputs, check_result
 from fastcross.data.groups import members
-from fastcross.data.labels import class_labels, encode_labels
+from fastcross.data.labels import encode_labels
 from fastcross.data.pairing import aligned
 from fastcross.data.seeds import Seed, as_generator
 from fastcross.estimator import from_model
+from fastcross.gaps import Familiars, GapsParameter, taking_gaps
 from fastcross.kernels.distances import distance_matrix
 from fastcross.kernels.lvq import train_prototypes
 from fastcross.kernels.search import top_k
 from fastcross.kernels.softmax import probabilities
 from fastcross.linalg.extent import Extent
+from fastcross.linalg.filling import Familiar
 from fastcross.linalg.span import centre
 from fastcross.linalg.whitening import unit_scales
 from fastcross.runtime.checks import check_choice, check_count
@@ -128,6 +130,7 @@ class LVQClassifier(Classifier):
     standardize : bool
         Measure each feature in its standard deviation over the training rows.
     random_state : int, NumPy generator, or None for a new result each time
+    gaps : as for `QuadraticClassifier`
 
     Attributes
     ----------
@@ -148,6 +151,7 @@ class LVQClassifier(Classifier):
         steepness: float = 10.0,
         standardize: bool = True,
         random_state: Seed = 0,
+        gaps: GapsParameter = "auto",
     ) -> None:
         self.prototypes_per_class = prototypes_per_class
         self.rule = rule
@@ -156,7 +160,12 @@ class LVQClassifier(Classifier):
         self.steepness = steepness
         self.standardize = standardize
         self.random_state = random_state
+        self.gaps = gaps
 
+    def _kept_rows(self) -> Familiars:
+        return Familiar((self.prototypes_,)), None
+
+    @taking_gaps
     def fit(self, X: Data, y: Data) -> Self:
         """Train the prototypes on the rows X and their labels y."""
         per_class = check_count(self.prototypes_per_class, "prototypes_per_class")
@@ -168,8 +177,7 @@ class LVQClassifier(Classifier):
         glvq = check_choice(self.rule, "rule", ("glvq", "lvq1")) == "glvq"
         X, y = aligned(X=X, y=y)
         with self._fitting():
-            rows = self._training_rows(X)
-            labels = class_labels(y, X=rows)
+            rows, labels = self._labelled_rows(X, y)
             check_memory(rows.shape[0] * rows.shape[1], "a float64 copy of X", "train on a sample")
             with Inputs(X=rows):
                 self.model_ = learn_prototypes(

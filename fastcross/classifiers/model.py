@@ -24,7 +24,9 @@ class Outcome(NamedTuple):
         """Both methods are called, as a prediction need not be the most probable class."""
         has_probabilities = hasattr(estimator, "predict_proba")
         shares = np.asarray(estimator.predict_proba(X)) if has_probabilities else None
-        return cls(np.asarray(estimator.predict(X)), shares, np.asarray(estimator.classes_))
+        return cls(
+            np.asarray(estimator.predict(X)), shares, np.asarray(getattr(estimator, "classes_", ()))
+        )
 
 
 class ClassifierModel(Record):

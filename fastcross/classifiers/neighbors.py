@@ -9,11 +9,13 @@ from fastcross.classifiers.base import SampleClassifier
 from fastcross.classifiers.model import ClassifierModel
 from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.finite import check_finite
-from fastcross.data.labels import class_labels, encode_labels
+from fastcross.data.labels import encode_labels
 from fastcross.data.pairing import aligned
 from fastcross.estimator import from_model
+from fastcross.gaps import Familiars, GapsParameter, taking_gaps
 from fastcross.kernels.layout import native
 from fastcross.kernels.search import top_k
+from fastcross.linalg.filling import Familiar
 from fastcross.linalg.sample import Sample
 from fastcross.runtime.checks import check_count
 
@@ -57,20 +59,25 @@ class NeighborsClassifier(SampleClassifier):
     """
 
     form = None
+    model_: Neighbors
     k_ = from_model("k")
 
-    def __init__(self, k: int = 5) -> None:
+    def __init__(self, k: int = 5, *, gaps: GapsParameter = "auto") -> None:
         self.k = k
+        self.gaps = gaps
 
+    @taking_gaps
     def fit(self, X: Data, y: Data) -> Self:
         """Keep a copy of the rows X and their labels y."""
         X, y = aligned(X=X, y=y)
         with self._fitting():
-            rows = self._training_rows(X)
-            labels = class_labels(y, X=rows)
+            rows, labels = self._labelled_rows(X, y)
             check_finite(rows, "X")
             self.model_ = Neighbors.of(native(rows).copy(), labels, self.k)
         return self
+
+    def _kept_rows(self) -> Familiars:
+        return Familiar((self.model_.gallery,)), None
 
     def solve(
         self, sample: Sample, shared_units: bool = False, rank: int | None = None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any, ClassVar, Literal, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.metadata_routing import UNUSED
@@ -18,10 +19,14 @@ from fastcross.cross.estimator import CrossEstimator, Labelled, check_joined, re
 from fastcross.cross.rule import CrossModel, CrossSample, Rule
 from fastcross.cross.rules import choose_rule, default_classifier, default_student
 from fastcross.data.arrays import Array, Data
+from fastcross.data.batch import Batch
 from fastcross.data.finite import Inputs
+from fastcross.data.incomplete import Lacks, Piece, pieces_of
 from fastcross.data.labels import check_declared
 from fastcross.data.pairing import aligned
 from fastcross.estimator import from_model
+from fastcross.gaps import Familiars, GapsParameter, familiar_of, taking_gaps
+from fastcross.linalg.filling import Familiar
 from fastcross.linalg.screening import Outliers, Screening
 from fastcross.part import Part
 from fastcross.runtime.blas import blas_for
@@ -82,6 +87,7 @@ class CrossClassifier(Classifier, CrossEstimator):
     temperature : "auto" or a number, for "channel"
         It divides the log probabilities, and changes no prediction. "auto" calibrates them on held-out
         pairs if the rule and all ridges are "auto" and the bridge is an `LMMSE`; otherwise it is 1.
+    gaps : as for `QuadraticClassifier`
 
     Attributes
     ----------
@@ -116,6 +122,7 @@ class CrossClassifier(Classifier, CrossEstimator):
         channel_ridge: ArrayLike | tuple[ArrayLike, ArrayLike] = "auto", outliers: Outliers = "auto",
         student: BaseEstimator | None = None, settings: Mapping[str, Any] | Literal["auto"] = "auto",
         temperature: float | Literal["auto"] = "auto",
+        gaps: GapsParameter = "auto",
     ) -> None:  # fmt: skip
         self.bridge = bridge
         self.classifier = classifier
@@ -126,6 +133,7 @@ class CrossClassifier(Classifier, CrossEstimator):
         self.student = student
         self.settings = settings
         self.temperature = temperature
+        self.gaps = gaps
 
     def _default_parts(self) -> dict[str, BaseEstimator | None]:
         return {
@@ -182,6 +190,7 @@ class CrossClassifier(Classifier, CrossEstimator):
             A frozen bridge needs no ``reference``. Given only ``measured`` and ``y``, the two views
             are the same.
         y : the labels of the pairs, optional
+            None, NaN or NA leaves a pair unlabelled.
         labelled : (reference rows, labels), optional
             More labelled rows, which have no measured view.
         groups : a name for each pair, optional
@@ -204,6 +213,7 @@ class CrossClassifier(Classifier, CrossEstimator):
             measured, y, reference, labelled, groups, sample_weight, partial=True, classes=classes
         )
 
+    @taking_gaps
     def _learn(
         self, measured: Data, y: Data, reference: Data, labelled: Labelled | None, groups: Data,
         sample_weight: Data, partial: bool, classes: Data = None,
@@ -224,7 +234,14 @@ class CrossClassifier(Classifier, CrossEstimator):
             if not rule.uses_labels:
                 y = labelled = None
             batch = read_batch(
-                schemas, rows, y, reference, labelled, groups, sample_weight=sample_weight
+                schemas,
+                rows,
+                y,
+                reference,
+                labelled,
+                groups,
+                self._labels,
+                sample_weight=sample_weight,
             )
             for given in batch.labels, batch.labelled[1] if batch.labelled else None:
                 if given is not None:
@@ -245,7 +262,22 @@ class CrossClassifier(Classifier, CrossEstimator):
                 if screening and isinstance(self.model_, BridgedModel) and self.calibrates:
                     temperature = best_temperature(self.model_, self.resolved().solver(), screening)
                     self.model_ = tempered(self.model_, temperature)
+                kept = screening or getattr(self.sample_, "pairs", None) or self._gaps
+                if not kept and isinstance(rows, np.ndarray):  # a frozen or foreign bridge has none
+                    self._familiar = Familiar((rows[:: len(rows) // 1024 + 1].copy(),)), None
         return self
+
+    def _sorted(self, batch: Batch, lacks: Lacks, first: tuple[int, int]) -> list[Piece]:
+        return pieces_of(batch, lacks, first, self.solver().takes_labelled)
+
+    def _learns_from_measured(self) -> bool:
+        return (rule := self.solver()).teaches or not rule.takes_labelled
+
+    def _kept_rows(self) -> Familiars:
+        pairs = getattr(self.sample_, "pairs", None)
+        return (
+            familiar_of(pairs) if pairs and "screening_" not in vars(self) else super()._kept_rows()
+        )
 
     def _choices(self) -> dict[str, object]:
         return clone(self.model_.choices, safe=False)

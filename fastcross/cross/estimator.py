@@ -16,13 +16,14 @@ from fastcross.data.weights import (
     read_weights,
 )
 from fastcross.estimator import ScreenedEstimator
+from fastcross.gaps import FillingEstimator
 from fastcross.linalg.screening import Wanted, as_outliers
 from fastcross.part import Part
 
 Labelled = tuple[Data, Data]  # reference rows, and their labels
 
 
-class CrossEstimator(ScreenedEstimator):
+class CrossEstimator(FillingEstimator, ScreenedEstimator):
     """A bridge, and a model of the reference view, fitted on pairs and on labelled rows."""
 
     __metadata_request__fit: ClassVar = {
@@ -76,7 +77,7 @@ def check_joined(bridge: Part, model: Part, reference: Data, labelled: Data, kin
 
 def read_batch(
     schemas: Schemas, measured: Rows, y: Data, reference: Data, labelled: Data, groups: Data,
-    read_labels: Callable[..., Array] = class_labels, sample_weight: Data = None,
+    read_y: Callable[..., Array], read_labels: Callable[..., Array] = class_labels, sample_weight: Data = None,
 ) -> Batch:  # fmt: skip
     """From aligned inputs."""
 
@@ -85,7 +86,7 @@ def read_batch(
 
     target = measured if reference is None else read(reference, "reference")
     check_same_length(measured=measured, reference=target)
-    labels = None if y is None else read_labels(y, measured=measured)
+    labels = None if y is None else read_y(y, measured=measured)
     extra = None if labelled is None else read_labelled(labelled, "labelled", read, read_labels)
     weights = read_weights(sample_weight, measured=measured)
     return Batch(measured, target, labels, extra, read_groups(groups, measured=measured), weights)

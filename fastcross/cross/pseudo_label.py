@@ -20,9 +20,11 @@ from fastcross.cross.rule import NO_LABELS, CrossModel, CrossSample, Route, Rule
 from fastcross.cross.teacher import Teacher
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.batch import Batch
+from fastcross.data.labels import distinct_labels, join_labels
 from fastcross.data.schema import Schema
 from fastcross.data.sources import source_of
 from fastcross.data.tables import framed
+from fastcross.data.weights import join_weights
 from fastcross.estimator import ScreenedEstimator
 from fastcross.linalg.fold_samples import TrainingFold
 from fastcross.linalg.whitening import UnsolvableError
@@ -31,7 +33,7 @@ from fastcross.part import weight_argument
 
 @dataclass(frozen=True, eq=False)
 class PseudoLabelSample(CrossSample):
-    batch: Batch | None = None  # until it is solved
+    batches: tuple[Batch, ...] = ()  # the pairs with labels, then those without, until it is solved
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +106,7 @@ def _scorer(model: PseudoLabelModel, batch: Batch) -> Scorer:
 class PseudoLabelRule(Rule[PseudoLabelSample]):
     """Labelled pairs need no teacher, so their student is a classifier of the measured view alone."""
 
-    name = "pseudo-label"
+    name, teaches = "pseudo-label", True
     routes = (Route("Any teacher", "The student's own", lambda model: True, _scorer),)
     streams, uses_labels = False, True
 
@@ -125,7 +127,7 @@ class PseudoLabelRule(Rule[PseudoLabelSample]):
         return PseudoLabelSample(self, schemas, one_view)
 
     def gather(self, earlier: PseudoLabelSample, batch: Batch) -> PseudoLabelSample:
-        return replace(earlier, batch=batch)
+        return replace(earlier, batches=(*earlier.batches, batch))
 
     def refit(self, whole: PseudoLabelModel, fold: TrainingFold) -> PseudoLabelModel:
         of_pairs = TrainingFold(
@@ -138,37 +140,54 @@ class PseudoLabelRule(Rule[PseudoLabelSample]):
         )
 
     def solve(self, sample: PseudoLabelSample) -> PseudoLabelModel:
-        batch, teacher, classes, soft = sample.batch, None, None, False
-        assert batch
-        labels = batch.labels
+        pairs = [batch for batch in sample.batches if batch.count]
+        first, batch, teacher, classes, soft = pairs[0], pairs[-1], None, None, False
+        labels, rows, groups, weights = batch.labels, batch.measured, batch.groups, batch.weights
         if labels is None:
-            teacher = self._teacher(batch, sample.schemas[1])
+            known = [] if first.labels is None else [(first.reference, first.labels)]
+            extra = [part.labelled for part in sample.batches if part.labelled]
+            teacher = self._teacher(
+                known + extra, sample.schemas[1], first.weights if known else None
+            )
             model, soft = (
                 model_of(teacher),
                 isinstance(self.student.estimator, KernelRidgeClassifier),
             )
             classes = np.sort(model.classes)
+            if known:  # a frozen teacher may not know them all
+                classes = distinct_labels(join_labels(classes, distinct_labels(known[0][1])))
             label = Teacher(model, classes) if soft else model.predictions
             labels = np.asarray(source_of(batch.reference).mapped(lambda _, rows: label(rows)))
             soft &= len(classes) > 1
             labels = labels if soft or labels.ndim == 1 else classes[labels.argmax(axis=1)]
-        fitted = _fitted(
-            self.student, batch.measured, labels, sample.schemas[0], batch.groups, batch.weights
-        )
+            if known:
+                own, rows = np.asarray(first.labels), np.concatenate([first.measured, rows])
+                labels = np.concatenate([own[:, None] == classes if soft else own, labels])
+                weights = join_weights((first.weights, first.count), (weights, batch.count))
+        fitted = _fitted(self.student, rows, labels, sample.schemas[0], groups, weights)
         student = model_of(fitted)
         classes = student.classes if classes is None else classes
         taught = student.classes if soft else np.searchsorted(classes, student.classes)
         return PseudoLabelModel(
-            classes, student, taught, self, replace(sample, batch=None), fitted, teacher
+            classes, student, taught, self, replace(sample, batches=()), fitted, teacher
         )
 
-    def _teacher(self, batch: Batch, schema: Schema) -> Any:
+    def _teacher(
+        self, parts: list[tuple[Rows, Rows]], schema: Schema, weights: Array | None
+    ) -> Any:
         if self.classifier.frozen:
             self.classifier.frozen_model(schema, self.space)  # which checks its features
             return self.classifier.estimator
-        if not batch.labelled:
+        if not parts:
             raise UnsolvableError(NO_LABELS)
-        return _fitted(self.classifier, *batch.labelled, schema)
+        rows, labels = parts[0]
+        for more, names in parts[1:]:
+            weights = join_weights((weights, rows.shape[0]), (None, more.shape[0]))
+            rows, labels = (
+                np.concatenate([rows, more]),
+                join_labels(np.asarray(labels), np.asarray(names)),
+            )
+        return _fitted(self.classifier, rows, labels, schema, None, weights)
 
 
 def _fitted(

@@ -65,7 +65,7 @@ def _with_changing_gain(model: BridgedModel, batch: Batch) -> Scorer:
 
 @dataclass(frozen=True, eq=False)
 class RefitRule(BridgedRule):
-    name = "refit"
+    name, takes_labelled = "refit", False
     routes = (
         Route(
             "A frozen bridge",

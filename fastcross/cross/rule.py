@@ -60,6 +60,8 @@ class Rule(Record, Generic[Kept]):
 
     name: ClassVar[str]
     routes: ClassVar[tuple[Route, ...]] = ()
+    takes_labelled: ClassVar[bool] = True  # reference rows that have no measured view
+    teaches: ClassVar[bool] = False  # whether the labels of some pairs give targets to the others
 
     bridge: BridgePart
     classifier: ClassifierPart

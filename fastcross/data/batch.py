@@ -141,7 +141,7 @@ class Selection:
 def without_rows(rows: Rows, indices: Array) -> Rows:
     """The other rows. A large array is not copied, and one of Dask stays lazy."""
     kept = np.delete(np.arange(rows.shape[0]), indices)
-    if is_dask(rows):
+    if is_dask(rows) or np.ma.isMaskedArray(rows):
         return cast(Rows, rows[kept])
     small = (
         isinstance(rows, SparseRows)

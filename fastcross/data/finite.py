@@ -1,5 +1,6 @@
 """NaN, infinity and overflow: noticing them, and saying where they are."""
 
+from functools import reduce
 from types import TracebackType
 
 import numpy as np
@@ -8,37 +9,60 @@ from fastcross.data.arrays import Array, Rows
 from fastcross.data.sources import source_of
 from fastcross.runtime.threads import cut
 
+_REMEDY = "fill it in or drop the row"
+
 
 class NotFiniteError(ValueError):
     """A kernel met NaN, infinity or overflow. `Inputs` finds where."""
 
+    remedy = _REMEDY  # for NaN
+
+
+class GapError(ValueError):
+    """A cell or a label is missing. A caller that can take that tries again."""
+
 
 def check_finite(rows: Rows, name: str, first: int = 0) -> None:
     """Messages count the rows from ``first``."""
-    if message := _complaint(rows, name, first):
-        raise ValueError(message) from None
+    if error := _complaint(rows, name, first):
+        raise error from None
 
 
 def not_finite(**inputs: tuple[Rows, int]) -> str:
     """Why a result was not finite, from each input's rows and the number of its first."""
-    for name, (rows, first) in inputs.items():
-        if message := _complaint(rows, name, first):
-            return message
-    return f"{' or '.join(inputs)} has values too large to square in float64: rescale them"
+    return str(_error(inputs))
 
 
-def _complaint(rows: Rows, name: str, first: int) -> str:
-    def of_block(start: int, block: Rows) -> str:
+def _error(inputs: dict[str, tuple[Rows, int]], remedy: str = _REMEDY) -> ValueError:
+    errors = (_complaint(rows, name, first, remedy) for name, (rows, first) in inputs.items())
+    large = f"{' or '.join(inputs)} has values too large to square in float64: rescale them"
+    return reduce(_graver, errors, None) or ValueError(large)
+
+
+def _graver(earlier: ValueError | None, later: ValueError | None) -> ValueError | None:
+    """Infinity comes before NaN, which some callers take."""
+    return (
+        later if not earlier or (type(earlier), type(later)) == (GapError, ValueError) else earlier
+    )
+
+
+def _complaint(rows: Rows, name: str, first: int, remedy: str = _REMEDY) -> ValueError | None:
+    def of_block(start: int, block: Rows) -> ValueError | None:
+        gap = None
         for part in cut(block.shape[0], max(2**18 // block.shape[1], 1)):
             values = np.asarray(block[part])
             if not (finite := np.isfinite(values)).all():
-                row, column = np.argwhere(~finite)[0]
-                value = "NaN" if np.isnan(values[row, column]) else "infinity"
+                infinite = np.isinf(values)
+                row, column = divmod(
+                    int((infinite if infinite.any() else ~finite).argmax()), values.shape[1]
+                )
                 where = f"row {first + start + part.start + row}, column {column}"
-                return f"{name} contains {value} at {where}: fill it in or drop the row"
-        return ""
+                if infinite.any():
+                    return ValueError(f"{name} contains infinity at {where}: {_REMEDY}")
+                gap = gap or GapError(f"{name} contains NaN at {where}: {remedy}")
+        return gap
 
-    return source_of(rows).numbered(of_block, lambda earlier, later: earlier or later)
+    return source_of(rows).numbered(of_block, _graver)
 
 
 def check_result(values: Array) -> Array:
@@ -62,4 +86,4 @@ class Inputs:
             given = {
                 k: (rows, self.first_row) for k, rows in self.inputs.items() if rows is not None
             }
-            raise ValueError(not_finite(**given)) from None
+            raise _error(given, error.remedy) from None

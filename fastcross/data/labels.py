@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from fastcross.data.arrays import Array, Data, Rows
-from fastcross.data.finite import check_finite
+from fastcross.data.finite import GapError, check_finite
 from fastcross.data.pairing import check_same_length
 from fastcross.data.sources import computed, is_dask, source_of
 from fastcross.data.tables import values_of
@@ -24,10 +24,10 @@ def as_labels(labels: Data, name: str, first: int = 0) -> Array:
     if array.ndim != 1:
         raise ValueError(f"{name} should be a 1d array of labels, but has shape {array.shape}")
     if np.ma.is_masked(array):
-        raise ValueError(f"{name} has no label at row {first + np.ma.getmaskarray(array).argmax()}")
+        raise GapError(f"{name} has no label at row {first + np.ma.getmaskarray(array).argmax()}")
     array = np.asarray(array)
     if array.dtype.kind in "mM" and np.isnat(array).any():
-        raise ValueError(f"{name} has no label at row {first + np.isnat(array).argmax()}")
+        raise GapError(f"{name} has no label at row {first + np.isnat(array).argmax()}")
     if array.dtype.kind == "f":
         check_finite(array[:, None], name, first)
     elif array.dtype.kind == "O":
@@ -93,7 +93,7 @@ def _check_one_kind(labels: Array, name: str, first: int = 0) -> None:
         return
     for row, label in enumerate(labels, first):
         if not isinstance(label, str | numbers.Real | np.bool_) or label != label:
-            raise ValueError(f"{name} has no usable label at row {row}: {label!r}")
+            raise GapError(f"{name} has no usable label at row {row}: {label!r}")
         if isinstance(label, str) != isinstance(labels[0], str):
             raise ValueError(f"{name} mixes text and numbers: row {row} is {label!r}")
 

@@ -1,5 +1,7 @@
 """Checking the numbers that a regression predicts."""
 
+import math
+
 import numpy as np
 
 from fastcross.data.arrays import Array, Data, Rows
@@ -30,7 +32,7 @@ def is_flat(y: Data) -> bool:
 
 
 def target_schema(y: Data) -> Schema:
-    return Schema(as_targets(y).shape[1], column_names(y))
+    return Schema(math.prod(read_array(computed(y), "y").shape[1:]), column_names(y))
 
 
 def check_same_targets(given: Schema, name: str, expected: Schema, source: str) -> None:

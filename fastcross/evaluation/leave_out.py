@@ -14,17 +14,21 @@ from fastcross.classifiers.model import Outcome
 from fastcross.cross.estimator import Labelled
 from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.batch import Batch, Fold, RowsElsewhereError, Window, read_labelled, take
+from fastcross.data.finite import GapError
 from fastcross.data.indexing import sized, without_ids
 from fastcross.data.labels import as_labels, class_labels, distinct_labels, encode_labels
 from fastcross.data.pairing import aligned, check_same_length
 from fastcross.data.rows import as_rows
 from fastcross.data.sources import computed, source_of
+from fastcross.data.targets import is_flat
 from fastcross.data.weights import (
     read_weights,
     weights_at,
 )
+from fastcross.estimator import is_native
 from fastcross.evaluation.driver import run_folds, scored_by
 from fastcross.evaluation.folds import CV, is_leave_one_out, split
+from fastcross.evaluation.incomplete import Incomplete
 from fastcross.evaluation.literal import literal_outcomes
 from fastcross.evaluation.problem import Problem, check_values, fit_arguments, solves_samples
 from fastcross.evaluation.regression import (
@@ -36,6 +40,8 @@ from fastcross.evaluation.relatives import Relatives
 from fastcross.evaluation.results import HeldOutResult
 from fastcross.evaluation.routes import scorer_of
 from fastcross.evaluation.table import Table
+from fastcross.gaps import FillingEstimator
+from fastcross.linalg.filling import Gaps
 from fastcross.runtime.progress import progress
 
 _DOWNDATED, _REFITTED, _NEEDS_OTHER_BLOCKS = range(3)  # how a fold was solved
@@ -49,7 +55,8 @@ def leave_one_out(
 
     Everything that is not frozen is refitted without the row: means, PCA, bridge, classifier and
     priors. Each "auto" is resolved once, on all rows; ``result.estimator`` holds the numbers.
-    Copies that chance cannot explain leave with their row; ``result.groups`` names them.
+    Copies that chance cannot explain leave with their row; ``result.groups`` names them. Only rows
+    with a label and some measured cell are tested; ``result.rows`` names those.
 
     Parameters
     ----------
@@ -92,7 +99,75 @@ def leave_out(
     weights = (
         None if sample_weight is None else read_weights(sample_weight, X=_with_shape(sized(X, "X")))
     )
+    if not isinstance(getattr(estimator, "gaps", None), Gaps) or not is_native(estimator):
+        try:
+            return _of_complete(estimator, X, y, reference, labelled, cv, groups, weights, n_jobs)
+        except GapError:
+            if not (isinstance(estimator, FillingEstimator) and is_native(estimator)):
+                raise
+    rows = Incomplete.of(estimator, X, y, reference, labelled, computed(groups), weights)
+    return rows.tempered(_of_incomplete(rows, y, cv, computed(groups), n_jobs))
+
+
+def _of_incomplete(
+    given: Incomplete, y: Data, cv: CV, groups: Data, n_jobs: int | None
+) -> HeldOutResult | RegressionResult:
+    estimator, labels = given.estimator, given.labels
+    if not given.lacks.anything:
+        X, more = given.inputs()
+        return _of_complete(
+            estimator,
+            X,
+            computed(y),
+            more.get("reference"),
+            more.get("labelled"),
+            cv,
+            groups,
+            given.batch.weights,
+            n_jobs,
+        )
+    if is_leave_one_out(cv, groups) and isinstance(estimator, Classifier):
+        return given.one_at_a_time(n_jobs)
+    folds = given.folds(cv, groups)
+    outcomes = given.outcomes(folds, n_jobs)
+    if isinstance(estimator, Classifier):
+        known = given.fitted.classes_
+        return _gathered(
+            folds,
+            outcomes,
+            labels,
+            known,
+            estimator,
+            "refit",
+            given.copies,
+            groups,
+            given.batch.weights,
+        )
+    rows, columns = np.concatenate([fold.test for fold in folds]), 0 if is_flat(y) else slice(None)
+    predictions = np.concatenate([outcome.predictions for outcome in outcomes]).reshape(
+        len(rows), -1
+    )
+    copies = None if given.copies is None else given.copies[rows]
+    return RegressionResult(
+        predictions[:, columns],
+        labels[rows, columns],
+        rows,
+        estimator,
+        "refit",
+        0,
+        copies,
+        weights=weights_at(given.batch.weights, rows),
+    )
+
+
+def _of_complete(
+    estimator: BaseEstimator, X: Data, y: Data, reference: Data, labelled: Labelled | None, cv: CV,
+    groups: Data, weights: Array | None, n_jobs: int | None,
+) -> HeldOutResult | RegressionResult:  # fmt: skip
+    """From aligned inputs. Our estimators raise a `GapError` if a cell or a label is missing."""
     if is_cross_regressor(estimator):
+        if is_native(estimator):
+            check_values(X=X, reference=reference, labelled=_rows_of(labelled))
         return leave_out_regression(
             estimator, X, y, reference, labelled, cv, groups, weights, n_jobs
         )
@@ -272,7 +347,7 @@ def _by_refits(
     )
     check_same_length(X=_with_shape(X), y=labels, reference=_with_shape(reference))
     if isinstance(estimator, Classifier):
-        check_values(X=X, reference=reference)
+        check_values(X=X, reference=reference, labelled=_rows_of(labelled))
     known = labels[:1] if labelled is None else class_labels(labelled[1])
     relatives = _relatives(X, labels, reference, labelled)
     copies = relatives.groups if relatives else None
@@ -294,6 +369,10 @@ def _relatives(X: Data, labels: Array, reference: Data, labelled: Data) -> Relat
     except (ValueError, TypeError):
         return None
     return Relatives.of(Batch(rows, target, labels, extra))
+
+
+def _rows_of(labelled: Data) -> Data:
+    return labelled[0] if isinstance(labelled, tuple | list) and len(labelled) == 2 else None
 
 
 def _with_shape(data: Any) -> Any:

@@ -20,6 +20,7 @@ from fastcross.data.rows import as_rows
 from fastcross.data.schema import Schema
 from fastcross.estimator import ScreenedEstimator, is_native, thawed
 from fastcross.evaluation.relatives import Relatives
+from fastcross.linalg.filling import Gaps
 from fastcross.linalg.fold_samples import TrainingFold
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.tolerances import NoDowndateError
@@ -123,6 +124,9 @@ class Problem:
         target = measured if reference is None else as_rows(reference, "reference")
         extra = None if labelled is None else read_labelled(labelled, "labelled")
         given = Batch(measured, target, labels, extra, weights=weights)
+        if isinstance(resolved.gaps, Gaps):  # gaps take another way, but a column may be ignored
+            check_values(X=measured, reference=target, labelled=extra and extra[0])
+            given = resolved.gaps.filled(given)
         outliers, others = (
             getattr(fitted, name, np.empty(0, np.intp))
             for name in ("outliers_", "labelled_outliers_")

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.model_selection import ParameterGrid
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -23,6 +24,7 @@ from fastcross.cross.classifier import CrossClassifier, Labelled
 from fastcross.cross.rule import CrossModel
 from fastcross.data.arrays import Array, Data
 from fastcross.data.batch import Fold
+from fastcross.data.finite import GapError
 from fastcross.data.pairing import aligned
 from fastcross.estimator import AccuracyMixin, Estimator
 from fastcross.evaluation.driver import run_folds, scored_by
@@ -98,6 +100,11 @@ class LeaveOneOutSearch(MetaEstimatorMixin, AccuracyMixin, Estimator):
                 setattr(self, name, getattr(self.best_estimator_, name))
         return self
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = get_tags(self.estimator).input_tags.allow_nan
+        return tags
+
     def nested_estimate(self, X: Data, y: Data, *, cv: CV = 5, **arguments: Any) -> HeldOutResult:
         """The error of the whole search, repeated in each training fold; see `leave_out`."""
         return cast(HeldOutResult, leave_out(self, X, y, cv=cv, **arguments))
@@ -159,6 +166,15 @@ def _shared_axis(estimator: Any) -> str | None:
 
 
 def _try_family(
+    estimators: list[Any], axis: str | None, X: Data, y: Data, arguments: Arguments
+) -> Iterator[Tried]:
+    try:
+        yield from _try_family_of(estimators, axis, X, y, arguments)
+    except GapError:  # before any result; rows with gaps share no work
+        yield from _try_family_of(estimators, None, X, y, arguments)
+
+
+def _try_family_of(
     estimators: list[Any], axis: str | None, X: Data, y: Data, arguments: Arguments
 ) -> Iterator[Tried]:
     views = arguments.get("reference"), arguments.get("labelled")

@@ -28,6 +28,7 @@ Part: TypeAlias = tuple[Sequence[Rows], Rows | None, Array | None]  # views, lab
 Survey: TypeAlias = tuple[Subset, tuple[Array, ...]]
 
 _FEWEST_MEASURED = 32  # rows of a block; fewer are all passed on
+_UNNUMBERED = 2**62  # above any index
 
 
 def as_outliers(outliers: object, widths: Sequence[int], automatic: bool) -> Wanted:
@@ -95,6 +96,16 @@ class Screen(Record):
             released = earlier.aside[~screen.holds(earlier.aside.indices)]
             parts.append((released.views, released.labels, released.weights))
         return screen, [part for part in parts if part[0][0].shape[0]]
+
+    def numbered(self, numbers: Array) -> "Screen":
+        """With these as the indices of the rows of the last batch."""
+
+        def renumbered(subset: Subset) -> Subset:
+            indices, new = subset.indices.copy(), subset.indices >= _UNNUMBERED
+            indices[new] = numbers[indices[new] - _UNNUMBERED]
+            return replace(subset, indices=indices)
+
+        return replace(self, seen=renumbered(self.seen), aside=renumbered(self.aside))
 
     def holds(self, indices: Array) -> Array:
         return np.isin(indices, self.aside.indices)
@@ -166,20 +177,33 @@ class Screening(Record):
     without_labels: Screen | None = None
     labelled: Screen | None = None
 
-    def admit(self, batch: Batch, wanted: Wanted) -> tuple["Screening", list[Batch], bool]:
-        """With one more batch; the batches to gather; and whether they replace all earlier ones."""
+    def admit(
+        self, batch: Batch, wanted: Wanted, numbers: tuple[Array, Array] | None = None
+    ) -> tuple["Screening", list[Batch], bool]:
+        """With one more batch; the batches to gather; and whether they replace all earlier ones.
+
+        Its rows are numbered on from the earlier ones, or as a `Piece` has their ``numbers``.
+        """
         one_view = batch.reference is batch.measured
         views = [batch.measured] if one_view else [batch.measured, batch.reference]
         kind = "without_labels" if batch.labels is None else "with_labels"
-        first = sum(screen.seen.count for screen in self.of_pairs)
-        screen, pairs = Screen.after(
-            getattr(self, kind), wanted, views, batch.labels, batch.groups, first, batch.weights
-        )
-        after, extra = replace(self, **{kind: screen}), list[Part]()
+        first = (_UNNUMBERED, _UNNUMBERED) if numbers else self.counts
+        after, pairs, extra = self, list[Part](), list[Part]()
+        if batch.count:
+            screen, pairs = Screen.after(
+                getattr(self, kind),
+                wanted,
+                views,
+                batch.labels,
+                batch.groups,
+                first[0],
+                batch.weights,
+            )
+            after = replace(self, **{kind: screen.numbered(numbers[0]) if numbers else screen})
         if batch.labelled:
-            (rows, labels), first = batch.labelled, self.labelled.seen.count if self.labelled else 0
-            screen, extra = Screen.after(self.labelled, wanted, [rows], labels, None, first)
-            after = replace(after, labelled=screen)
+            rows, labels = batch.labelled
+            screen, extra = Screen.after(self.labelled, wanted, [rows], labels, None, first[1])
+            after = replace(after, labelled=screen.numbered(numbers[1]) if numbers else screen)
         if again := after.overturns(self):
             pairs = [(s.subset.views, s.subset.labels, s.subset.weights) for s in after.of_pairs]
             extra = [(s.subset.views, s.subset.labels, None) for s in [after.labelled] if s]
@@ -202,6 +226,12 @@ class Screening(Record):
         ) and all(now.seen.complete for now, _ in screens)
 
     @property
+    def counts(self) -> tuple[int, int]:
+        """Of the pairs, and of the further labelled rows."""
+        extra = self.labelled.seen.count if self.labelled else 0
+        return sum(screen.seen.count for screen in self.of_pairs), extra
+
+    @property
     def of_pairs(self) -> list[Screen]:
         return [screen for screen in (self.with_labels, self.without_labels) if screen]
 
@@ -221,11 +251,15 @@ class Screening(Record):
     @property
     def outliers(self) -> Array:
         """The indices of the pairs that are set aside, rising."""
-        return np.sort(np.concatenate([screen.aside.indices for screen in self.of_pairs]))
+        indices = [screen.aside.indices for screen in self.of_pairs]
+        if self.labelled and (aside := self.labelled.aside.indices).size:
+            indices.append(-1 - aside[aside < 0])  # pairs that were only a reference row
+        return np.unique(np.concatenate(indices))
 
     @property
     def labelled_outliers(self) -> Array:
-        return self.labelled.aside.indices if self.labelled else np.empty(0, np.intp)
+        indices = self.labelled.aside.indices if self.labelled else np.empty(0, np.intp)
+        return indices[indices >= 0]
 
     @property
     def faults(self) -> tuple[Array, ...]:

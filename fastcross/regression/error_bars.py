@@ -39,7 +39,7 @@ class Novelty(Record):
     def __call__(self, rows: Rows) -> Array:
         scaled, explained = (
             (np.asarray(rows) - self.explained.origin) * self.scales,
-            self.explained(rows),
+            self.explained.finite(rows),
         )
         return self.floor + (np.vecdot(scaled, scaled) - np.vecdot(explained, explained)).clip(0)
 

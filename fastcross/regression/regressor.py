@@ -1,6 +1,8 @@
 """Cross regression: a model of the reference view, used on measured rows."""
 
 import warnings
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,15 +17,17 @@ from fastcross.cross.estimator import CrossEstimator, Labelled, check_joined, re
 from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.batch import Batch, before_dropping
 from fastcross.data.finite import Inputs, check_finite
+from fastcross.data.incomplete import Lacks, Piece, partly_known, pieces_of
 from fastcross.data.pairing import aligned
 from fastcross.data.schema import Schema
 from fastcross.data.tables import by_column
 from fastcross.data.targets import as_targets, check_same_targets, is_flat, target_schema
 from fastcross.estimator import R2Mixin, from_model
+from fastcross.gaps import Familiars, GapsParameter, taking_gaps
 from fastcross.kernels.projection import Projection
 from fastcross.linalg.ridge import Requested, as_ridge
 from fastcross.linalg.screening import Outliers, Screening
-from fastcross.regression.error_bars import UNJUDGED
+from fastcross.regression.error_bars import UNJUDGED, ErrorBars
 from fastcross.regression.rule import RegressionModel
 from fastcross.regression.rules import candidates, fit
 from fastcross.regression.teacher import RegressorPart
@@ -50,6 +54,7 @@ class CrossRegressor(R2Mixin, CrossEstimator):
     ridge : "auto", a number, or one positive number per feature
         Of the ridge regression. Under the channel rule it multiplies each measured feature's noise.
     outliers : as for `CrossClassifier`
+    gaps : as for `QuadraticClassifier`
 
     Attributes
     ----------
@@ -76,12 +81,14 @@ class CrossRegressor(R2Mixin, CrossEstimator):
     def __init__(
         self, bridge: BaseEstimator | None = None, regressor: BaseEstimator | None = None,
         rule: str = "auto", *, ridge: ArrayLike = "auto", outliers: Outliers = "auto",
+        gaps: GapsParameter = "auto",
     ) -> None:  # fmt: skip
         self.bridge = bridge
         self.regressor = regressor
         self.rule = rule
         self.ridge = ridge
         self.outliers = outliers
+        self.gaps = gaps
 
     def _default_parts(self) -> dict[str, BaseEstimator | None]:
         return {"bridge": GridBridge(band="auto"), "regressor": None}
@@ -91,6 +98,7 @@ class CrossRegressor(R2Mixin, CrossEstimator):
         bridge = BridgePart.of(LMMSE() if self.bridge is None else self.bridge)
         return bridge, RegressorPart.of(self.regressor)
 
+    @taking_gaps
     def fit(
         self, measured: Data, y: Data = None, *, reference: Data = None,
         labelled: Labelled | None = None, groups: Data = None, sample_weight: Data = None,
@@ -101,6 +109,7 @@ class CrossRegressor(R2Mixin, CrossEstimator):
         ----------
         measured, reference, groups, sample_weight : as for `CrossClassifier.fit`
         y : the targets of the pairs, (pairs,) or (pairs, targets), optional
+            NaN in all of a pair's targets leaves it unlabelled.
         labelled : (reference rows, targets), optional
             More labelled rows, which have no measured view. A frozen regressor uses targets only
             for its error bars.
@@ -142,7 +151,9 @@ class CrossRegressor(R2Mixin, CrossEstimator):
         check_joined(bridge, regressor, reference, labelled, "regressor")
         rows = self._training_rows(measured)
         schemas = self.schema_, bridge.reference_schema(self.schema_, rows, reference)
-        batch = read_batch(schemas, rows, y, reference, labelled, groups, as_targets, sample_weight)
+        batch = read_batch(
+            schemas, rows, y, reference, labelled, groups, self._labels, as_targets, sample_weight
+        )
         if y is None and labelled is None and not regressor.frozen:
             raise ValueError(
                 "no row has a target: the regressor requires y to be passed, but the target y is "
@@ -154,21 +165,45 @@ class CrossRegressor(R2Mixin, CrossEstimator):
 
     def _screened(self, batch: Batch, widths: list[int]) -> Batch:
         """Less its outliers. Targets name no classes, so they have no say."""
-        weightless = batch.weightless
-        given, batch = batch, batch.without(weightless, weightless[:0])
+        weightless, whole = batch.weightless, batch
+        [(batch, numbers)], _ = self._pieces(batch.without(weightless, weightless[:0]), None)
         extra = batch.labelled and (batch.labelled[0], None)
         unlabelled = Batch(batch.measured, batch.reference, None, extra)  # type: ignore[arg-type]
         screening = Screening().admit(unlabelled, self.wanted_outliers(widths))[0]
-        self.outliers_, self._faults = (
-            before_dropping(screening.outliers, weightless),
-            screening.faults,
-        )
-        self.labelled_outliers_ = screening.labelled_outliers
-        for name, rows in ("measured", given.measured), ("reference", given.reference):
+        pairs, others = screening.outliers, screening.labelled_outliers
+        self.screening_, self._faults = screening, screening.faults
+        self.outliers_, self.labelled_outliers_ = pairs, others
+        if numbers:
+            given = numbers[1][others]
+            self.outliers_ = np.union1d(numbers[0][pairs], -1 - given[given < 0])
+            self.labelled_outliers_ = given[given >= 0]
+        self.outliers_ = before_dropping(self.outliers_, weightless)
+        whole = batch if numbers else whole
+        for name, rows in ("measured", whole.measured), ("reference", whole.reference):
             check_finite(rows, name)
         if batch.labelled:
             check_finite(batch.labelled[0], "labelled")
-        return batch.without(screening.outliers, self.labelled_outliers_)
+        return batch.without(pairs, others)
+
+    def _labels(self, y: Data, **rows: Rows) -> Array:
+        return partly_known(y, **rows) if self._met_gap else as_targets(y, "y", **rows)
+
+    def _sorted(self, batch: Batch, lacks: Lacks, first: tuple[int, int]) -> list[Piece]:
+        """One piece: if only some pairs have targets, those go with the reference rows alone.
+
+        The rules that learn targets from measured rows keep the pairs that have them instead.
+        """
+        pieces = pieces_of(batch, lacks, takes_labelled=self.rule != "refit")
+        if len(pieces) < 2 or self.rule in ("refit", "pseudo-label"):
+            return pieces[:1]
+        everywhere = np.ones(batch.count, bool)
+        [(known, given)] = pieces_of(batch, lacks._replace(measured=everywhere))
+        [(pairs, numbers)] = pieces_of(batch, lacks._replace(label=everywhere))
+        assert given and numbers
+        return [Piece(replace(pairs, labelled=known.labelled), (numbers[0], given[1]))]
+
+    def _kept_rows(self) -> Familiars:
+        return super()._kept_rows()[0], None
 
     def _checked_ridge(self, schemas: Schemas) -> Requested:
         if self.regressor is not None and not isinstance(self.ridge, str):
@@ -189,7 +224,8 @@ class CrossRegressor(R2Mixin, CrossEstimator):
     def predict(self, measured: Data, return_std: bool = False) -> Any:
         """The targets of each measured row; with ``return_std``, also the deviation of their errors.
 
-        About nine rows in ten lie within 1.645 deviations. Rows unlike the pairs get wider ones.
+        About nine rows in ten lie within 1.645 deviations. Rows unlike the pairs, or with more
+        gaps, get wider ones.
         """
         rows, model = self._rows(measured), self.model_
         predictions = self._apply(model.predictions, rows, max(s.width for s in model.schemas))
@@ -201,7 +237,8 @@ class CrossRegressor(R2Mixin, CrossEstimator):
                 f"the deviations are too small: {UNJUDGED}",
                 stacklevel=2,
             )
-        return self.shaped(predictions), self.shaped(self._apply(model.bars, rows))
+        deviations = self._apply(model.bars, rows, tempered=partial(_widened, model.bars))
+        return self.shaped(predictions), self.shaped(deviations)
 
     def shaped(self, columns: Array) -> Array:
         """Without the axis of targets, if they came without."""
@@ -233,3 +270,8 @@ class CrossRegressor(R2Mixin, CrossEstimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+
+def _widened(bars: ErrorBars, gaps: object, rows: Array, told: Array) -> Array:
+    """What a row does not tell adds its share of the targets' own variance."""
+    return np.sqrt(bars(rows) ** 2 + (1 - told[:, None]) * bars.variance)

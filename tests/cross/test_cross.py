@@ -205,7 +205,7 @@ def test_bad_training_data():
         ({"reference": reference}, "no row has a label.*FrozenEstimator"),
         ({"y": reference}, "pass the other view as reference="),
         ({"reference": reference, "labelled": (measured, y)}, "labelled has 4 features"),
-        ({"reference": reference, "labelled": (reference + np.nan, y)}, "labelled contains NaN"),
+        ({"reference": reference, "labelled": (reference + np.inf, y)}, "labelled contains inf"),
         (
             {"y": y, "reference": reference, "labelled": (reference, y.astype(str))},
             "mix text and numbers",

@@ -286,14 +286,38 @@ GAPS_IN_LABELS = {
 }
 
 
+FILLED, UNLABELLED = {"X", "X2", "R", "R2", "L"}, {"y", "y2"}
+TAKE_GAPS = (
+    "Classifier|Regressor|LMMSE|CCA|GridBridge|leave_|LeaveOneOut|permutation|forecast|boundaries"
+)
+
+
+def takes_gaps(name, key):
+    """A score needs its truth, and a picture its points."""
+    if key not in FILLED | UNLABELLED:
+        return (name, key) == ("CrossClassifier.frozen classifier", "Ly")
+    truth = key in ("y2", "R2") and name.endswith("score")
+    drawn = name == "plot_boundaries" and key in ("X2", "y2")
+    forecast_from = name.startswith("forecast") and key in ("L", "X2", "y2")
+    shuffled = (name, key) in [("permutation_test", "y"), ("LeaveOneOutSearch.nested", "y")]
+    return bool(re.search(TAKE_GAPS, name)) and not (truth or drawn or forecast_from or shuffled)
+
+
 @pytest.mark.filterwarnings("ignore:.*feature names", "ignore:A column-vector")
 @pytest.mark.parametrize("name", CALLS)
-def test_missing_values_are_refused(name):
-    messages = {
-        (key, kind): refusal(name, **{key: gap(INPUTS[key])})
-        for key in sorted(used_by(name)[1])
-        for kind, gap in (GAPS_IN_ROWS if INPUTS[key].ndim == 2 else GAPS_IN_LABELS).items()
-    }
+def test_missing_values_are_taken_as_nan_or_refused(name):
+    messages = {}
+    for key in sorted(used_by(name)[1]):
+        data, taken = INPUTS[key], takes_gaps(name, key)
+        expected = CALLS[name](Given(**{key: data.mask(masked(data).mask)})) if taken else None
+        for kind, gap in (GAPS_IN_ROWS if data.ndim == 2 else GAPS_IN_LABELS).items():
+            if taken:
+                answer = CALLS[name](Given(**{key: gap(data)}))
+                assert_allclose(
+                    np.ravel(answer), np.ravel(expected), atol=1e-9, err_msg=f"{key}, {kind}"
+                )
+            else:
+                messages[key, kind] = refusal(name, **{key: gap(data)})
     said = "row 5|weights must hold one number per row"
     assert {
         case: message for case, message in messages.items() if not re.search(said, message)

@@ -124,10 +124,10 @@ def test_different_columns_are_listed():
 
 
 def test_a_masked_reference_of_one_number_per_row():
-    reference = np.ma.masked_equal([1, 2, 3], 2)
+    reference, rows = np.ma.masked_equal([1, 2, 3, 5], 2), np.arange(4.0)[:, None]
+    expected = fc.LMMSE(0.0).fit(rows[[0, 2, 3]], [1, 3, 5]).predict(rows)
     for held in (reference, da.from_array(reference, 2, asarray=False)):
-        with pytest.raises(ValueError, match="reference contains NaN at row 1"):
-            fc.LMMSE().fit(np.eye(3), held)
+        assert_array_equal(fc.LMMSE(0.0).fit(rows, held).predict(rows), expected)
 
 
 def test_masked_images_and_eyes():

@@ -268,10 +268,10 @@ def test_kept_blocks_are_computed_once(data):
 def test_messages_give_the_row_in_the_whole_array(data):
     measured, y, _ = data
     model, bad, labels = fc.LinearClassifier().fit(measured, y), measured.copy(), y.astype(object)
-    bad[70, 2] = bad[88, 0] = np.nan
+    bad[70, 2] = bad[88, 0] = np.inf
     labels[71] = None
-    rows, good, where = chunked(bad, 30), chunked(measured, 30), "NaN at row 70, column 2"
-    masked = da.ma.masked_invalid(chunked(bad, 10))
+    rows, good, where = chunked(bad, 30), chunked(measured, 30), "infinity at row 70, column 2"
+    masked = da.ma.masked_equal(chunked(bad, 10), bad[3, 1])
     for call, message in [
         (lambda: model.fit(rows, y), f"X contains {where}"),
         (lambda: model.fit(masked, y), f"X contains {where}"),
@@ -280,7 +280,7 @@ def test_messages_give_the_row_in_the_whole_array(data):
         (lambda: fc.nearest(measured, rows), f"gallery contains {where}"),
         (lambda: fc.nearest(good, rows)[1].compute(), f"gallery contains {where}"),
         (lambda: fc.nearest(rows, good)[1].compute(), f"queries contains {where}"),
-        (lambda: model.fit(good, chunked(labels, 30)), "no usable label at row 71"),
+        (lambda: fc.Moments.of(good, chunked(labels, 30)), "no usable label at row 71"),
         (lambda: model.fit(good, good[:, 0]), "continuous"),
         (lambda: model.fit(good, good), "1d array"),
         (lambda: model.fit(good, chunked(y[1:], 30)), "X has 90, y has 89"),

@@ -346,12 +346,12 @@ def test_a_frozen_cross_classifier_can_be_the_classifier(inner):
 @pytest.mark.parametrize("cv", ["loo", 3])
 @pytest.mark.parametrize("frozen", [False, True])
 @pytest.mark.parametrize("classifier", [fc.LinearClassifier(), LogisticRegression()], ids=str)
-def test_nan_that_only_a_fold_would_meet_is_placed_in_the_whole(classifier, frozen, cv):
+def test_infinity_that_only_a_fold_would_meet_is_placed_in_the_whole(classifier, frozen, cv):
     measured, y, reference = two_views(5000, 4, 3)
     bridge = FrozenEstimator(fc.LMMSE().fit(measured, reference))
     classifier = FrozenEstimator(clone(classifier).fit(reference, y)) if frozen else classifier
-    measured[4500, 1] = np.nan
-    with pytest.raises(ValueError, match="X contains NaN at row 4500, column 1"):
+    measured[4500, 1] = np.inf
+    with pytest.raises(ValueError, match="X contains infinity at row 4500, column 1"):
         fc.leave_out(
             fc.CrossClassifier(bridge, classifier), measured, y, reference=reference, cv=cv
         )

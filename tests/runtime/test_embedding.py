@@ -186,10 +186,10 @@ def test_models_load_on_the_other_backend(tmp_path, fitted_on, loaded_on, parts)
 
 def test_a_refused_fit_leaves_blas_and_warnings_as_they_were(backend):
     measured, y, reference = views()
-    measured[-1, -1] = np.nan
+    measured[-1, -1] = np.inf
     with threadpool_limits(2, "blas"):
         before = blas_threads(), list(warnings.filters)
-        with pytest.raises(ValueError, match="NaN"):
+        with pytest.raises(ValueError, match="infinity"):
             CrossClassifier(rule="channel").fit(measured, y, reference=reference)
         assert (blas_threads(), warnings.filters) == before
 

@@ -88,6 +88,12 @@ class EnsembleModel(CrossModel):
         return replace(self, panel=replace(self.panel, members=members))
 
     @property
+    def priors(self) -> Array:
+        """The share of each class among the pairs, by Laplace's rule of succession."""
+        counts = self.held_out.targets.sum(axis=0) + 1
+        return np.asarray(counts / counts.sum())
+
+    @property
     def working_width(self) -> int:
         return self.blend.working_width
 
@@ -120,7 +126,7 @@ def _scorer(model: EnsembleModel, batch: Batch) -> Scorer:
 class EnsembleRule(Rule[EnsembleSample]):
     """The ``classifier``, if the user has named one, is the teacher."""
 
-    name = "ensemble"
+    name, teaches = "ensemble", True
     routes = (
         Route(
             "Any teacher",

@@ -1,0 +1,162 @@
+"""A mixture of Gaussians with one covariance, fitted by EM to rows with gaps (Ghahramani and Jordan, 1994).
+
+With the precision Λ, a component of mean μ, and any values in a row's gaps M, put g = (Λ(x − μ))_M.
+The gaps then have the mean x_M − Λ_MM⁻¹g and the covariance Λ_MM⁻¹, and the other cells lie at the squared
+distance (x − μ)ᵀΛ(x − μ) − gᵀΛ_MM⁻¹g.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import eigh
+from scipy.special import gammaln, softmax
+
+from fastcross.data.arrays import Array
+from fastcross.runtime.records import Record
+from fastcross.runtime.threads import cut
+
+# The squared error of filled cells, over five real views with 30% missing, is 0.48 of their variance
+# with one component and 0.44 with these. Half the components, or 2 to 4 prior rows, change it by 0.01.
+_ROWS_PER_COMPONENT, _MOST_COMPONENTS = 8, 48
+_PRIOR_ROWS = 3  # at the centre, in each component's mean
+_STEPS = 6  # twice as many gain 0.01
+_WIDEST, _AXES = 96, 48  # a wider view keeps so many principal axes, which bounds the cost of a row
+_SLAB_ITEMS = 2**18
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture(Record):
+    """Of standardised rows. The precision is (1 − axes @ axes.T) / noise."""
+
+    weights: Array
+    means: Array
+    axes: Array
+    noise: float
+
+    @classmethod
+    def of(
+        cls, weights: Array, means: Array, scatter: Array, count: float, basis: Array | None = None,
+        rest: float = 0.0,
+    ) -> "Mixture":  # fmt: skip
+        """From the scatter about the means. In a ``basis``, ``rest`` is the scatter's trace outside it."""
+        values, vectors = np.linalg.eigh(scatter)
+        if basis is not None:
+            means, vectors = means @ basis.T, basis @ vectors
+        values, (width, kept) = np.maximum(values, 0), vectors.shape
+        others = max(min(int(count), width) - kept, 0)
+        spectrum = np.append(values, np.full(others, rest / max(others, 1)))
+        ridge, floor = _likeliest_ridge(spectrum, width, count), rest / max(width - kept, 1)
+        axes = vectors * np.sqrt(np.maximum(values - floor, 0) / (values + ridge))
+        return cls(weights / weights.sum(), means, axes, (floor + ridge) / (count + ridge))
+
+    @classmethod
+    def fit(cls, rows: Array, gaps: Array) -> "Mixture":
+        """From rows that hold 0 in their gaps."""
+        count, width = rows.shape
+        basis = _principal_axes(rows) if width > _WIDEST else None
+        components = min(max(count // _ROWS_PER_COMPONENT, 1), _MOST_COMPONENTS)
+        shares = _halved(rows if basis is None else rows @ basis, components)
+        # The scatter of the gaps about what fills them; at first, half of their variance.
+        unseen, unknown = np.diag(gaps.sum(axis=0) / 2) if basis is None else None, gaps.sum(1) / 2
+        for step in range(_STEPS):
+            points, rest = rows, 0.0
+            if basis is not None:
+                basis = np.linalg.qr(rows.T @ (rows @ basis))[0]
+                points, each = rows @ basis, unknown.sum() / width
+                unseen = each * np.eye(basis.shape[1])
+                rest = float(np.square(rows).sum() - np.square(points).sum()) + each * (
+                    width - len(unseen)
+                )
+            sizes = shares.sum(axis=0)
+            means = shares.T @ points / (sizes + _PRIOR_ROWS)[:, None]
+            scatter = points.T @ points - (means.T * sizes) @ means + unseen
+            mixture = cls.of(sizes + 1, means, scatter, count, basis, max(rest, 0.0))
+            if step < _STEPS - 1:
+                unseen = np.zeros((width, width)) if basis is None else None
+                rows, shares, unknown = mixture.expected(rows, gaps, unseen)
+        return mixture
+
+    @property
+    def variance(self) -> float:
+        """The trace of the covariance."""
+        explained = np.square(self.axes).sum(axis=0)
+        return float(self.noise * (len(self.axes) + np.sum(explained / (1 - explained))))
+
+    def expected(
+        self, rows: Array, gaps: Array, unseen: Array | None = None
+    ) -> tuple[Array, Array, Array]:
+        """The filled rows, each component's share of them, and the summed variance of their gaps.
+
+        The covariances of the gaps are added to ``unseen``, if it is given and no axis was cut.
+        """
+        (width, rank), rows = self.axes.shape, np.where(gaps, 0, rows)
+        pulls, centres = (a - a @ self.axes @ self.axes.T for a in (rows, self.means))
+        distances = np.sum(self.means * centres, axis=1) - 2 * rows @ centres.T
+        logs, unknown = np.log(self.weights) - distances / (2 * self.noise), np.zeros(len(rows))
+        centres = np.ascontiguousarray(centres.T)
+        for some, columns in _alike(gaps, rank + len(self.means)):
+            g = pulls[some[:, None], columns][:, :, None] - centres[columns]
+            part, size = self.axes[columns], columns.shape[1]
+            across = part.swapaxes(1, 2)
+            if size <= rank:
+                inverse = np.linalg.inv(np.eye(size) - part @ across)
+                steps = inverse @ g
+            else:  # Woodbury's identity
+                inverse = np.linalg.inv(np.eye(rank) - across @ part)
+                steps = g + part @ (inverse @ (across @ g))
+            logs[some] += np.einsum("imk,imk->ik", g, steps) / (2 * self.noise)
+            shares = softmax(logs[some], axis=1)
+            rows[some[:, None], columns] = -(steps @ shares[:, :, None])[:, :, 0]
+            unknown[some] = np.einsum("ijj->i", inverse) + max(size - rank, 0)
+            if unseen is not None:
+                cells = (columns[:, :, None] * width + columns[:, None]).ravel()
+                unseen += self.noise * np.bincount(cells, inverse.ravel(), width**2).reshape(
+                    width, -1
+                )
+        return rows, softmax(logs, axis=1), self.noise * unknown
+
+
+def _alike(gaps: Array, items: int) -> Iterator[tuple[Array, Array]]:
+    """Slabs of rows that have equally many gaps, and the columns of those. A gap takes so many items."""
+    sizes = gaps.sum(axis=1)
+    for size in np.unique(sizes[sizes > 0]).tolist():
+        rows = np.flatnonzero(sizes == size)
+        for slab in cut(len(rows), max(_SLAB_ITEMS // (size * items), 1)):
+            yield rows[slab], np.nonzero(gaps[rows[slab]])[1].reshape(-1, size)
+
+
+def _likeliest_ridge(values: Array, width: int, count: float) -> float:
+    """That of the inverse Wishart prior which makes a scatter with these eigenvalues most likely."""
+    unit = max(values.sum() / (width * count), 1e-3)
+    rows = count * np.logspace(-5, 2, 43)  # that the prior stands for
+    halves = (rows[:, None] + 2 + np.arange(width)) / 2
+    evidence = (gammaln(halves + count / 2) - gammaln(halves)).sum(axis=1)
+    evidence -= count * width / 2 * np.log(rows)
+    evidence -= (rows + width + 1 + count) / 2 * np.log1p(values / (rows[:, None] * unit)).sum(1)
+    return float(rows[evidence.argmax()] * unit)
+
+
+def _principal_axes(rows: Array) -> Array:
+    """Columns that span the leading ones."""
+    tall = rows.shape[0] > rows.shape[1]
+    gram = rows.T @ rows if tall else rows @ rows.T
+    vectors = eigh(gram, subset_by_index=(max(len(gram) - _AXES, 0), len(gram) - 1))[1]
+    return vectors if tall else rows.T @ vectors
+
+
+def _halved(rows: Array, count: int) -> Array:
+    """A start that needs no chance: the largest part is cut across its main axis, again and again."""
+    parts = [np.arange(len(rows))]
+    while len(parts) < count:
+        parts.sort(key=len)
+        part = parts.pop()
+        centred = rows[part] - rows[part].mean(axis=0)
+        side = centred @ centred[np.square(centred).sum(axis=1).argmax()]
+        for _ in range(8):
+            side = centred @ (side / (np.abs(side).max() or 1) @ centred)
+        parts += [part[side > 0], part[side <= 0]]
+    shares = np.zeros((len(rows), count))
+    for component, part in enumerate(parts):
+        shares[part, component] = 1
+    return shares
