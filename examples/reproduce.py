@@ -15,7 +15,6 @@ EXPERIMENTS = [
     "sketches",
     "low_resolution",
     "feature_selection",
-    "mfeat_rules",
     "mfeat_forecast",
     "subset_search",
     "wikipedia",

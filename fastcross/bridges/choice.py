@@ -270,7 +270,8 @@ class _Choice:
         unit, coordinates, squares, _ = self._principal(1, gain if per_feature else 1.0)
         ridge = max(float(np.mean(gain / unit)) / mass, MULTIPLES[0] * squares.mean())
         path, candidates, losses = RidgePath(coordinates, squares, judged.codes), [], []
-        varying = np.ptp(self._rows(0), axis=0) > 0
+        rows = self._rows(0)
+        varying = rows.max(axis=0) > rows.min(axis=0)
         principals = self._principals(0)
         # With rows to spare, directions in which none varies are not part of the density.
         rank = max(len(principal.squares) for principal in principals)

@@ -1,18 +1,20 @@
+from itertools import permutations
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn import config_context
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_iris
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, scale
 from sklearn.svm import LinearSVC
 
 import fastcross as fc
-from examples.mfeat_rules import mean_errors
 from tests.naive.models import two_views
 from tests.twins import COMBINATIONS, SHAPES, assert_close, cross, naive_probabilities
 
@@ -40,10 +42,21 @@ def test_the_thesis_iris_errors(backend):
     assert 1 - np.array(scores) == pytest.approx([0.29, 0.03, 0.03, 0.15])
 
 
-def test_defaults_beat_ridge_into_qda_on_mfeat(dataset):
+def test_the_channel_beats_ridge_into_qda_on_mfeat(dataset):
     pytest.importorskip("sklearn", "1.8")  # the baseline needs QDA with shrinkage
-    baseline, _, defaults = mean_errors(dataset("mfeat"))
-    assert defaults <= 0.62 * baseline
+    data, scores = dataset("mfeat"), []
+    labels, qda = data["labels"], QuadraticDiscriminantAnalysis(solver="eigen", shrinkage="auto")
+    known, paired, tested = np.split(np.random.default_rng(0).permutation(len(labels)), [600, 1000])
+    for x, y in permutations([data[view] for view in ("kar", "zer", "mor", "fou")], 2):
+        ridge = RidgeCV(np.logspace(-3, 4, 15)).fit(scale(y)[paired], scale(x)[paired])
+        theirs = qda.fit(scale(x)[known], labels[known]).score(
+            ridge.predict(scale(y)[tested]), labels[tested]
+        )
+        model = fc.CrossClassifier(rule="channel")
+        model.fit(y[paired], reference=x[paired], labelled=(x[known], labels[known]))
+        scores.append([theirs, model.score(y[tested], labels[tested])])
+    baseline, channel = 1 - np.mean(scores, axis=0)
+    assert channel <= 0.62 * baseline
 
 
 @pytest.mark.parametrize("frozen", [False, True])

@@ -183,7 +183,7 @@ def test_ctrl_c_stops_the_remaining_blocks(monkeypatch):
 
     monkeypatch.setattr(progress._Bar, "update", update)
     with pytest.raises(KeyboardInterrupt):
-        fc.leave_one_out(fc.CrossClassifier(), measured, y, reference=reference)
+        fc.leave_one_out(fc.CrossClassifier(rule="channel"), measured, y, reference=reference)
     assert sum(blocks) < 100_000
 
 
