@@ -93,3 +93,9 @@ def test_bad_input():
 def test_booleans_count_as_numbers():
     first, second = (fc.KernelRidgeClassifier().fit(rows, Y) for rows in (X > 0, 1.0 * (X > 0)))
     assert_close(first.predict_proba(QUERIES > 0), second.predict_proba(QUERIES > 0))
+
+
+def test_a_kernel_matrix_beyond_memory_is_refused():
+    rows = np.arange(10.0**6)[:, None]
+    with pytest.raises(ValueError, match="GB: use fewer landmarks"):
+        fc.KernelRidgeClassifier(1.0, 1.0, temperature=1, landmarks=None).fit(rows, rows[:, 0] > 9)

@@ -113,6 +113,8 @@ class Spectrum(Record):
     @classmethod
     def radial(cls, source: Source, linear: LinearFeatures, landmarks: Array | None) -> "Spectrum":
         """Kernel PCA: exact, or on the span of some landmark rows (Williams and Seeger, 2001)."""
+        size = source.count if landmarks is None else len(landmarks)
+        check_memory(3 * size**2, "the kernel matrix and its axes", "use fewer landmarks")
         rows = all_rows(source, linear.view) if landmarks is None else landmarks
         features = RadialFeatures(linear, linear.scaled(rows))
         gram = features.kernel(features.landmarks)
