@@ -73,6 +73,7 @@ class Ruler(NamedTuple):
     def _in_clouds(self, rows: Array) -> Array:
         """Mask the rows that have another at an ordinary distance, and share no sentinel with it."""
         points = (rows - self.centre) * self.scales
+        points = np.asarray(points[:, points.any(axis=0)])  # of sparse rows, few columns
         others, extreme = points[:_SCALE_ROWS], np.abs(points).argmax(axis=1)
         ratios = cdist(points, others) / self.ordinary
         differ = points[np.arange(len(points)), extreme, None] != others[:, extreme].T

@@ -191,3 +191,13 @@ def test_neither_the_rows_nor_their_span_is_written_out(model):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * 400 * 100_000 / 2
+
+
+@pytest.mark.parametrize("estimator", [fc.LMMSE(), fc.CrossClassifier()], ids=repr)
+def test_an_outlier_among_unlabelled_pairs(estimator):
+    measured, y, reference = documents(60, 30)
+    measured.data[: measured.indptr[1]] *= 1e6
+    more = {"labelled": (reference[:30] * 1.5, y[:30])} if hasattr(estimator, "rule") else {}
+    model = clone(estimator).fit(measured, reference=reference, **more)
+    assert model.outliers_.tolist() == [0]
+    assert model.resolved().fit(measured, reference=reference, **more).outliers_.tolist() == [0]
