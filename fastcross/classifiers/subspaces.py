@@ -95,7 +95,7 @@ class Familiarity(Map):
     def of(cls, rows: Array, labels: Array, scales: Array) -> "Familiarity":
         origin, codes = rows.mean(axis=0), np.unique(labels, return_inverse=True)[1]
         points, classes = (rows - origin) * scales, codes.max() + 1
-        size = len(points) * max(np.count_nonzero(np.ptp(points, axis=0)), 1)
+        size = len(points) * max(int(np.count_nonzero(np.ptp(points, axis=0))), 1)
         span = None
         if isinstance(points, SparseRows):
             span = Span(points) if len(points) <= len(origin) and points.any() else None

@@ -71,7 +71,7 @@ def best_temperature(model: BridgedModel, resolved: Rule[Any], screening: Screen
     """Each fold is solved by the ``resolved`` rule."""
     given = [screen.subset for screen in screening.of_pairs]
     subsets = [subset.repeated() or subset for subset in given]
-    logs, targets = [], []
+    logs, targets = list[Array](), list[Array]()
     for fold in range(_FOLDS):
         tests, others, drawn = list[Batch](), list[Batch](), list[Batch]()
         for subset in subsets:
