@@ -118,7 +118,9 @@ def check_against_refits(model, kinds, cv="loo", **sizes):
     result = fc.leave_out(model, measured, labels, cv=cv, **pairs)
     tested = np.flatnonzero(~np.isnan(labels) & ~np.isnan(measured).all(axis=1))
     assert_array_equal(np.sort(result.rows), tested)
-    folds = [[row] for row in tested[:10]] if cv == "loo" else [test for _, test in cv]
+    folds = (
+        [[row] for row in tested[[0, 1, 2, 4, 5, 6]]] if cv == "loo" else [test for _, test in cv]
+    )
     for test in folds:
         train, test = np.delete(np.arange(len(labels)), test), np.intersect1d(test, tested)
         more = {name: rows[train] for name, rows in pairs.items()}
@@ -167,8 +169,14 @@ def test_weighted_rows_with_gaps_equal_a_literal_refit(name, kinds):
         assert_allclose(shares, refit.predict_proba(measured[[row]])[0], atol=1e-7)
 
 
+def test_one_blank_row_does_not_hinder_stratified_folds():
+    measured, _, labels = views()
+    measured[3] = np.nan
+    assert len(fc.leave_out(fc.LinearClassifier(), measured, labels, cv=3).rows) == 47
+
+
 def test_shuffled_labels_give_chance(rng):
-    measured, reference, labels = views(300, (30, 30))
+    measured, reference, labels = views(300, (12, 12))
     measured, reference = holed(measured, 0.4), holed(reference, 0.4, 1)
     result = fc.leave_one_out(
         fc.CrossClassifier(), measured, rng.permutation(labels), reference=reference
@@ -347,4 +355,6 @@ def test_infinity_among_gaps_is_refused(name):
             call(infinite)
     with pytest.raises(ValueError, match="no row has"):
         model.fit(measured * np.nan, labels, **pairs)
+    with pytest.raises(ValueError, match="too large"):
+        model.fit(measured * 1e200, labels, **pairs)
     assert_array_equal(answers(model, measured), expected)

@@ -138,10 +138,16 @@ class Incomplete:
         return self.relatives.groups if self.relatives else None
 
     def folds(self, cv: CV, groups: Data) -> list[Fold]:
-        """The splitter divides all the rows, with those that are not tested as a class of their own."""
-        codes = 0 if _regresses(self.fitted) else encode_labels(self.labels)[1]
+        """The splitter divides all the rows, with those that are not tested as a class of their own.
+
+        If that would be the smallest, and so perhaps too small to stratify, they join the largest.
+        """
+        labels = np.zeros(self.batch.count) if _regresses(self.fitted) else self.labels
+        codes = encode_labels(labels)[1]
+        sizes = np.bincount(codes[self.tested])
+        other = -1 if np.sum(~self.tested) >= sizes.min() else sizes.argmax()
         folds = split(
-            cv, self.batch.measured, np.where(self.tested, codes, -1), groups, self.copies
+            cv, self.batch.measured, np.where(self.tested, codes, other), groups, self.copies
         )
         folds = [self._of_tests(fold) for fold in folds if self.tested[fold.test].any()]
         if not folds:

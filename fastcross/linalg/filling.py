@@ -52,6 +52,10 @@ class Filler(Record):
         if not len(rows):
             zeros = np.zeros(rows.shape[1])
             return cls(zeros, zeros, zeros == 0, None)
+        if np.isinf(rows).any():
+            raise NotFiniteError
+        if np.nanmax(np.abs(rows)) > 1e150:
+            raise ValueError("the rows have values too large to square in float64: rescale them")
         gaps = np.isnan(rows)
         # The median would give a column of many gaps no spread, so they borrow their column's values.
         values = np.take_along_axis(rows, np.argsort(gaps, axis=0, kind="stable"), 0)

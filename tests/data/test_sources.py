@@ -90,7 +90,7 @@ def test_frames_of_any_dtypes(rng, dtype):
 
 def test_masked_labels_that_stay_on_the_workers():
     labels = da.ma.masked_equal(da.from_array(LABELS, 15), 31) % 2
-    with pytest.raises(ValueError, match="y has no label at row 31"):
+    with pytest.raises(ValueError, match="labels has no label at row 31"):
         fc.Moments.of(da.from_array(ROWS, 15), labels)
 
 
