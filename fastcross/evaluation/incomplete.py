@@ -26,7 +26,7 @@ from fastcross.data.targets import as_targets
 from fastcross.data.weights import weights_at
 from fastcross.evaluation.driver import run_folds, scored_by
 from fastcross.evaluation.folds import CV, split
-from fastcross.evaluation.literal import Arguments, literal_outcomes
+from fastcross.evaluation.literal import literal_outcomes
 from fastcross.evaluation.problem import fit_arguments, solver_of, solves_samples
 from fastcross.evaluation.relatives import Relatives
 from fastcross.evaluation.results import HeldOutResult
@@ -98,7 +98,7 @@ class Incomplete:
             raise ValueError("no row has both a label in y and a cell in X, so none can be tested")
         return tested
 
-    def inputs(self) -> tuple[Data, Arguments]:
+    def inputs(self) -> tuple[Data, dict[str, Any]]:
         """X, and the keywords of ``fit``. A view that a row lacks altogether stays missing."""
 
         def given(rows: Any, blank: Array, view: int) -> Data:
