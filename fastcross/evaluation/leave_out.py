@@ -13,12 +13,11 @@ from fastcross.classifiers.fold_scores import FoldScores
 from fastcross.classifiers.model import Outcome
 from fastcross.cross.estimator import Labelled
 from fastcross.data.arrays import Array, Data, Rows
-from fastcross.data.batch import Batch, Fold, RowsElsewhereError, Window, read_labelled, take
+from fastcross.data.batch import Batch, Fold, RowsElsewhereError, Window, take
 from fastcross.data.finite import GapError
 from fastcross.data.indexing import sized, without_ids
 from fastcross.data.labels import as_labels, class_labels, distinct_labels, encode_labels
 from fastcross.data.pairing import aligned, check_same_length
-from fastcross.data.rows import as_rows
 from fastcross.data.sources import computed, source_of
 from fastcross.data.targets import is_flat
 from fastcross.data.weights import (
@@ -29,14 +28,13 @@ from fastcross.estimator import is_native
 from fastcross.evaluation.driver import run_folds, scored_by
 from fastcross.evaluation.folds import CV, is_leave_one_out, split
 from fastcross.evaluation.incomplete import Incomplete
-from fastcross.evaluation.literal import literal_outcomes
+from fastcross.evaluation.literal import literal_outcomes, relatives_of
 from fastcross.evaluation.problem import Problem, check_values, fit_arguments, solves_samples
 from fastcross.evaluation.regression import (
     RegressionResult,
     is_cross_regressor,
     leave_out_regression,
 )
-from fastcross.evaluation.relatives import Relatives
 from fastcross.evaluation.results import HeldOutResult
 from fastcross.evaluation.routes import scorer_of
 from fastcross.evaluation.table import Table
@@ -349,26 +347,12 @@ def _by_refits(
     if isinstance(estimator, Classifier):
         check_values(X=X, reference=reference, labelled=_rows_of(labelled))
     known = labels[:1] if labelled is None else class_labels(labelled[1])
-    relatives = _relatives(X, labels, reference, labelled)
+    relatives = relatives_of(X, labels, reference, labelled)
     copies = relatives.groups if relatives else None
     estimator, folds = clone(estimator), split(cv, X, labels, groups, copies)
     folds = list(map(relatives.purged, folds)) if relatives else folds
     outcomes = literal_outcomes(estimator, X, labels, arguments, folds, n_jobs)
     return _gathered(folds, outcomes, labels, known, estimator, "refit", copies, groups, weights)
-
-
-def _relatives(X: Data, labels: Array, reference: Data, labelled: Data) -> Relatives | None:
-    """None also for texts, missing values and whatever else only a pipeline can read."""
-    try:
-        check_values(X=X, reference=reference)
-        rows, extra = (
-            as_rows(X, "X"),
-            None if labelled is None else read_labelled(labelled, "labelled"),
-        )
-        target = rows if reference is None else as_rows(reference, "reference")
-    except (ValueError, TypeError):
-        return None
-    return Relatives.of(Batch(rows, target, labels, extra))
 
 
 def _rows_of(labelled: Data) -> Data:

@@ -11,9 +11,12 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from fastcross.classifiers.model import Outcome
 from fastcross.data.arrays import Array, Data
-from fastcross.data.batch import Fold
+from fastcross.data.batch import Batch, Fold, read_labelled
 from fastcross.data.pairing import aligned
+from fastcross.data.rows import as_rows
 from fastcross.data.sources import computed
+from fastcross.evaluation.problem import check_values
+from fastcross.evaluation.relatives import Relatives
 
 Arguments = dict[str, Data]  # keywords for ``fit``
 
@@ -36,6 +39,17 @@ def _outcome(
     estimator: BaseEstimator, X: Any, y: Array, arguments: Arguments, fold: Fold
 ) -> Outcome:
     train = fold.training_rows(len(y))
+    arguments = fold_arguments(arguments, fold, train)
+    training, tested = _safe_indexing(X, train), _safe_indexing(X, fold.test)
+    if hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.pairwise:
+        if np.shape(X) != (len(y), len(y)):
+            raise ValueError(f"a precomputed kernel must be square, but X has shape {np.shape(X)}")
+        training, tested = (_safe_indexing(rows, train, axis=1) for rows in (training, tested))
+    return Outcome.of(fit_clone(estimator, training, y[train], arguments), tested)
+
+
+def fold_arguments(arguments: Arguments, fold: Fold, train: Array) -> Arguments:
+    """Cut to the rows that ``train`` the fold."""
     per_row = arguments.keys() & {"reference", "groups", "sample_weight"}
     arguments = arguments | {name: _safe_indexing(arguments[name], train) for name in per_row}
     if len(fold.withheld_labelled):
@@ -44,12 +58,21 @@ def _outcome(
         kept = np.delete(np.arange(len(names)), fold.withheld_labelled)
         if len(kept):
             arguments["labelled"] = _safe_indexing(rows, kept), _safe_indexing(names, kept)
-    training, tested = _safe_indexing(X, train), _safe_indexing(X, fold.test)
-    if hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.pairwise:
-        if np.shape(X) != (len(y), len(y)):
-            raise ValueError(f"a precomputed kernel must be square, but X has shape {np.shape(X)}")
-        training, tested = (_safe_indexing(rows, train, axis=1) for rows in (training, tested))
-    return Outcome.of(fit_clone(estimator, training, y[train], arguments), tested)
+    return arguments
+
+
+def relatives_of(X: Data, labels: Array, reference: Data, labelled: Data) -> Relatives | None:
+    """None also for texts, missing values and whatever else only a pipeline can read."""
+    try:
+        check_values(X=X, reference=reference)
+        rows, extra = (
+            as_rows(X, "X"),
+            None if labelled is None else read_labelled(labelled, "labelled"),
+        )
+        target = rows if reference is None else as_rows(reference, "reference")
+    except (ValueError, TypeError):
+        return None
+    return Relatives.of(Batch(rows, target, labels, extra))
 
 
 def fit_clone(estimator: BaseEstimator, X: Data, y: Data, arguments: Arguments) -> Any:

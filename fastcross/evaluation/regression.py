@@ -24,7 +24,7 @@ from fastcross.data.weights import (
 from fastcross.estimator import is_native
 from fastcross.evaluation.driver import run_folds, scored_by
 from fastcross.evaluation.folds import CV, is_leave_one_out, split
-from fastcross.evaluation.literal import fit_clone
+from fastcross.evaluation.literal import Arguments, fit_clone, fold_arguments, relatives_of
 from fastcross.evaluation.relatives import Relatives
 from fastcross.regression.regressor import CrossRegressor
 from fastcross.regression.training import Training
@@ -221,31 +221,22 @@ def _by_refits(
     X, y, reference = (without_ids(computed(data)) for data in (X, y, reference))
     count = len(as_targets(y))
     check_same_length(X=sized(X, "X"), y=np.empty(count))
-    folds = split(cv, X, np.zeros(count, np.int8), groups)
-    parts = Parallel(n_jobs)(
-        delayed(_refitted)(estimator, X, y, reference, labelled, weights, fold, count)
-        for fold in folds
-    )
+    one_class = np.zeros(count, np.int8)  # as all rows are, to copies
+    extra = labelled and (labelled[0], np.zeros(len(labelled[1]), np.int8))
+    relatives = relatives_of(X, one_class, reference, extra)
+    copies = relatives.groups if relatives else None
+    folds = split(cv, X, one_class, groups, copies)
+    folds = list(map(relatives.purged, folds)) if relatives else folds
+    given = {"reference": reference, "labelled": labelled, "sample_weight": weights}
+    arguments = {name: value for name, value in given.items() if value is not None}
+    parts = Parallel(n_jobs)(delayed(_refitted)(estimator, X, y, arguments, fold) for fold in folds)
     rows = np.concatenate([fold.test for fold in folds])
     predictions = np.concatenate(parts).reshape(len(rows), -1)
-    return RegressionResult(predictions, predictions, rows, clone(estimator), "refit")
+    return RegressionResult(predictions, predictions, rows, clone(estimator), "refit", 0, copies)
 
 
-def _refitted(
-    estimator: Any,
-    X: Data,
-    y: Data,
-    reference: Data,
-    labelled: Labelled | None,
-    weights: Array | None,
-    fold: Fold,
-    count: int,
-) -> Array:
-    train = fold.training_rows(count)
-    arguments: dict[str, Data] = {} if labelled is None else {"labelled": labelled}
-    if weights is not None:
-        arguments["sample_weight"] = weights[train]
-    if reference is not None:
-        arguments["reference"] = _safe_indexing(reference, train)
+def _refitted(estimator: Any, X: Data, y: Data, arguments: Arguments, fold: Fold) -> Array:
+    train = fold.training_rows(len(y))
+    arguments = fold_arguments(arguments, fold, train)
     fitted = fit_clone(estimator, _safe_indexing(X, train), _safe_indexing(y, train), arguments)
     return fitted.predict(_safe_indexing(X, fold.test))

@@ -332,3 +332,15 @@ def test_a_column_that_one_pair_barely_moves_decides_nothing(rule):
     assert_allclose(
         result.predictions[:4], refitted(result.estimator, y, x, z, None, folds), atol=1e-7
     )
+
+
+def test_a_pipeline_holds_copies_out_together():
+    y, x, z, *_ = task(8, 12)
+    model = make_pipeline(fc.CrossRegressor(Band(0.3), rule="estimate", ridge=0.1))
+    alone = fc.leave_one_out(model, y, z, reference=x)
+    repeated = fc.leave_one_out(model, y, z, reference=x, labelled=(x[:1], z[:1]))
+    assert_allclose(repeated.predictions[0], alone.predictions[0])
+    y, x, z = (np.vstack([part, part[:1]]) for part in (y, x, z))
+    repeated = fc.leave_one_out(model, y, z, reference=x)
+    assert repeated.groups[0] == repeated.groups[-1]
+    assert_allclose(repeated.predictions[0], alone.predictions[0])
