@@ -43,6 +43,10 @@ _FLAT = 1e-6  # of the loss: above the rounding of float32. Within it the larger
 # the mean eigenvalue a ridge leaves them to their priors: on Wikipedia's images and texts, with 100
 # pairs, the error is 0.60 at that ridge and 0.77 at ten times it.
 _GAIN_MULTIPLES = MULTIPLES[MULTIPLES <= 1]
+# For the same reason, a bridge that feeds a classifier keeps 3/4 of a direction of mean variance. More
+# ridge draws every estimate into the central class: there CCA's channel errs 0.83 without this limit,
+# 0.74 at the mean eigenvalue and 0.62 at this; and leave-one-out on noise says 0.63, 0.52 and 0.50.
+_CLASS_MULTIPLES = MULTIPLES[MULTIPLES <= 1 / 3]
 _NOISE_MULTIPLES = np.logspace(2, -6, 25)  # of the residuals' mean variance, falling
 
 
@@ -63,16 +67,23 @@ def chosen_views(
     if not any(isinstance(ridge, str) for ridge in ridges):
         return views
     choice = (_WeightedChoice if pairs.weighted else _Choice)(pairs, views)
+    multiples = _CLASS_MULTIPLES if pairs.for_classes else MULTIPLES
     return choice.views_with(
-        [choice.ridge(i) if isinstance(r, str) else r for i, r in enumerate(ridges)]
+        [choice.ridge(i, multiples) if isinstance(r, str) else r for i, r in enumerate(ridges)]
     )
 
 
-def channel_views(pairs: Sample, views: Views, noise: Requested, gain: Requested) -> Views:
-    """A bridge's views under ridges for the regression y ≈ Hx + b: those of its noise, and of H."""
+def channel_views(
+    pairs: Sample, views: Views, noise: Requested, gain: Requested, gain_share: float
+) -> Views:
+    """A bridge's views under ridges for the regression y ≈ Hx + b: those of its noise, and of H.
+
+    The "auto" of H is ``gain_share`` of the ridge that predicts best, at which the noise's is judged.
+    """
     choice = (_WeightedChoice if pairs.weighted else _Choice)(pairs, views)
-    gain = choice.ridge(1, _GAIN_MULTIPLES) if isinstance(gain, str) else gain
-    return choice.views_with([choice.noise_ridge(gain) if isinstance(noise, str) else noise, gain])
+    best = choice.ridge(1, _GAIN_MULTIPLES) if isinstance(gain, str) else gain
+    noise = choice.noise_ridge(best) if isinstance(noise, str) else noise
+    return choice.views_with([noise, best * gain_share if isinstance(gain, str) else best])
 
 
 def _numbers(ridges: tuple[Requested, Requested]) -> tuple[Ridge, Ridge]:

@@ -77,11 +77,11 @@ class Regression(BridgeModel):
         explained = directions @ (weights.T @ self.cross)
         return self.reference.scatter - explained - explained.T + directions @ directions.T
 
-    def channel(self, noise: Requested, gain: Requested) -> "Canonical":
+    def channel(self, noise: Requested, gain: Requested, gain_share: float = 1.0) -> "Canonical":
         """The regression y ≈ Hx + b as all its canonical components, under ridges for R and for H."""
         assert self.sample
-        views = channel_views(self.sample, (self.measured, self.reference, self.cross), noise, gain)
-        return Canonical.solve(*views, None)
+        views = self.measured, self.reference, self.cross
+        return Canonical.solve(*channel_views(self.sample, views, noise, gain, gain_share), None)
 
     @property
     def error_covariance(self) -> Array:

@@ -56,6 +56,7 @@ class Options(NamedTuple):
     gaussian: bool = False  # whatever degrees of freedom were asked for
     rank: int | None = None  # of a subspace known to hold every row
     goal: Goal = "classes"  # to tell the classes apart, or to describe each one in a single unit
+    strength: float = 1.0  # the share of the chosen ridge and pooling to apply
 
 
 class _Candidate(NamedTuple):
@@ -331,11 +332,22 @@ class ClassChoice:
     def shrinkage(self) -> Shrinkage:
         """The best candidate. A feature that never varies gets no ridge, and so plays no part."""
         chosen, unit = self._shrinkage(self._best, self._total), self._units[self._best.unit]
+        chosen = self._weakened(chosen)
         if self._options.units[self._best.unit] == "shared" and self._varying.all():
             return replace(chosen, ridge=float(chosen.ridge * unit[0]))
         ridge = np.zeros(len(self._varying))
         ridge[self._varying] = chosen.ridge * unit
         return replace(chosen, ridge=ridge)
+
+    def _weakened(self, chosen: Shrinkage) -> Shrinkage:
+        """`Options.strength` times the ridge, and the pooled share of a class of average size."""
+        strength, pooling = self._options.strength, chosen.pooling
+        if strength < 1 and pooling and not self._options.poolings:
+            size = self._total / len(self.shares)
+            pooled = strength / (1 + size / pooling)
+            pooling = size * pooled / (1 - pooled)
+        ridge, rows = chosen.ridge * strength, chosen.ridge_rows * strength
+        return replace(chosen, ridge=ridge, ridge_rows=rows, pooling=pooling)
 
     def held_out(self) -> tuple[Array, Array, Array]:
         """The tested rows, their classes, and their log densities (rows, classes) under the best."""

@@ -209,7 +209,7 @@ class BridgedRule(Rule[BridgedSample]):
     def with_subsets(self, sample: BridgedSample, screening: Screening) -> BridgedSample:
         pairs, classes = sample.pairs, sample.classes
         if pairs:
-            pairs = replace(pairs, subset=screening.pairs)
+            pairs = replace(pairs, subset=screening.pairs, for_classes=True)
         if classes and self.classifier.automatic:
             classes = replace(
                 classes, subset=screening.classes(0 if self.trains_on_estimates else -1)
@@ -229,32 +229,25 @@ class BridgedRule(Rule[BridgedSample]):
         if not (sample.classes or self.classifier.frozen):
             raise UnsolvableError(NO_LABELS)
         bridge = self.bridge.solve(sample.pairs, sample.schemas)
-        classifier = self._solve_classifier(bridge, sample)
+        return self._solve_with(bridge, sample)
+
+    def _solve_with(self, bridge: BridgeModel, sample: BridgedSample) -> BridgedModel:
+        schema = self.space_schema(bridge, sample)
+        if classes := self._classes_in_space(bridge, sample):
+            rank = bridge.rank if self.trains_on_estimates else None
+            classifier = self.classifier.solve(classes, schema, self.canonical, rank)
+        else:
+            classifier = self.classifier.frozen_model(schema, self.space)
         pairs = None if isinstance(bridge, ForeignBridge) else sample.pairs
         kept = replace(sample, pairs=pairs, classes=sample.classes if self._class_form else None)
-        return self._join(bridge, classifier, kept)
-
-    def _join(
-        self, bridge: BridgeModel, classifier: ClassifierModel, sample: BridgedSample
-    ) -> BridgedModel:
         front = self._estimate(bridge)
-        return BridgedModel(classifier.classes, front, classifier, self, sample, bridge, classifier)
+        return BridgedModel(classifier.classes, front, classifier, self, kept, bridge, classifier)
 
-    def _solve_classifier(self, bridge: BridgeModel, sample: BridgedSample) -> ClassifierModel:
-        schema, classes, rank = self.space_schema(bridge, sample), sample.classes, None
-        if classes is None:
-            return self.classifier.frozen_model(schema, self.space)
-        if self.trains_on_estimates:
-            classes, rank = (
-                classes.mapped(self._estimate(bridge), self.classifier.form),
-                bridge.rank,
-            )
-        elif self.canonical:
-            classes = classes.mapped(self.to_space(bridge), self.classifier.form)
-        return self._trained(classes, schema, rank)
-
-    def _trained(self, classes: Sample, schema: Schema, rank: int | None) -> ClassifierModel:
-        return self.classifier.solve(classes, schema, self.canonical, rank)
+    def _classes_in_space(self, bridge: BridgeModel, sample: BridgedSample) -> Sample | None:
+        if not (sample.classes and self._is_mapped):
+            return sample.classes
+        to_space = self._estimate(bridge) if self.trains_on_estimates else self.to_space(bridge)
+        return sample.classes.mapped(to_space, self.classifier.form)
 
     def space_schema(self, bridge: BridgeModel, sample: BridgedSample) -> Schema:
         if self.canonical and isinstance(bridge, Canonical):

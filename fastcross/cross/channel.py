@@ -20,7 +20,6 @@ from fastcross.classifiers.class_models import GaussianModel
 from fastcross.classifiers.discriminants import DiscriminantModel, gaussian_discriminant
 from fastcross.classifiers.downdates import own_rows_scorer
 from fastcross.classifiers.fold_scores import FoldScores, Scorer
-from fastcross.classifiers.model import ClassifierModel
 from fastcross.cross.bridged import ALL_FROZEN, BridgedModel, BridgedRule, BridgedSample
 from fastcross.cross.calibration import tempered
 from fastcross.cross.canonical_folds import (
@@ -30,11 +29,14 @@ from fastcross.cross.canonical_folds import (
 )
 from fastcross.cross.rule import Route
 from fastcross.data.batch import Batch
-from fastcross.data.schema import Schema
 from fastcross.kernels.projection import Chain, Projection
 from fastcross.linalg.ridge import Requested, ridges_by_column, view_ridges
-from fastcross.linalg.sample import Sample
 from fastcross.linalg.tolerances import LEAST_KEPT, NoDowndateError
+
+# Of the ridge with which H predicts best. That ridge also draws the classes' means together, so that
+# the priors outweigh a weak view, while an error in H moves all classes much alike. On the small tasks
+# of benchmarks/accuracy the mean error is 0.452 with all of it, 0.441 with half and 0.438 with this.
+_GAIN_SHARE = 0.25
 
 
 def _to_u(channel: Canonical, canonical: bool) -> Projection:
@@ -155,22 +157,22 @@ class ChannelRule(BridgedRule):
                 "use rule='estimate'"
             )
 
-    def _trained(self, classes: Sample, schema: Schema, rank: int | None) -> GaussianModel:
-        estimator = self.classifier.estimator.for_columns(schema)
-        model: GaussianModel = estimator.solve_for_channel(classes, self.canonical)
-        return model
-
-    def _join(
-        self, bridge: BridgeModel, classifier: ClassifierModel, sample: BridgedSample
-    ) -> BridgedModel:
-        assert isinstance(bridge, Regression) and isinstance(classifier, GaussianModel)
-        channel, ridges, classes = bridge, None, classifier.statistics
-        if self.classifier.frozen and self.classifier.estimator.automatic:
-            classes = classes.in_own_units()  # as `solve_for_channel` would have them
+    def _solve_with(self, bridge: BridgeModel, sample: BridgedSample) -> BridgedModel:
+        assert isinstance(bridge, Regression)
+        channel, ridges = bridge, None
         if not isinstance(channel, Canonical):  # a CCA is its own channel
-            channel = bridge.channel(*self._ridges(bridge, sample))
+            channel = bridge.channel(*self._ridges(bridge, sample), _GAIN_SHARE)
             ridges = channel.ridge
-        rho = channel.correlations
+        rho, estimator = channel.correlations, self.classifier.estimator
+        schema = self.space_schema(bridge, sample)
+        if rows := self._classes_in_space(bridge, sample):
+            classifier = estimator.for_columns(schema).solve_for_channel(rows, self.canonical, rho)
+        else:
+            classifier = self.classifier.frozen_model(schema, self.space)
+        assert isinstance(classifier, GaussianModel)
+        classes = classifier.statistics
+        if self.classifier.frozen and estimator.automatic:
+            classes = classes.in_own_units()  # as `solve_for_channel` would have them
         means, covariances = classes.along(_to_u(channel, self.canonical))
         covariances = covariances * np.outer(rho, rho) + np.diag(1 - rho**2)
         discriminant = gaussian_discriminant(
