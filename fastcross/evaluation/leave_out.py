@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, clone
 from fastcross.classifiers.base import Classifier
 from fastcross.classifiers.fold_scores import FoldScores
 from fastcross.classifiers.model import Outcome
+from fastcross.cross.bridged import ALL_FROZEN, BridgedModel
 from fastcross.cross.estimator import Labelled
 from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.batch import Batch, Fold, RowsElsewhereError, Window, take
@@ -252,9 +253,11 @@ def _of_batch(problem: Problem) -> HeldOutResult:
                 np.array(waiting), table.probabilities
             )
     path = ("moments", 0) if refitted == batch.count else ("rank-one", refitted)
+    frozen = isinstance(problem.model, BridgedModel) and ALL_FROZEN.applies(problem.model)
     return HeldOutResult(
-        predictions, probabilities, labels, empty.classes, rows, problem.estimator, *path
-    )
+        predictions, probabilities, labels, empty.classes, rows, problem.estimator, *path,
+        _coupled=not frozen,
+    )  # fmt: skip
 
 
 def _solve_block(
@@ -352,7 +355,8 @@ def _by_refits(
     estimator, folds = clone(estimator), split(cv, X, labels, groups, copies)
     folds = list(map(relatives.purged, folds)) if relatives else folds
     outcomes = literal_outcomes(estimator, X, labels, arguments, folds, n_jobs)
-    return _gathered(folds, outcomes, labels, known, estimator, "refit", copies, groups, weights)
+    result = _gathered(folds, outcomes, labels, known, estimator, "refit", copies, groups, weights)
+    return replace(result, _coupled=is_leave_one_out(cv, groups))
 
 
 def _rows_of(labelled: Data) -> Data:

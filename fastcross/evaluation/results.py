@@ -55,6 +55,7 @@ class HeldOutResult(Record):
     groups: Array | None = None
     _given_groups: Array | None = None  # a code for each test, from the ``groups`` of `leave_out`
     weights: Array | None = None
+    _coupled: bool = False  # whether every test trained the other tests' models
 
     @cached_property
     def confusion(self) -> Array:
@@ -85,10 +86,25 @@ class HeldOutResult(Record):
         """Wilson's interval for the error, counting each row, or set of copies, as one test.
 
         If ``groups`` were given, the tests count for less as far as a group's errors go together.
+        After leave-one-out, the variance is multiplied by 1 + error / (the error of chance).
         """
-        return wilson_interval(
-            self.error, min(self._independent_tests, self._tests_by_group), level
-        )
+        tests = min(self._independent_tests, self._tests_by_group)
+        return wilson_interval(self.error, tests / self._inflation, level)
+
+    @cached_property
+    def _inflation(self) -> float:
+        """Of the error's variance, because row i sways the test of row j as j does that of i.
+
+        The part of a test's variance that such pairs make up counts twice, as in a U-statistic
+        (Hoeffding, 1948). It is the part of the model that is fitted noise, whose measure is
+        (error - training error) / (chance - training error) (Efron and Tibshirani, 1997). That is 1
+        on noise, and never above error / chance.
+        """
+        if not self._coupled:
+            return 1.0
+        shares = self.confusion / self.confusion.sum()
+        error, chance = 1 - shares.trace(), 1 - shares.sum(axis=0) @ shares.sum(axis=1)
+        return float(1 + error / chance) if error < chance else 2.0
 
     @cached_property
     def _tests_by_group(self) -> float:

@@ -264,3 +264,13 @@ def test_the_channel_under_auto_is_calibrated(rng, with_labels):
         views["reference"] = reference[1:200]
         refit = result.estimator.fit(measured[1:200], y[1:200], **views)
         assert_close(result.probabilities[:1], refit.predict_proba(measured[:1]))
+
+
+@pytest.mark.parametrize("bridge", [fc.LMMSE(), fc.CCA()], ids=repr)
+def test_the_channel_hears_a_weakly_related_view(dataset, bridge):
+    data = dataset("wikipedia_crossmodal")
+    known, paired, tested = np.split(np.random.default_rng(0).permutation(2800), [800, 1600])
+    images, texts, y = data["image"], data["text"], data["labels"]
+    model = fc.CrossClassifier(bridge, rule="channel")
+    model.fit(texts[paired], reference=images[paired], labelled=(images[known], y[known]))
+    assert model.score(texts[tested], y[tested]) > 0.4  # the priors alone score 0.16

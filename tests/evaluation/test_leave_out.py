@@ -153,9 +153,13 @@ def test_the_result_summarises_itself():
     result = fc.leave_one_out(fc.LinearClassifier(), X, y)
     wrong = int((result.predictions != y).sum())
     assert (result.confusion == confusion_matrix(y, result.predictions)).all()
-    assert result.confidence_interval(0.9) == pytest.approx(
-        tuple(binomtest(wrong, 60).proportion_ci(0.9, "wilson"))
+    folds = fc.leave_out(fc.LinearClassifier(), X, y, cv=5)
+    assert folds.confidence_interval(0.9) == pytest.approx(
+        tuple(binomtest(round(folds.error * 60), 60).proportion_ci(0.9, "wilson"))
     )
+    tests = 60 / (1 + result.error / np.mean(y[:, None] != result.predictions))
+    for end in result.confidence_interval(0.9):  # Wilson's equation
+        assert abs(end - result.error) == pytest.approx(1.644854 * np.sqrt(end * (1 - end) / tests))
     assert f"error={wrong / 60:.4f}" in repr(result)
     assert result.plot(new_axes()).get_xticklabels()[0].get_text() == r"\$a\$"
 
@@ -429,3 +433,10 @@ def test_reliability_is_the_calibration_curve_of_the_predictions():
     assert_close(result.plot_reliability(new_axes(), 5).lines[1].get_ydata(), accuracy)
     with pytest.raises(ValueError, match="no predict_proba"):
         fc.leave_out(SVC(), X, y, cv=2).reliability()
+
+
+def test_the_estimate_rule_scores_chance_on_wide_noise(rng):
+    model, labels = fc.CrossClassifier(rule="estimate"), np.arange(60) % 2
+    views = rng.normal(size=(20, 2, 60, 200))
+    errors = [fc.leave_one_out(model, y, labels, reference=x).error for y, x in views]
+    assert np.mean(errors) == pytest.approx(0.5, abs=0.05)  # three standard errors

@@ -62,7 +62,8 @@ def test_copies_and_outliers_give_what_a_literal_refit_gives(estimator, width):
 def test_noise_with_each_row_twice_scores_chance(rng, estimator, cv, jitter):
     result = evaluated(estimator, repeated(noise(rng, 60, 200), 2, jitter), cv)
     low, high = result.confidence_interval()
-    assert 0.3 < result.error < 0.7 and 0.22 < high - low < 0.25  # the width for 60 tests
+    least, most = (0.30, 0.34) if cv == "loo" else (0.22, 0.25)  # the widths for 30 and 60 tests
+    assert 0.3 < result.error < 0.7 and least < high - low < most
     assert "copies held out together in 60 groups" in repr(result)
 
 
