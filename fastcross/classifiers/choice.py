@@ -332,22 +332,13 @@ class ClassChoice:
     def shrinkage(self) -> Shrinkage:
         """The best candidate. A feature that never varies gets no ridge, and so plays no part."""
         chosen, unit = self._shrinkage(self._best, self._total), self._units[self._best.unit]
-        chosen = self._weakened(chosen)
+        size = None if self._options.poolings else self._total / len(self.shares)
+        chosen = chosen.weakened(self._options.strength, size)
         if self._options.units[self._best.unit] == "shared" and self._varying.all():
             return replace(chosen, ridge=float(chosen.ridge * unit[0]))
         ridge = np.zeros(len(self._varying))
         ridge[self._varying] = chosen.ridge * unit
         return replace(chosen, ridge=ridge)
-
-    def _weakened(self, chosen: Shrinkage) -> Shrinkage:
-        """`Options.strength` times the ridge, and the pooled share of a class of average size."""
-        strength, pooling = self._options.strength, chosen.pooling
-        if strength < 1 and pooling and not self._options.poolings:
-            size = self._total / len(self.shares)
-            pooled = strength / (1 + size / pooling)
-            pooling = size * pooled / (1 - pooled)
-        ridge, rows = chosen.ridge * strength, chosen.ridge_rows * strength
-        return replace(chosen, ridge=ridge, ridge_rows=rows, pooling=pooling)
 
     def held_out(self) -> tuple[Array, Array, Array]:
         """The tested rows, their classes, and their log densities (rows, classes) under the best."""

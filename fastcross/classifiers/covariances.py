@@ -10,7 +10,7 @@ The second is regularised discriminant analysis (Friedman, 1989). Its ridge is t
 any size, so a direction in which no class varies favours none. At m = ∞ it is the linear classifier's.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -58,6 +58,15 @@ class Shrinkage:
         own = total / divisors_of(each + self.pooling)
         pooled = 1.0 if self.pooling == np.inf else self.pooling / divisors_of(each + self.pooling)
         return Weights(own * whole, scales * pooled * whole, scales * whole)
+
+    def weakened(self, strength: float, size: float | None) -> "Shrinkage":
+        """``strength`` times the ridge, and the pooled share of a class with ν = ``size``, if given."""
+        pooling = self.pooling
+        if strength < 1 and pooling and size:
+            pooled = strength / (1 + size / pooling)
+            pooling = size * pooled / (1 - pooled)
+        ridge, rows = self.ridge * strength, self.ridge_rows * strength
+        return replace(self, ridge=ridge, ridge_rows=rows, pooling=pooling)
 
     @property
     def is_linear(self) -> bool:

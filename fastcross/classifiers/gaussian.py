@@ -31,8 +31,6 @@ from fastcross.runtime.blas import blas_for
 Auto = Literal["auto"]
 ByClass = ArrayLike | Mapping[Any, float]
 
-_LEAST_STRENGTH = 0.01  # of the shrinkage under a channel, which keeps every class regular
-
 
 class GaussianClassifier(SampleClassifier, ScreenedEstimator):
     __metadata_request__fit: ClassVar = {"groups": True}
@@ -104,18 +102,13 @@ class GaussianClassifier(SampleClassifier, ScreenedEstimator):
         return GaussianModel.of(self._class_model(sample, options), sample)
 
     def solve_for_channel(
-        self, sample: Sample, shared_units: bool, correlations: Array
+        self, sample: Sample, shared_units: bool, strength: float
     ) -> GaussianModel:
-        """`solve`, for classes that a channel with these ``correlations`` will carry to another view.
+        """`solve`, for classes that a linear map will carry to another view, and `Options.strength`.
 
         They are Gaussian, as only those keep their shape under added noise. And each feature has its own
         unit: a shared ridge would swamp small features, on which the map may rely as on any other.
-
-        "auto" shrinks a covariance so that it can be inverted, but the channel first adds its noise. A
-        sampling error reaches a variate times ρ², so the mean of ρ⁴ is what is left of the errors'
-        variance, and of the need to shrink.
         """
-        strength = float(np.clip(np.sum(correlations**4) / sample.widths[0], _LEAST_STRENGTH, 1))
         units: tuple[Unit, ...] = ("shared",) if shared_units else ("own",)
         options = Options(units=units, gaussian=True, strength=strength)
         return GaussianModel.of(self._class_model(sample, options), sample)

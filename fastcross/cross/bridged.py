@@ -209,7 +209,7 @@ class BridgedRule(Rule[BridgedSample]):
     def with_subsets(self, sample: BridgedSample, screening: Screening) -> BridgedSample:
         pairs, classes = sample.pairs, sample.classes
         if pairs:
-            pairs = replace(pairs, subset=screening.pairs, for_classes=True)
+            pairs = replace(pairs, subset=screening.pairs, for_classes=not self.trains_on_estimates)
         if classes and self.classifier.automatic:
             classes = replace(
                 classes, subset=screening.classes(0 if self.trains_on_estimates else -1)

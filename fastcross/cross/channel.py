@@ -28,6 +28,7 @@ from fastcross.cross.canonical_folds import (
     trains_gaussian_classes,
 )
 from fastcross.cross.rule import Route
+from fastcross.data.arrays import Array
 from fastcross.data.batch import Batch
 from fastcross.kernels.projection import Chain, Projection
 from fastcross.linalg.ridge import Requested, ridges_by_column, view_ridges
@@ -37,6 +38,15 @@ from fastcross.linalg.tolerances import LEAST_KEPT, NoDowndateError
 # the priors outweigh a weak view, while an error in H moves all classes much alike. On the small tasks
 # of benchmarks/accuracy the mean error is 0.452 with all of it, 0.441 with half and 0.438 with this.
 _GAIN_SHARE = 0.25
+_LEAST_SHRINKAGE = 0.01  # of what "auto" chose, which keeps every class regular
+
+
+def _shrinkage_needed(rho: Array) -> float:
+    """As a share of that which lets P be inverted alone, for here the noise is added to it first.
+
+    A sampling error in P reaches a variate times ρ², so at most ρ⁴ of its variance is left.
+    """
+    return float(np.clip(rho.max(initial=0) ** 4, _LEAST_SHRINKAGE, 1))
 
 
 def _to_u(channel: Canonical, canonical: bool) -> Projection:
@@ -165,14 +175,20 @@ class ChannelRule(BridgedRule):
             ridges = channel.ridge
         rho, estimator = channel.correlations, self.classifier.estimator
         schema = self.space_schema(bridge, sample)
+        strength = _shrinkage_needed(rho)
         if rows := self._classes_in_space(bridge, sample):
-            classifier = estimator.for_columns(schema).solve_for_channel(rows, self.canonical, rho)
+            classifier = estimator.for_columns(schema).solve_for_channel(
+                rows, self.canonical, strength
+            )
         else:
             classifier = self.classifier.frozen_model(schema, self.space)
         assert isinstance(classifier, GaussianModel)
         classes = classifier.statistics
         if self.classifier.frozen and estimator.automatic:
-            classes = classes.in_own_units()  # as `solve_for_channel` would have them
+            # as `solve_for_channel` would have them
+            size = None if classes.pooled else classes.moments.degrees_of_freedom.mean()
+            classes = classes.in_own_units()
+            classes = replace(classes, **vars(classes.shrinkage.weakened(strength, size)))
         means, covariances = classes.along(_to_u(channel, self.canonical))
         covariances = covariances * np.outer(rho, rho) + np.diag(1 - rho**2)
         discriminant = gaussian_discriminant(

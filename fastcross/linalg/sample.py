@@ -41,7 +41,7 @@ class Sample(Record):
     subset : of the same rows, to choose on. A `Screening` keeps it, so sums and differences have none
     shared_units : whether the features of each view are known to share a unit
     weights : of the rows that are kept, all above 0
-    for_classes : whether a bridge of these pairs will feed a classifier
+    for_classes : whether a bridge of these pairs will feed a classifier of reference rows
     """
 
     widths: tuple[int, ...]
