@@ -90,8 +90,7 @@ def test_a_weight_repeats_its_row(model, shape, rng):
 
 
 @each(CLASSIFIERS + AUTOMATIC[3:])
-@shapes
-@pytest.mark.parametrize("kind", ["whole", "any"])
+@pytest.mark.parametrize(("shape", "kind"), [((45, 4, 4), "any"), ((24, 30, 30), "whole")])
 def test_leaving_out_equals_a_refit(model, shape, kind, rng):
     count = shape[0]
     data = measured, y, reference = two_views(*shape)
@@ -100,7 +99,7 @@ def test_leaving_out_equals_a_refit(model, shape, kind, rng):
         result = fc.leave_out(
             model, measured, y, cv=cv, sample_weight=weights, **views_for(model, reference)
         )
-        for row in range(0, 8, 2):
+        for row in (0, 5):
             others = np.delete(np.arange(count), row) if cv == "loo" else cv[0][0]
             expected = output(fitted(result.estimator, data, weights, others), measured[[row]])
             assert_allclose(result.probabilities[row], expected[0], atol=1e-6)

@@ -94,7 +94,7 @@ def _from_products(rows: SparseRows, few: int) -> Spectrum | None:
         missed = largest(lambda v: scatter_times(v) - axes @ (values * (v @ axes)), 1, 1e-3)[0]
     except ArpackError:
         return None
-    tied = not _are_distinct(values) or missed[0] > values[:2].mean()
+    tied = (np.diff(values) <= TIE * values[1:]).any() or missed[0] > values[:2].mean()
     if tied or values[1] <= _LEAST_SHARE * values[-1]:
         return None
     return mean, values[:0:-1], lambda count: axes[:, :0:-1], trace

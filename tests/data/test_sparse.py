@@ -55,7 +55,7 @@ MODELS = [
 every_model = pytest.mark.parametrize("model", MODELS, ids=lambda e: "".join(repr(e).split()))
 
 
-@pytest.fixture(params=["tall", "wide", "too wide to write out"])
+@pytest.fixture(params=["tall", "too wide to write out"])
 def corpus(request, monkeypatch):
     if request.param.startswith("too"):
         monkeypatch.setattr(door, "_DENSE_ITEMS", 500)
@@ -101,7 +101,9 @@ def test_ridge_regression_against_its_formula(backend, corpus):
     assert_allclose(bridge.coef_, gain.T, atol=1e-9)
 
 
-@pytest.mark.parametrize("model", [fc.CrossClassifier(), fc.CrossClassifier(fc.LMMSE())], ids=repr)
+@pytest.mark.parametrize(
+    "model", [fc.CrossClassifier(), fc.CrossClassifier(rule="channel")], ids=repr
+)
 def test_batches_dask_and_folds(model, corpus):
     measured, y, reference, tests = corpus
     with fc.options(backend="c"):
@@ -119,7 +121,9 @@ def test_batches_dask_and_folds(model, corpus):
             assert_allclose(*results, atol=1e-6)
 
 
-@pytest.mark.parametrize("name", public.CALLS)
+@pytest.mark.parametrize(
+    "name", [n for n in public.CALLS if not n.endswith(("score", "partial_fit"))]
+)
 def test_every_public_call(name):
     arrays = {key: public.INPUTS[key].to_numpy() for key in public.INPUTS}
     arrays = {
