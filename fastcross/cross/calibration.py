@@ -77,8 +77,10 @@ def best_temperature(model: BridgedModel, resolved: Rule[Any], screening: Screen
         for subset in subsets:
             kind = subset.judged
             subset = subset if kind.kept is None else subset[kind.kept]
-            held = kind.groups % _FOLDS == fold
-            for batches, rows in (tests, held), (others, ~held), (drawn, held & subset.drawn()):
+            judging = subset.drawn()  # the folds take turns among the groups that have such rows
+            turns = np.cumsum(np.bincount(kind.groups, judging) > 0) - 1
+            held = turns[kind.groups] % _FOLDS == fold
+            for batches, rows in (tests, held), (others, ~held), (drawn, held & judging):
                 if rows.any():
                     labels = None if kind.labels is None else kind.labels[rows]
                     weights = weights_at(subset.weights, rows)
