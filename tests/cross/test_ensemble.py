@@ -286,3 +286,13 @@ def test_bad_parameters():
     ]:
         with pytest.raises(ValueError, match=message):
             model.fit(rows, labels, reference=reference)
+
+
+@pytest.mark.parametrize("rule", ["ensemble", "channel"])
+def test_a_teacher_that_knows_nothing_gives_no_confidence(rule):
+    for seed in range(3):
+        measured, reference, rows = np.random.default_rng(seed).normal(size=(3, 200, 6))
+        model = fc.CrossClassifier(rule=rule)
+        model.fit(measured, reference=reference, labelled=(rows, np.arange(200) % 2))
+        assert model.predict_proba(measured).max(axis=1).mean() < 0.65
+        assert fc.forecast(model).error > 0.4

@@ -22,6 +22,8 @@ from fastcross.data.arrays import Array
 _OFFSET_PRECISION, _WEIGHT_PRECISION = 3.0, 0.1
 # The ρ at which b is a half. From 0.15 to 0.2, confidence is nearest to accuracy on 29 real tasks.
 _HALF_INDEPENDENT = 1 / 6
+# In log likelihood. Luck gives five weights χ²/2, which is less than this 9 times in 10.
+_ENOUGH_EVIDENCE = 5.0
 _LEAST_EVENNESS = 0.02  # which keeps the weights positive
 _LEAST_STRENGTH = 1e-3  # as good as 0
 _LEAST_SPREAD = 1e-6  # of scores, which are of order 1 unless they are rounding
@@ -104,11 +106,14 @@ class Pool:
         """The strength b, from the correlation ρ of ln t with ln s within classes.
 
         The classes are those that independent views would give, under which ρ is 0 but for chance.
+        It is also 0 where the views share nothing. At b = 1 a teacher that knows nothing fits any s, so
+        b stays near 0 until the pairs show that the views agree.
         """
         guessed = np.count_nonzero(self.targets, axis=1) > 1  # b has no say in a certain target
         if not guessed.any():
             return 0.0
         logs = self.logs(*self.solve(1.0)[:2])
+        evidence = self._evidence(logs)
         posteriors, logs = self.posteriors(logs, 1.0)[0][guessed], logs[guessed]
         masses = posteriors.sum(axis=0)[:, None] + 1e-12
         taught = np.log(np.maximum(self.targets[guessed], 1e-12))
@@ -118,7 +123,14 @@ class Pool:
         within = views.reshape(2, -1) @ views.reshape(2, -1).T - between @ between.T
         spreads = np.sqrt(np.maximum(np.diag(within), _LEAST_SPREAD * len(logs)))
         correlation = np.clip(within[0, 1] / spreads.prod(), 0, 1)
-        return float(1 / (1 + (correlation / _HALF_INDEPENDENT) ** 2))
+        believed = 1 - np.exp(-((max(evidence, 0) / _ENOUGH_EVIDENCE) ** 2))
+        return float(believed / (1 + (correlation / _HALF_INDEPENDENT) ** 2))
+
+    def _evidence(self, logs: Array) -> float:
+        """The log likelihood ratio, at b = 1, of the pairs as they are to the same rows paired at random."""
+        ratios = np.exp(np.maximum(logs - self.log_priors, -600))
+        at_random = self.targets.mean(axis=0) @ ratios.mean(axis=0)
+        return float(np.log(np.vecdot(self.targets, ratios) / at_random).sum())
 
     def solve(self, strength: float, used: Array | None = None) -> Pooled:
         """The least loss with positive weights, and 0 for members that are not ``used``.
