@@ -206,10 +206,11 @@ class _Choice:
             factors = np.broadcast_to(unit**-0.5, len(scatter))[:, None]
             squares, axes = spectrum(scatter * factors * factors.T)
             coordinates = centred @ (axes * factors)
-        kept = squares > 1e-10 * squares[:1]  # rounding leaves the rest far from orthogonal
-        if not kept.any():
+        # Rounding leaves the smaller ones far from orthogonal.
+        kept = np.count_nonzero(squares > 1e-10 * squares[:1])
+        if not kept:
             raise UnsolvableError(f"no feature of {self.views[side].name} varies among the pairs")
-        return Principal(unit, coordinates[:, kept], squares[kept], span)
+        return Principal(unit, coordinates[:, :kept], squares[:kept], span)
 
     def _principals(self, side: int) -> list[Principal]:
         units = self._units(side)

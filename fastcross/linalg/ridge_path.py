@@ -31,9 +31,10 @@ class RidgePath:
         order = np.lexsort((self.groups, sizes))
         for size in np.unique(sizes).tolist():
             rows = order[sizes[order] == size].reshape(-1, size)
-            basis = self.basis[rows]
+            basis = self.basis[rows] if size > 1 else self.basis[:0]  # lone rows need no copy
+            fitted = basis @ basis.mT if size > 1 else self._weights.sum(axis=1)[rows, None]
             # The floor keeps M_II regular where the rows are fitted exactly.
-            unfitted = np.eye(size) * (1 + ROUNDING) - 1 / len(sizes) - basis @ basis.mT
+            unfitted = np.eye(size) * (1 + ROUNDING) - 1 / len(sizes) - fitted
             blocks.append((rows, basis, unfitted))
         return blocks
 
