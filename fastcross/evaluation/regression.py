@@ -222,7 +222,7 @@ def _by_refits(
     count = len(as_targets(y))
     check_same_length(X=sized(X, "X"), y=np.empty(count))
     one_class = np.zeros(count, np.int8)  # as all rows are, to copies
-    extra = labelled and (labelled[0], np.zeros(len(labelled[1]), np.int8))
+    extra = labelled and (labelled[0], np.zeros(len(as_targets(labelled[1])), np.int8))
     relatives = relatives_of(X, one_class, reference, extra)
     copies = relatives.groups if relatives else None
     folds = split(cv, X, one_class, groups, copies)
@@ -235,7 +235,7 @@ def _by_refits(
     return RegressionResult(predictions, predictions, rows, clone(estimator), "refit", 0, copies)
 
 
-def _refitted(estimator: Any, X: Data, y: Data, arguments: Arguments, fold: Fold) -> Array:
+def _refitted(estimator: Any, X: Data, y: Any, arguments: Arguments, fold: Fold) -> Array:
     train = fold.training_rows(len(y))
     arguments = fold_arguments(arguments, fold, train)
     fitted = fit_clone(estimator, _safe_indexing(X, train), _safe_indexing(y, train), arguments)
