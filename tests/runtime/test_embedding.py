@@ -343,3 +343,17 @@ def test_numba_for_another_processor(name, cpu, features):
         print(fastcross.backend_info().instruction_set)
     """
     assert finish(start(dedent(code), NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features)) == name
+
+
+def test_the_default_classifier_fits_from_several_threads_at_once():
+    measured, y, reference = (part[:150] for part in views())
+
+    def answer(_):
+        model = CrossClassifier().fit(
+            measured[:90], reference=reference[:90], labelled=(reference[90:], y[90:])
+        )
+        return model.predict_proba(measured)
+
+    with ThreadPoolExecutor(4) as pool:
+        for found in pool.map(answer, range(4)):
+            np.testing.assert_array_equal(found, answer(None))
