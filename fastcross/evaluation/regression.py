@@ -236,7 +236,7 @@ def _by_refits(
 
 
 def _refitted(estimator: Any, X: Data, y: Any, arguments: Arguments, fold: Fold) -> Array:
-    train = fold.training_rows(len(as_targets(y)))
+    train = fold.training_rows(len(y))
     arguments = fold_arguments(arguments, fold, train)
     fitted = fit_clone(estimator, _safe_indexing(X, train), _safe_indexing(y, train), arguments)
     return fitted.predict(_safe_indexing(X, fold.test))
