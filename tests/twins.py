@@ -44,7 +44,7 @@ def cross(bridge, kind, rule, space):
 
 def settings(classifier):
     kind = next(name for name, example in CLASSIFIERS.items() if type(example) is type(classifier))
-    parameters = {k: v for k, v in classifier.get_params().items() if k != "outliers"}
+    parameters = {k: v for k, v in classifier.get_params().items() if k not in ("outliers", "gaps")}
     return {"kind": kind, **parameters}
 
 

@@ -55,9 +55,7 @@ def choose(plan: Matching, measured: Rows, reference: Rows, codes: Array | None)
         return replace(plan, metric=plan.metrics[0])
     count, width = measured.shape[0], max(measured.shape[1], reference.shape[1])
     most = max(_MOST_PAIRS, _PAIRS_PER_FEATURE * width)
-    rows = (
-        np.arange(count) if count <= most else np.sort(np.argsort(row_hashes([reference]))[:most])
-    )
+    rows = np.arange(count) if count <= most else _evenly_spread(reference, most)
     some = [
         np.asarray(view) if count <= most else take(view, rows) for view in (measured, reference)
     ]
@@ -76,9 +74,12 @@ def choose(plan: Matching, measured: Rows, reference: Rows, codes: Array | None)
             ridges = tuple(view.ridge for view in plans[-1].canonical_views(*pairs)[:2])
         judged = Subset.at(np.arange(len(y)), [y, x], None, named, 0).ordered().judged
         tried = judged.views[0], judged.views[1], _by_distance(judged)
+        # Where an identity has several reference rows, those are a row's neighbours, and rank judges them.
+        one_row_each = named is None or len(np.unique(named)) > same_rows(x).max()
+        neighbors = plan.open_kind and plan.metric == "auto" and one_row_each
         if plan.metric == "neighbors":
             index, share, metric = -1, 1.0, plan.metric
-        elif losses := _validate(plans, ridges, *tried, plan.open_kind and plan.metric == "auto"):
+        elif losses := _validate(plans, ridges, *tried, neighbors):
             index, share, metric = _winner(losses)
         else:
             index, share, metric = -1, _RIDGE_SHARES[0], plan.metrics[0]
@@ -97,15 +98,23 @@ def choose(plan: Matching, measured: Rows, reference: Rows, codes: Array | None)
             return choose_on(plan, *some)
 
 
+def _evenly_spread(rows: Rows, count: int) -> Array:
+    """So many indices, evenly along the first feature. No unit, origin or order of rows changes them."""
+    order = np.lexsort((row_hashes([rows]), np.asarray(rows[:, :1])[:, 0]))
+    return np.sort(order[np.linspace(0, len(order) - 1, count).astype(np.intp)])
+
+
 def _winner(losses: dict[Candidate, Array]) -> Candidate:
     """The earliest candidate whose log rank is within one standard error of the best.
 
     "neighbors" takes its place if that is better by more, once missed neighbours count too.
     """
     rivals = [candidate for candidate in losses if candidate[2] != "neighbors"]
-    best = rivals[first_within_error(np.array([losses[rival][0] for rival in rivals]))]
+    identities = np.unique(losses[rivals[0]][2], return_inverse=True)[1]
+    best = rivals[first_within_error(np.array([losses[rival][0] for rival in rivals]), identities)]
     last = [best, *(candidate for candidate in losses if candidate not in rivals)]
-    return last[first_within_error(np.array([losses[candidate].sum(axis=0) for candidate in last]))]
+    both = np.array([losses[candidate][:2].sum(axis=0) for candidate in last])
+    return last[first_within_error(both, identities)]
 
 
 def _is_curved(plan: Matching, y: Array, x: Array, groups: Array) -> bool:
@@ -168,7 +177,7 @@ def _validate(
     """The losses of held-out pairs, under each candidate that every fold can fit.
 
     Their first row is the log rank. If ``neighbors`` compete, the second is the share of a pair's
-    nearest reference rows that its probe misses.
+    nearest reference rows that its probe misses. The third is its identity, whose pairs are one observation.
     """
     if groups.max() + 1 < _FEWEST_IDENTITIES:
         return {}
@@ -188,7 +197,7 @@ def _validate(
             for share, space in _spaces(plans[index], ridges, y[~held], x[~held], neighbors):
                 points, loss = (
                     (probe_points(space, probes), entry_points(space, entries)),
-                    np.zeros((2, len(own))),
+                    np.vstack([np.zeros((2, len(own))), groups[tested]]),
                 )
                 loss[0] = np.log(own_ranks(*points, own, own)[0])
                 if wanted is not None:

@@ -208,7 +208,7 @@ class Screening(Record):
             pairs = [(s.subset.views, s.subset.labels, s.subset.weights) for s in after.of_pairs]
             extra = [(s.subset.views, s.subset.labels, None) for s in [after.labelled] if s]
         batches = [Batch(views[0], views[-1], labels, weights=w) for views, labels, w in pairs]
-        if batches and batch.groups is not None and not first:  # for a rule that fits on the batch
+        if batches and batch.groups is not None and not first[0]:  # for a rule that fits on it
             groups = without_rows(batch.groups, after.outliers)
             batches[0] = replace(batches[0], groups=groups)
         no_pairs = Batch(np.empty((0, views[0].shape[1])), np.empty((0, views[-1].shape[1])))

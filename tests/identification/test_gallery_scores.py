@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score, roc_curve
 
+from examples.pose import pose_pairs
 from fastcross import CCA, CrossMatcher, GridBridge, evaluate_gallery, evaluate_identification
 from tests.naive import identification as naive
 
@@ -154,3 +155,12 @@ def test_wikipedia_retrieval_beats_the_best_ridge_cca(dataset):
         assert (
             result.mean_average_precision >= naive.average_precisions(theirs, labels, labels).mean()
         )
+
+
+def test_people_with_several_images_are_matched_for_rank(dataset):
+    dataset("cmu_faces")
+    left, front, people, _ = pose_pairs()
+    result = evaluate_identification(
+        CrossMatcher(), left, front, ids=people, protocol="leave-pair-out"
+    )
+    assert result.rank(1) > 0.95

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.base import clone
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_estimator
 
 import fastcross
@@ -59,6 +60,8 @@ def test_data_as_users_hold_it(backend, estimator, data):
     ("value", "word"), [(np.nan, "NaN"), (np.inf, "infinity"), (-np.inf, "infinity")]
 )
 def test_missing_values_are_located(backend, estimator, data, order, value, word):
+    if word == "NaN" and get_tags(estimator).input_tags.allow_nan:
+        pytest.skip("it fills gaps")
     X, y = np.array(data[0], order=order), data[1]
     fitted = clone(estimator).fit(X, y)
     before = fitted.__dict__.copy()

@@ -84,7 +84,9 @@ def test_each_ridge_of_a_channel_goes_by_its_own_view(frames):
     X, y, reference = frames
     noise, own = pd.Series(3.0 ** np.arange(6), X.columns), pd.Series([1.0, 9, 80], list("pqr"))
     found, expected = (
-        fc.SequentialSelector(2, ridge=held(own), channel_ridge=(held(noise), held(2 * own)))
+        fc.SequentialSelector(
+            2, criterion="cross", ridge=held(own), channel_ridge=(held(noise), held(2 * own))
+        )
         .fit(X, y, reference=reference)
         .history_
         for held in (lambda ridge: ridge[::-1], np.asarray)
