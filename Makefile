@@ -25,7 +25,7 @@ lint: $(VENV)/.group-lint
 	$(BIN)/mypy
 
 sanitize: $(VENV)/.group-test
-	PYTHON=$(BIN)/python .ci/sanitize
+	PYTHON=$(BIN)/python .ci/sanitize $(TESTS)
 
 test-lowest:
 	PYTHON=$(PYTHON) .ci/lowest

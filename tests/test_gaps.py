@@ -358,3 +358,17 @@ def test_infinity_among_gaps_is_refused(name):
     with pytest.raises(ValueError, match="too large"):
         model.fit(measured * 1e200, labels, **pairs)
     assert_array_equal(answers(model, measured), expected)
+
+
+def test_copies_with_other_gaps_leave_together(rng):
+    X, y = np.repeat(rng.normal(size=(40, 100)), 2, axis=0), np.arange(80) // 2 % 2
+    X[rng.random(X.shape) < 0.3] = np.nan
+    result = fc.leave_one_out(fc.LinearClassifier(), X, y)
+    assert (result.groups[::2] == result.groups[1::2]).all() and result.error > 0.3
+
+
+def test_gaps_do_not_make_a_row_familiar(rng):
+    X, y = rng.normal(size=(80, 6)), np.arange(80) % 2
+    model, rows = fc.CrossClassifier().fit(X, y), np.array([X[0], [np.nan] * 6])
+    whole, blank = model.score_samples(rows)
+    assert blank < whole

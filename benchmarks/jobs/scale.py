@@ -31,12 +31,20 @@ atexit.register(at_exit.close)
 
 @cache
 def files():
-    """Ten million float32 pairs and their labels, 2.6 GB: a million, ten times over."""
+    """Ten million float32 pairs and their labels, 2.6 GB: a million, ten times over.
+
+    Each repeat has noise of its own, as copies would be held out together.
+    """
     folder = Path(at_exit.enter_context(TemporaryDirectory()))
     for name, part in zip(NAMES, pairs(MILLION, WIDTH, WIDTH, CLASSES, "float32"), strict=True):
         shape = (10 * MILLION, *part.shape[1:])
         whole = np.lib.format.open_memmap(folder / f"{name}.npy", "w+", part.dtype, shape)
-        whole.reshape(10, *part.shape)[:] = part
+        for seed, repeat in enumerate(whole.reshape(10, *part.shape)):
+            repeat[:] = part
+            if part.ndim == 2:
+                repeat += np.random.default_rng([seed, len(name)]).standard_normal(
+                    part.shape, np.float32
+                )
         whole.flush()
     return [folder / f"{name}.npy" for name in NAMES]
 

@@ -25,8 +25,9 @@ class Classifier(AccuracyMixin, FillingEstimator):
     def _answer(self, method: str, X: Data) -> Array:
         rows = self._rows(X)
         function: Callable[[Rows], Array] = getattr(self.model_, method)
-        unsure = method != "familiarity" and hasattr(self, "predict_proba")
-        tempered = partial(_tempered, self.model_, method) if unsure else None
+        tempered = (
+            partial(_tempered, self.model_, method) if hasattr(self, "predict_proba") else None
+        )
         return self._apply(function, rows, self.model_.working_width, tempered=tempered)
 
     def _with_priors(self, gaps: Gaps) -> Gaps:
@@ -53,6 +54,9 @@ def _with_priors(model: ClassifierModel, gaps: Gaps) -> Gaps:
 def _tempered(model: ClassifierModel, method: str, gaps: Gaps, rows: Array, told: Array) -> Array:
     """The answers for filled rows, in which those that ``told`` little lean toward the priors."""
     answers, unsure = np.array(getattr(model, method)(rows)), told < 1
+    if method == "familiarity":  # -ln(1 + d²): filled cells add nothing to d², so it is scaled up
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(told > 0, -np.log1p(np.expm1(-answers) / told), -np.inf)
     gaps = _with_priors(model, gaps) if gaps.priors is None else gaps
     logs = gaps.tempered(model.log_probabilities(rows[unsure]), told[unsure], model.classes)
     if method == "predictions":

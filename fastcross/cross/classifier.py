@@ -33,7 +33,11 @@ from fastcross.runtime.blas import blas_for
 
 
 def _classifier_has(method: str) -> Callable[["CrossClassifier"], bool]:
-    return lambda self: self.solver().answers(method)
+    def has(self: "CrossClassifier") -> bool:
+        fitted_rule = getattr(vars(self).get("model_"), "rule", None)  # spares cloning the parts
+        return bool((fitted_rule or self.solver()).answers(method))
+
+    return has
 
 
 def _of_rule(field: str, name: str, rule: str) -> Any:

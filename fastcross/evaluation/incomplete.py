@@ -32,6 +32,7 @@ from fastcross.evaluation.relatives import Relatives
 from fastcross.evaluation.results import HeldOutResult
 from fastcross.evaluation.routes import scorer_of
 from fastcross.evaluation.table import Table
+from fastcross.linalg.dependence import joined, same_where_known
 from fastcross.linalg.tolerances import NoDowndateError
 from fastcross.regression.regressor import CrossRegressor
 
@@ -46,6 +47,7 @@ class Incomplete:
     lacks: Lacks
     told: Array  # by each measured row
     schemas: tuple[Schema, Schema]
+    originals: Array  # for each row, the first that it repeats but for their gaps
 
     @classmethod
     def of(
@@ -84,7 +86,10 @@ class Incomplete:
             )
         view = reference if reference is not None else labelled[0] if labelled else X
         schemas = Schema.of(X, measured), Schema.of(view, as_rows(view, "reference"))
-        return cls(fitted, resolved, batch, lacks, told, schemas)
+        cells = np.hstack([measured] if reference is None else [measured, target], dtype=np.float64)
+        copies = joined(batch.count, [same_where_known(cells)])
+        originals = np.unique(copies, return_index=True)[1][copies]
+        return cls(fitted, resolved, batch, lacks, told, schemas, originals)
 
     @property
     def labels(self) -> Array:
@@ -131,7 +136,8 @@ class Incomplete:
             labels, extra = np.zeros(batch.count), extra and (extra[0], np.zeros(len(extra[1])))
         else:
             labels = np.where(lacks.label, self.fitted.model_.predictions(measured), self.labels)
-        return Relatives.of(Batch(measured, reference, labels, extra))
+        measured = measured[self.originals]  # other gaps would be filled otherwise, and hide a copy
+        return Relatives.of(Batch(measured, measured if one_view else reference, labels, extra))
 
     @property
     def copies(self) -> Array | None:

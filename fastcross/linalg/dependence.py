@@ -29,6 +29,8 @@ _LEAST_ORIGINALS = 5  # a class of fewer tight clusters has that shape, and hold
 _STRAIGHT, _NEARLY_STRAIGHT = 1e-7, 1e-4  # of 1 + cosine; float32 rounding stays below the first
 _LEAST_COLUMNS = 6  # in fewer, the points of a lattice line up by chance
 _MOST_COLUMNS = 256  # of a view give each distance to about 5%
+_MATCHED_COLUMNS = 64  # with half their cells missing, two copies still share 16 of them
+_MOST_SHARING = 8  # rows; a value that more have is a category, and says little of who is who
 _BLOCK_ITEMS = 2**20
 
 
@@ -182,7 +184,8 @@ class Neighbourhoods:
         distances = self.distances(rows)
         cosines = self._cosines(rows, distances, distances.argmin(axis=1))
         near = np.count_nonzero(self._radii(rows, distances, closeness, len(self.points)))
-        return int(near), bool(np.abs(cosines).max() > 1 - _STRAIGHT)
+        roomy = self.points.shape[1] >= _LEAST_COLUMNS  # or `parents` would find nothing, slowly
+        return int(near), roomy and bool(np.abs(cosines).max() > 1 - _STRAIGHT)
 
 
 def related_rows(
@@ -207,3 +210,21 @@ def related_rows(
             originals = ~np.isin(np.arange(len(distinct)), parents[0])
             near = neighbourhoods.near_copies(closeness, originals)
     return Related(copies, distinct[near], distinct[parents])
+
+
+def same_where_known(rows: Array) -> Links:
+    """Links between rows with gaps that agree in every cell that both have.
+
+    Agreement counts only if two of those cells hold values that few other rows have in that column.
+    """
+    found = []
+    for column in rows.T[:: -(-rows.shape[1] // _MATCHED_COLUMNS)]:
+        known = np.flatnonzero(~np.isnan(column))
+        _, codes, counts = np.unique(column[known], return_inverse=True, return_counts=True)
+        rare = counts[codes] <= _MOST_SHARING
+        order = np.argsort(codes[rare], kind="stable")
+        ordered, same = known[rare][order], np.diff(codes[rare][order]) == 0
+        found.append(np.array([ordered[:-1][same], ordered[1:][same]]))
+    links, shared = np.unique(np.hstack(found), axis=1, return_counts=True)
+    links = links[:, shared > 1]
+    return links[:, np.array([not np.any(np.abs(rows[a] - rows[b]) > 0) for a, b in links.T], bool)]

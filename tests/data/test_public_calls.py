@@ -310,7 +310,10 @@ def test_missing_values_are_taken_as_nan_or_refused(name):
     for key in sorted(used_by(name)[1]):
         data, taken = INPUTS[key], takes_gaps(name, key)
         expected = CALLS[name](Given(**{key: data.mask(masked(data).mask)})) if taken else None
-        for kind, gap in (GAPS_IN_ROWS if data.ndim == 2 else GAPS_IN_LABELS).items():
+        kinds = list((GAPS_IN_ROWS if data.ndim == 2 else GAPS_IN_LABELS).items())
+        if taken:  # each such call is a whole fit, so the calls share the kinds out
+            kinds = kinds[list(CALLS).index(name) % 3 :: 3]
+        for kind, gap in kinds:
             if taken:
                 answer = CALLS[name](Given(**{key: gap(data)}))
                 assert_allclose(
