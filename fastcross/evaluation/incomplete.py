@@ -95,6 +95,11 @@ class Incomplete:
     def labels(self) -> Array:
         return np.asarray(self.batch.labels)
 
+    @property
+    def hides_copies(self) -> bool:
+        """Whether filling has made some copies differ."""
+        return not np.array_equal(self.batch.measured, self.batch.measured[self.originals])
+
     @cached_property
     def tested(self) -> Array:
         """Masks the rows that have a label and a measured view."""
