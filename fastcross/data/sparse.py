@@ -11,9 +11,9 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import scipy  # which loads `scipy.sparse`, a slow import, on first use
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
-from scipy import sparse
 
 from fastcross.data.arrays import Array, Rows
 from fastcross.runtime.memory import check_memory
@@ -61,11 +61,11 @@ class SparseRows(NDArrayOperatorsMixin, Record):
     def __len__(self) -> int:
         return len(self.starts) - 1
 
-    def _matrix(self, values: Array) -> sparse.csr_array:
-        return sparse.csr_array((values, self.columns, self.starts), self.shape)
+    def _matrix(self, values: Array) -> "scipy.sparse.csr_array":
+        return scipy.sparse.csr_array((values, self.columns, self.starts), self.shape)
 
     @cached_property
-    def stored(self) -> sparse.csr_array:
+    def stored(self) -> "scipy.sparse.csr_array":
         return self._matrix(self.values)
 
     @cached_property
@@ -74,7 +74,7 @@ class SparseRows(NDArrayOperatorsMixin, Record):
         return np.bincount(self.columns, minlength=len(self.fill))
 
     @cached_property
-    def split(self) -> tuple[sparse.csr_array, Array]:
+    def split(self) -> tuple["scipy.sparse.csr_array", Array]:
         """D and f, where the rows are D + f. A full column has f = 0, so a large offset cannot cancel."""
         values, fill = self.values.astype(np.float64, copy=False), np.zeros(len(self.fill))
         if self.fill.any():
@@ -268,13 +268,15 @@ def _stacked(
     parts: Sequence[Any], axis: int = 0, dtype: DTypeLike | None = None
 ) -> SparseRows | None:
     parts = [
-        p if isinstance(p, SparseRows) else SparseRows.of(sparse.csr_array(as_array(p, np.float64)))
+        p
+        if isinstance(p, SparseRows)
+        else SparseRows.of(scipy.sparse.csr_array(as_array(p, np.float64)))
         for p in parts
     ]
     stored, fills = [part.stored for part in parts], [part.fill for part in parts]
     if not axis and not all(np.array_equal(fill, fills[0]) for fill in fills):
         return None
-    matrix = (sparse.hstack if axis else sparse.vstack)(stored, "csr", dtype)
+    matrix = (scipy.sparse.hstack if axis else scipy.sparse.vstack)(stored, "csr", dtype)
     return SparseRows.of(matrix, (np.concatenate(fills) if axis else fills[0]).astype(matrix.dtype))
 
 
