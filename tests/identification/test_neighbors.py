@@ -3,7 +3,6 @@
 from functools import partial
 
 import dask.array as da
-import faiss
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -17,6 +16,8 @@ from tests.holders import Chunked
 from tests.identification.test_identification import assert_literal
 from tests.identification.test_matcher import SCORES, assert_finds
 from tests.naive import identification as naive
+
+faiss = pytest.importorskip("faiss")
 
 
 @pytest.mark.parametrize("landmarks", [25, 1000])
