@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from sklearn.base import clone
+from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from fastcross.data.arrays import Array
@@ -29,6 +30,12 @@ class Part(Record):
         elif isinstance(estimator, Estimator):
             estimator = copy(estimator)
         return cls(estimator, frozen, is_native(estimator))
+
+    @property
+    def estimator_type(self) -> str | None:
+        """As scikit-learn's tags have it, or None for an estimator without them."""
+        tagged = hasattr(self.estimator, "__sklearn_tags__")
+        return get_tags(self.estimator).estimator_type if tagged else None
 
     @property
     def screened(self) -> bool:

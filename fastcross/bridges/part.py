@@ -26,8 +26,7 @@ class BridgePart(Part):
     @classmethod
     def of(cls, parameter: object) -> Self:
         part = super().of(parameter)
-        tagged = hasattr(part.estimator, "__sklearn_tags__")
-        kind = get_tags(part.estimator).estimator_type if tagged else None
+        kind = part.estimator_type
         if kind != "regressor" or (part.native and not isinstance(part.estimator, Bridge)):
             hint = ": pass a classifier as classifier=" if kind == "classifier" else ""
             raise ValueError(

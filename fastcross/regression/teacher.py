@@ -35,8 +35,7 @@ class RegressorPart(Part):
     @classmethod
     def of(cls, parameter: object) -> Self:
         part = super().of(parameter)
-        tagged = hasattr(part.estimator, "__sklearn_tags__")
-        kind = get_tags(part.estimator).estimator_type if tagged else None
+        kind = part.estimator_type
         if not (parameter is None or kind == "regressor" or (part.frozen and kind is None)):
             remedy = (
                 "use CrossClassifier"
