@@ -1,18 +1,22 @@
 """The chart of docs/benchmarks.md."""
 
+from textwrap import shorten
+
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from benchmarks.ratios import grouped, mean_ratio
+from benchmarks.ratios import mean_ratio
 
 
-def draw(rows, backends, path):
-    """A line for each call: a small dot for each job, and a large one for their geometric mean."""
-    calls = sorted(
-        grouped([r for r in rows if r.backend in backends], "call").values(), key=mean_ratio
-    )
-    figure = Figure(figsize=(8, 1.3 + 0.19 * len(calls)), layout="constrained")
+def save(figure, path):
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "fastcross"}):  # small and repeatable
+        figure.savefig(path, metadata={"Date": None})
+
+
+def draw(calls, notes, backends, path):
+    """A line for each call: a small dot for each job, a large one for their mean, and a note."""
+    figure = Figure(figsize=(9.5, 1.3 + 0.19 * len(calls)), layout="constrained")
     ax = figure.subplots()
     for (backend, name), shift, style in zip(
         backends.items(), (0.15, -0.15), ("C0o", "C1D"), strict=True
@@ -32,11 +36,12 @@ def draw(rows, backends, path):
     ax.set(xscale="log", ylim=(-0.7, len(calls) - 0.3))
     ax.set_xlabel("Peer's time over ours (small dots: jobs; large: geometric mean)")
     ax.set_yticks(range(len(calls)), [call[0].call for call in calls], fontsize=8)
-    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    notes = [shorten(note, 48, placeholder=" …") for note in notes]
+    ax.secondary_yaxis("right").set_yticks(range(len(calls)), notes, fontsize=8)
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     ax.xaxis.set_major_formatter("{x:g}×")
     ax.tick_params(axis="x", labelsize=8)
     ax.tick_params(which="minor", bottom=False, labelbottom=False)
     ax.grid(color="0.92")
     ax.legend(loc="lower right")
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "fastcross"}):  # small and repeatable
-        figure.savefig(path, metadata={"Date": None})
+    save(figure, path)

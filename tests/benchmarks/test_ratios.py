@@ -70,29 +70,22 @@ def test_the_report(tmp_path):
         row(1000, call="leave_out", in_mean=False),
         row(0.9, call="import", target=0.8, in_mean=False),
     ]
-    pages = [tmp_path / "benchmarks.md", tmp_path / "benchmark-rows.md"]
-    for page in pages:
-        page.write_text(f"Above\n{START}\nstale\n{END}\nBelow\n")
+    page = tmp_path / "benchmarks.md"
+    page.write_text(f"Above\n{START}\nstale\n{END}\nBelow\n")
     publish(Run(MACHINE, rows), tmp_path)
-    summary, full = (page.read_text("utf8") for page in pages)
+    summary = page.read_text("utf8")
 
     assert (
         summary.startswith("Above\n") and summary.endswith("\nBelow\n") and "stale" not in summary
     )
     assert "these 2 jobs is **4.00×** on Numba and **6.00×** on C" in summary
-    assert "| fit | a peer | 2 | 4.00× | 2.00× | 6.00× | 4.00× | 1× to 3× |" in summary
+    assert "| leave_out | a peer | 1 | 1,000× | 1,000× | 1× |" in summary
     assert "on 1 of 2 jobs. The largest gap is 2.00×" in summary
     assert [
         line for line in summary.partition("## Below target")[2].splitlines() if "×" in line
-    ] == [
-        "| fit | small | a peer | Numba 2.00× | 3×, missed |",
-        "| fit | large | a peer | c-baseline 0.500× | 1×, missed |",
-        "| import | small | a peer | Numba 0.900× | 0.8×, met |",
-    ]
-    assert full.count("| a peer |") == len(rows)
-    assert "| small | a peer | numba | 1 ms | 1,000× | 1× |" in full
+    ] == ["| fit | 1 of 2 | small | 2.00× | 3× |"]
     labels = set(ElementTree.parse(tmp_path / "benchmarks.svg").getroot().itertext())
-    assert "fit" in labels and "leave_out" not in labels
+    assert {"fit", "4.00× a peer"} <= labels and "leave_out" not in labels
 
 
 def test_a_page_without_marks_is_left_alone(tmp_path):
