@@ -9,7 +9,7 @@ BENCH = $(BIN)/python -m pytest benchmarks -q --benchmark-quiet -k "$(K)"
 # Only the modules that are imported get compiled to bytecode, so Python has to keep it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint sanitize test-lowest dist test-install experiments accuracy
+.PHONY: demo test lint docs sanitize test-lowest dist test-install experiments accuracy
 .PHONY: bench bench-save bench-compare bench-report
 .PRECIOUS: $(VENV)/.group-%
 
@@ -23,6 +23,9 @@ lint: $(VENV)/.group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: $(VENV)/.group-docs
+	$(BIN)/python -m sphinx --fail-on-warning --fresh-env --quiet docs build/site
 
 sanitize: $(VENV)/.group-test
 	PYTHON=$(BIN)/python .ci/sanitize $(TESTS)

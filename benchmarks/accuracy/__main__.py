@@ -1,15 +1,14 @@
-"""Run the named comparisons, or all, and write docs/accuracy.md from the latest run of each."""
+"""Run the named comparisons, or all, and write docs/accuracy.md and its chart from the latest runs."""
 
 import inspect
 import json
 import sys
 from importlib import import_module
-from pathlib import Path
 
+from benchmarks.accuracy.chart import PICTURE, SAVED, draw
 from examples.common import tables
 from examples.pages import DOCS, fill
 
-SAVED = Path(__file__).with_name("results.json")
 COMPARISONS = ["classification", "regression", "retrieval", "spoilt", "gaps"]
 
 if __name__ == "__main__":
@@ -31,3 +30,4 @@ if __name__ == "__main__":
             tables(saved[name]),
         ]
     fill(DOCS / "accuracy.md", sections)
+    draw(saved["classification"], PICTURE)
