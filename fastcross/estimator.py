@@ -180,7 +180,17 @@ class Estimator(BaseEstimator, Record):
         return {}
 
     def resolved(self) -> Self:
-        """An unfitted copy in which each "auto" has become what this fit chose."""
+        """Return an unfitted copy in which each "auto" has become what this fit chose.
+
+        Use it to see the choices, or to refit on other rows without choosing again. Where the fit
+        looked for outliers, `outliers` becomes the rows that it found, so that a refit leaves the
+        same ones out.
+
+        Returns
+        -------
+        estimator
+            An unfitted estimator of the same class.
+        """
         self._check_fitted()
         return clone(self).set_params(**self._choices())
 
@@ -246,10 +256,6 @@ class ScreenedEstimator(Estimator):
         return batches, earlier, screening
 
     def resolved(self) -> Self:
-        """An unfitted copy in which each "auto" has become what this fit chose.
-
-        ``outliers`` becomes the gross rows themselves, so that any refit leaves the same ones out.
-        """
         resolved = super().resolved()
         if isinstance(self.outliers, str):
             resolved.outliers = tuple(map(np.array, self._faults))
@@ -258,7 +264,22 @@ class ScreenedEstimator(Estimator):
 
 class AccuracyMixin(ClassifierMixin):
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """The share of the rows whose class is predicted correctly."""
+        """Return the share of the rows whose class is predicted correctly.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The test rows, as for `predict`.
+        y : array-like of shape (n_samples,)
+            Their true labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        float
+            The accuracy, from 0 to 1.
+        """
         X, y, sample_weight = aligned(X=X, y=y, sample_weight=sample_weight)
         return super().score(X, class_labels(y), sample_weight)
 
@@ -267,7 +288,22 @@ class R2Mixin(RegressorMixin):
     read_reference: Callable[[Data, str], Rows]
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """R² of the estimates of the reference rows ``y``, averaged over their features."""
+        """Return the coefficient of determination R² of the predictions.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_measured_features)
+            Rows of the measured view.
+        y : array-like of shape (n_samples, n_outputs) or (n_samples,)
+            The true values: a bridge's reference rows, or a regressor's targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        float
+            R², averaged over the outputs. 1 is perfect, and predicting the mean gives 0.
+        """
         check_is_fitted(self)
         X, y, sample_weight = aligned(X=X, y=y, sample_weight=sample_weight)
         target = self.read_reference(y, "y")

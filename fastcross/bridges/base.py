@@ -75,11 +75,26 @@ class Bridge(R2Mixin, _Transformer, auto_wrap_output_keys=None):
         groups: Data = None,
         sample_weight: Data = None,
     ) -> Self:
-        """Learn from pairs: ``fit(measured, reference)``.
+        """Learn the bridge from pairs: ``fit(measured, reference)``.
 
-        The reference rows are the second argument, or go by keyword where a pipeline needs that
-        position for its labels. "auto" holds out together the pairs that share a name in ``groups``,
-        and copies, which it finds by itself. A pair counts ``sample_weight`` times.
+        Parameters
+        ----------
+        measured : array-like of shape (n_samples, n_measured_features)
+            The measured view of the pairs.
+        y : array-like of shape (n_samples, n_reference_features) or (n_samples,), default=None
+            Their reference view. Ignored if `reference` is given.
+        reference : array-like of shape (n_samples, n_reference_features), default=None
+            The reference view by keyword, for a pipeline that passes its labels as `y`.
+        groups : array-like of shape (n_samples,), default=None
+            A name for each pair, such as its subject. Pairs that share one are held out together
+            when an "auto" is chosen. Copies of a pair are found without it.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each pair counts.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         return self._learn(
             measured, y if reference is None else reference, groups, sample_weight, partial=False
@@ -94,7 +109,27 @@ class Bridge(R2Mixin, _Transformer, auto_wrap_output_keys=None):
         groups: Data = None,
         sample_weight: Data = None,
     ) -> Self:
-        """Add a batch of pairs. Any split into batches gives the result of one `fit`."""
+        """Add a batch of pairs. Any split into batches gives the result of one `fit`.
+
+        Parameters
+        ----------
+        measured : array-like of shape (n_samples, n_measured_features)
+            The measured view of the pairs.
+        y : array-like of shape (n_samples, n_reference_features) or (n_samples,), default=None
+            Their reference view. Ignored if `reference` is given.
+        reference : array-like of shape (n_samples, n_reference_features), default=None
+            The reference view by keyword, for a pipeline that passes its labels as `y`.
+        groups : array-like of shape (n_samples,), default=None
+            A name for each pair, such as its subject. Pairs that share one are held out together
+            when an "auto" is chosen. Copies of a pair are found without it.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each pair counts.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         return self._learn(
             measured, y if reference is None else reference, groups, sample_weight, partial=True
         )
@@ -146,13 +181,37 @@ class Bridge(R2Mixin, _Transformer, auto_wrap_output_keys=None):
         return rows
 
     def predict(self, measured: Data) -> Array:
-        """The estimated reference rows."""
+        """Estimate the reference view of each measured row.
+
+        Parameters
+        ----------
+        measured : array-like of shape (n_samples, n_measured_features)
+            Rows of the measured view.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_reference_features) or (n_samples,)
+            The estimates, in one dimension if `fit` was given the reference view in one.
+        """
         rows = self._rows(measured)
         estimates = self._apply(self.model_.estimate.finite, rows, 0)
         return estimates[:, 0] if self._flat else estimates
 
     def transform(self, measured: Data, y: Data = None) -> Array:
-        """The estimates, always in two dimensions; for `CCA`, the variates v. ``y`` is ignored."""
+        """Map measured rows to their estimates, or for `CCA` to their canonical variates.
+
+        Parameters
+        ----------
+        measured : array-like of shape (n_samples, n_measured_features)
+            Rows of the measured view.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_reference_features) or (n_samples, n_components)
+            The mapped rows, always in two dimensions.
+        """
         return super().transform(measured)
 
     def fit_transform(
@@ -164,7 +223,27 @@ class Bridge(R2Mixin, _Transformer, auto_wrap_output_keys=None):
         groups: Data = None,
         sample_weight: Data = None,
     ) -> Array:
-        """`fit`, then `transform`."""
+        """Fit on the pairs, and transform their measured rows.
+
+        Parameters
+        ----------
+        measured : array-like of shape (n_samples, n_measured_features)
+            The measured view of the pairs.
+        y : array-like of shape (n_samples, n_reference_features) or (n_samples,), default=None
+            Their reference view. Ignored if `reference` is given.
+        reference : array-like of shape (n_samples, n_reference_features), default=None
+            The reference view by keyword, for a pipeline that passes its labels as `y`.
+        groups : array-like of shape (n_samples,), default=None
+            A name for each pair, such as its subject. Pairs that share one are held out together
+            when an "auto" is chosen. Copies of a pair are found without it.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each pair counts.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_reference_features) or (n_samples, n_components)
+            What `transform` gives for `measured`.
+        """
         given = {"groups": groups, "sample_weight": sample_weight}
         more = {k: v for k, v in given.items() if v is not None}  # a subclass's fit may take none
         return self.fit(measured, y, reference=reference, **more).transform(measured)

@@ -16,30 +16,78 @@ GridRidge = float | Literal["auto"]
 
 
 class GridBridge(Bridge):
-    """A bridge for views in which feature j means the same, such as aligned images or spectra.
+    """A bridge for views in which feature j means the same, such as spectra or aligned images.
 
-    It shrinks toward a multiple of the identity instead of toward zero: with both views centred,
-    x̂ = αy plus a ridge regression of x - αy on y. A `CrossMatcher` also whitens by the ridged
-    covariance of x - αy.
+    It shrinks toward a multiple of the identity instead of toward zero, so a few pairs are enough.
+    With both views centred, the estimate of the reference row x from the measured row y is αy plus
+    a ridge regression of x - αy on y. A `CrossMatcher` also whitens by the ridged covariance of x -
+    αy.
 
     Parameters
     ----------
-    ridge : "auto", a number, or a tuple (regression, whitening) of those
-        Added to the scatter of y, and to that of x - αy. "auto" is the first that predicts held-out
-        pairs best, and otherwise the total variance, which a matcher takes for both.
-        ``numpy.inf`` learns nothing but the means and α: with the cosine, the untrained baseline.
-    band : "auto", or how many neighbours on each side a feature may draw on
-        For shifted or blurred spectra. A banded regression takes the place of αy. "auto" is the
-        one of 0, 1, 2, 4 and 8 that predicts held-out pairs best.
-    band_ridge : "auto", or a positive number
-        Shrinks each feature's band toward one that all share. ``numpy.inf`` leaves only that one.
-    outliers : as for `LMMSE`
-    gaps : as for `QuadraticClassifier`
+    ridge : "auto", float or tuple of (regression, whitening), default="auto"
+        Added to the scatter of y, and to that of x - αy. "auto" chooses the first by the error on
+        held-out pairs, and takes the total variance for the second; a matcher takes that for both.
+        ``inf`` learns only the means and α.
+    band : "auto" or int, default=0
+        For shifted or blurred spectra: how many neighbours on each side a feature may draw on. A
+        banded regression then takes the place of αy. "auto" is the one of 0, 1, 2, 4 and 8 that
+        predicts held-out pairs best.
+    band_ridge : "auto" or float, default="auto"
+        Above 0. It shrinks each feature's band toward one that all share, and ``inf`` leaves only
+        that one.
+    outliers : "auto" or list of rows, default="auto"
+        The training rows to leave out, given by their values. "auto" finds gross outliers if
+        `ridge` is "auto", and ``()`` keeps every row.
+    gaps : {"auto", "always"}, default="auto"
+        When to learn to fill missing cells. "auto" waits until it meets one. Use "always" for a
+        model that is fitted on complete rows, saved with `save`, and given gaps later. `resolved`
+        puts the fitted filler here.
 
     Attributes
     ----------
-    gain_ : α
-    coef_, intercept_, ridge_, band_, band_ridge_, outliers_
+    gain_ : float
+        The multiple α.
+    coef_ : ndarray of shape (n_reference_features, n_measured_features)
+        The estimate is ``measured @ coef_.T + intercept_``. It is formed when asked for.
+    intercept_ : ndarray of shape (n_reference_features,)
+        The estimate for a measured row of zeros.
+    ridge_ : tuple of (regression, whitening)
+        The ridges in use.
+    band_ : int
+        The band in use.
+    band_ridge_ : float
+        The band's ridge in use.
+    outliers_ : ndarray of shape (n_outliers,)
+        The indices of the training rows that were left out.
+    weighted_ : bool
+        Whether the fit had `sample_weight`.
+    n_reference_features_ : int
+        The number of features of the reference view.
+    n_features_in_ : int
+        The number of features of the measured view.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `fit` was given a frame whose column names are all strings.
+
+    See Also
+    --------
+    LMMSE : For views whose features do not correspond.
+    CrossRegressor : Move a calibration to another instrument.
+
+    Examples
+    --------
+    Ten pairs of 200 features, from an instrument that reads half as high:
+
+    >>> import numpy as np
+    >>> from fastcross import GridBridge
+    >>> rng = np.random.default_rng(0)
+    >>> reference = rng.normal(size=(50, 200))
+    >>> measured = reference / 2 + rng.normal(0, 0.01, (50, 200))
+    >>> bridge = GridBridge().fit(measured[:10], reference[:10])
+    >>> round(bridge.gain_, 1)
+    2.0
+    >>> bridge.score(measured[10:], reference[10:]) > 0.99
+    True
     """
 
     model_: Grid

@@ -30,33 +30,85 @@ def pca_of(pca: PCA | list[Components]) -> tuple[Components, Components]:
 
 
 class LMMSE(Bridge):
-    """The linear estimate of least mean squared error: x̂ = μx + Pxy Py⁻¹ (y - μy).
+    """The linear estimate of the reference view that has the least mean squared error.
+
+    For a measured row y, the estimate of its reference row x is x̂ = μx + Pxy Py⁻¹ (y - μy), with
+    the means μ and the covariances P of the pairs. Use it as the bridge of a cross estimator, or
+    alone to turn a new model's embeddings into queries for an old index.
 
     Parameters
     ----------
-    ridge : "auto", a number, or one per measured feature
-        Added to the diagonal of the measured view's scatter. 0 is the textbook method; "auto"
-        is the one that predicts held-out pairs best, with one unit for all features or one for each.
-    pca : a count, a share of the variance, or (measured, reference), optional
-        The principal components to keep of each view first. None keeps a view whole.
-    gain : "auto" or a number
-        For views of one width: the ridge shrinks the estimate toward this multiple of y, with
-        each feature scaled to the deviation that it has in x.
-    sharpening : "auto", or a number from 0 to 1
-        The share by which the estimate's weak directions are stretched, and its strong ones shrunk.
-        It then finds more of the true row's neighbours, at a slightly larger squared error.
-        Both are "auto" for embeddings: dense reference rows of unit length, under an "auto" ridge
-        and no ``pca``. Otherwise, and as the bridge of another estimator, "auto" is 0.
-    outliers : "auto", or a list of rows
-        Training rows to leave out. "auto" finds gross ones if the ridge is "auto"; () keeps all.
-    gaps : as for `QuadraticClassifier`
+    ridge : "auto", float or array-like of shape (n_measured_features,), default="auto"
+        Added to the diagonal of the measured view's scatter matrix. 0 is the textbook method.
+        "auto" is the ridge that predicts held-out pairs best, with one unit for all features or one
+        for each.
+    pca : int, float or tuple of (measured, reference), default=None
+        Reduce each view first to this many principal components, or to those that hold this share
+        of its variance. None keeps a view whole.
+    gain : "auto" or float, default="auto"
+        For views of one width: the ridge shrinks the estimate toward this multiple of y, with each
+        feature scaled to the deviation that it has in x.
+    sharpening : "auto" or float, default="auto"
+        From 0 to 1: how far the estimate's weak directions are stretched, and its strong ones
+        shrunk. It then finds more of the true row's neighbours, at a slightly larger squared error.
+
+        `gain` and `sharpening` are chosen only for embeddings: dense reference rows of unit length,
+        with ``ridge="auto"`` and no `pca`. Otherwise, and in the bridge of another estimator,
+        "auto" is 0.
+    outliers : "auto" or list of rows, default="auto"
+        The training rows to leave out, given by their values. "auto" finds gross outliers if
+        `ridge` is "auto", and ``()`` keeps every row.
+    gaps : {"auto", "always"}, default="auto"
+        When to learn to fill missing cells. "auto" waits until it meets one. Use "always" for a
+        model that is fitted on complete rows, saved with `save`, and given gaps later. `resolved`
+        puts the fitted filler here.
 
     Attributes
     ----------
-    coef_, intercept_, ridge_, gain_, sharpening_, n_reference_features_
-    outliers_ : the indices of the pairs that were left out
-    error_covariance_ : (reference features, reference features)
-        That of x - x̂, without gain or sharpening. It is formed when asked for.
+    coef_ : ndarray of shape (n_reference_features, n_measured_features)
+        The estimate is ``measured @ coef_.T + intercept_``. It is formed when asked for.
+    intercept_ : ndarray of shape (n_reference_features,)
+        The estimate for a measured row of zeros.
+    error_covariance_ : ndarray of shape (n_reference_features, n_reference_features)
+        The covariance of x - x̂, without gain or sharpening. It is formed when asked for.
+    ridge_ : float or ndarray of shape (n_measured_features,)
+        The ridge in use.
+    gain_ : float
+        The gain in use.
+    sharpening_ : float
+        The sharpening in use.
+    outliers_ : ndarray of shape (n_outliers,)
+        The indices of the training rows that were left out.
+    weighted_ : bool
+        Whether the fit had `sample_weight`.
+    n_reference_features_ : int
+        The number of features of the reference view.
+    n_features_in_ : int
+        The number of features of the measured view.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `fit` was given a frame whose column names are all strings.
+
+    See Also
+    --------
+    CCA : The directions that the views share.
+    GridBridge : For views whose features correspond.
+    evaluate_recall : How many of an index's neighbours the estimates find.
+
+    References
+    ----------
+    B. Şen, *Cross Classification: Theoretical Framework and Applications*, PhD thesis, Hacettepe
+    University, 2016, chapters 3 and 4.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastcross import LMMSE
+    >>> rng = np.random.default_rng(0)
+    >>> measured = rng.normal(size=(200, 3))
+    >>> reference = measured @ [[2, 0], [0, 1], [1, 1]] + rng.normal(0, 0.1, (200, 2))
+    >>> bridge = LMMSE().fit(measured, reference)
+    >>> bridge.predict([[1, 1, 1]]).round(1)
+    array([[3., 2.]])
     """
 
     model_: Regression
@@ -108,27 +160,91 @@ class LMMSE(Bridge):
 
 
 class CCA(Bridge):
-    """Canonical correlation analysis: the most correlated variates, u of x and v of y.
+    """Canonical correlation analysis: the most correlated directions of two views.
 
-    `transform` gives v and `transform_reference` u, of variance 1 at ``ridge=0``. With all
-    components, `predict` equals that of `LMMSE`. Each u is signed to correlate positively
-    with the reference feature that it follows most closely, and v to correlate positively with u.
+    `transform` gives the measured view's variates v, and `transform_reference` the reference view's
+    u. At ``ridge=0`` they have variance 1. `predict` estimates the reference view from the kept
+    variates; with all of them and no ridge, it equals that of `LMMSE`.
 
     Parameters
     ----------
-    n_components : int, optional
-        The default is all. There are never more than the rank of either view.
-    ridge : "auto", a number, one per feature, or a tuple (measured, reference) of those
-        As for `LMMSE`; "auto" gives each view the ridge with which it predicts the other best.
-    pca, outliers : as for `LMMSE`
+    n_components : int, default=None
+        The number of pairs of variates. None keeps all. There are never more than the rank of
+        either view.
+    ridge : "auto", float, array-like or tuple of (measured, reference), default="auto"
+        Added to the diagonal of each view's scatter matrix: one number, or one for each feature. 0
+        is the textbook method. "auto" gives each view the ridge with which it best predicts the
+        other on held-out pairs.
+    pca : int, float or tuple of (measured, reference), default=None
+        Reduce each view first to this many principal components, or to those that hold this share
+        of its variance. None keeps a view whole.
+    outliers : "auto" or list of rows, default="auto"
+        The training rows to leave out, given by their values. "auto" finds gross outliers if
+        `ridge` is "auto", and ``()`` keeps every row.
+    gaps : {"auto", "always"}, default="auto"
+        When to learn to fill missing cells. "auto" waits until it meets one. Use "always" for a
+        model that is fitted on complete rows, saved with `save`, and given gaps later. `resolved`
+        puts the fitted filler here.
 
     Attributes
     ----------
-    correlations_, n_components_
-    measured_weights_, reference_weights_ : (features, components)
-        v = (y - measured_mean_) @ measured_weights_, and u likewise.
-    measured_mean_, reference_mean_
-    coef_, intercept_, ridge_, error_covariance_, n_reference_features_, outliers_ : as for `LMMSE`
+    correlations_ : ndarray of shape (n_components,)
+        The canonical correlations, in falling order. A ridge shrinks them.
+    n_components_ : int
+        The number of pairs of variates.
+    measured_weights_ : ndarray of shape (n_measured_features, n_components)
+        The variates v are ``(measured - measured_mean_) @ measured_weights_``.
+    reference_weights_ : ndarray of shape (n_reference_features, n_components)
+        The variates u are ``(reference - reference_mean_) @ reference_weights_``.
+    measured_mean_ : ndarray of shape (n_measured_features,)
+        The mean of the measured view.
+    reference_mean_ : ndarray of shape (n_reference_features,)
+        The mean of the reference view.
+    coef_ : ndarray of shape (n_reference_features, n_measured_features)
+        The estimate is ``measured @ coef_.T + intercept_``. It is formed when asked for.
+    intercept_ : ndarray of shape (n_reference_features,)
+        The estimate for a measured row of zeros.
+    error_covariance_ : ndarray of shape (n_reference_features, n_reference_features)
+        The covariance of the estimate's error. It is formed when asked for.
+    ridge_ : tuple of (measured, reference)
+        The ridges in use.
+    outliers_ : ndarray of shape (n_outliers,)
+        The indices of the training rows that were left out.
+    weighted_ : bool
+        Whether the fit had `sample_weight`.
+    n_reference_features_ : int
+        The number of features of the reference view.
+    n_features_in_ : int
+        The number of features of the measured view.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `fit` was given a frame whose column names are all strings.
+
+    See Also
+    --------
+    LMMSE : The estimate from all directions.
+    CrossMatcher : Search a gallery by the variates.
+
+    Notes
+    -----
+    Each u is signed to correlate positively with the reference feature that it follows most
+    closely, and each v to correlate positively with its u.
+
+    References
+    ----------
+    B. Şen, *Cross Classification: Theoretical Framework and Applications*, PhD thesis, Hacettepe
+    University, 2016, chapter 5.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from fastcross import CCA
+    >>> X, y = load_wine(return_X_y=True)
+    >>> measured, reference = X[:, :6], X[:, 6:]
+    >>> cca = CCA(n_components=2, ridge=0).fit(measured, reference)
+    >>> cca.correlations_.round(2)
+    array([0.9 , 0.73])
+    >>> cca.transform(measured).shape
+    (178, 2)
     """
 
     model_: Canonical
@@ -162,7 +278,16 @@ class CCA(Bridge):
         return {"ridge": ridges_by_column(self.ridge, schemas)}
 
     def significance(self) -> Significance:
-        """Wilks' tests of the correlations that the pairs have without a ridge, after any PCA."""
+        """Test how many of the canonical correlations are real.
+
+        The tests are of the correlations that the pairs have without a ridge, after any `pca`. They
+        need more pairs than the ranks of the two views together, and a fit without weights.
+
+        Returns
+        -------
+        Significance
+            Wilks' test for each correlation.
+        """
         self._check_fitted()
         return Significance.of(self.model_)
 
@@ -171,7 +296,18 @@ class CCA(Bridge):
         return self.model_.to_v
 
     def transform_reference(self, reference: Data) -> Array:
-        """The reference view's variates u."""
+        """Map reference rows to their canonical variates u.
+
+        Parameters
+        ----------
+        reference : array-like of shape (n_samples, n_reference_features)
+            Rows of the reference view.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            The variates.
+        """
         self._check_fitted()
         return self._apply(self.model_.to_u.finite, self.read_reference(reference), 0, "reference")
 

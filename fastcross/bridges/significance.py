@@ -13,9 +13,37 @@ from fastcross.runtime.records import Record
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Significance(Record):
-    """Entry i tests whether correlation i and all those after it are 0, for Gaussian pairs.
+    """Wilks' tests of the canonical correlations, with Rao's F approximation.
 
-    ``correlations`` are those without a ridge, for which alone the test is valid.
+    Entry i tests whether correlation i and all those after it are 0, for Gaussian pairs.
+
+    Attributes
+    ----------
+    correlations : ndarray of shape (n_correlations,)
+        The correlations without a ridge, for which alone the tests are valid.
+    wilks_lambda : ndarray of shape (n_correlations,)
+        The product of 1 - ρ² over this correlation ρ and those after it.
+    f_values : ndarray of shape (n_correlations,)
+        The F statistics.
+    numerator_freedom, denominator_freedom : ndarray of shape (n_correlations,)
+        Their degrees of freedom.
+    p_values : ndarray of shape (n_correlations,)
+        The p-value of each test.
+
+    See Also
+    --------
+    CCA.significance : Returns this.
+    permutation_test : A test that does not assume Gaussian rows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastcross import CCA
+    >>> measured, reference = np.random.default_rng(0).normal(size=(2, 100, 3))
+    >>> reference[:, 0] += measured[:, 0]
+    >>> tests = CCA().fit(measured, reference).significance()
+    >>> tests.n_significant()
+    1
     """
 
     correlations: Array
@@ -48,13 +76,35 @@ class Significance(Record):
         return cls(correlations, np.exp(log_lambda), f_values, numerator, denominator, p_values)
 
     def n_significant(self, level: float = 0.05) -> int:
-        """How many tests in a row, from the first, reject at this level."""
+        """Count the tests in a row, from the first, that reject.
+
+        Parameters
+        ----------
+        level : float, default=0.05
+            The significance level.
+
+        Returns
+        -------
+        int
+            The number of correlations that chance does not explain.
+        """
         if not 0 < level < 1:
             raise ValueError(f"level must be a probability such as 0.05, not {level!r}")
         return int((self.p_values < level).cumprod().sum())
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the correlations, and return the axes."""
+        """Draw the correlations, and mark those that are significant at 0.05.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from fastcross.plots.correlations import plot_correlations
 
         return plot_correlations(self.correlations, self.n_significant(), ax)

@@ -34,11 +34,33 @@ class Classifier(AccuracyMixin, FillingEstimator):
         return _with_priors(self.model_, gaps) if hasattr(self, "predict_proba") else gaps
 
     def predict(self, X: Data) -> Array:
-        """The most probable class of each row."""
+        """Predict the most probable class of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows with the features seen in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels.
+        """
         return self._answer("predictions", X)
 
     def predict_proba(self, X: Data) -> Array:
-        """The probability of each class, (rows, classes), in the order of ``classes_``."""
+        """Return the probability of each class for each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows with the features seen in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of `classes_`. Each row sums to 1.
+        """
         return self._answer("probabilities", X)
 
 

@@ -42,10 +42,24 @@ class GaussianClassifier(SampleClassifier, ScreenedEstimator):
     covariances_ = from_model("covariances")
 
     def fit(self, X: Data, y: Data, *, groups: Data = None, sample_weight: Data = None) -> Self:
-        """Learn each class from the rows X that have its label in y.
+        """Learn the mean and the covariance of each class.
 
-        "auto" holds out together the rows that share a name in ``groups``, and copies, which it
-        finds by itself. A row counts ``sample_weight`` times.
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        groups : array-like of shape (n_samples,), default=None
+            A name for each row, such as its subject. Rows that share one are held out together when
+            an "auto" is chosen. Copies of a row are found without it.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         return self._learn(X, y, groups, sample_weight, partial=False)
 
@@ -58,7 +72,28 @@ class GaussianClassifier(SampleClassifier, ScreenedEstimator):
         groups: Data = None,
         sample_weight: Data = None,
     ) -> Self:
-        """Add a batch. Any split into batches gives the result of one `fit`."""
+        """Add a batch of rows. Any split into batches gives the result of one `fit`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        classes : array-like of shape (n_classes,), default=None
+            If given, a label that is not among them is refused. A later batch may otherwise bring a
+            new class.
+        groups : array-like of shape (n_samples,), default=None
+            A name for each row, such as its subject. Rows that share one are held out together when
+            an "auto" is chosen. Copies of a row are found without it.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         return self._learn(X, y, groups, sample_weight, partial=True, classes=classes)
 
     @taking_gaps
@@ -117,11 +152,33 @@ class GaussianClassifier(SampleClassifier, ScreenedEstimator):
         raise NotImplementedError
 
     def predict_log_proba(self, X: Data) -> Array:
-        """The logarithm of `predict_proba`, which stays finite where that underflows."""
+        """Return the log probabilities, which stay finite where `predict_proba` underflows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows with the features seen in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The log probabilities, in the order of `classes_`.
+        """
         return self._answer("log_probabilities", X)
 
     def decision_function(self, X: Data) -> Array:
-        """`predict_log_proba`; with two classes, the log odds of the second, (rows,)."""
+        """Score each class for each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows with the features seen in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes) or (n_samples,)
+            The log probabilities; with two classes, the log odds of the second.
+        """
         return self._answer("decisions", X)
 
 
@@ -152,37 +209,88 @@ class _RidgedClassifier(GaussianClassifier):
 
 
 class QuadraticClassifier(_RidgedClassifier):
-    """Classes that each have a covariance: ``(scatter + ridge) / (rows - 1 + ridge_rows)`` if not pooled.
+    """Quadratic discriminant analysis: each class has its own mean and covariance.
 
-    With ``ridge="auto"``, every "auto" is chosen by its loss on held-out rows. With a ridge that is
-    set, each "auto" is the textbook's: no rows for the ridge, no pooling, no scales, and Gaussians.
+    By default every "auto" is chosen by the loss on held-out rows, anywhere between this model and
+    the linear one, so the features need no scaling and may outnumber the rows. Give a `ridge` to
+    get the textbook method, in which a class's covariance is
+    ``(scatter + ridge) / (n_rows - 1 + ridge_rows)``.
 
     Parameters
     ----------
-    ridge : "auto", a number, or one per feature
-        Added to the diagonal of the scatter. 0 is the textbook method.
-    priors : "uniform", a sequence in the order of the sorted classes, or mapping from label, optional
-        The default is each class's share of the rows, or of their weight.
-        With ``ridge="auto"``, `resolved` fixes them.
-    ridge_rows : "auto" or a number
-        How many rows the ridge stands for, which keeps it from inflating the covariances.
-    pooling : "auto", None or a number
-        How many rows the pooled covariance stands for in each class's. The ridge then acts as in
-        `LinearClassifier`, which is what ``inf`` gives.
-    scales : "auto", None, or a number for each class, given as ``priors`` are
-        They multiply the ridge and the pooled covariance, for classes of different spread.
-    degrees_of_freedom : "auto" or a number from 1
-        Those of Student-t classes, whose scale matrices are ``covariances_``. ``inf`` is Gaussian.
-    outliers : "auto", or a list of rows
-        Training rows to leave out. "auto" finds gross ones if the ridge is "auto"; () keeps all.
-    gaps : "auto", "always", or that of `resolved`
-        How missing cells are filled. "auto" learns that once it meets one. "always" learns it in any
-        fit, for a model that is to be saved and given its first gaps later.
+    ridge : "auto", float or array-like of shape (n_features,), default="auto"
+        Added to the diagonal of the scatter matrix. 0 is the textbook method.
+    priors : "uniform", array-like of shape (n_classes,) or mapping, default=None
+        The classes' prior probabilities, in the order of the sorted labels or by label. None takes
+        each class's share of the rows, or of their weight.
+    ridge_rows : "auto" or float, default="auto"
+        The number of rows that the ridge stands for. It is added to the divisor of the scatter, so
+        that the ridge does not inflate the covariance. With a given `ridge`, "auto" is 0.
+    pooling : "auto", float or None, default="auto"
+        The number of rows that the pooled covariance stands for in each class's. ``inf`` gives
+        `LinearClassifier`. With a given `ridge`, "auto" is None: no pooling.
+    scales : "auto", array-like of shape (n_classes,), mapping or None, default="auto"
+        For classes of different spread: a factor for each, on the ridge and on the pooled
+        covariance. With a given `ridge`, "auto" is None: all are 1.
+    degrees_of_freedom : "auto" or float, default="auto"
+        Makes the classes Student-t, with `covariances_` as their scale matrices. At least 1. With a
+        given `ridge`, "auto" is ``inf``: Gaussian classes.
+    outliers : "auto" or list of rows, default="auto"
+        The training rows to leave out, given by their values. "auto" finds gross outliers if
+        `ridge` is "auto", and ``()`` keeps every row.
+    gaps : {"auto", "always"}, default="auto"
+        When to learn to fill missing cells. "auto" waits until it meets one. Use "always" for a
+        model that is fitted on complete rows, saved with `save`, and given gaps later. `resolved`
+        puts the fitted filler here.
 
     Attributes
     ----------
-    classes_, means_, covariances_, priors_, ridge_, ridge_rows_, pooling_, scales_, degrees_of_freedom_
-    outliers_ : the indices of the rows that were left out
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    means_ : ndarray of shape (n_classes, n_features)
+        The mean of each class.
+    covariances_ : ndarray of shape (n_classes, n_features, n_features)
+        The covariance of each class, as it is used in scoring. It is formed when asked for.
+    priors_ : ndarray of shape (n_classes,)
+        The prior probability of each class.
+    ridge_ : float or ndarray of shape (n_features,)
+        The ridge in use.
+    ridge_rows_ : float
+        The number of rows that it stands for.
+    pooling_ : float or None
+        The pooling in use.
+    scales_ : ndarray of shape (n_classes,) or None
+        The scales in use.
+    degrees_of_freedom_ : float
+        The degrees of freedom in use.
+    outliers_ : ndarray of shape (n_outliers,)
+        The indices of the training rows that were left out.
+    weighted_ : bool
+        Whether the fit had `sample_weight`.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `fit` was given a frame whose column names are all strings.
+
+    See Also
+    --------
+    LinearClassifier : One covariance for all the classes.
+    leave_one_out : The held-out error, for about the cost of one fit.
+
+    References
+    ----------
+    Friedman (1989), for pooling: regularised discriminant analysis.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from fastcross import QuadraticClassifier
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = QuadraticClassifier().fit(X[::2], y[::2])
+    >>> model.predict(X[[1, 61, 171]])
+    array([0, 1, 2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
     """
 
     form = "full"
@@ -215,17 +323,67 @@ class QuadraticClassifier(_RidgedClassifier):
 
 
 class LinearClassifier(_RidgedClassifier):
-    """Gaussian classes that share the covariance ``(scatter + ridge) / (rows - classes + ridge_rows)``.
+    """Linear discriminant analysis: Gaussian classes that share one covariance.
 
-    With equal priors, a row goes to the nearest mean by the pooled Mahalanobis distance.
+    The covariance is ``(scatter + ridge) / (n_samples - n_classes + ridge_rows)``, for the scatter
+    within the classes. With equal priors, a row goes to the nearest mean by the Mahalanobis
+    distance. Each "auto" is chosen by the loss on held-out rows, so the features need no scaling
+    and may outnumber the rows.
 
     Parameters
     ----------
-    ridge, priors, ridge_rows, outliers, gaps : as for `QuadraticClassifier`
+    ridge : "auto", float or array-like of shape (n_features,), default="auto"
+        Added to the diagonal of the scatter matrix. 0 is the textbook method.
+    priors : "uniform", array-like of shape (n_classes,) or mapping, default=None
+        The classes' prior probabilities, in the order of the sorted labels or by label. None takes
+        each class's share of the rows, or of their weight.
+    ridge_rows : "auto" or float, default="auto"
+        The number of rows that the ridge stands for. It is added to the divisor of the scatter, so
+        that the ridge does not inflate the covariance. With a given `ridge`, "auto" is 0.
+    outliers : "auto" or list of rows, default="auto"
+        The training rows to leave out, given by their values. "auto" finds gross outliers if
+        `ridge` is "auto", and ``()`` keeps every row.
+    gaps : {"auto", "always"}, default="auto"
+        When to learn to fill missing cells. "auto" waits until it meets one. Use "always" for a
+        model that is fitted on complete rows, saved with `save`, and given gaps later. `resolved`
+        puts the fitted filler here.
 
     Attributes
     ----------
-    classes_, means_, covariances_, priors_, ridge_, ridge_rows_, outliers_
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    means_ : ndarray of shape (n_classes, n_features)
+        The mean of each class.
+    covariances_ : ndarray of shape (n_classes, n_features, n_features)
+        The covariance of each class, as it is used in scoring. It is formed when asked for.
+    priors_ : ndarray of shape (n_classes,)
+        The prior probability of each class.
+    ridge_ : float or ndarray of shape (n_features,)
+        The ridge in use.
+    ridge_rows_ : float
+        The number of rows that it stands for.
+    outliers_ : ndarray of shape (n_outliers,)
+        The indices of the training rows that were left out.
+    weighted_ : bool
+        Whether the fit had `sample_weight`.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `fit` was given a frame whose column names are all strings.
+
+    See Also
+    --------
+    QuadraticClassifier : A covariance for each class.
+    NearestMeanClassifier : The nearest mean by the Euclidean distance.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from fastcross import LinearClassifier
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = LinearClassifier(ridge=0).fit(X[::2], y[::2])
+    >>> round(model.score(X[1::2], y[1::2]), 2)
+    0.98
     """
 
     form = "pooled"
@@ -238,14 +396,47 @@ class LinearClassifier(_RidgedClassifier):
 
 
 class NearestMeanClassifier(GaussianClassifier):
-    """A row goes to the class whose mean is nearest by the Euclidean distance.
+    """Give each row to the class whose mean is nearest by the Euclidean distance.
 
-    The probabilities are those of equally likely spherical Gaussians, with the mean within-class
-    variance.
+    The probabilities are those of equally likely spherical Gaussians, with the mean variance within
+    the classes. The features should share a unit.
+
+    Parameters
+    ----------
+    gaps : {"auto", "always"}, default="auto"
+        When to learn to fill missing cells. "auto" waits until it meets one. Use "always" for a
+        model that is fitted on complete rows, saved with `save`, and given gaps later. `resolved`
+        puts the fitted filler here.
 
     Attributes
     ----------
-    classes_, means_, covariances_, priors_
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    means_ : ndarray of shape (n_classes, n_features)
+        The mean of each class.
+    covariances_ : ndarray of shape (n_classes, n_features, n_features)
+        The covariance of each class, as it is used in scoring. It is formed when asked for.
+    priors_ : ndarray of shape (n_classes,)
+        The prior probability of each class.
+    outliers_ : ndarray of shape (0,)
+        Always empty: this classifier keeps every row.
+    weighted_ : bool
+        Whether the fit had `sample_weight`.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `fit` was given a frame whose column names are all strings.
+
+    See Also
+    --------
+    LinearClassifier : The nearest mean by the Mahalanobis distance.
+
+    Examples
+    --------
+    >>> from fastcross import NearestMeanClassifier
+    >>> model = NearestMeanClassifier().fit([[0], [2], [8], [10]], ["low", "low", "high", "high"])
+    >>> model.predict([[4], [6]]).tolist()
+    ['low', 'high']
     """
 
     form = "diagonal"

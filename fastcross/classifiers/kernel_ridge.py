@@ -101,38 +101,73 @@ class KernelRidgeModel(ClassifierModel):
 
 
 class KernelRidgeClassifier(SampleClassifier, ScreenedEstimator):
-    """Ridge regression of each class's indicator, with the kernel exp(-Σ gamma·(x - x′)²).
+    """Classify by ridge regression of the class indicators, under a Gaussian kernel.
 
-    It learns from labels or from class probabilities, and its leave-one-out is exact. Each "auto" is
-    chosen on held-out rows. Beyond 2,048 rows, time and memory grow in proportion to the rows.
+    The kernel of two rows a and b is ``exp(-sum(gamma * (a - b) ** 2))``. It learns from labels or
+    from class probabilities, and its leave-one-out is exact. Each "auto" is chosen on held-out
+    rows.
 
     Parameters
     ----------
-    gamma : "auto", a number, or one for each feature
-        "auto" also decides whether the features share a unit.
-    ridge : "auto" or a number
-        Added to the kernel matrix's diagonal. The intercept is not penalised.
-    temperature : "auto" or a number
-        The probabilities are the softmax of the regression over this. It changes no prediction.
-    priors : "uniform", a sequence in the order of ``classes_``, or mapping from label, optional
-        They take the place of the indicators' mean in the regression.
-    landmarks : "auto", None, or rows
-        The rows on which kernels are centred. None takes every training row, and "auto" at most 2,048.
-        The model holds them.
-    outliers : "auto", or the rows to leave out
-        "auto" leaves out gross rows when ``ridge`` is "auto", and ``outliers_`` numbers them.
-    gaps : as for `QuadraticClassifier`
+    gamma : "auto", float or array-like of shape (n_features,), default="auto"
+        The kernel's inverse squared width. "auto" also decides whether the features share a unit.
+    ridge : "auto" or float, default="auto"
+        Added to the diagonal of the kernel matrix. The intercept is not penalised.
+    temperature : "auto" or float, default="auto"
+        The probabilities are the softmax of the regression divided by this. It changes no
+        prediction.
+    priors : "uniform", array-like of shape (n_classes,) or mapping, default=None
+        The classes' prior probabilities, in the order of the sorted labels or by label. None takes
+        each class's share of the rows, or of their weight.
+    landmarks : "auto", None or array-like of shape (n_landmarks, n_features), default="auto"
+        The rows on which the kernels are centred, which the model keeps. None takes every training
+        row. "auto" takes at most 2,048, beyond which time and memory grow in proportion to the
+        rows.
+    outliers : "auto" or list of rows, default="auto"
+        The training rows to leave out, given by their values. "auto" finds gross outliers if
+        `ridge` is "auto", and ``()`` keeps every row.
+    gaps : {"auto", "always"}, default="auto"
+        When to learn to fill missing cells. "auto" waits until it meets one. Use "always" for a
+        model that is fitted on complete rows, saved with `save`, and given gaps later. `resolved`
+        puts the fitted filler here.
 
     Attributes
     ----------
-    classes_, gamma_, ridge_, temperature_, priors_, outliers_
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    gamma_ : float or ndarray of shape (n_features,)
+        The inverse squared width in use.
+    ridge_ : float
+        The ridge in use.
+    temperature_ : float
+        The temperature in use.
+    priors_ : ndarray of shape (n_classes,)
+        The priors, which are the regression's intercept.
+    outliers_ : ndarray of shape (n_outliers,)
+        The indices of the training rows that were left out.
+    weighted_ : bool
+        Whether the fit had `sample_weight`.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `fit` was given a frame whose column names are all strings.
+
+    See Also
+    --------
+    QuadraticClassifier : A smaller model, for classes that are roughly Gaussian.
+
+    References
+    ----------
+    Williams and Seeger (2001), for the landmarks.
 
     Examples
     --------
-    >>> from sklearn.datasets import load_wine
-    >>> X, y = load_wine(return_X_y=True)
-    >>> KernelRidgeClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
-    True
+    >>> from sklearn.datasets import make_circles
+    >>> from fastcross import KernelRidgeClassifier
+    >>> X, y = make_circles(100, noise=0.1, factor=0.3, random_state=0)
+    >>> model = KernelRidgeClassifier().fit(X, y)
+    >>> model.predict([[0, 0], [1, 0]])
+    array([1, 0])
     """
 
     __metadata_request__fit: ClassVar = {"groups": True}
@@ -158,11 +193,25 @@ class KernelRidgeClassifier(SampleClassifier, ScreenedEstimator):
 
     @taking_gaps
     def fit(self, X: Data, y: Data, *, groups: Data = None, sample_weight: Data = None) -> Self:
-        """Learn from labels y, or from soft labels: a probability for each row and class.
+        """Learn from labels, or from soft labels.
 
-        The classes of soft labels are the names of their columns, or else 0, 1, and so on. "auto"
-        holds out together the rows that share a name in ``groups``, and copies. A row counts
-        ``sample_weight`` times.
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,) or (n_samples, n_classes)
+            Their labels, or each row's probability of each class. The classes are then the names of
+            the columns, or else 0, 1, and so on.
+        groups : array-like of shape (n_samples,), default=None
+            A name for each row, such as its subject. Rows that share one are held out together when
+            an "auto" is chosen. Copies of a row are found without it.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         X, y, groups, sample_weight = aligned(X=X, y=y, groups=groups, sample_weight=sample_weight)
         with self._fitting():
@@ -298,11 +347,33 @@ class KernelRidgeClassifier(SampleClassifier, ScreenedEstimator):
         return {name: getattr(model, name) for name in names} | {"priors": priors}
 
     def predict_log_proba(self, X: Data) -> Array:
-        """The logarithm of `predict_proba`, which stays finite where that underflows."""
+        """Return the log probabilities, which stay finite where `predict_proba` underflows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows with the features seen in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The log probabilities, in the order of `classes_`.
+        """
         return self._answer("log_probabilities", X)
 
     def decision_function(self, X: Data) -> Array:
-        """The log probabilities; with two classes, the log odds of the second."""
+        """Score each class for each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows with the features seen in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes) or (n_samples,)
+            The log probabilities; with two classes, the log odds of the second.
+        """
         return self._answer("decisions", X)
 
 

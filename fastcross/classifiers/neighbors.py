@@ -52,10 +52,42 @@ class Neighbors(ClassifierModel):
 
 
 class NeighborsClassifier(SampleClassifier):
-    """A vote among the k nearest training rows, by exact Euclidean search.
+    """Classify by a vote among the k nearest training rows, found by exact Euclidean search.
 
     A tied vote goes to the tied class with the nearest row, so the names of the classes do not
-    matter. Probabilities are shares of the vote.
+    matter. The probabilities are shares of the vote. The features are not scaled.
+
+    Parameters
+    ----------
+    k : int, default=5
+        The number of rows that vote, at most the number of training rows.
+    gaps : {"auto", "always"}, default="auto"
+        When to learn to fill missing cells. "auto" waits until it meets one. Use "always" for a
+        model that is fitted on complete rows, saved with `save`, and given gaps later. `resolved`
+        puts the fitted filler here.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    k_ : int
+        The number of rows that vote in the fitted model.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `fit` was given a frame whose column names are all strings.
+
+    See Also
+    --------
+    nearest : The search alone.
+    LVQClassifier : A few learnt prototypes in place of all the rows.
+
+    Examples
+    --------
+    >>> from fastcross import NeighborsClassifier
+    >>> model = NeighborsClassifier(k=3).fit([[0], [1], [2], [3]], [0, 0, 1, 1])
+    >>> model.predict_proba([[0.9]]).round(2)
+    array([[0.67, 0.33]])
     """
 
     form = None
@@ -68,7 +100,20 @@ class NeighborsClassifier(SampleClassifier):
 
     @taking_gaps
     def fit(self, X: Data, y: Data) -> Self:
-        """Keep a copy of the rows X and their labels y."""
+        """Keep a copy of the rows and their labels.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,)
+            Their labels.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         X, y = aligned(X=X, y=y)
         with self._fitting():
             rows, labels = self._labelled_rows(X, y)

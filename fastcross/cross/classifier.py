@@ -58,47 +58,122 @@ def _of_rule(field: str, name: str, rule: str) -> Any:
 
 
 class CrossClassifier(Classifier, CrossEstimator):
-    """Classify measured rows with what is known of the classes in the reference view.
+    """Classify rows of one view with what is known of the classes in another.
+
+    The *reference* view is the one in which the classes are known, and the *measured* view is the
+    one that arrives. Pairs, which show one sample in both views, join the two and need no labels.
+    The defaults need no tuning and no scaling.
 
     Parameters
     ----------
-    bridge : `LMMSE` (the default), `CCA`, `GridBridge`, or any scikit-learn regressor or pipeline
+    bridge : regressor, default=None
+        What estimates the reference view from the measured one: `LMMSE`, `CCA`, `GridBridge`, or
+        any scikit-learn regressor or pipeline. None is `LMMSE` under the rules that use a bridge.
         Wrap a fitted one in scikit-learn's ``FrozenEstimator`` to keep it as it is.
-    classifier : any classifier
-        A fitted one, wrapped in ``FrozenEstimator``, needs no labels. Behind a bridge the default is
-        `QuadraticClassifier`.
-    rule : "auto", "ensemble", "pseudo-label", "channel", "estimate" or "refit"
-        "ensemble" blends several of our own models, by how well they classify held-out pairs.
-        "pseudo-label" lets the classifier label the pairs, and trains a ``student`` on their measured
-        rows. "channel" carries each Gaussian class into the measured view, with the noise that the
-        pairs show. "estimate" classifies the estimated reference row. "refit" trains the classifier on
-        the estimates of the labelled pairs. "auto" is "ensemble", unless you name a bridge or an
-        unfrozen classifier: it is then "channel" for the quadratic and linear classifiers behind
-        `LMMSE` or `CCA`, else "estimate".
-    space : "auto", "reference" or "canonical"
-        Where the classifier works. "auto" is "canonical" with CCA, unless the classifier is frozen.
-    channel_ridge : "auto", or a ridge as for `CCA`
-        For the channel rule with LMMSE: (measured, reference) regularise the noise covariance and
-        the regression of measured on reference. "auto" takes the bridge's ridge where that is
-        given, and otherwise chooses.
-    outliers : "auto", or a list of rows of either view
-        Training rows to leave out. "auto" finds gross ones, unless a part is given its ridge or its
-        own ``outliers``; () keeps all.
-    student : any classifier, for "pseudo-label"
-        By default one like ``classifier``, or `KernelRidgeClassifier` if that is frozen or not given.
-    settings : "auto", or those of `resolved`, for "ensemble"
-        A dict of all the scales, ridges and weights that an earlier fit chose.
-    temperature : "auto" or a number, for "channel"
-        It divides the log probabilities, and changes no prediction. "auto" calibrates them on held-out
-        pairs if the rule and all ridges are "auto" and the bridge is an `LMMSE`; otherwise it is 1.
-    gaps : as for `QuadraticClassifier`
+    classifier : classifier, default=None
+        The classifier of the reference view. A fitted one, wrapped in ``FrozenEstimator``, needs no
+        labels. None is `QuadraticClassifier` behind a bridge, `KernelRidgeClassifier` for
+        "pseudo-label", and a blend for "ensemble".
+    rule : {"auto", "ensemble", "pseudo-label", "channel", "estimate", "refit"}, default="auto"
+        How a measured row is classified.
+
+        - "ensemble" blends several models, by how well they classify held-out pairs.
+        - "pseudo-label" lets the classifier label the pairs, and trains `student` on their measured
+          rows.
+        - "channel" carries each Gaussian class into the measured view, with the noise that the
+          pairs show.
+        - "estimate" gives the bridge's estimate to the classifier.
+        - "refit" trains the classifier on the estimates of the labelled pairs.
+
+        "auto" is "ensemble", unless you give a `bridge`, an unfrozen `classifier`, a
+        `channel_ridge` or a `temperature`. It is then "channel" for the quadratic and linear
+        classifiers behind `LMMSE` or `CCA`, and otherwise "estimate".
+    space : {"auto", "reference", "canonical"}, default="auto"
+        Whether the classifier works on the reference features or on the variates of a `CCA`. "auto"
+        is "canonical" with `CCA`, unless the classifier is frozen.
+    channel_ridge : "auto", float, array-like or tuple of (measured, reference), default="auto"
+        For "channel" with `LMMSE`: the ridges on the noise covariance, and on the regression of the
+        measured view on the reference. "auto" takes the bridge's ridge if that is given, and
+        otherwise chooses.
+    outliers : "auto" or list of rows, default="auto"
+        The training rows to leave out, given by their values in either view. "auto" finds gross
+        outliers, unless a part is given its ridge or its own `outliers`. ``()`` keeps every row.
+    student : classifier, default=None
+        For "pseudo-label": what learns from the measured rows. None is a copy of `classifier`, or
+        `KernelRidgeClassifier` if that is frozen or not given.
+    settings : "auto" or dict, default="auto"
+        For "ensemble": the scales, ridges and weights of an earlier fit, as `resolved` gives them.
+    temperature : "auto" or float, default="auto"
+        For "channel": divides the log probabilities, and changes no prediction. "auto" calibrates
+        them on held-out pairs if the rule and all ridges are "auto" and the bridge is an `LMMSE`.
+        Otherwise it is 1.
+    gaps : {"auto", "always"}, default="auto"
+        When to learn to fill missing cells. "auto" waits until it meets one. Use "always" for a
+        model that is fitted on complete rows, saved with `save`, and given gaps later. `resolved`
+        puts the fitted filler here.
 
     Attributes
     ----------
-    classes_, rule_, space_
-    members_ : of the ensemble, each member's name and its share of the vote
-    bridge_, classifier_, student_, channel_ridge_ : of the rules that have them
-    outliers_, labelled_outliers_ : the indices of the pairs, and of the ``labelled`` rows, left out
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    rule_ : str
+        The rule in use.
+    space_ : str
+        The space in use.
+    members_ : dict of str to float
+        Each member's share of the vote. Only for "ensemble".
+    bridge_ : regressor
+        The fitted bridge, under the rules that use one.
+    classifier_ : classifier or None
+        The fitted classifier, under the rules that use a bridge.
+    student_ : classifier
+        The fitted student. Only for "pseudo-label".
+    channel_ridge_ : tuple of (measured, reference) or None
+        The ridges in use, for "channel" with `LMMSE`.
+    outliers_ : ndarray of shape (n_outliers,)
+        The indices of the pairs that were left out.
+    labelled_outliers_ : ndarray of shape (n_labelled_outliers,)
+        The indices of the `labelled` rows that were left out.
+    weighted_ : bool
+        Whether the fit had `sample_weight`.
+    n_features_in_ : int
+        The number of features of the measured view.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `fit` was given a frame whose column names are all strings.
+
+    See Also
+    --------
+    CrossRegressor : Predict numbers instead of classes.
+    CrossMatcher : Find an individual in a gallery.
+    forecast : The error to expect, without labelled measured rows.
+    leave_one_out : The held-out error, given labelled pairs.
+
+    References
+    ----------
+    B. Şen, *Cross Classification: Theoretical Framework and Applications*, PhD thesis, Hacettepe
+    University, 2016, for the "estimate" rule.
+
+    Examples
+    --------
+    Half of the wines are labelled, but only in the reference view. The other half are
+    unlabelled pairs. No measured row has a label.
+
+    >>> from sklearn.datasets import load_wine
+    >>> from fastcross import CrossClassifier
+    >>> X, y = load_wine(return_X_y=True)
+    >>> measured, reference = X[:, :6], X[:, 6:]
+    >>> model = CrossClassifier().fit(
+    ...     measured[1::2], reference=reference[1::2], labelled=(reference[::2], y[::2])
+    ... )
+    >>> model.score(measured[::2], y[::2]) > 0.75
+    True
+
+    With labelled pairs, and the parts named:
+
+    >>> from fastcross import CCA, LinearClassifier
+    >>> model = CrossClassifier(CCA(2), LinearClassifier()).fit(measured, y, reference=reference)
+    >>> model.rule_, model.space_
+    ('channel', 'canonical')
     """
 
     __metadata_request__partial_fit: ClassVar = {
@@ -186,21 +261,33 @@ class CrossClassifier(Classifier, CrossEstimator):
         groups: Data = None,
         sample_weight: Data = None,
     ) -> Self:
-        """Learn the bridge from pairs, and the classes from labelled rows.
+        """Learn how the views are related from pairs, and the classes from labelled rows.
+
+        The labels may come from `y`, from `labelled`, from both, or from a frozen classifier.
+        Frames and Series are paired by their index, and arrays by position.
 
         Parameters
         ----------
-        measured, reference : the pairs
-            A frozen bridge needs no ``reference``. Given only ``measured`` and ``y``, the two views
-            are the same.
-        y : the labels of the pairs, optional
-            None, NaN or NA leaves a pair unlabelled.
-        labelled : (reference rows, labels), optional
-            More labelled rows, which have no measured view.
-        groups : a name for each pair, optional
-            "auto" holds out together the pairs that share one, and copies, which it finds by itself.
-        sample_weight : how many times each pair counts, optional
-            Each ``labelled`` row counts once.
+        measured : array-like of shape (n_samples, n_measured_features)
+            The measured view of the pairs.
+        y : array-like of shape (n_samples,), default=None
+            The labels of the pairs. None, NaN or NA leaves a pair unlabelled.
+        reference : array-like of shape (n_samples, n_reference_features), default=None
+            The reference view of the pairs. A frozen bridge needs none. Given only `measured` and
+            `y`, the two views are taken to be the same.
+        labelled : tuple of (rows, labels), default=None
+            More labelled rows of the reference view, which have no measured view. Their shapes are
+            (n_labelled, n_reference_features) and (n_labelled,).
+        groups : array-like of shape (n_samples,), default=None
+            A name for each pair, such as its subject. Pairs that share one are held out together
+            when an "auto" is chosen. Copies of a pair are found without it.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each pair counts. Each `labelled` row counts once.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         return self._learn(measured, y, reference, labelled, groups, sample_weight, partial=False)
 
@@ -211,7 +298,34 @@ class CrossClassifier(Classifier, CrossEstimator):
     ) -> Self:  # fmt: skip
         """Add a batch, with or without labels. Any split into batches gives the result of one `fit`.
 
-        The bridge must be ours or frozen, and the classifier a Gaussian one of ours or frozen.
+        Behind a bridge, the method exists only if each part is frozen or is fastcross's own, the
+        classifier a Gaussian one. "pseudo-label" does not have it by default.
+
+        Parameters
+        ----------
+        measured : array-like of shape (n_samples, n_measured_features)
+            The measured view of the pairs.
+        y : array-like of shape (n_samples,), default=None
+            The labels of the pairs. None, NaN or NA leaves a pair unlabelled.
+        classes : array-like of shape (n_classes,), default=None
+            If given, a label that is not among them is refused. A later batch may otherwise bring a
+            new class.
+        reference : array-like of shape (n_samples, n_reference_features), default=None
+            The reference view of the pairs. A frozen bridge needs none. Given only `measured` and
+            `y`, the two views are taken to be the same.
+        labelled : tuple of (rows, labels), default=None
+            More labelled rows of the reference view, which have no measured view. Their shapes are
+            (n_labelled, n_reference_features) and (n_labelled,).
+        groups : array-like of shape (n_samples,), default=None
+            A name for each pair, such as its subject. Pairs that share one are held out together
+            when an "auto" is chosen. Copies of a pair are found without it.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each pair counts. Each `labelled` row counts once.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         return self._learn(
             measured, y, reference, labelled, groups, sample_weight, partial=True, classes=classes
@@ -287,29 +401,89 @@ class CrossClassifier(Classifier, CrossEstimator):
         return clone(self.model_.choices, safe=False)
 
     def predict(self, measured: Data) -> Array:
-        """The class of each measured row."""
+        """Predict the class of each measured row.
+
+        Parameters
+        ----------
+        measured : array-like of shape (n_samples, n_measured_features)
+            Rows of the measured view.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels.
+        """
         return self._answer("predictions", measured)
 
     @available_if(_classifier_has("predict_proba"))
     def predict_proba(self, measured: Data) -> Array:
-        """The probability of each class, (rows, classes), in the order of ``classes_``."""
+        """Return the probability of each class for each measured row.
+
+        The method exists only if the classifier that answers has probabilities.
+
+        Parameters
+        ----------
+        measured : array-like of shape (n_samples, n_measured_features)
+            Rows of the measured view.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of `classes_`. Each row sums to 1.
+        """
         return self._answer("probabilities", measured)
 
     @available_if(_classifier_has("predict_proba"))
     def predict_log_proba(self, measured: Data) -> Array:
-        """The logarithm of `predict_proba`. For Gaussian classes it stays finite where that underflows."""
+        """Return the logarithm of `predict_proba`.
+
+        For Gaussian classes it stays finite where that underflows.
+
+        Parameters
+        ----------
+        measured : array-like of shape (n_samples, n_measured_features)
+            Rows of the measured view.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The log probabilities, in the order of `classes_`.
+        """
         return self._answer("log_probabilities", measured)
 
     @available_if(_classifier_has("decision_function"))
     def decision_function(self, measured: Data) -> Array:
-        """The classifier's own scores: higher for a likelier class, and (rows,) for two classes."""
+        """Score each class for each measured row, as the classifier that answers does.
+
+        Parameters
+        ----------
+        measured : array-like of shape (n_samples, n_measured_features)
+            Rows of the measured view.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes) or (n_samples,)
+            Higher for a likelier class. With two classes, the score of the second.
+        """
         return self._answer("decisions", measured)
 
     @available_if(_classifier_has("score_samples"))
     def score_samples(self, measured: Data) -> Array:
-        """How much each measured row is like a known class: the higher, the more familiar.
+        """Say how much each measured row is like some known class.
 
-        It is -ln(1 + d²), for the Mahalanobis distance d to the nearest class of the pairs.
+        Probabilities share out the known classes, however strange the row. To abstain on strange
+        rows, set a threshold on this score from rows that you trust. Only "ensemble" has it.
+
+        Parameters
+        ----------
+        measured : array-like of shape (n_samples, n_measured_features)
+            Rows of the measured view.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            ``-log(1 + d**2)``, for the Mahalanobis distance d to the nearest class. The higher, the
+            more familiar.
         """
         return self._answer("familiarity", measured)
 

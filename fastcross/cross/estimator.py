@@ -45,7 +45,19 @@ class CrossEstimator(FillingEstimator, ScreenedEstimator):
         raise NotImplementedError
 
     def set_params(self, **params: object) -> Self:
-        """As in scikit-learn; ``bridge__ridge`` and the like also reach the default parts."""
+        """Set parameters, as in scikit-learn.
+
+        Parameters
+        ----------
+        **params : dict
+            The new values. A nested name such as ``bridge__ridge`` also reaches a part that was
+            left at None, by putting the default part there.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
         nested = {name: params.pop(name) for name in list(params) if "__" in name}
         super().set_params(**params)
         for part, default in self._default_parts().items() if nested else ():

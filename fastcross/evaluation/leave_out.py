@@ -52,21 +52,56 @@ def leave_one_out(
 ) -> HeldOutResult | RegressionResult:  # fmt: skip
     """Predict each row with a model fitted on all the others, for about the cost of one fit.
 
-    Everything that is not frozen is refitted without the row: means, PCA, bridge, classifier and
-    priors. Each "auto" is resolved once, on all rows; ``result.estimator`` holds the numbers.
-    Copies that chance cannot explain leave with their row; ``result.groups`` names them. Only rows
-    with a label and some measured cell are tested; ``result.rows`` names those.
+    The result equals a literal refit, without the row, of everything that is not frozen: means,
+    PCA, bridge, classifier and priors. Each "auto" is resolved once, on all rows, and the result's
+    `estimator` holds the numbers. Copies of a row that chance cannot explain are held out with it.
 
     Parameters
     ----------
-    estimator : a classifier, or a `CrossRegressor`
-        One of another library is refitted literally.
-    X, y : the (measured) rows and their labels
-    reference, labelled : as for `CrossClassifier.fit`
-        The ``labelled`` rows are never tested, and train every fold whose row they do not repeat.
-    sample_weight : how many times each row counts, in training and in the error
-        A fold leaves out its row with all its weight.
-    n_jobs : joblib's workers, for literal refits
+    estimator : classifier or CrossRegressor
+        The model to evaluate, which is left as it is. One of another library is refitted in every
+        fold.
+    X : array-like of shape (n_samples, n_features)
+        The rows; for a cross estimator, their measured view.
+    y : array-like of shape (n_samples,)
+        Their labels, or a regressor's targets. Rows without one are not tested.
+    reference : array-like of shape (n_samples, n_reference_features), default=None
+        The reference view of the rows, for a cross estimator.
+    labelled : tuple of (rows, labels), default=None
+        More labelled reference rows, as in `CrossClassifier.fit`. They are never tested, and train
+        every fold whose tested rows they do not repeat.
+    sample_weight : array-like of shape (n_samples,), default=None
+        How many times each row counts, in training and in the error. A fold leaves out a row with
+        all its weight.
+    n_jobs : int, default=None
+        The number of joblib workers, where folds are refitted literally.
+
+    Returns
+    -------
+    HeldOutResult or RegressionResult
+        The held-out predictions and their error; the second type for a `CrossRegressor`.
+
+    See Also
+    --------
+    leave_out : The same for any folds, and for groups.
+    LeaveOneOutSearch : Choose parameters by this error.
+    forecast : The error to expect, without labelled measured rows.
+
+    References
+    ----------
+    Mertens, Fearn and Thompson (1995), for leaving a row out of PCA.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from fastcross import CrossClassifier, LinearClassifier, leave_one_out
+    >>> X, y = load_wine(return_X_y=True)
+    >>> leave_one_out(LinearClassifier(ridge=0), X, y).confusion
+    array([[59,  0,  0],
+           [ 1, 69,  1],
+           [ 0,  0, 48]])
+    >>> leave_one_out(CrossClassifier(), X[:, :6], y, reference=X[:, 6:]).error < 0.2
+    True
     """
     return leave_out(
         estimator,
@@ -84,13 +119,55 @@ def leave_out(
     estimator: BaseEstimator, X: Data, y: Data, *, cv: CV, groups: Data = None, reference: Data = None,
     labelled: Labelled | None = None, sample_weight: Data = None, n_jobs: int | None = None,
 ) -> HeldOutResult | RegressionResult:  # fmt: skip
-    """`leave_one_out` for any folds. Our estimators subtract each fold's moments from the whole.
+    """Predict the test rows of each fold with a model fitted on its training rows.
+
+    This is `leave_one_out` for any folds. Where it can, it subtracts each fold's moments from those
+    of all the rows instead of refitting. Unlike scikit-learn's cross-validation, it never slices
+    `labelled`.
 
     Parameters
     ----------
-    cv : a scikit-learn splitter, (train, test) index pairs, "loo", or a number of folds
-        Such folds are stratified, and keep each of ``groups`` whole.
-    groups : passed to the splitter, and to the ``fit`` of our estimators
+    estimator : classifier or CrossRegressor
+        The model to evaluate, which is left as it is. One of another library is refitted in every
+        fold.
+    X : array-like of shape (n_samples, n_features)
+        The rows; for a cross estimator, their measured view.
+    y : array-like of shape (n_samples,)
+        Their labels, or a regressor's targets. Rows without one are not tested.
+    cv : int, "loo", splitter or iterable of (train, test) indices
+        The folds. A number of folds keeps each of `groups` whole, and is stratified for a
+        classifier.
+    groups : array-like of shape (n_samples,), default=None
+        A name for each row, such as its subject. It is passed to the splitter, and to the `fit` of
+        fastcross's estimators.
+    reference : array-like of shape (n_samples, n_reference_features), default=None
+        The reference view of the rows, for a cross estimator.
+    labelled : tuple of (rows, labels), default=None
+        More labelled reference rows, as in `CrossClassifier.fit`. They are never tested, and train
+        every fold whose tested rows they do not repeat.
+    sample_weight : array-like of shape (n_samples,), default=None
+        How many times each row counts, in training and in the error. A fold leaves out a row with
+        all its weight.
+    n_jobs : int, default=None
+        The number of joblib workers, where folds are refitted literally.
+
+    Returns
+    -------
+    HeldOutResult or RegressionResult
+        The held-out predictions and their error; the second type for a `CrossRegressor`.
+
+    See Also
+    --------
+    leave_one_out : One row at a time.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from fastcross import LinearClassifier, leave_out
+    >>> X, y = load_wine(return_X_y=True)
+    >>> result = leave_out(LinearClassifier(ridge=0), X, y, cv=5)
+    >>> result.predictions.shape, result.error < 0.05
+    ((178,), True)
     """
     X, y, reference, groups, sample_weight = aligned(
         X=X, y=y, reference=reference, groups=groups, sample_weight=sample_weight

@@ -22,26 +22,58 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class HeldOutResult(Record):
-    """What `leave_one_out` and `leave_out` return.
+    """A classifier's held-out predictions, and their error.
 
-    After `leave_one_out` of Dask arrays, what has one entry per test is a Dask array on the workers.
+    After `leave_one_out` of Dask arrays, whatever has one entry per test is a Dask array on the
+    workers.
 
     Attributes
     ----------
-    predictions, labels : the held-out and the true class of each test
-    probabilities : (tests, classes), or None if the classifier has none
-        A class that a fold never saw has probability 0.
-    classes : sorted; the order of the probabilities and of the confusion matrix
-    rows : the row of each test
-        They are in order if the splitter tests each row once, and otherwise fold by fold.
-    estimator : unfitted, with each "auto" as it was resolved
-        Refitting it in each fold gives these results.
-    path : "rank-one", "moments" or "refit"
-    recomputed : how many folds the rank-one path left to the general one
-    groups : a code for each test, which it shares with its copies; None if no tested row has any
-        Copies, ``labelled`` ones included, were held out together.
-    weights : the ``sample_weight`` of each test, or None
-        `error` and its interval follow them. `confusion` and `reliability` count rows.
+    error : float
+        The share of the tests that were wrong, weighted by `weights`.
+    confusion : ndarray of shape (n_classes, n_classes)
+        Counts of tests, with the true class in the row and the predicted one in the column.
+    predictions : ndarray of shape (n_tests,)
+        The held-out prediction of each test.
+    probabilities : ndarray of shape (n_tests, n_classes) or None
+        The held-out probabilities, if the classifier has any. A class that a fold never saw has
+        probability 0.
+    labels : ndarray of shape (n_tests,)
+        The true class of each test.
+    classes : ndarray of shape (n_classes,)
+        The sorted labels: the order of `probabilities` and `confusion`.
+    rows : ndarray of shape (n_tests,)
+        The row of each test. They are in order if each row is tested once, and otherwise fold by
+        fold.
+    estimator : estimator
+        Unfitted, with each "auto" as it was resolved. Refitting it in each fold gives these
+        results.
+    path : {"rank-one", "moments", "refit"}
+        How the folds were solved: by downdating the fitted model, from the moments of each fold, or
+        by calling `fit`.
+    recomputed : int
+        The number of folds that the rank-one path solved afresh.
+    groups : ndarray of shape (n_tests,) or None
+        A code that each test shares with its copies, which were held out together. None if no
+        tested row has a copy.
+    weights : ndarray of shape (n_tests,) or None
+        The `sample_weight` of each test.
+
+    See Also
+    --------
+    leave_one_out : Returns this.
+    leave_out : Returns this, for any folds.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from fastcross import LinearClassifier, leave_one_out
+    >>> X, y = load_wine(return_X_y=True)
+    >>> result = leave_one_out(LinearClassifier(ridge=0), X, y)
+    >>> round(result.error, 3)
+    0.011
+    >>> result.rows[result.predictions != result.labels]
+    array([ 96, 121])
     """
 
     predictions: Array
@@ -83,10 +115,23 @@ class HeldOutResult(Record):
         )
 
     def confidence_interval(self, level: float = 0.95) -> tuple[float, float]:
-        """Wilson's interval for the error, counting each row, or set of copies, as one test.
+        """Return Wilson's interval for the error.
 
-        If ``groups`` were given, the tests count for less as far as a group's errors go together.
-        After leave-one-out, the variance is multiplied by 1 + error / (the error of chance).
+        Each row, or set of copies, counts as one test. If `groups` were given to `leave_out`, the
+        tests count for less as far as a group's errors go together. After leave-one-out the
+        interval is wider, since each row trained the models that tested the others.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The confidence level, between 0 and 1.
+
+        Returns
+        -------
+        low : float
+            The lower end.
+        high : float
+            The upper end.
         """
         tests = min(self._independent_tests, self._tests_by_group)
         return wilson_interval(self.error, tests / self._inflation, level)
@@ -127,9 +172,24 @@ class HeldOutResult(Record):
         return max(self.error * (1 - self.error) / variance, fewest) if variance else np.inf
 
     def reliability(self, bins: int = 10) -> tuple[Array, Array, Array]:
-        """The mean confidence, the accuracy and the number of tests, in equal bins of confidence.
+        """Compare confidence with accuracy, in equal bins of confidence.
 
-        A test's confidence is the probability of its prediction. Empty bins are left out.
+        A test's confidence is the probability of its prediction. Empty bins are left out, and
+        weights are ignored.
+
+        Parameters
+        ----------
+        bins : int, default=10
+            The number of bins from 0 to 1.
+
+        Returns
+        -------
+        confidence : ndarray of shape (n_bins,)
+            The mean confidence in each bin.
+        accuracy : ndarray of shape (n_bins,)
+            The share of its tests that were right.
+        counts : ndarray of shape (n_bins,)
+            The number of its tests.
         """
         if self.probabilities is None:
             raise ValueError(f"{self.estimator!r} has no predict_proba, and so no confidence")
@@ -139,7 +199,20 @@ class HeldOutResult(Record):
         return confidence / counts, right / counts, counts.astype(np.int64)
 
     def plot_reliability(self, ax: "Axes | None" = None, bins: int = 10) -> "Axes":
-        """Draw accuracy against confidence, and return the axes. Calibrated points are on the diagonal."""
+        """Draw accuracy against confidence. Calibrated points lie on the diagonal.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. None makes a new figure.
+        bins : int, default=10
+            The number of bins from 0 to 1.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from fastcross.plots.evaluation import plot_reliability
 
         confidence, accuracy, counts = self.reliability(bins)
@@ -149,7 +222,18 @@ class HeldOutResult(Record):
         return plot_reliability(confidence, accuracy, counts, intervals, ax)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the confusion matrix, and return the axes."""
+        """Draw the confusion matrix.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from fastcross.plots.evaluation import plot_confusion
 
         return plot_confusion(self.confusion, self.classes, f"Held-out error {self.error:.1%}", ax)

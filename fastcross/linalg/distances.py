@@ -19,18 +19,39 @@ from fastcross.runtime.memory import check_memory
 def pairwise_mahalanobis(
     A: Data, B: Data = None, *, covariance: Data = None, squared: bool = False
 ) -> Array:
-    """The distance from each row of A to each row of B, (n, m).
+    """Compute the Mahalanobis or Euclidean distance from each row of A to each row of B.
 
-    Identical rows are at exactly 0. The arithmetic is float64; the result is float32 if both
-    inputs are.
+    The arithmetic is float64, and identical rows are at exactly 0.
 
     Parameters
     ----------
-    A, B : (n, features) and (m, features)
-        B defaults to A.
-    covariance : (features, features), optional
-        Without it the distance is Euclidean. Directions in which it has no variance are ignored.
-    squared : bool
+    A : array-like of shape (n_rows_a, n_features)
+        The first set of rows.
+    B : array-like of shape (n_rows_b, n_features), default=None
+        The second set. None takes `A`.
+    covariance : array-like of shape (n_features, n_features), default=None
+        The covariance, not its inverse. Directions in which it has no variance are ignored. None
+        gives the Euclidean distance.
+    squared : bool, default=False
+        Whether to return the squares of the distances.
+
+    Returns
+    -------
+    ndarray of shape (n_rows_a, n_rows_b)
+        The distances: float32 if both inputs are, and otherwise float64.
+
+    See Also
+    --------
+    nearest : The closest rows, without the whole matrix.
+
+    Examples
+    --------
+    >>> from fastcross import pairwise_mahalanobis
+    >>> A, B = [[0, 0]], [[3, 4], [6, 0]]
+    >>> pairwise_mahalanobis(A, B)
+    array([[5., 6.]])
+    >>> pairwise_mahalanobis(A, B, covariance=[[9, 0], [0, 16]]).round(2)
+    array([[1.41, 2.  ]])
     """
     a, b, whiten = _prepare(A, "A", A if B is None else B, "B", covariance)
     dtype = np.dtype(np.float32 if a.dtype == b.dtype == np.float32 else np.float64)
@@ -46,15 +67,40 @@ def pairwise_mahalanobis(
 def nearest(
     queries: Data, gallery: Data, k: int = 1, *, covariance: Data = None
 ) -> tuple[Array, Array]:
-    """The k nearest gallery rows to each query, without the matrix of all distances.
+    """Find the k nearest gallery rows to each query, without the matrix of all distances.
 
-    The result is that of direct differences in float64, with ties to the lowest index. With a
-    ``covariance`` (see `pairwise_mahalanobis`), they are differences of rows whitened in float64.
+    The search is exact: it returns what direct differences in float64 would, with ties to the
+    lowest index. If the queries are a Dask array, the results are lazy.
+
+    Parameters
+    ----------
+    queries : array-like of shape (n_queries, n_features)
+        The rows whose neighbours are wanted.
+    gallery : array-like of shape (n_gallery, n_features)
+        The rows to search.
+    k : int, default=1
+        The number of neighbours, at most the size of the gallery.
+    covariance : array-like of shape (n_features, n_features), default=None
+        Search by the Mahalanobis distance under this covariance. None gives the Euclidean distance.
 
     Returns
     -------
-    distances, indices : (queries, k) each, nearest first
-        They are lazy if the queries are a Dask array.
+    distances : ndarray of shape (n_queries, k)
+        The distance to each neighbour, nearest first.
+    indices : ndarray of shape (n_queries, k)
+        The neighbours' rows in the gallery.
+
+    See Also
+    --------
+    pairwise_mahalanobis : All the distances.
+    CrossMatcher : Search a gallery of another view.
+
+    Examples
+    --------
+    >>> from fastcross import nearest
+    >>> distances, indices = nearest([[0, 0]], [[6, 8], [3, 4], [0, 1]], k=2)
+    >>> distances, indices
+    (array([[1., 5.]]), array([[2, 1]]))
     """
     if covariance is None and type(k) is int and (found := quick_top_k(queries, gallery, k)):
         return np.sqrt(found[0]), found[1]

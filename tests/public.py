@@ -1,0 +1,48 @@
+"""What the reference documents. The site and the tests of the docstrings both read it from here."""
+
+import inspect
+import typing
+
+import fastcross
+
+
+def is_ours(value):
+    return getattr(value, "__module__", "").startswith("fastcross.")
+
+
+def methods(cls):
+    """By name, the definitions that document the public methods that we give a class.
+
+    A method is public if its docstring has a Returns section. The others are plumbing between our
+    modules. One without a docstring inherits it.
+    """
+    found = {}
+    for base in filter(is_ours, reversed(cls.__mro__)):
+        for name in vars(base):
+            method = getattr(base, name, None)
+            if inspect.isroutine(method) and is_ours(method) and name[0] != "_" and method.__doc__:
+                found[name] = method
+    return {
+        name: method
+        for name, method in sorted(found.items())
+        if "\nReturns\n-------\n" in inspect.getdoc(method)
+    }
+
+
+def exported():
+    return {name: getattr(fastcross, name) for name in fastcross.__all__}
+
+
+def result_types():
+    """By name, the classes of ours that a public call returns and that are not exported."""
+    found, waiting = {}, list(exported().values())
+    while waiting:
+        value = waiting.pop()
+        for call in methods(value).values() if inspect.isclass(value) else [value]:
+            returned = call.__annotations__.get("return")
+            for kind in typing.get_args(returned) or [returned]:
+                new = inspect.isclass(kind) and kind.__name__ not in {*found, *fastcross.__all__}
+                if new and is_ours(kind):
+                    found[kind.__name__] = kind
+                    waiting.append(kind)
+    return dict(sorted(found.items()))
