@@ -18,7 +18,6 @@ from fastcross import Moments, nearest, pairwise_mahalanobis
 from fastcross.kernels.columns import finite_columns, partial_extents
 from fastcross.kernels.projection import Projection
 from fastcross.runtime import thresholds
-from fastcross.runtime.blas import blas_for
 
 MULTIPLES = 0.25, 0.5, 1, 2, 4
 SIZES = 0.35, 0.7, 1.4, 2.8  # one between each two multiples
@@ -32,21 +31,10 @@ def project(work):
     return partial(Projection(np.zeros(48), noise(48, 48)), noise(work // 8192, 48))
 
 
-def solve(size):
-    matrix = np.cov(noise(size, size + 9))
-
-    def call():
-        with blas_for(size):
-            np.linalg.eigh(matrix)
-
-    return call
-
-
 # For each threshold, a job that has this size by the threshold's own measure.
 JOBS = {
     "SMALL_JOB": project,
     "HEAD_START": lambda work: project(thresholds.SMALL_JOB + 2 * work),
-    "THREADED_BLAS": solve,
     "THREADED_CHECK": lambda items: partial(finite_columns, np.arange(4), noise(items // 64, 64)),
     "SMALL_SEARCH": lambda work: search(work // 150_000, 1500, 50),
     "PREFILTER_SETUP": lambda work: search(work // 25_000, 300, 48),

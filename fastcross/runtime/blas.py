@@ -1,7 +1,8 @@
 """Holding BLAS to one thread, and giving the host its threads back.
 
-BLAS threads slow small solves down, and then spin on the cores that the kernels need. A limit is
-each thread's own in MKL and in the OpenMP build of OpenBLAS. Elsewhere the process shares it.
+BLAS threads spin as they wait: on the cores that the kernels need, and for any core that another
+program holds. Large products go to the pool instead (`products.py`). A limit is each thread's own
+in MKL and in the OpenMP build of OpenBLAS. Elsewhere the process shares it.
 """
 
 import os
@@ -11,9 +12,6 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING
-
-from fastcross.runtime import thresholds
-from fastcross.runtime.settings import thread_count
 
 if TYPE_CHECKING:
     from threadpoolctl import LibController, ThreadpoolController
@@ -108,9 +106,7 @@ def serial_blas() -> Iterator[None]:
 
 
 def blas_for(size: int) -> AbstractContextManager[None]:
-    """`serial_blas`, unless matrices of this size are large enough to gain from threads."""
-    threaded = size >= thresholds.THREADED_BLAS and thread_count() > 1
-    return nullcontext() if threaded else serial_blas()
+    return serial_blas()
 
 
 def callers_blas() -> AbstractContextManager[None]:
