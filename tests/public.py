@@ -34,15 +34,22 @@ def exported():
 
 
 def result_types():
-    """By name, the classes of ours that a public call returns and that are not exported."""
+    """By name, the classes of ours that are not exported, but that a public call hands out."""
     found, waiting = {}, list(exported().values())
     while waiting:
-        value = waiting.pop()
-        for call in methods(value).values() if inspect.isclass(value) else [value]:
-            returned = call.__annotations__.get("return")
-            for kind in typing.get_args(returned) or [returned]:
+        for annotation in _handed_out(waiting.pop()):
+            for kind in typing.get_args(annotation) or [annotation]:
                 new = inspect.isclass(kind) and kind.__name__ not in {*found, *fastcross.__all__}
                 if new and is_ours(kind):
                     found[kind.__name__] = kind
                     waiting.append(kind)
     return dict(sorted(found.items()))
+
+
+def _handed_out(value):
+    """The annotations of what a function or a class's methods return, and of documented attributes."""
+    if not inspect.isclass(value):
+        return [value.__annotations__.get("return")]
+    fields = inspect.get_annotations(value).items()
+    documented = [kind for name, kind in fields if f"\n{name} : " in inspect.getdoc(value)]
+    return documented + [kind for call in methods(value).values() for kind in _handed_out(call)]

@@ -17,7 +17,7 @@ from numpydoc.docscrape import NumpyDocString, get_doc_object  # noqa: E402
 CHECKS = validation.get_validation_checks({"all", "ES01"})
 RESULTS = public.result_types()
 PUBLIC = public.exported() | RESULTS
-NOT_YET = "BranchAndBoundSelector CrossMatcher CrossRegressor EntropySelector FisherSelector Gaussian HierarchicalSelector LVQClassifier LeaveOneOutSearch Moments PrincipalComponents SequentialSelector ShapeSelector align_face backend_info bhattacharyya_terms compare_selectors divergence downsample error_bounds error_curves estimate_moments evaluate_gallery evaluate_identification evaluate_recall forecast jensen_shannon load make_paper_set options permutation_test plot_boundaries plot_separability save selection_score separability BackendInfo BhattacharyyaTerms ErrorBounds ErrorCurves Estimate EstimateMoments Forecast Identification PermutationResult Recall RegressionForecast RegressionResult SelectorComparison SearchIndex".split()  # noqa: E501, SIM905  # fmt: skip
+NOT_YET = "CrossMatcher Gaussian LeaveOneOutSearch Moments align_face backend_info bhattacharyya_terms divergence downsample error_bounds error_curves estimate_moments evaluate_gallery evaluate_identification evaluate_recall forecast jensen_shannon load options permutation_test plot_boundaries plot_separability save separability BackendInfo BhattacharyyaTerms ErrorBounds ErrorCurves Estimate EstimateMoments Forecast Identification PermutationResult Recall SearchIndex".split()  # noqa: E501, SIM905  # fmt: skip
 NAMES = [name for name in PUBLIC if name not in NOT_YET]
 CLASSES = [name for name in NAMES if inspect.isclass(PUBLIC[name])]
 

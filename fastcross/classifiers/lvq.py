@@ -111,32 +111,62 @@ def learn_prototypes(
 
 
 class LVQClassifier(Classifier):
-    """Prototypes that are drawn toward rows of their class and pushed away from the others.
+    """Learning vector quantisation: a row takes the class of the nearest learnt prototype.
+
+    Training draws each prototype toward the rows of its class, and pushes it from the others. The
+    probabilities agree with `predict`, but are not calibrated.
 
     Parameters
     ----------
-    prototypes_per_class : int
-        A class with fewer rows gets one per row. Each starts halfway between its class's mean and a
-        random row of the class; a lone one starts at the mean.
-    rule : "glvq" or "lvq1"
+    prototypes_per_class : int, default=3
+        A class with fewer rows gets one for each row.
+    rule : {"glvq", "lvq1"}, default="glvq"
         LVQ1 (Kohonen) moves the nearest prototype. GLVQ (Sato and Yamada) moves the nearest of the
         row's class and the nearest of the others, at squared distances a and b, to lower
-        sigmoid(steepness * (a - b) / (a + b)).
-    learning_rate : in (0, 1]
-        The first rate, which falls evenly to 0.
-    epochs : int
-        Passes over the rows, each in a new random order.
-    steepness : a positive number, for GLVQ
-    standardize : bool
-        Measure each feature in its standard deviation over the training rows.
-    random_state : int, NumPy generator, or None for a new result each time
-    gaps : as for `QuadraticClassifier`
+        ``sigmoid(steepness * (a - b) / (a + b))``.
+    learning_rate : float, default=0.1
+        The first rate, in (0, 1]. It falls evenly to 0.
+    epochs : int, default=30
+        The number of passes over the rows, each in a new random order.
+    steepness : float, default=10.0
+        The slope of GLVQ's sigmoid, in (0, 1000].
+    standardize : bool, default=True
+        Whether to divide each feature by its standard deviation over the training rows.
+    random_state : int, numpy.random.Generator or None, default=0
+        Seeds the first prototypes and the order of the rows. None gives a new result each time.
+    gaps : {"auto", "always"}, default="auto"
+        When to learn to fill missing cells. "auto" waits until it meets one. Use "always" for a
+        model that is fitted on complete rows, saved with `save`, and given gaps later. `resolved`
+        puts the fitted filler here.
 
     Attributes
     ----------
-    prototypes_ : (prototypes, features), in the units of X
-    prototype_labels_ : (prototypes,)
-    classes_
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    prototypes_ : ndarray of shape (n_prototypes, n_features)
+        The prototypes, in the units of the training rows.
+    prototype_labels_ : ndarray of shape (n_prototypes,)
+        The class of each.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `fit` was given a frame whose column names are all strings.
+
+    See Also
+    --------
+    NeighborsClassifier : Keeps every training row.
+    NearestMeanClassifier : One prototype for each class, at its mean.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from fastcross import LVQClassifier
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = LVQClassifier(prototypes_per_class=2).fit(X[::2], y[::2])
+    >>> model.prototype_labels_
+    array([0, 0, 1, 1, 2, 2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
     """
 
     prototypes_, prototype_labels_ = from_model("in_features"), from_model("labels")
@@ -167,7 +197,20 @@ class LVQClassifier(Classifier):
 
     @taking_gaps
     def fit(self, X: Data, y: Data) -> Self:
-        """Train the prototypes on the rows X and their labels y."""
+        """Train the prototypes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,)
+            Their labels.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         per_class = check_count(self.prototypes_per_class, "prototypes_per_class")
         for name, most in ("learning_rate", 1), ("steepness", 1000):
             value = getattr(self, name)

@@ -35,14 +35,50 @@ from fastcross.runtime.records import Record
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RegressionResult(Record):
-    """What `leave_one_out` and `leave_out` return for a `CrossRegressor`.
+    """A cross regressor's held-out predictions, and their error.
 
     Attributes
     ----------
-    predictions, targets : the held-out and the true values of each test, shaped as y was
-    rmse, r2 : one number, or one for each of many targets
-    error : the root of the mean squared error over all the targets
-    rows, estimator, path, recomputed, groups, weights : as for a classifier
+    rmse : float or ndarray of shape (n_targets,)
+        The root mean squared error of each target, weighted by `weights`.
+    r2 : float or ndarray of shape (n_targets,)
+        The share of each target's variance that is explained.
+    error : float
+        The root mean squared error over all the targets.
+    predictions : ndarray of shape (n_tests,) or (n_tests, n_targets)
+        The held-out prediction of each test.
+    targets : ndarray of shape (n_tests,) or (n_tests, n_targets)
+        Its true value.
+    rows : ndarray of shape (n_tests,)
+        The row of each test.
+    estimator : estimator
+        Unfitted, with each "auto" as it was resolved. Refitting it in each fold gives these
+        results.
+    path : {"rank-one", "moments", "refit"}
+        How the folds were solved, as in `HeldOutResult`.
+    recomputed : int
+        The number of folds that the rank-one path solved afresh.
+    groups : ndarray of shape (n_tests,) or None
+        A code that each test shares with its copies, which were held out together.
+    weights : ndarray of shape (n_tests,) or None
+        The `sample_weight` of each test.
+
+    See Also
+    --------
+    leave_one_out : Returns this for a `CrossRegressor`.
+    leave_out : The same for any folds.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastcross import CrossRegressor, leave_one_out
+    >>> rng = np.random.default_rng(0)
+    >>> old = rng.normal(size=(200, 5))
+    >>> new = 2 * old + 1 + rng.normal(0, 0.1, (200, 5))
+    >>> assay = old.sum(axis=1)
+    >>> result = leave_one_out(CrossRegressor(), new, assay, reference=old)
+    >>> print(f"{result.rmse:.1f}")
+    0.1
     """
 
     predictions: Array
@@ -70,7 +106,20 @@ class RegressionResult(Record):
         return float(np.sqrt(np.mean(np.square(self.rmse))))
 
     def plot(self, ax: Any = None, target: int = 0) -> Any:
-        """Draw one target's predictions against its true values, and return the axes."""
+        """Draw the held-out predictions against the true values.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. None makes a new figure.
+        target : int, default=0
+            Which target to draw, if there are several.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from fastcross.plots.regression import plot_predictions
 
         true, predicted = (

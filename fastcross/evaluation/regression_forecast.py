@@ -15,13 +15,37 @@ from fastcross.runtime.records import Record
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RegressionForecast(Record):
-    """What `forecast` returns for a `CrossRegressor`: numbers, or one for each of many targets.
+    """The error to expect of a fitted `CrossRegressor`.
+
+    Each attribute is one number, or has one for each target.
 
     Attributes
     ----------
-    rmse, r2 : on new measured rows
-    reference_rmse : on new reference rows; NaN if no labelled reference row tells
-    mean, deviation : of the targets
+    rmse : float or ndarray of shape (n_targets,)
+        The root mean squared error on new measured rows.
+    r2 : float or ndarray of shape (n_targets,)
+        The share of the targets' variance that is explained there.
+    reference_rmse : float or ndarray of shape (n_targets,)
+        The error on new reference rows. NaN if no labelled reference row tells.
+    mean, deviation : float or ndarray of shape (n_targets,)
+        The mean and the standard deviation of the targets.
+
+    See Also
+    --------
+    forecast : Returns this.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastcross import CrossRegressor, forecast
+    >>> rng = np.random.default_rng(0)
+    >>> old = rng.normal(size=(200, 5))
+    >>> new = 2 * old + 1 + rng.normal(0, 0.1, (200, 5))
+    >>> assay = old.sum(axis=1)
+    >>> model = CrossRegressor().fit(new[:30], reference=old[:30], labelled=(old[50:], assay[50:]))
+    >>> expected = forecast(model)
+    >>> print(f"{expected.rmse:.1f}")
+    0.1
     """
 
     rmse: float | Array
@@ -34,7 +58,20 @@ class RegressionForecast(Record):
         return 1 - (self.rmse / np.where(self.deviation, self.deviation, np.inf)) ** 2
 
     def plot(self, ax: Any = None, target: int = 0) -> Any:
-        """Draw where one target's predictions and true values will lie, and return the axes."""
+        """Draw where the predictions will lie against the true values.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. None makes a new figure.
+        target : int, default=0
+            Which target to draw, if there are several.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from fastcross.plots.regression import plot_expected
 
         values = self.mean, self.deviation, self.rmse, self.r2

@@ -36,40 +36,90 @@ from fastcross.runtime.blas import blas_for
 
 
 class CrossRegressor(R2Mixin, CrossEstimator):
-    """Predict numbers from measured rows with what is known of them in the reference view.
+    """Predict numbers from rows of one view with what is known of them in another.
+
+    A calibration made on one instrument, the *reference* view, then serves another, the *measured*
+    view, given a few samples that were measured on both. Those pairs need no targets.
 
     Parameters
     ----------
-    bridge : `GridBridge`, `LMMSE`, `CCA`, or any scikit-learn regressor or pipeline, optional
-        The default is ``GridBridge(band="auto")`` or `LMMSE`, whichever serves held-out pairs better.
-        Wrap a fitted one in scikit-learn's ``FrozenEstimator`` to keep it as it is.
-    regressor : any regressor; the default is a ridge regression
-        A fitted one of any library, wrapped in ``FrozenEstimator``, needs no targets.
-    rule : "auto", "estimate", "refit", "channel" or "pseudo-label"
-        "estimate" gives the regressor the estimated reference row. "refit" trains it on the
-        estimates of the labelled pairs. "channel" fits the ridge regression to the labelled rows as
-        the measured view would see them. "pseudo-label" has the bridge learn the pairs' targets, or
-        the regressor's if they have none. "auto" is "channel" for the ridge regression behind a
-        `GridBridge`, else "estimate"; with the default parts and ``y``, "pseudo-label" competes.
-    ridge : "auto", a number, or one positive number per feature
-        Of the ridge regression. Under the channel rule it multiplies each measured feature's noise.
-    outliers : as for `CrossClassifier`
-    gaps : as for `QuadraticClassifier`
+    bridge : regressor, default=None
+        `GridBridge`, `LMMSE`, `CCA`, or any scikit-learn regressor or pipeline. None is
+        ``GridBridge(band="auto")`` or `LMMSE`, whichever serves held-out pairs better. Wrap a
+        fitted one in scikit-learn's ``FrozenEstimator`` to keep it as it is.
+    regressor : regressor, default=None
+        The model of the reference view. None is a ridge regression. A fitted one of any library,
+        wrapped in ``FrozenEstimator``, needs no targets.
+    rule : {"auto", "channel", "estimate", "pseudo-label", "refit"}, default="auto"
+        How a measured row gets its prediction.
+
+        - "channel" fits the ridge regression to the labelled rows as the measured view would see
+          them.
+        - "estimate" gives the bridge's estimate to the regressor.
+        - "pseudo-label" has the bridge learn the pairs' targets, or the regressor's predictions if
+          they have none.
+        - "refit" trains the regressor on the estimates of the labelled pairs.
+
+        "auto" is "channel" for the ridge regression behind a `GridBridge`, and otherwise
+        "estimate". With the default parts and `y`, "pseudo-label" competes too.
+    ridge : "auto", float or array-like of shape (n_features,), default="auto"
+        The penalty of the default regressor. Under "channel" it multiplies each measured feature's
+        noise. Given for each feature, it must be above 0.
+    outliers : "auto" or list of rows, default="auto"
+        The training rows to leave out, given by their values in either view. "auto" finds gross
+        outliers, unless the bridge is given its ridge or its own `outliers`. ``()`` keeps every
+        row.
+    gaps : {"auto", "always"}, default="auto"
+        When to learn to fill missing cells. "auto" waits until it meets one. Use "always" for a
+        model that is fitted on complete rows, saved with `save`, and given gaps later. `resolved`
+        puts the fitted filler here.
 
     Attributes
     ----------
-    rule_, ridge_, regressor_, outliers_, labelled_outliers_
-    bridge_ : fitted; under the channel rule it runs from the reference view to the measured one
-    coef_, intercept_ : with a linear bridge and the ridge regression, ẑ = y @ coef_.T + intercept_
+    rule_ : str
+        The rule in use.
+    ridge_ : float or ndarray of shape (n_features,)
+        The ridge of the default regressor.
+    bridge_ : regressor
+        The fitted bridge. Under "channel" it runs from the reference view to the measured one.
+    regressor_ : regressor or None
+        The fitted regressor, if you gave one.
+    coef_ : ndarray of shape (n_targets, n_measured_features) or (n_measured_features,)
+        The prediction is ``measured @ coef_.T + intercept_``. Only with a linear bridge and the
+        default regressor.
+    intercept_ : ndarray of shape (n_targets,) or float
+        The prediction for a measured row of zeros, where there is a `coef_`.
+    outliers_ : ndarray of shape (n_outliers,)
+        The indices of the pairs that were left out.
+    labelled_outliers_ : ndarray of shape (n_labelled_outliers,)
+        The indices of the `labelled` rows that were left out.
+    weighted_ : bool
+        Whether the fit had `sample_weight`.
+    n_features_in_ : int
+        The number of features of the measured view.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `fit` was given a frame whose column names are all strings.
+
+    See Also
+    --------
+    CrossClassifier : Predict classes instead of numbers.
+    forecast : The error to expect, without measured rows that have targets.
+    GridBridge : Convert the rows themselves.
 
     Examples
     --------
+    Ten samples were measured on both instruments, and 150 with a known assay on the old one:
+
+    >>> import numpy as np
+    >>> from fastcross import CrossRegressor
     >>> rng = np.random.default_rng(0)
-    >>> old = rng.normal(size=(220, 5))
-    >>> new, z = 2 * old + 1, old.sum(axis=1)
-    >>> model = CrossRegressor().fit(new[:10], reference=old[:10], labelled=(old[20:], z[20:]))
-    >>> round(model.score(new[10:20], z[10:20]), 3)
-    1.0
+    >>> old = rng.normal(size=(200, 5))
+    >>> new = 2 * old + 1 + rng.normal(0, 0.1, (200, 5))
+    >>> assay = old.sum(axis=1)
+    >>> model = CrossRegressor().fit(new[:10], reference=old[:10], labelled=(old[50:], assay[50:]))
+    >>> model.score(new[10:50], assay[10:50]) > 0.99
+    True
+    >>> predictions, deviations = model.predict(new[10:50], return_std=True)
     """
 
     model_: RegressionModel
@@ -103,16 +153,34 @@ class CrossRegressor(R2Mixin, CrossEstimator):
         self, measured: Data, y: Data = None, *, reference: Data = None,
         labelled: Labelled | None = None, groups: Data = None, sample_weight: Data = None,
     ) -> Self:  # fmt: skip
-        """Learn the bridge from pairs, and the regression from labelled rows.
+        """Learn how the views are related from pairs, and the regression from labelled rows.
+
+        The targets may come from `y`, from `labelled`, from both, or from a frozen regressor, which
+        uses any that are given only for its error bars. Frames and Series are paired by their
+        index, and arrays by position.
 
         Parameters
         ----------
-        measured, reference, groups, sample_weight : as for `CrossClassifier.fit`
-        y : the targets of the pairs, (pairs,) or (pairs, targets), optional
-            NaN in all of a pair's targets leaves it unlabelled.
-        labelled : (reference rows, targets), optional
-            More labelled rows, which have no measured view. A frozen regressor uses targets only
-            for its error bars.
+        measured : array-like of shape (n_samples, n_measured_features)
+            The measured view of the pairs.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets), default=None
+            The targets of the pairs. NaN in all of a pair's targets leaves it unlabelled.
+        reference : array-like of shape (n_samples, n_reference_features), default=None
+            The reference view of the pairs. A frozen bridge needs none. Given only `measured` and
+            `y`, the two views are taken to be the same.
+        labelled : tuple of (rows, targets), default=None
+            More rows of the reference view, of shape (n_labelled, n_reference_features), with their
+            targets. They have no measured view.
+        groups : array-like of shape (n_samples,), default=None
+            A name for each pair, such as its subject. Pairs that share one are held out together
+            when an "auto" is chosen. Copies of a pair are found without it.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each pair counts. Each `labelled` row counts once.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         with self._fitting():
             batch, schemas = self.read(measured, y, reference, labelled, groups, sample_weight)
@@ -222,10 +290,23 @@ class CrossRegressor(R2Mixin, CrossEstimator):
         )
 
     def predict(self, measured: Data, return_std: bool = False) -> Any:
-        """The targets of each measured row; with ``return_std``, also the deviation of their errors.
+        """Predict the targets of each measured row.
 
-        About nine rows in ten lie within 1.645 deviations. Rows unlike the pairs, or with more
-        gaps, get wider ones.
+        Parameters
+        ----------
+        measured : array-like of shape (n_samples, n_measured_features)
+            Rows of the measured view.
+        return_std : bool, default=False
+            Whether to return error bars too.
+
+        Returns
+        -------
+        predictions : ndarray of shape (n_samples,) or (n_samples, n_targets)
+            The predictions, shaped as the targets were in `fit`.
+        deviations : ndarray of shape (n_samples,) or (n_samples, n_targets)
+            Only with `return_std`: the standard deviation of each prediction's error. About nine
+            rows in ten lie within 1.645 of them. Rows unlike the pairs, or with more gaps, get
+            wider ones.
         """
         rows, model = self._rows(measured), self.model_
         predictions = self._apply(model.predictions, rows, max(s.width for s in model.schemas))

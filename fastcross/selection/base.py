@@ -76,9 +76,17 @@ class Selector(SelectorMixin, Estimator):
         return self.support_.copy()
 
     def transform(self, X: Data) -> Any:
-        """The chosen columns of X, in the order and the dtype that they have there.
+        """Keep the chosen columns, in the order and the dtype that they have in X.
 
-        The result is an array, or the table that ``set_output`` asks for.
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features_in)
+            Rows with the features seen in `fit`.
+
+        Returns
+        -------
+        array-like of shape (n_samples, n_selected)
+            An array, or the frame that ``set_output`` asks for.
         """
         rows, columns = self._rows(X), self.support_.nonzero()[0]
         chosen = self._apply(partial(finite_columns, columns), rows, 0)
@@ -99,7 +107,18 @@ class Selector(SelectorMixin, Estimator):
         return table.to_native()
 
     def inverse_transform(self, X: Data) -> Array:
-        """X in its old columns, with zeros in those that were dropped."""
+        """Put the chosen columns back in their places, with zeros in the others.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_selected)
+            Rows as `transform` returns them.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features_in)
+            The rows at their first width.
+        """
         check_column_order(
             column_names(X), "X", list(self.get_feature_names_out()), "the output of transform"
         )
@@ -125,7 +144,18 @@ class ScoringSelector(Selector):
         return list(getattr(self, "feature_names_in_", numbered))
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw each feature's score, with the chosen ones marked. Returns the axes."""
+        """Draw each feature's score, with the chosen ones marked.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from fastcross.plots.feature_scores import plot_scores
 
         names = self._feature_names()

@@ -33,30 +33,66 @@ _JITTER = 1e-8  # the share of its variance that keeps a dependent feature inver
 
 
 class BranchAndBoundSelector(Selector):
-    """The subset of a given size on which the classes are furthest apart.
+    """Find the subset of a given size on which the classes are furthest apart.
+
+    No feature can lower either distance, so most subsets are ruled out unseen. There can be at most
+    256 features to choose from.
 
     Parameters
     ----------
     n_features : int
-        Fixed features count toward it.
-    criterion : "bhattacharyya" or "jeffries-matusita"
-        The distance, averaged over the pairs of classes.
-    max_nodes : int, or None for no limit
-        After this many subsets the search stops and warns. Its answer is then the best that it
-        has met, and no worse than that of a floating search.
-    fixed : column numbers or names, optional
-        Features that are always kept.
-    ridge, ridge_rows : as for `QuadraticClassifier`
-        "auto" is resolved once, before the search.
-    outliers : as for `QuadraticClassifier`
+        The number of features to keep. Fixed features count toward it.
+    criterion : {"bhattacharyya", "jeffries-matusita"}, default="bhattacharyya"
+        The distance between Gaussian classes, which is averaged over their pairs.
+    max_nodes : int or None, default=20000000
+        After this many subsets the search stops and warns. Its answer is then the best that it has
+        met, and no worse than that of a floating search. None sets no limit.
+    fixed : array-like of int, str or bool, default=None
+        Features that are always kept: column numbers, names or a mask.
+    ridge : "auto", float or array-like of shape (n_features_in,), default="auto"
+        Added to the diagonal of each class's scatter matrix, as in `QuadraticClassifier`. "auto" is
+        resolved once, before the search.
+    ridge_rows : "auto" or float, default="auto"
+        The number of rows that the ridge stands for, as in `QuadraticClassifier`.
+    outliers : "auto" or list of rows, default="auto"
+        The training rows to leave out, given by their values. "auto" finds gross outliers if
+        `ridge` is "auto", and ``()`` keeps every row.
 
     Attributes
     ----------
-    support_, outliers_
-    score_ : the distance on the chosen features
-    optimal_ : whether the proof finished, so that no subset is better
-    n_nodes_ : how many subsets were factored
-    classifier_ : unfitted, for the chosen columns, with the ridge that the search used
+    support_ : ndarray of shape (n_features_in_,)
+        True for the features that are kept, as `get_support` returns it.
+    score_ : float
+        The distance on the chosen features.
+    optimal_ : bool
+        Whether the search finished, so that no subset is better.
+    n_nodes_ : int
+        The number of subsets that were scored.
+    classifier_ : QuadraticClassifier
+        Unfitted, for the chosen columns, with the ridge that the search used.
+    outliers_ : ndarray of shape (n_outliers,)
+        The indices of the training rows that were left out.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `fit` was given a frame whose column names are all strings.
+
+    See Also
+    --------
+    SequentialSelector : A quicker search, which can also use the error rate.
+    separability : The distance between each pair of classes.
+
+    References
+    ----------
+    Narendra and Fukunaga (1977).
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from fastcross import BranchAndBoundSelector
+    >>> selector = BranchAndBoundSelector(3, ridge=0).fit(*load_wine(return_X_y=True))
+    >>> selector.get_support(indices=True), selector.optimal_
+    (array([ 6,  9, 11]), True)
     """
 
     def __init__(
@@ -79,7 +115,20 @@ class BranchAndBoundSelector(Selector):
         self.outliers = outliers
 
     def fit(self, X: Data, y: Data) -> Self:
-        """Search among the columns of X, for the classes in y."""
+        """Search among the columns of X.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features_in)
+            The training rows.
+        y : array-like of shape (n_samples,)
+            Their labels.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         with self._fitting():
             rows, labels = self._labelled_rows(X, y)
             width, ridge = rows.shape[1], by_column(self.ridge, self.schema_.names, "ridge")

@@ -44,14 +44,35 @@ DataSet = tuple[Array | nw.DataFrame[Any], Array, list[tuple[Array, Array]]]
 
 
 def selection_score(accuracies: ArrayLike, dependent: bool = False) -> float:
-    """The score of a selection method, averaged over the data sets.
+    """Combine a selector's accuracies into Ünsalan and Erçil's one score.
 
     Parameters
     ----------
-    accuracies : (data sets, classifiers), in per cent; or (classifiers,) for one data set
-    dependent : bool
-        On each data set the classifier-independent score is the mean accuracy minus 0.08 of the
-        population standard deviation, and the classifier-dependent score is the best accuracy.
+    accuracies : array-like of shape (n_datasets, n_classifiers) or (n_classifiers,)
+        The accuracy of each classifier on the selected features, in per cent.
+    dependent : bool, default=False
+        False scores a data set by the mean accuracy minus 0.08 of the population standard
+        deviation: the classifier-independent score. True scores it by the best accuracy.
+
+    Returns
+    -------
+    float
+        The mean score of the data sets.
+
+    See Also
+    --------
+    compare_selectors : Measure the accuracies too.
+
+    References
+    ----------
+    C. Ünsalan and A. Erçil's comparison of feature selection methods, IEEE SIU, 1998. It gives no
+    weights; these reproduce its table.
+
+    Examples
+    --------
+    >>> from fastcross import selection_score
+    >>> round(selection_score([90, 70]), 1), selection_score([90, 70], dependent=True)
+    (79.2, 90.0)
     """
     given = [accuracies] if np.ndim(accuracies) == 1 else accuracies
     table = np.asarray(as_rows(given, "accuracies"), np.float64)
@@ -71,12 +92,30 @@ def _set_scores(accuracies: Array, dependent: bool) -> Array:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SelectorComparison(Record):
-    """What `compare_selectors` returns. It prints as the paper's three tables.
+    """The held-out accuracies of several selectors. It prints as three tables.
 
     Attributes
     ----------
-    selectors, datasets, classifiers : their names
-    accuracies : (selectors, data sets, classifiers), in per cent of all the held-out rows
+    selectors, datasets, classifiers : tuple of str
+        The names along each axis of `accuracies`.
+    accuracies : ndarray of shape (n_selectors, n_datasets, n_classifiers)
+        In per cent of all the held-out rows.
+    independent : ndarray of shape (n_selectors, n_datasets)
+        The classifier-independent scores.
+    dependent : ndarray of shape (n_selectors, n_datasets)
+        The classifier-dependent scores.
+
+    See Also
+    --------
+    compare_selectors : Returns this.
+    selection_score : Defines the two scores.
+
+    Examples
+    --------
+    >>> from fastcross import FisherSelector, compare_selectors, make_paper_set
+    >>> comparison = compare_selectors([FisherSelector(1)], [make_paper_set(4, 20)], cv=2)
+    >>> comparison.classifiers, comparison.accuracies
+    (('Bayes', 'k-NN'), array([[[100., 100.]]]))
     """
 
     selectors: tuple[str, ...]
@@ -95,12 +134,34 @@ class SelectorComparison(Record):
         return _set_scores(self.accuracies, dependent=True)
 
     def scores(self, dependent: bool = False) -> dict[str, float]:
-        """Each selector's `selection_score`."""
+        """Return each selector's score over all the data sets.
+
+        Parameters
+        ----------
+        dependent : bool, default=False
+            Whether to take the classifier-dependent score, as in `selection_score`.
+
+        Returns
+        -------
+        dict of str to float
+            The score of each selector, by name.
+        """
         tables = zip(self.selectors, self.accuracies, strict=True)
         return {name: selection_score(table, dependent) for name, table in tables}
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw each selector's two scores. Returns the axes."""
+        """Draw each selector's two scores.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from fastcross.plots.feature_scores import plot_comparison
 
         return plot_comparison(self.selectors, self.independent, self.dependent, ax)
@@ -129,21 +190,47 @@ def compare_selectors(
     classifiers: Named[BaseEstimator] | None = None, *, cv: Folds | Mapping[Any, Folds] = 5,
     random_state: int | None = 0,
 ) -> SelectorComparison:  # fmt: skip
-    """The held-out accuracy of each classifier after each selector, on each data set.
+    """Measure the held-out accuracy of each classifier after each selector, on each data set.
 
     Every selector is fitted anew on each training fold, and all see the same folds.
 
     Parameters
     ----------
-    selectors : mapping from name to scikit-learn transformer, or a list of them
-        "passthrough" stands for all the features.
-    datasets : mapping from name to (X, y) or (X, y, groups), or a list of them
-        With groups, the default folds keep the rows of a group together.
-    classifiers : mapping from name to classifier, or a list of them, optional
-        The default is the paper's pair: Gaussian Bayes (`QuadraticClassifier`) and 5-NN.
-    cv : a number of shuffled stratified folds, a scikit-learn splitter, or (train, test) pairs
-        None is 5 folds. A mapping gives one of those for each data set's name.
-    random_state : int or None, for that shuffle
+    selectors : mapping of name to transformer, or list of transformers
+        What to compare. "passthrough" stands for all the features.
+    datasets : mapping of name to tuple, or list of tuples
+        Each is ``(X, y)`` or ``(X, y, groups)``. A number of folds keeps each group whole.
+    classifiers : mapping of name to classifier, or list of classifiers, default=None
+        None is the paper's pair: `QuadraticClassifier` and `NeighborsClassifier`.
+    cv : int, splitter, iterable of (train, test) indices, mapping or None, default=5
+        The folds. A number gives shuffled stratified folds, and None is 5. A mapping gives the
+        folds of each data set, by its name.
+    random_state : int or None, default=0
+        Seeds that shuffle.
+
+    Returns
+    -------
+    SelectorComparison
+        The accuracies and the scores.
+
+    See Also
+    --------
+    selection_score : One score from a table of accuracies.
+    make_paper_set : The paper's data sets.
+
+    References
+    ----------
+    C. Ünsalan and A. Erçil's comparison of feature selection methods, IEEE SIU, 1998.
+
+    Examples
+    --------
+    In set 4 the narrowest feature separates the classes, and PCA drops it:
+
+    >>> from fastcross import FisherSelector, PrincipalComponents, compare_selectors, make_paper_set
+    >>> selectors = {"Fisher": FisherSelector(2), "PCA": PrincipalComponents(2)}
+    >>> scores = compare_selectors(selectors, {"narrow": make_paper_set(4)}, cv=2).scores()
+    >>> scores["Fisher"] > 80, scores["PCA"] < 60
+    (True, True)
     """
     if classifiers is None:
         classifiers = {"Bayes": QuadraticClassifier(), "k-NN": NeighborsClassifier()}

@@ -40,15 +40,41 @@ class EntropySelector(_Filter):
     Parameters
     ----------
     n_features : int
-    shift : "absolute" or "minimum"
-        What is first added to a feature. "absolute" is |min|, the published score, which depends on
-        the feature's origin. "minimum" is -min, which does not.
+        The number of features to keep.
+    shift : {"absolute", "minimum"}, default="absolute"
+        What is added to a feature before its shares are taken. "absolute" adds ``abs(min)``, as we
+        read the paper, and the result depends on the feature's origin. "minimum" adds ``-min``, and
+        it does not.
 
     Attributes
     ----------
-    scores_ : (features,), -Σ s ln s over the shares s of the rows
-    ranking_ : (features,), 1 for the best; ties go to the lower column
-    support_ : (features,) bool
+    scores_ : ndarray of shape (n_features_in_,)
+        Each feature's entropy in nats: ``-sum(s * log(s))`` over the rows' shares s.
+    ranking_ : ndarray of shape (n_features_in_,)
+        Each feature's rank, with 1 for the best. Ties go to the lower column.
+    support_ : ndarray of shape (n_features_in_,)
+        True for the features that are kept, as `get_support` returns it.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `fit` was given a frame whose column names are all strings.
+
+    See Also
+    --------
+    FisherSelector : Score each feature against the labels.
+    ShapeSelector : Avoid features that repeat each other.
+
+    References
+    ----------
+    C. Ünsalan and A. Erçil's comparison of feature selection methods, IEEE SIU, 1998.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from fastcross import EntropySelector
+    >>> selector = EntropySelector(2).fit(load_iris().data)
+    >>> selector.get_support(indices=True)
+    array([0, 1])
     """
 
     _needs_labels = False
@@ -59,7 +85,20 @@ class EntropySelector(_Filter):
         self.shift = shift
 
     def fit(self, X: Data, y: Data = None) -> Self:
-        """Score the columns of X, in two passes over it."""
+        """Score each feature, and keep the best.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features_in)
+            The training rows.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         with self._fitting():
             rows = self._training_rows(X)
             self._wanted()
@@ -74,21 +113,52 @@ class EntropySelector(_Filter):
 class FisherSelector(_Filter):
     """Keep the features with the highest ratio of between-class to within-class scatter.
 
-    The order is that of the F statistic, which is the score times (rows - classes) / (classes - 1).
-    A constant feature scores 0 and is chosen last; one that is constant in each class scores infinity.
+    The order is that of the F statistic, which is the score times
+    ``(n_samples - n_classes) / (n_classes - 1)``. A constant feature scores 0 and is chosen last.
+    One that varies only between the classes scores infinity.
 
     Parameters
     ----------
     n_features : int
-    outliers : "auto", or a list of rows
-        Rows to leave out. "auto" looks for gross ones where the variances hint at any; () keeps all.
+        The number of features to keep.
+    outliers : "auto" or list of rows, default="auto"
+        The training rows to leave out, given by their values. "auto" looks for gross outliers if
+        the variances hint at any, and ``()`` keeps every row.
 
     Attributes
     ----------
-    scores_ : (features,)
-    ranking_ : (features,), 1 for the best; ties go to the lower column
-    support_ : (features,) bool
-    outliers_ : the indices of the rows that were left out
+    scores_ : ndarray of shape (n_features_in_,)
+        Each feature's ratio.
+    ranking_ : ndarray of shape (n_features_in_,)
+        Each feature's rank, with 1 for the best. Ties go to the lower column.
+    support_ : ndarray of shape (n_features_in_,)
+        True for the features that are kept, as `get_support` returns it.
+    outliers_ : ndarray of shape (n_outliers,)
+        The indices of the training rows that were left out.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `fit` was given a frame whose column names are all strings.
+
+    See Also
+    --------
+    SequentialSelector : Judge features together instead of one by one.
+    EntropySelector : Score features without labels.
+
+    References
+    ----------
+    C. Ünsalan and A. Erçil's comparison of feature selection methods, IEEE SIU, 1998.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from fastcross import FisherSelector
+    >>> X, y = load_iris(return_X_y=True)
+    >>> selector = FisherSelector(2).fit(X, y)
+    >>> selector.scores_.round(1)
+    array([ 1.6,  0.7, 16.1, 13.1])
+    >>> selector.transform(X[:1])
+    array([[1.4, 0.2]])
     """
 
     _score_name = "Fisher's ratio"
@@ -98,7 +168,20 @@ class FisherSelector(_Filter):
         self.outliers = outliers
 
     def fit(self, X: Data, y: Data) -> Self:
-        """Score the columns of X against the labels y, in one pass unless there may be outliers."""
+        """Score each feature against the labels, and keep the best.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features_in)
+            The training rows.
+        y : array-like of shape (n_samples,)
+            Their labels.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         with self._fitting():
             rows, labels = self._labelled_rows(X, y)
             self._wanted()

@@ -24,24 +24,51 @@ class HierarchicalSelector(ScoringSelector):
 
     Parameters
     ----------
-    selector : a selector whose ``n_features``, ``k`` or ``n_features_to_select`` is a count
-        That many features are kept in the end.
-    groups : one label per feature, optional
-        The groups of the first round, such as the method that gave each feature.
-    group_size : int, optional
-        Without ``groups``, neighbouring columns are grouped, at most this many together, round
-        after round until the pool is no larger. The default is 100, or four times the count if
-        that is more.
-    per_group : int, optional
-        How many features go on from each group; by default the selector's own count. A group with
-        no more than that goes on whole.
+    selector : selector
+        Any whose ``n_features``, ``k`` or ``n_features_to_select`` is a count. That many features
+        are kept in the end. It must not name columns, as each round sees other ones.
+    groups : array-like of shape (n_features_in,) or mapping, default=None
+        Each feature's group in the first round, such as the method that gave it. None groups
+        neighbouring columns.
+    group_size : int, default=None
+        Neighbouring columns are grouped, at most this many together, round after round until the
+        pool is no larger. Without `groups`, None is 100, or four times the count if that is more.
+        With `groups`, None adds no such rounds.
+    per_group : int, default=None
+        How many features go on from each group. None is the selector's own count. A group with no
+        more than that goes on whole.
 
     Attributes
     ----------
-    selector_ : the selector of the last round, fitted on the columns ``pool_``
-    pool_ : the indices of the features that reached the last round
-    scores_ : (features,), how many rounds each feature won
-    support_ : (features,) bool
+    pool_ : ndarray of shape (n_pooled,)
+        The indices of the features that reached the last round.
+    selector_ : selector
+        The selector of the last round, fitted on those columns.
+    scores_ : ndarray of shape (n_features_in_,)
+        The number of rounds that each feature won.
+    support_ : ndarray of shape (n_features_in_,)
+        True for the features that are kept, as `get_support` returns it.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `fit` was given a frame whose column names are all strings.
+
+    See Also
+    --------
+    ShapeSelector : A selector whose cost grows with the square of the features.
+
+    References
+    ----------
+    C. Ünsalan and A. Erçil's comparison of feature selection methods, IEEE SIU, 1998.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from fastcross import FisherSelector, HierarchicalSelector
+    >>> X, y = load_wine(return_X_y=True)
+    >>> selector = HierarchicalSelector(FisherSelector(2), groups=[0] * 6 + [1] * 7).fit(X, y)
+    >>> selector.pool_, selector.get_support(indices=True)
+    (array([ 0,  5,  6, 12]), array([ 6, 12]))
     """
 
     _score_name = "rounds won"
@@ -60,7 +87,22 @@ class HierarchicalSelector(ScoringSelector):
         self.per_group = per_group
 
     def fit(self, X: Data, y: Data = None, **fit_params: Data) -> Self:
-        """Run the rounds. y and ``fit_params`` go to every fit of the selector."""
+        """Run the rounds.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features_in)
+            The training rows.
+        y : array-like of shape (n_samples,), default=None
+            Their labels, if the selector uses any.
+        **fit_params : dict
+            Passed to every fit of the selector, such as ``reference``.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         if get_config()["enable_metadata_routing"]:
             fit_params = process_routing(self, "fit", **fit_params).selector.fit
         X, y, *values = aligned(X=X, y=y, **fit_params)

@@ -21,22 +21,50 @@ if TYPE_CHECKING:
 
 
 class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
-    """Replace the features by their leading principal components. Labels are not used.
+    """Replace the features by their leading principal components.
 
-    Components stop at the rank of the centred rows. The largest loading of each is positive.
+    The features are centred but not scaled. The result is the same in every run, and the largest
+    loading of each component is positive.
 
     Parameters
     ----------
-    n_components : a count, or a share of the variance in (0, 1]
-    whiten : bool
-        Scale each component to unit variance.
+    n_components : int or float
+        The number of components, or the share of the variance in (0, 1] that they must hold. They
+        stop at the rank of the centred rows.
+    whiten : bool, default=False
+        Whether to scale each component to unit variance.
 
     Attributes
     ----------
-    components_ : (components, features), orthonormal
-    explained_variance_, explained_variance_ratio_ : (components,); ``scores_`` is the former
-    mean_ : (features,)
+    components_ : ndarray of shape (n_components_, n_features)
+        The principal axes, orthonormal.
+    explained_variance_ : ndarray of shape (n_components_,)
+        The variance along each axis.
+    explained_variance_ratio_ : ndarray of shape (n_components_,)
+        Its share of the total variance.
+    scores_ : ndarray of shape (n_components_,)
+        The same as `explained_variance_`, under the name that the selectors use.
+    mean_ : ndarray of shape (n_features,)
+        The mean of the training rows.
     n_components_ : int
+        The number of components kept.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `fit` was given a frame whose column names are all strings.
+
+    See Also
+    --------
+    CCA : The directions that two views share.
+    compare_selectors : Set it beside the selectors.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from fastcross import PrincipalComponents
+    >>> pca = PrincipalComponents(0.95).fit(load_iris().data)
+    >>> pca.explained_variance_ratio_.round(2)
+    array([0.92, 0.05])
     """
 
     def __init__(self, n_components: float, *, whiten: bool = False) -> None:
@@ -44,7 +72,20 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
         self.whiten = whiten
 
     def fit(self, X: Data, y: Data = None) -> Self:
-        """Find the principal axes of the rows X."""
+        """Find the principal axes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The training rows.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         with self._fitting():
             rows = self._training_rows(X)
             self._check_components(rows.shape[1])
@@ -68,12 +109,34 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
             )
 
     def transform(self, X: Data) -> Array:
-        """The components of each row, in float64."""
+        """Project rows on the principal axes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows with the features seen in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components_)
+            The components of each row, in float64.
+        """
         rows = self._rows(X)
         return self._apply(self._encoder.finite, rows, 0)
 
     def inverse_transform(self, X: Data) -> Array:
-        """The rows, in the span of the axes, that have the components X."""
+        """Map components back to the features.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_components_)
+            Rows as `transform` returns them.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            The mean plus the given mixture of the axes.
+        """
         self._check_fitted()
         rows = as_rows(X, "X")
         check_width(rows, "X", self.n_components_, "the output of transform")
@@ -85,7 +148,18 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
         return self._apply(decoder.finite, rows, 0)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw each component's share of the variance, and their running total. Returns the axes."""
+        """Draw each component's share of the variance, and their running total.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from fastcross.plots.feature_scores import plot_variances
 
         self._check_fitted()

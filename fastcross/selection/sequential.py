@@ -50,16 +50,34 @@ _LEAST_REPEATS = 0.02  # of the rows; fewer cannot move an error by 4 points, an
 
 @dataclass(frozen=True)
 class Step(Record):
-    """One step of a search.
+    """One step of a sequential search.
 
     Attributes
     ----------
-    action : "start", "add" or "remove"
-    changed : the columns that were added or removed
-    subset : the columns after the step
-    size : how many features that is, each group counting as one
-    score : the error rate, or the distance
-    log_likelihood : the mean held-out log-probability of the true class; None for a distance
+    action : {"start", "add", "remove"}
+        What the step did.
+    changed : tuple of int
+        The columns that were added or removed.
+    subset : tuple of int
+        The columns after the step.
+    size : int
+        The number of features in `subset`, each group counting as one.
+    score : float
+        The subset's error rate, or its distance.
+    log_likelihood : float or None
+        The mean held-out log probability of the true class. None for a distance.
+
+    See Also
+    --------
+    SequentialSelector : Keeps its steps in `history_` and `subsets_`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from fastcross import SequentialSelector
+    >>> step = SequentialSelector(1, ridge=0).fit(*load_wine(return_X_y=True)).history_[-1]
+    >>> step.action, step.subset, round(step.score, 2)
+    ('add', (6,), 0.19)
     """
 
     action: str
@@ -73,41 +91,90 @@ class Step(Record):
 class SequentialSelector(Selector):
     """Add or remove one feature at a time, each time the one that does best.
 
+    No candidate is refitted, yet the errors equal those of literal refits. `score_` flatters the
+    features that it chose: to estimate the error on new rows, cross-validate a pipeline that
+    includes the selector.
+
     Parameters
     ----------
-    n_features : int, or None to leave the number to ``tol``
-        Fixed features count toward it, and a group counts as one.
-    criterion : "auto", "loo", "cross", "bhattacharyya" or "jeffries-matusita"
-        "loo" is the exact leave-one-out error of `QuadraticClassifier`, and "cross" that of the channel
-        rule, which needs a ``reference``; the held-out likelihood breaks ties. "auto" is "loo": given
-        labels, the channel sees only what the reference view shows of the classes, and often selects
-        worse. Distances are averaged over the pairs of classes.
-    direction : "forward" or "backward"
-    floating : bool
-        After each step, go back for as long as that gives the best subset yet of its size.
-    fixed : column numbers or names, optional
-        Features that are always kept, with their groups.
-    feature_groups : lists of column numbers or names, or one label per column, optional
-        Features that come and go together.
-    tol : float, optional
+    n_features : int or None
+        The number of features to keep. Fixed features count toward it, and a group counts as one.
+        None leaves the number to `tol`.
+    criterion : {"auto", "loo", "cross", "bhattacharyya", "jeffries-matusita"}, default="auto"
+        What to optimise. "auto" is "loo", the leave-one-out error of `QuadraticClassifier`. "cross"
+        is that of `CrossClassifier` by the channel rule, and needs `reference`. The held-out
+        likelihood breaks ties between errors. The two distances are averaged over the pairs of
+        classes.
+    direction : {"forward", "backward"}, default="forward"
+        Whether to add to the fixed features, or to remove from all.
+    floating : bool, default=True
+        Whether to go back after each step, for as long as that gives the best subset yet of its
+        size.
+    fixed : array-like of int, str or bool, default=None
+        Features that are always kept, with their groups: column numbers, names or a mask.
+    feature_groups : list of lists, or array-like of shape (n_features_in,), default=None
+        Features that come and go together: lists of column numbers or names, or a label for each
+        column.
+    tol : float, default=None
         Stop before the first step that improves the score by less. Backward, a negative number is
         the loss that a step may cost.
-    ridge, ridge_rows, priors : as for `QuadraticClassifier`
-        "auto" is resolved once, before the search, and counts common copies once. With "cross"
-        they are for the reference view.
-    channel_ridge : as for `CrossClassifier`, with "cross"
-    outliers : as for `QuadraticClassifier`
+    ridge : "auto", float or array-like of shape (n_features_in,), default="auto"
+        Added to the diagonal of each class's scatter matrix, as in `QuadraticClassifier`. "auto" is
+        resolved once, before the search.
+    ridge_rows : "auto" or float, default="auto"
+        The number of rows that the ridge stands for, as in `QuadraticClassifier`.
+    priors : "uniform", array-like of shape (n_classes,) or mapping, default=None
+        The classes' prior probabilities, in the order of the sorted labels or by label. None takes
+        each class's share of the rows, or of their weight.
+    channel_ridge : "auto", float, array-like or tuple of (measured, reference), default="auto"
+        For "cross", as in `CrossClassifier`. `ridge` is then that of the reference view.
+    outliers : "auto" or list of rows, default="auto"
+        The training rows to leave out, given by their values. "auto" finds gross outliers if
+        `ridge` is "auto", and ``()`` keeps every row.
 
     Attributes
     ----------
-    support_, criterion_, outliers_
-    score_ : the error rate or the distance of the chosen features
-    history_ : list of `Step`
-    subsets_ : dict from each size that was visited to its best `Step`
-    classifier_ : unfitted, for the chosen columns, with the ridges that the search used
+    support_ : ndarray of shape (n_features_in_,)
+        True for the features that are kept, as `get_support` returns it.
+    score_ : float
+        The error rate or the distance of the chosen features.
+    criterion_ : str
+        The criterion in use.
+    history_ : list of Step
+        Every step of the search.
+    subsets_ : dict of int to Step
+        The best step at each size that was visited.
+    classifier_ : classifier
+        Unfitted, for the chosen columns, with the ridges that the search used.
+    outliers_ : ndarray of shape (n_outliers,)
+        The indices of the training rows that were left out.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `fit` was given a frame whose column names are all strings.
+
+    See Also
+    --------
+    BranchAndBoundSelector : The provably best subset by a distance.
+    FisherSelector : Score each feature alone.
+
+    References
+    ----------
+    Pudil, Novovičová and Kittler (1994), for floating search.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from fastcross import SequentialSelector
+    >>> X, y = load_wine(return_X_y=True)
+    >>> selector = SequentialSelector(3, ridge=0).fit(X, y)
+    >>> selector.get_support(indices=True), round(selector.score_, 2)
+    (array([ 6,  9, 12]), 0.03)
     """
 
     __metadata_request__fit: ClassVar = {"reference": True}
+
+    history_: list[Step]
 
     def __init__(
         self,
@@ -139,7 +206,22 @@ class SequentialSelector(Selector):
         self.outliers = outliers
 
     def fit(self, X: Data, y: Data, *, reference: Data = None) -> Self:
-        """Search among the columns of X. ``reference`` is the other view of the same rows."""
+        """Search among the columns of X.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features_in)
+            The training rows.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        reference : array-like of shape (n_samples, n_reference_features), default=None
+            The other view of the same rows. Only the criterion "cross" selects by it.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         X, y, reference = aligned(X=X, y=y, reference=reference)
         with self._fitting():
             rows, labels = self._labelled_rows(X, y)
@@ -230,7 +312,18 @@ class SequentialSelector(Selector):
         return Step(*visit[:4], abs(visit.value), likelihood)
 
     def plot_history(self, ax: "Axes | None" = None) -> "Axes":
-        """The best score at each size, and every step that the search took."""
+        """Draw the best score at each size, and every step that the search took.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from fastcross.plots.search_history import plot_search
 
         self._check_fitted()

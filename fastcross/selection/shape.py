@@ -22,26 +22,57 @@ MOST_FEATURES = 30_000
 class ShapeSelector(ScoringSelector):
     """Cluster the features by their shapes, and keep one of each cluster.
 
-    A feature's shape is its shares of its sum over the rows, smoothed. With labels, the rows are put
-    in an order of their own, class by class, and each cluster's best by Fisher's ratio is kept.
-    Without, they stay in the order given, and each cluster's medoid is kept. Constant features have
-    no shape, and are chosen last. There can be at most 30,000 features.
+    A feature's shape is each row's share of its sum, smoothed along the rows. With labels, the rows
+    are first sorted class by class, so that their given order does not matter, and each cluster's
+    best feature by Fisher's ratio is kept. Without labels they stay as given, and each cluster's
+    medoid is kept. Constant features are chosen last. There can be at most 30,000 features.
 
     Parameters
     ----------
     n_features : int
-    window : int, optional
-        Smooth by a moving average of this many rows. The default is a running sum.
-    linkage : "average", "single", "complete" or "ward"
-    shift : "absolute" or "minimum"
-        As in `EntropySelector`.
+        The number of clusters, and so of features to keep.
+    window : int, default=None
+        Smooth by a moving average of this many rows. None takes a running sum.
+    linkage : {"average", "single", "complete", "ward"}, default="average"
+        How the distance between two clusters is measured.
+    shift : {"absolute", "minimum"}, default="absolute"
+        What is added to a feature before its shares are taken. "absolute" adds ``abs(min)``, as we
+        read the paper, and the result depends on the feature's origin. "minimum" adds ``-min``, and
+        it does not.
 
     Attributes
     ----------
-    clusters_ : (features,), each feature's cluster from 0, or -1 if it is constant
-    linkage_ : SciPy's linkage matrix, whose leaves are the features that are not constant
-    scores_ : (features,), Fisher's ratio, or without labels minus the mean distance within the cluster
-    support_ : (features,) bool
+    clusters_ : ndarray of shape (n_features_in_,)
+        Each feature's cluster, from 0, or -1 if it is constant.
+    linkage_ : ndarray of shape (n_varying - 1, 4)
+        The tree in SciPy's format. Its leaves are the features that are not constant.
+    scores_ : ndarray of shape (n_features_in_,)
+        Fisher's ratio, or without labels minus the mean distance within the cluster.
+    support_ : ndarray of shape (n_features_in_,)
+        True for the features that are kept, as `get_support` returns it.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `fit` was given a frame whose column names are all strings.
+
+    See Also
+    --------
+    HierarchicalSelector : Select among more features, group by group.
+    FisherSelector : The best features, however alike.
+
+    References
+    ----------
+    C. Ünsalan and A. Erçil's comparison of feature selection methods, IEEE SIU, 1998.
+
+    Examples
+    --------
+    The two petal features of iris are alike, so one stands for both:
+
+    >>> from sklearn.datasets import load_iris
+    >>> from fastcross import ShapeSelector
+    >>> selector = ShapeSelector(2).fit(*load_iris(return_X_y=True))
+    >>> selector.get_support(indices=True)
+    array([0, 2])
     """
 
     _needs_labels = False
@@ -60,7 +91,20 @@ class ShapeSelector(ScoringSelector):
         self.shift = shift
 
     def fit(self, X: Data, y: Data = None) -> Self:
-        """Cluster the columns of X; y holds optional class labels."""
+        """Cluster the features, and choose one of each cluster.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features_in)
+            The training rows.
+        y : array-like of shape (n_samples,), default=None
+            Their labels, if any.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         with self._fitting():
             rows, labels = (
                 (self._training_rows(X), None) if y is None else self._labelled_rows(X, y)
@@ -88,14 +132,36 @@ class ShapeSelector(ScoringSelector):
         return self
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the dendrogram, with the cut and the chosen features. Returns the axes."""
+        """Draw the dendrogram, with the cut and the chosen features.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from fastcross.plots.feature_scores import plot_dendrogram
 
         names, leaves = np.array(self._feature_names(), object), self.clusters_ >= 0
         return plot_dendrogram(self.linkage_, self.support_[leaves], list(names[leaves]), ax)
 
     def plot_scores(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw each feature's score, with the chosen ones marked. Returns the axes."""
+        """Draw each feature's score, with the chosen ones marked.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         return super().plot(ax)
 
 

@@ -11,21 +11,47 @@ from fastcross.runtime.checks import check_count
 def make_paper_set(
     number: int, n_per_class: int | None = None, *, random_state: Seed = 0
 ) -> tuple[Array, Array]:
-    """Rows and labels of one of the paper's sets, class after class.
+    """Make one of the four data sets on which Ünsalan and Erçil compare selectors.
 
     The paper describes its synthetic sets in words, so their means and spreads are ours.
 
     Parameters
     ----------
-    number : 1 to 4
-        1. Iris.
-        2. Three features: two overlapping Gaussian classes inside a wide third.
-        3. Two features in which one class is a ring around the other, then two in which the classes
-           are overlapping Gaussians.
-        4. Two wide features in which two classes coincide, then a narrow one that separates them.
-    n_per_class : int, optional
-        By default 150 in set 2 and 200 in sets 3 and 4. Iris has its 50.
-    random_state : int, NumPy generator or None
+    number : {1, 2, 3, 4}
+        Which set.
+
+        - 1 is iris.
+        - 2 has three features, with two overlapping Gaussian classes inside a wide third.
+        - 3 has two features in which one class is a ring around the other, then two in which the
+          classes are overlapping Gaussians.
+        - 4 has two wide features in which two classes coincide, then a narrow one that separates
+          them.
+    n_per_class : int, default=None
+        The rows of each class. None is 150 in set 2, and 200 in sets 3 and 4. Iris has its 50.
+    random_state : int, numpy.random.Generator or None, default=0
+        Seeds the rows.
+
+    Returns
+    -------
+    X : ndarray of shape (n_samples, n_features)
+        The rows, class after class.
+    y : ndarray of shape (n_samples,)
+        Their labels, from 0.
+
+    See Also
+    --------
+    compare_selectors : Compare selectors on such sets.
+
+    References
+    ----------
+    C. Ünsalan and A. Erçil's comparison of feature selection methods, IEEE SIU, 1998.
+
+    Examples
+    --------
+    >>> from fastcross import FisherSelector, make_paper_set
+    >>> X, y = make_paper_set(4)
+    >>> X.shape, FisherSelector(1).fit(X, y).get_support(indices=True)
+    ((400, 3), array([2]))
     """
     check_count(number, "number", 4, "as the paper has four sets")
     if number == 1:
