@@ -5,10 +5,11 @@
 enum { CHUNK = 128, BAND = 256, AHEAD = 16 };
 
 /* Centre `count` rows of `work` on their own mean, multiply each by the root of its weight, and move
- * the running mean of the mass `seen`. The row after them gets the merge term, so that the products of
- * all count + 1 rows are the gain in scatter. Returns the rows' mass. */
-INLINE double centre_chunk(int weighted, const double *weights, double *work, int64_t stride, int64_t count,
-                           int64_t width, double seen, double *mean)
+ * the running mean of the mass `seen`. One more row holds the merge term, so that the products of all
+ * count + 1 rows are the gain in scatter. The rows go to `out` in panels; with `diagonal`, their squares
+ * are added to it instead. Returns the rows' mass. */
+INLINE double centre_chunk(int weighted, const double *weights, const double *work, int64_t stride,
+                           int64_t count, int64_t width, double seen, double *mean, int64_t diagonal, double *out)
 {
     double mass = weighted ? 0 : count, roots[CHUNK];
     if (weighted)
@@ -25,45 +26,38 @@ INLINE double centre_chunk(int weighted, const double *weights, double *work, in
             shift[p] += value * (weighted ? weights[i] : 1);
         }
         EACH_PART(p) shift[p] /= mass;
+        doubles squares[PARTS] = {{0}};
         for (int64_t i = 0; i < count; i++) EACH_PART(p) {
-            double *at = work + i * stride + j + p * DOUBLE_LANES;
-            store(at, (load(at) - shift[p]) * (weighted ? roots[i] : 1));
+            doubles value = (load(work + i * stride + j + p * DOUBLE_LANES) - shift[p]) * (weighted ? roots[i] : 1);
+            if (diagonal) squares[p] = fmadd(value, value, squares[p]);
+            else store(out + j * (count + 1) + i * DOUBLE_STRIP + p * DOUBLE_LANES, value);
         }
         EACH_PART(p) {
-            int64_t at = j + p * DOUBLE_LANES;
-            store(work + count * stride + at, shift[p] * merge);
-            store_first(mean + at, load_first(mean + at, width - at) + shift[p] * share, width - at);
+            int64_t at = j + p * DOUBLE_LANES, left = width - at;
+            doubles value = shift[p] * merge;
+            if (diagonal) store_first(out + at, load_first(out + at, left) + fmadd(value, value, squares[p]), left);
+            else store(out + j * (count + 1) + count * DOUBLE_STRIP + p * DOUBLE_LANES, value);
+            store_first(mean + at, load_first(mean + at, left) + shift[p] * share, left);
         }
     }
     return mass;
 }
 
-/* Columns `first` to `last` of the lower triangle, a band at a time so that they stay in cache. */
-static void add_products(const double *work, int64_t stride, int64_t count, int64_t width,
-                         int64_t first, int64_t last, double *scatter)
+/* Columns `first` to `last` of the lower triangle. One panel stays in the first-level cache while it
+ * meets a band of others, which stay in the second. */
+static void add_products(const double *panels, int64_t count, int64_t width, int64_t first, int64_t last,
+                         double *scatter)
 {
-    for (int64_t band = first; band < last; band += BAND)
-        for (int64_t i = band; i < width; i += TILE_ROWS)
-            for (int64_t j = band; j < smaller(smaller(band + BAND, last), i + 1); j += DOUBLE_STRIP) {
+    for (int64_t band = first; band < width; band += BAND)
+        for (int64_t j = first; j < smaller(band + BAND, last); j += DOUBLE_STRIP)
+            for (int64_t i = j > band ? j : band; i < smaller(band + BAND, width); i += TILE_ROWS) {
+                int64_t lane = i % DOUBLE_STRIP;
                 double_tile tile = zero_tile();
-                multiply(&tile, work + j, stride, work + i, 1, stride, count);
+                EACH_ROW(r) prefetch_items(scatter, 8, (i + r) * width + j, DOUBLE_STRIP + 1);
+                multiply(&tile, panels + j * count, DOUBLE_STRIP, panels + (i - lane) * count + lane, 1,
+                         DOUBLE_STRIP, count);
                 add_tile(&tile, scatter + i * width + j, width, width - i, width - j);
             }
-}
-
-static void add_squares(const double *work, int64_t stride, int64_t count, int64_t width, double *scatter)
-{
-    for (int64_t j = 0; j < width; j += DOUBLE_STRIP) {
-        doubles sums[PARTS] = {{0}};
-        for (int64_t i = 0; i < count; i++) EACH_PART(p) {
-            doubles value = load(work + i * stride + j + p * DOUBLE_LANES);
-            sums[p] = fmadd(value, value, sums[p]);
-        }
-        EACH_PART(p) {
-            int64_t at = j + p * DOUBLE_LANES;
-            store_first(scatter + at, load_first(scatter + at, width - at) + sums[p], width - at);
-        }
-    }
 }
 
 /* Copy columns `first` to `last` of each matrix's lower triangle over the same rows of its upper one. */
@@ -80,13 +74,13 @@ KERNEL void mirror_lower(double *matrices, int64_t count, int64_t width, int64_t
  * order[ends[g - 1]:ends[g]] and the scatter at g * scatter_step. Only the lower triangle is right,
  * in the whole strips of columns from `first` to `last`; with `diagonal` there is one number per feature.
  * If `weighted`, row i has the positive weight weights[i].
- * `work` holds CHUNK + 1 zeroed rows of `stride`. */
+ * `work` holds CHUNK zeroed rows of `stride`. Unless `diagonal`, `panels` has room for one row more. */
 KERNEL void accumulate_moments(const void *left, int64_t left_size, int64_t left_width,
                                const void *right, int64_t right_size, int64_t right_width,
                                const int64_t *order, const int64_t *ends, int64_t groups,
                                int64_t weighted, const double *weights,
-                               int64_t diagonal, double *work, int64_t stride, double *masses,
-                               double *means, double *scatter, int64_t scatter_step,
+                               int64_t diagonal, double *work, int64_t stride, double *panels,
+                               double *masses, double *means, double *scatter, int64_t scatter_step,
                                int64_t first, int64_t last)
 {
     int64_t width = left_width + right_width;
@@ -110,10 +104,10 @@ KERNEL void accumulate_moments(const void *left, int64_t left_size, int64_t left
                 centre_row(right, right_size, row * right_width, mean + left_width, right_width,
                            work + i * stride + left_width);
             }
-            masses[g] += weighted ? centre_chunk(1, gathered, work, stride, count, width, masses[g], mean)
-                                  : centre_chunk(0, gathered, work, stride, count, width, masses[g], mean);
-            if (diagonal) add_squares(work, stride, count + 1, width, scatter + g * scatter_step);
-            else add_products(work, stride, count + 1, width, first, last, scatter + g * scatter_step);
+            double *own = scatter + g * scatter_step, *out = diagonal ? own : panels;
+            masses[g] += weighted ? centre_chunk(1, gathered, work, stride, count, width, masses[g], mean, diagonal, out)
+                                  : centre_chunk(0, gathered, work, stride, count, width, masses[g], mean, diagonal, out);
+            if (!diagonal) add_products(panels, count + 1, width, first, last, own);
         }
     }
 }

@@ -10,7 +10,7 @@ import numpy as np
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import check_result
 from fastcross.kernels.backends import kernel
-from fastcross.kernels.layout import DOUBLE_STRIP, aligned_zeros, native
+from fastcross.kernels.layout import DOUBLE_STRIP, aligned, aligned_zeros, native
 from fastcross.runtime import thresholds
 from fastcross.runtime.memory import check_memory
 from fastcross.runtime.settings import thread_count
@@ -63,7 +63,8 @@ def partial_moments(
             np.zeros(groups),
             np.zeros((groups, width)),
         )
-        work = aligned_zeros(min(n, _CHUNK) + 1, stride)
+        work = aligned_zeros(min(n, _CHUNK), stride)
+        panels = aligned(0 if diagonal else work.size + stride)
         for start in range(part.start, part.stop, block_rows):
             rows = slice(start, min(start + block_rows, part.stop))
             blocks = [native(view[rows]) for view in views]
@@ -76,7 +77,7 @@ def partial_moments(
             kernel("moments.accumulate_moments")(
                 left, left.itemsize, left.shape[1], right, right.itemsize, width - left.shape[1],
                 order, sizes.cumsum(), groups, weights is not None, some, diagonal, work, stride,
-                masses, means, scatter, 0 if form == "pooled" else items // groups, *band,
+                panels, masses, means, scatter, 0 if form == "pooled" else items // groups, *band,
             )  # fmt: skip
         if not diagonal:
             kernel("moments.mirror_lower")(scatter, len(scatter), width, *band)

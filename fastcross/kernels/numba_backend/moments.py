@@ -32,12 +32,13 @@ CHUNK, BAND, AHEAD = 128, 256, 16
 @inline
 def centre_chunk(
     weighted: bool, weights: Doubles, work: Doubles, stride: int, count: int, width: int,
-    seen: float, mean: Doubles,
+    seen: float, mean: Doubles, diagonal: int, out: Doubles,
 ) -> float:  # fmt: skip
     """Centre ``count`` rows of ``work`` on their own mean, and multiply each by its weight's root.
 
-    The running mean, of the mass ``seen``, moves. The row after them gets the merge term, so that
-    the products of all count + 1 rows are the gain in scatter. Returns the rows' mass.
+    The running mean, of the mass ``seen``, moves. One more row holds the merge term, so that
+    the products of all count + 1 rows are the gain in scatter. The rows go to ``out`` in panels;
+    with ``diagonal``, their squares are added to it instead. Returns the rows' mass.
     """
     mass, roots = 0.0 if weighted else float(count), on_stack(work, CHUNK)
     for i in range(0, count if weighted else 0, DOUBLE_STRIP):
@@ -52,34 +53,40 @@ def centre_chunk(
             value = load(work + i * stride + j)
             shift += value * weights[i] if weighted else value
         shift /= mass
+        squares, panel, left = splat(0.0), out + j * (count + 1), width - j
         for i in range(count):
             centred = load(work + i * stride + j) - shift
-            store(work + i * stride + j, centred * roots[i] if weighted else centred)
-        store(work + count * stride + j, shift * merge)
-        store_first(mean + j, load_first(mean + j, width - j) + shift * share, width - j)
+            value = centred * roots[i] if weighted else centred
+            if diagonal:
+                squares = fmadd(value, value, squares)
+            else:
+                store(panel + i * DOUBLE_STRIP, value)
+        value = shift * merge
+        if diagonal:
+            store_first(out + j, load_first(out + j, left) + fmadd(value, value, squares), left)
+        else:
+            store(panel + count * DOUBLE_STRIP, value)
+        store_first(mean + j, load_first(mean + j, left) + shift * share, left)
     return mass
 
 
 @shared
 def add_products(
-    work: Doubles, stride: int, count: int, width: int, first: int, last: int, scatter: Doubles
+    panels: Doubles, count: int, width: int, first: int, last: int, scatter: Doubles
 ) -> None:
-    """Columns ``first`` to ``last`` of the lower triangle, a band at a time to stay in cache."""
-    for band in range(first, last, BAND):
-        for i in range(band, width, TILE_ROWS):
-            for j in range(band, smaller(smaller(band + BAND, last), i + 1), DOUBLE_STRIP):
-                tile = multiply(zero_tile(), work + j, stride, work + i, 1, stride, count)
+    """Columns ``first`` to ``last`` of the lower triangle.
+
+    One panel stays in the first-level cache while it meets a band of others, which stay in the second.
+    """
+    for band in range(first, width, BAND):
+        for j in range(first, smaller(band + BAND, last), DOUBLE_STRIP):
+            for i in range(max(j, band), smaller(band + BAND, width), TILE_ROWS):
+                for r in range(TILE_ROWS):
+                    prefetch_items(scatter, 8, (i + r) * width + j, DOUBLE_STRIP + 1)
+                lane = i % DOUBLE_STRIP
+                strips, scalars = panels + j * count, panels + ((i - lane) * count + lane)
+                tile = multiply(zero_tile(), strips, DOUBLE_STRIP, scalars, 1, DOUBLE_STRIP, count)
                 add_tile(tile, scatter + i * width + j, width, width - i, width - j)
-
-
-@shared
-def add_squares(work: Doubles, stride: int, count: int, width: int, scatter: Doubles) -> None:
-    for j in range(0, width, DOUBLE_STRIP):
-        sums = splat(0.0)
-        for i in range(count):
-            value = load(work + i * stride + j)
-            sums = fmadd(value, value, sums)
-        store_first(scatter + j, load_first(scatter + j, width - j) + sums, width - j)
 
 
 def mirror_lower(matrices: Doubles, count: int, width: int, first: int, last: int) -> None:
@@ -95,14 +102,15 @@ def mirror_lower(matrices: Doubles, count: int, width: int, first: int, last: in
 def accumulate_moments(
     left: Rows, left_size: int, left_width: int, right: Rows, right_size: int, right_width: int,
     order: Integers, ends: Integers, groups: int, weighted: int, weights: Doubles, diagonal: int,
-    work: Doubles, stride: int, masses: Doubles, means: Doubles, scatter: Doubles,
+    work: Doubles, stride: int, panels: Doubles, masses: Doubles, means: Doubles, scatter: Doubles,
     scatter_step: int, first: int, last: int,
 ) -> None:  # fmt: skip
     """Add rows to running moments. A row is left[i] beside right[i].
 
     Group g has the rows order[ends[g - 1]:ends[g]] and the scatter at g * scatter_step. Only the
     lower triangle is right, in the whole strips of columns from ``first`` to ``last``; with
-    ``diagonal`` there is one number per feature. ``work`` holds CHUNK + 1 zeroed rows of ``stride``.
+    ``diagonal`` there is one number per feature. ``work`` holds CHUNK zeroed rows of ``stride``.
+    Unless ``diagonal``, ``panels`` has room for one row more.
     If ``weighted``, row i has the positive weight weights[i].
     """
     width, gathered = left_width + right_width, on_stack(work, CHUNK)
@@ -125,22 +133,16 @@ def accumulate_moments(
                 prefetch_items(left, left_size, soon * left_width, smaller(left_width, BAND))
                 prefetch_items(right, right_size, soon * right_width, smaller(right_width, BAND))
                 centre_row(left, left_size, row * left_width, mean, left_width, out)
+                beside = out + left_width
                 centre_row(
-                    right,
-                    right_size,
-                    row * right_width,
-                    mean + left_width,
-                    right_width,
-                    out + left_width,
+                    right, right_size, row * right_width, mean + left_width, right_width, beside
                 )
-            chunk = work, stride, count, width, masses[g], mean
+            own = scatter + g * scatter_step
+            target = own if diagonal else panels
+            chunk = work, stride, count, width, masses[g], mean, diagonal, target
             if weighted:
                 masses[g] += centre_chunk(True, gathered, *chunk)
             else:
                 masses[g] += centre_chunk(False, gathered, *chunk)
-            if diagonal:
-                add_squares(work, stride, count + 1, width, scatter + g * scatter_step)
-            else:
-                add_products(
-                    work, stride, count + 1, width, first, last, scatter + g * scatter_step
-                )
+            if not diagonal:
+                add_products(panels, count + 1, width, first, last, own)

@@ -228,11 +228,11 @@ def prefetch_byte(_: object, rows: Type, byte: Type) -> Lowered:
     """Ask for the cache line of input that will be read soon. It need not exist."""
 
     def emit(b: Builder, rows: Value, byte: Value) -> Value:
-        line = b.gep(rows, [byte])
+        line = b.gep(b.bitcast(rows, cgutils.voidptr_t), [byte])
         call(b, "llvm.prefetch.p0", ir.VoidType(), line, INT32(0), INT32(3), INT32(1))
         return cgutils.voidptr_t(None)
 
-    return typed(types.void, (types.voidptr, types.int64), emit)
+    return typed(types.void, (rows, types.int64), emit)
 
 
 @inline
