@@ -1,11 +1,11 @@
 /* The shapes of features, their distances, and their agglomeration.
  *
- * Shapes lie in panels of one strip of features by `length` positions. Distances are condensed:
+ * Each shape is a row of `step` numbers, padded with zeros. Distances are condensed:
  * the pair i < j is at row_start(i) + j. */
 
 #include "tile.h"
 
-enum { DEPTH = 128 };
+enum { AHEAD = 16 };
 enum { SINGLE, COMPLETE, AVERAGE, WARD };
 
 /* Below this share of the two squared norms, the expansion has cancelled too many digits. */
@@ -13,96 +13,43 @@ enum { SINGLE, COMPLETE, AVERAGE, WARD };
 
 INLINE int64_t row_start(int64_t i, int64_t count) { return i * count - (i + 1) * (i + 2) / 2; }
 
-/* Fill one panel with ((x - low) - above) * scale at the offsets down[t] + across[lane], then replace
- * it by its running sums, or by the sums of each `window` successive values. Keeps the squared norms. */
-static void shape_panel(const void *items, int64_t size, const int64_t *down, int64_t n,
-                        const int64_t *across, const double *low, const double *above,
-                        const double *scale, int64_t window, double *panel, double *norms)
+/* The running sums of ((x - low) - above) * scale, where feature j has its x at the offsets
+ * down[t] + across[j]; or with a `window`, the sums of so many successive values. */
+KERNEL void smooth(const void *items, int64_t size, const int64_t *down, int64_t n, const int64_t *across,
+                   int64_t count, const double *low, const double *above, const double *scale,
+                   int64_t window, double *shapes, int64_t step)
 {
-    for (int64_t t = 0; t < n; t++) UNROLLED for (int lane = 0; lane < DOUBLE_STRIP; lane++)
-        panel[t * DOUBLE_STRIP + lane] = read_one(items, size, down[t] + across[lane]);
-    doubles sum[PARTS] = {{0}}, norm[PARTS] = {{0}};
-    for (int64_t t = 0; t < n; t++) EACH_PART(p) {
-        int64_t lane = p * DOUBLE_LANES;
-        double *at = panel + t * DOUBLE_STRIP + lane;
-        sum[p] += (load(at) - load(low + lane) - load(above + lane)) * load(scale + lane);
-        store(at, sum[p]);
-    }
-    EACH_PART(p) sum[p] = splat(0); /* from here on, the running sum before the window */
-    for (int64_t t = 0; t < (window ? n - window + 1 : n); t++) EACH_PART(p) {
-        double *at = panel + t * DOUBLE_STRIP + p * DOUBLE_LANES;
-        doubles value = load(at);
-        if (window) {
-            doubles inside = load(at + (window - 1) * DOUBLE_STRIP) - sum[p];
-            sum[p] = value, value = inside;
-            store(at, value);
-        }
-        norm[p] = fmadd(value, value, norm[p]);
-    }
-    EACH_PART(p) store(norms + p * DOUBLE_LANES, norm[p]);
-}
-
-/* The shapes of `count` features, a whole number of panels, which are `step` apart. */
-KERNEL void shape_panels(const void *items, int64_t size, const int64_t *down, int64_t n,
-                         const int64_t *across, int64_t count, const double *low, const double *above,
-                         const double *scale, int64_t window, double *panels, int64_t step, double *norms)
-{
-    for (int64_t j = 0; j < count; j += DOUBLE_STRIP, panels += step)
-        shape_panel(items, size, down, n, across + j, low + j, above + j, scale + j, window, panels, norms + j);
-}
-
-/* The squared distances from one shape to those of a panel, by direct differences. */
-static void measure_directly(const double *shape, const double *panel, int64_t length, double *out)
-{
-    doubles sum[PARTS] = {{0}};
-    for (int64_t at = 0; at < length * DOUBLE_STRIP; at += DOUBLE_STRIP) EACH_PART(p) {
-        doubles gap = load(panel + at + p * DOUBLE_LANES) - shape[at];
-        sum[p] = fmadd(gap, gap, sum[p]);
-    }
-    EACH_PART(p) store(out + p * DOUBLE_LANES, sum[p]);
-}
-
-/* The distances from the shapes first..last, which start a panel, to all later ones. Panels are `step`
- * apart. `work` holds `block` numbers for each of those shapes, padded to a panel. */
-KERNEL void shape_distances(const double *panels, int64_t step, int64_t length, int64_t count,
-                            const double *norms, int64_t first, int64_t last, int64_t block,
-                            double *work, double *out)
-{
-    for (int64_t start = first; start < count; start += block) {
-        int64_t stop = smaller(start + block, count);
-        memset(work, 0, round_up(last - first, DOUBLE_STRIP) * block * sizeof(double));
-        for (int64_t t = 0; t < length; t += DEPTH)
-            for (int64_t j = start; j < stop; j += DOUBLE_STRIP)
-                for (int64_t i = first; i < smaller(last, j + DOUBLE_STRIP); i += TILE_ROWS) {
-                    const double *at = panels + t * DOUBLE_STRIP;
-                    double_tile tile = zero_tile();
-                    multiply(&tile, at + j / DOUBLE_STRIP * step, DOUBLE_STRIP,
-                             at + i / DOUBLE_STRIP * step + i % DOUBLE_STRIP, 1, DOUBLE_STRIP,
-                             smaller(DEPTH, length - t));
-                    add_tile(&tile, work + (i - first) * block + j - start, block, TILE_ROWS, DOUBLE_STRIP);
-                }
-        for (int64_t i = first; i < last; i++) {
-            double *row = work + (i - first) * block;
-            int64_t from = i + 1 > start ? i + 1 : start;
-            for (int64_t j = from - from % DOUBLE_STRIP; j < stop; j += DOUBLE_STRIP) {
-                uint32_t cancelled = 0;
-                EACH_PART(p) {
-                    int64_t at = j + p * DOUBLE_LANES;
-                    doubles both = load(norms + at) + norms[i];
-                    doubles value = fmadd(load(row + at - start), splat(-2), both);
-                    cancelled |= below(value, both * CANCELLED) << (p * DOUBLE_LANES);
-                    store(row + at - start, value);
-                }
-                cancelled &= (1u << smaller(stop - j, DOUBLE_STRIP)) - 1;
-                if (cancelled >> (from > j ? from - j : 0))
-                    measure_directly(panels + i / DOUBLE_STRIP * step + i % DOUBLE_STRIP,
-                                     panels + j / DOUBLE_STRIP * step, length, row + j - start);
+    for (int64_t first = 0; first < count; first += DOUBLE_STRIP) {
+        int64_t last = smaller(first + DOUBLE_STRIP, count);
+        double sums[DOUBLE_STRIP] = {0};
+        for (int64_t t = 0; t < n; t++) {
+            prefetch_items(items, size, down[smaller(t + AHEAD, n - 1)] + across[first], DOUBLE_STRIP + 1);
+            for (int64_t j = first; j < last; j++) {
+                sums[j - first] += (read_one(items, size, down[t] + across[j]) - low[j] - above[j]) * scale[j];
+                shapes[j * step + t] = sums[j - first];
             }
-            for (int64_t j = from; j < stop; j += DOUBLE_LANES)
-                store_first(out + row_start(i, count) + j, square_root(load_first(row + j - start, stop - j)),
-                            stop - j);
         }
     }
+    for (int64_t j = 0; window && j < count; j++) {
+        double *shape = shapes + j * step, before = 0;
+        for (int64_t t = 0; t <= n - window; t++) {
+            double inside = shape[t + window - 1] - before;
+            before = shape[t], shape[t] = inside;
+        }
+    }
+}
+
+/* The distances from the shapes first..last to all later ones, as |a|² + |b|² - 2 a·b. `products` has a
+ * row for each of those shapes, and a column for every shape from `first` on. */
+KERNEL void condense(const void *shapes, int64_t step, int64_t count, const double *norms,
+                     int64_t first, int64_t last, const double *products, double *out)
+{
+    for (int64_t i = first; i < last; i++, products += count - first)
+        for (int64_t j = i + 1; j < count; j++) {
+            double both = norms[i] + norms[j], square = both - 2 * products[j - first];
+            if (square < both * CANCELLED) square = squared_distance(shapes, 8, i, shapes, 8, j, step);
+            out[row_start(i, count) + j] = sqrt(square);
+        }
 }
 
 /* Lance and Williams: how far a cluster of size k is from the union of two that were `gap` apart. */

@@ -168,6 +168,8 @@ JOBS = [
           (10_000, 500, "float64"), (10_000, 500, "frame"), (2_700, 190, "Fortran")),
     *jobs("ShapeSelector.fit", "NumPy and SciPy's linkage", partial(shape_fit, numpy_shapes),
           (5_000, 2_000, "float64"), target=10),
+    *jobs("ShapeSelector.fit", "NumPy and SciPy's linkage", partial(shape_fit, numpy_shapes),
+          (7_000, 1_700, "float64"), target=15),
     *jobs("ShapeSelector.fit", "NumPy, SciPy's linkage and Fisher's ratio",
           partial(shape_fit, numpy_shape_selection), (100, 3_000, "float32"), (2_000, 27, "frame"),
           (300, 60, "float32")),

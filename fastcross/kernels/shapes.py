@@ -7,10 +7,12 @@ from fastcross.data.finite import check_result
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import DOUBLE_STRIP, aligned
 from fastcross.kernels.tiles import Tile
+from fastcross.runtime.blas import serial_blas
 from fastcross.runtime.threads import cut, round_up, row_blocks, run_tasks
 
 LINKAGES = ("single", "complete", "average", "ward")  # in the kernel's order
-_BLOCK = 192
+# Shapes in a task. With fewer, BLAS spends its time on packing them; with more, Ctrl-C is slow.
+_LEAST_BAND, _MOST_BAND = 64, 256
 
 
 def row_starts(count: int) -> Array:
@@ -26,31 +28,33 @@ def shape_distances(tile: Tile, order: Array, columns: Array, scaling: Array, wi
     over each ``window`` rows if that is not 0. ``scaling`` holds those three for every column.
     """
     n, count = tile.height, len(columns)
-    padded = columns[np.minimum(np.arange(round_up(count, DOUBLE_STRIP)), count - 1)]
+    length = n - window + 1 if window else n
     down, across = (1, tile.stride) if tile.by_column else (tile.stride, 1)
-    row_offsets, column_offsets = order.astype(np.int64) * down, padded.astype(np.int64) * across
-    scaling = scaling.take(padded, axis=1)
-    step = (n | 1) * DOUBLE_STRIP  # an odd number of strips, so that panels share no cache sets
-    panels, norms = aligned(len(padded) // DOUBLE_STRIP * step), np.empty(len(padded))
+    row_offsets, column_offsets = order.astype(np.int64) * down, columns.astype(np.int64) * across
+    scaling = scaling.take(columns, axis=1)
+    step = round_up(n, 8) | 8  # an odd number of cache lines, so that shapes share no cache sets
+    shapes, norms = aligned(count * step).reshape(count, step), np.empty(count)
+    out = np.empty(count * (count - 1) // 2)
 
     def smooth(some: slice) -> None:
-        kernel("shapes.shape_panels")(
+        kernel("shapes.smooth")(
             tile.items, tile.size, row_offsets, n, column_offsets[some], some.stop - some.start,
-            *scaling[:, some], window, panels[some.start // DOUBLE_STRIP * step :], step, norms[some],
+            *scaling[:, some], window, shapes[some], step,
         )  # fmt: skip
-
-    run_tasks(smooth, row_blocks(len(padded), 64 * n, unit=DOUBLE_STRIP))
-    check_result(norms)
-    length, out = n - window + 1 if window else n, np.empty(count * (count - 1) // 2)
+        shapes[some, length:] = 0
+        np.vecdot(shapes[some], shapes[some], out=norms[some])
 
     def measure(band: slice) -> None:
-        kernel("shapes.shape_distances")(
-            panels, step, length, count, norms, band.start, band.stop, _BLOCK,
-            aligned(round_up(band.stop - band.start, DOUBLE_STRIP) * _BLOCK), out,
-        )  # fmt: skip
+        own, size = shapes[band], band.stop - band.start
+        products = np.empty((size, count - band.start))
+        np.matmul(own, own.T, out=products[:, :size])  # apart, so that BLAS does only a triangle
+        np.matmul(own, shapes[band.stop :].T, out=products[:, size:])
+        kernel("shapes.condense")(shapes, step, count, norms, band.start, band.stop, products, out)
 
-    most = min(_BLOCK, count // 8) if count * count * length > 10**7 else _BLOCK
-    run_tasks(measure, cut(count, round_up(max(most, 1), DOUBLE_STRIP)))
+    with serial_blas(), np.errstate(all="ignore"):
+        run_tasks(smooth, row_blocks(count, 64 * n, unit=DOUBLE_STRIP))
+        check_result(norms)
+        run_tasks(measure, cut(count, min(max(-(-count // 8), _LEAST_BAND), _MOST_BAND)))
     return out
 
 

@@ -1,30 +1,23 @@
 """The shapes of features, their distances, and their agglomeration.
 
-Shapes lie in panels of one strip of features by ``length`` positions. Distances are condensed: the
-pair i < j is at row_start(i) + j.
+Each shape is a row of ``step`` numbers, padded with zeros. Distances are condensed:
+the pair i < j is at row_start(i) + j.
 """
 
 from math import inf, sqrt
 
-from fastcross.kernels.numba_backend.compiling import Doubles, Integers, Rows, inline, shared
-from fastcross.kernels.numba_backend.lowering import TILE_ROWS
-from fastcross.kernels.numba_backend.tile import add_tile, multiply, zero_tile
+from fastcross.kernels.numba_backend.compiling import Doubles, Integers, Rows, inline
+from fastcross.kernels.numba_backend.tile import prefetch_items, squared_distance
 from fastcross.kernels.numba_backend.vector import (
     DOUBLE_STRIP,
-    bits,
-    fmadd,
-    load,
-    load_first,
+    on_stack,
     read_one,
-    round_up,
     smaller,
     splat,
-    square_root,
     store,
-    store_first,
 )
 
-DEPTH = 128
+AHEAD = 16
 SINGLE, COMPLETE, AVERAGE, WARD = range(4)
 # Below this share of the two squared norms, the expansion has cancelled too many digits.
 CANCELLED = 2.0**-18
@@ -35,99 +28,45 @@ def row_start(i: int, count: int) -> int:
     return i * count - (i + 1) * (i + 2) // 2
 
 
-@inline
-def shape_at(panels: Doubles, step: int, i: int) -> Doubles:
-    return panels + (i // DOUBLE_STRIP * step + i % DOUBLE_STRIP)
-
-
-@shared
-def shape_panel(
-    items: Rows, size: int, down: Integers, n: int, across: Integers, low: Doubles, above: Doubles,
-    scale: Doubles, window: int, panel: Doubles, norms: Doubles,
-) -> None:  # fmt: skip
-    """Fill one panel with ((x - low) - above) * scale at the offsets down[t] + across[lane].
-
-    Then replace it by its running sums, or by the sums of each ``window`` successive values, and
-    keep the squared norms.
-    """
-    for t in range(n):
-        for lane in range(DOUBLE_STRIP):
-            panel[t * DOUBLE_STRIP + lane] = read_one(items, size, down[t] + across[lane])
-    running, before, norm = splat(0.0), splat(0.0), splat(0.0)
-    for t in range(n):
-        at = panel + t * DOUBLE_STRIP
-        running += (load(at) - load(low) - load(above)) * load(scale)
-        store(at, running)
-    for t in range(n - window + 1 if window else n):
-        at = panel + t * DOUBLE_STRIP
-        value = load(at)
-        if window:
-            before, value = value, load(at + (window - 1) * DOUBLE_STRIP) - before
-            store(at, value)
-        norm = fmadd(value, value, norm)
-    store(norms, norm)
-
-
-def shape_panels(
+def smooth(
     items: Rows, size: int, down: Integers, n: int, across: Integers, count: int, low: Doubles,
-    above: Doubles, scale: Doubles, window: int, panels: Doubles, step: int, norms: Doubles,
+    above: Doubles, scale: Doubles, window: int, shapes: Doubles, step: int,
 ) -> None:  # fmt: skip
-    """The shapes of ``count`` features, a whole number of panels, which are ``step`` apart."""
-    for j in range(0, count, DOUBLE_STRIP):
-        shape_panel(
-            items, size, down, n, across + j, low + j, above + j, scale + j, window,
-            shape_at(panels, step, j), norms + j,
-        )  # fmt: skip
+    """The running sums of ((x - low) - above) * scale; or the sums of each ``window`` of those.
 
-
-@shared
-def measure_directly(shape: Doubles, panel: Doubles, length: int, out: Doubles) -> None:
-    """The squared distances from one shape to those of a panel, by direct differences."""
-    summed = splat(0.0)
-    for at in range(0, length * DOUBLE_STRIP, DOUBLE_STRIP):
-        gap = load(panel + at) - shape[at]
-        summed = fmadd(gap, gap, summed)
-    store(out, summed)
-
-
-def shape_distances(
-    panels: Doubles, step: int, length: int, count: int, norms: Doubles, first: int, last: int,
-    block: int, work: Doubles, out: Doubles,
-) -> None:  # fmt: skip
-    """The distances from the shapes first..last, which start a panel, to all later ones.
-
-    Panels are ``step`` apart. ``work`` holds ``block`` numbers for each of those shapes, padded to a
-    panel.
+    Feature j has its x at the offsets down[t] + across[j].
     """
-    for start in range(first, count, block):
-        stop = smaller(start + block, count)
-        for at in range(round_up(last - first, DOUBLE_STRIP) * block):
-            work[at] = 0.0
-        for t in range(0, length, DEPTH):
-            chunk, depth = panels + t * DOUBLE_STRIP, smaller(DEPTH, length - t)
-            for j in range(start, stop, DOUBLE_STRIP):
-                for i in range(first, smaller(last, j + DOUBLE_STRIP), TILE_ROWS):
-                    strips, scalars = shape_at(chunk, step, j), shape_at(chunk, step, i)
-                    tile = multiply(
-                        zero_tile(), strips, DOUBLE_STRIP, scalars, 1, DOUBLE_STRIP, depth
-                    )
-                    corner = work + ((i - first) * block + j - start)
-                    add_tile(tile, corner, block, TILE_ROWS, DOUBLE_STRIP)
-        for i in range(first, last):
-            row, begin = work + ((i - first) * block - start), max(i + 1, start)
-            for j in range(begin - begin % DOUBLE_STRIP, stop, DOUBLE_STRIP):
-                both = load(norms + j) + norms[i]
-                value = fmadd(load(row + j), -2.0, both)
-                store(row + j, value)
-                used = (1 << smaller(stop - j, DOUBLE_STRIP)) - 1
-                cancelled = bits(value < both * CANCELLED) & used
-                if cancelled >> max(begin - j, 0):
-                    measure_directly(
-                        shape_at(panels, step, i), shape_at(panels, step, j), length, row + j
-                    )
-            for j in range(begin, stop, DOUBLE_STRIP):
-                roots = square_root(load_first(row + j, stop - j))
-                store_first(out + (row_start(i, count) + j), roots, stop - j)
+    sums = on_stack(shapes, DOUBLE_STRIP)
+    for first in range(0, count, DOUBLE_STRIP):
+        store(sums, splat(0.0))
+        for t in range(n):
+            soon = down[smaller(t + AHEAD, n - 1)] + across[first]
+            prefetch_items(items, size, soon, DOUBLE_STRIP + 1)
+            for j in range(first, smaller(first + DOUBLE_STRIP, count)):
+                x = read_one(items, size, down[t] + across[j])
+                sums[j - first] += (x - low[j] - above[j]) * scale[j]
+                shapes[j * step + t] = sums[j - first]
+    for j in range(count if window else 0):
+        shape, before = shapes + j * step, 0.0
+        for t in range(n - window + 1):
+            before, shape[t] = shape[t], shape[t + window - 1] - before
+
+
+def condense(
+    shapes: Rows, step: int, count: int, norms: Doubles, first: int, last: int,
+    products: Doubles, out: Doubles,
+) -> None:  # fmt: skip
+    """The distances from the shapes first..last to all later ones, as |a|² + |b|² - 2 a·b.
+
+    ``products`` has a row for each of those shapes, and a column for every shape from ``first`` on.
+    """
+    for i in range(first, last):
+        for j in range(i + 1, count):
+            both = norms[i] + norms[j]
+            square = both - 2 * products[(i - first) * (count - first) + j - first]
+            if square < both * CANCELLED:
+                square = squared_distance(shapes, 8, i, shapes, 8, j, step)
+            out[row_start(i, count) + j] = sqrt(square)
 
 
 @inline
