@@ -7,12 +7,14 @@ distance (x − μ)ᵀΛ(x − μ) − gᵀΛ_MM⁻¹g.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.linalg import eigh
-from scipy.special import gammaln, softmax
+from scipy.special import gammaln
 
 from fastcross.data.arrays import Array
+from fastcross.kernels.softmax import probabilities
 from fastcross.runtime.records import Record
 from fastcross.runtime.threads import cut
 
@@ -83,6 +85,11 @@ class Mixture(Record):
         explained = np.square(self.axes).sum(axis=0)
         return float(self.noise * (len(self.axes) + np.sum(explained / (1 - explained))))
 
+    @cached_property
+    def _precision(self) -> Array:
+        """Times the noise."""
+        return np.eye(len(self.axes)) - self.axes @ self.axes.T
+
     def expected(
         self, rows: Array, gaps: Array, unseen: Array | None = None
     ) -> tuple[Array, Array, Array]:
@@ -95,35 +102,55 @@ class Mixture(Record):
         distances = np.sum(self.means * centres, axis=1) - 2 * rows @ centres.T
         logs, unknown = np.log(self.weights) - distances / (2 * self.noise), np.zeros(len(rows))
         centres = np.ascontiguousarray(centres.T)
-        for some, columns in _alike(gaps, rank + len(self.means)):
-            g = pulls[some[:, None], columns][:, :, None] - centres[columns]
-            part, size = self.axes[columns], columns.shape[1]
-            across = part.swapaxes(1, 2)
-            if size <= rank:
-                inverse = np.linalg.inv(np.eye(size) - part @ across)
-                steps = inverse @ g
-            else:  # Woodbury's identity
-                inverse = np.linalg.inv(np.eye(rank) - across @ part)
-                steps = g + part @ (inverse @ (across @ g))
-            logs[some] += np.einsum("imk,imk->ik", g, steps) / (2 * self.noise)
-            shares = softmax(logs[some], axis=1)
-            rows[some[:, None], columns] = -(steps @ shares[:, :, None])[:, :, 0]
-            unknown[some] = np.einsum("ijj->i", inverse) + max(size - rank, 0)
+        for some, patterns, counts in _alike(gaps, rank + len(self.means)):
+            size, shared = patterns.shape[1], len(patterns) < len(some)
+            kinds = np.repeat(np.arange(len(patterns)), counts) if shared else slice(None)
+            part = None
+            if rank == width:
+                pairs = patterns[:, :, None] * width + patterns[:, None]
+                inverse = np.linalg.inv(self._precision.take(pairs))
+            else:
+                part = self.axes[patterns]
+                inner = part @ part.mT if size <= rank else part.mT @ part
+                inverse = np.linalg.inv(np.eye(min(size, rank)) - inner)
+            solved = partial(_solved, inverse, None if size <= rank else part)
+            # With g = p − c, for the row's pull p and a centre's c, pᵀΛ_MM⁻¹p is alike for all centres.
+            cells, own = (some[:, None], patterns[kinds]), centres[patterns]
+            steps, pull = solved(own), pulls[cells][:, None]
+            lengths, steps = np.einsum("imk,imk->ik", own, steps)[kinds], steps[kinds]
+            logs[some] += (lengths - 2 * (pull @ steps)[:, 0]) / (2 * self.noise)
+            shares = probabilities(logs[some])[:, :, None]
+            rows[cells] = (steps @ shares - solved(pull.mT, kinds))[:, :, 0]
+            unknown[some] = np.einsum("ijj->i", inverse)[kinds] + max(size - rank, 0)
             if unseen is not None:
-                cells = (columns[:, :, None] * width + columns[:, None]).ravel()
-                unseen += self.noise * np.bincount(cells, inverse.ravel(), width**2).reshape(
-                    width, -1
-                )
-        return rows, softmax(logs, axis=1), self.noise * unknown
+                inverse *= self.noise * counts[:, None, None]
+                unseen += np.bincount(pairs.ravel(), inverse.ravel(), width**2).reshape(width, -1)
+        return rows, probabilities(logs), self.noise * unknown
 
 
-def _alike(gaps: Array, items: int) -> Iterator[tuple[Array, Array]]:
-    """Slabs of rows that have equally many gaps, and the columns of those. A gap takes so many items."""
-    sizes = gaps.sum(axis=1)
+def _solved(
+    inverses: Array, axes: Array | None, g: Array, kinds: Array | slice = slice(None)
+) -> Array:
+    """Λ_MM⁻¹g for patterns M of these ``kinds``; given their ``axes``, by Woodbury's identity."""
+    if axes is None:
+        return np.asarray(inverses[kinds] @ g)
+    axes = axes[kinds]
+    return np.asarray(g + axes @ (inverses[kinds] @ (axes.mT @ g)))
+
+
+def _alike(gaps: Array, items: int) -> Iterator[tuple[Array, Array, Array]]:
+    """Slabs of rows that have equally many gaps, their distinct patterns, and the rows of each.
+
+    A pattern lists columns. A gap takes so many ``items``.
+    """
+    sizes, packed = gaps.sum(axis=1), np.ascontiguousarray(np.packbits(gaps, axis=1))
+    codes = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True)[1]
+    order = np.argsort(codes)
     for size in np.unique(sizes[sizes > 0]).tolist():
-        rows = np.flatnonzero(sizes == size)
+        rows = order[sizes[order] == size]
         for slab in cut(len(rows), max(_SLAB_ITEMS // (size * items), 1)):
-            yield rows[slab], np.nonzero(gaps[rows[slab]])[1].reshape(-1, size)
+            _, firsts, counts = np.unique(codes[rows[slab]], return_index=True, return_counts=True)
+            yield rows[slab], np.nonzero(gaps[rows[slab][firsts]])[1].reshape(-1, size), counts
 
 
 def _likeliest_ridge(values: Array, width: int, count: float) -> float:
