@@ -18,16 +18,27 @@ from fastcross.data.batch import Batch
 from fastcross.data.finite import GapError, Inputs, NotFiniteError
 from fastcross.data.incomplete import Lacks, Piece, partly_labelled, pieces_of
 from fastcross.data.labels import class_labels
+from fastcross.data.sources import source_of
 from fastcross.estimator import Estimator, Kept
-from fastcross.linalg.filling import MOST_ROWS, Familiar, Filler, Gaps, some_rows
+from fastcross.linalg.filling import (
+    MOST_ROWS,
+    Familiar,
+    Filler,
+    Gaps,
+    grouped,
+    hidden_copies,
+    some_rows,
+)
 from fastcross.linalg.sample import Sample
 from fastcross.linalg.screening import Screening
 from fastcross.runtime.records import Record
+from fastcross.runtime.threads import run_tasks
 
 GapsParameter: TypeAlias = Literal["auto", "always"] | Gaps
 Familiars: TypeAlias = tuple[Familiar | None, Familiar | None]  # of the two views
 Tempered: TypeAlias = Callable[[Gaps, Array, Array], Array]  # of filled rows, and what they told
 Fit = TypeVar("Fit", bound=Callable[..., Any])
+_MOST_COMPARED = 2**25  # cells, 256 MB, among which a fit looks for copies
 
 
 def taking_gaps(fit: Fit) -> Fit:
@@ -156,7 +167,7 @@ class FillingEstimator(Estimator):
             earlier, given = replay.sample, replay.given
             self._learn_gaps(replay, batch)
         if self._gaps:
-            batches = [(self._gaps.filled(batch), lacks) for batch, lacks in batches]
+            batches = _filled(self._gaps, batches)
             if learns and self._learns_from_measured():
                 known = replay.screening.classes() if replay.screening else None
                 self._gaps = self._gaps.with_stand_ins(batches, known)
@@ -172,9 +183,11 @@ class FillingEstimator(Estimator):
 
     def _learn_gaps(self, before: Replay, batch: Batch) -> None:
         replay = replace(before, batches=(*before.batches, batch))
-        measured = replay.filler(0)
         one_view = batch.reference is batch.measured and not any(b.labelled for b in replay.batches)
-        self._gaps, self._replay = Gaps(measured, measured if one_view else replay.filler(1)), None
+        views = [batch.measured, batch.reference, *(batch.labelled or ())[:1]]
+        each = map if source_of(*views).remote else run_tasks
+        fillers = list(each(replay.filler, range(1 if one_view else 2)))
+        self._gaps, self._replay = Gaps(fillers[0], fillers[-1]), None
         if hasattr(self, "partial_fit") and sum(b.count for b in replay.batches) < MOST_ROWS:
             self._replay = replace(before, batches=(*before.batches, _copied(batch)))
         if before.screening:
@@ -196,6 +209,17 @@ class FillingEstimator(Estimator):
         familiar = getattr(self, "_familiar", (None, None))[view]  # a saved model has no rows
         answer = partial(_with_gaps, function, tempered, self._gaps, familiar, view)
         return super()._apply(answer, rows, width or int(bool(self._gaps)), name)
+
+
+def _filled(gaps: Gaps, batches: list[tuple[Batch, Lacks]]) -> list[tuple[Batch, Lacks]]:
+    """Copies that filling makes differ get a group, so that "auto" holds them out together."""
+    given, lacks = zip(*batches, strict=True)
+    filled = [gaps.filled(batch) for batch in given]
+    cells = sum(b.count * (b.measured.shape[1] + b.reference.shape[1]) for b in given)
+    compared = cells <= _MOST_COMPARED and any(some.cells for some in lacks)
+    if compared and (copies := hidden_copies(given)).size:
+        filled = grouped(filled, copies)
+    return list(zip(filled, lacks, strict=True))
 
 
 def _with_gaps(

@@ -367,6 +367,26 @@ def test_copies_with_other_gaps_leave_together(rng):
     assert (result.groups[::2] == result.groups[1::2]).all() and result.error > 0.3
 
 
+@pytest.mark.parametrize("way", ["fit", "groups", "batches", "dask"])
+def test_copies_with_other_gaps_do_not_flatter_a_fit(way):
+    rng = np.random.default_rng(0)
+    X, y = np.repeat(rng.normal(size=(40, 100)), 2, axis=0), np.arange(80) // 2 % 2
+    X[rng.random(X.shape) < 0.3] = np.nan
+    model, groups = fc.CrossClassifier(), np.arange(80).astype(str) if way == "groups" else None
+    if way == "batches":
+        model.partial_fit(X[::2], y[::2]).partial_fit(X[1::2], y[1::2])
+    else:
+        model.fit(da.from_array(X, (25, -1)) if way == "dask" else X, y, groups=groups)
+    assert fc.forecast(model).error > 0.3
+
+
+def test_copies_with_other_gaps_do_not_flatter_a_regression():
+    rng = np.random.default_rng(0)
+    rows = np.repeat(rng.normal(size=(40, 101)), 2, axis=0)
+    model = fc.CrossRegressor().fit(holed(rows[:, 1:], 0.2), rows[:, 0])
+    assert fc.forecast(model).r2 < 0.1
+
+
 def test_gaps_do_not_make_a_row_familiar(rng):
     X, y = rng.normal(size=(80, 6)), np.arange(80) % 2
     model, rows = fc.CrossClassifier().fit(X, y), np.array([X[0], [np.nan] * 6])

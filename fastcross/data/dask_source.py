@@ -25,6 +25,8 @@ from fastcross.data.row_source import Combine, Result, RowSource
 class DaskSource(RowSource):
     """Scheduling and recovery are Dask's."""
 
+    remote = True
+
     def numbered(self, function: Callable[..., Result], combine: Combine[Result]) -> Result:
         return folded(cells(function, in_blocks(*self.arrays)), combine).compute()[0]
 

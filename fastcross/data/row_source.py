@@ -25,6 +25,8 @@ class RowSource:
     Here all the rows are one block.
     """
 
+    remote = False  # whether the rows lie with other processes
+
     def __init__(self, *arrays: Rows | None) -> None:
         self.arrays = arrays
 
@@ -137,5 +139,5 @@ class RowSource:
         check_memory(items, what, remedy)
 
 
-def _add_present(first: Any, second: Any) -> Any:
-    return second if first is None else first if second is None else first + second
+def _add_present(first: Result | None, second: Result | None) -> Result | None:
+    return second if first is None else first if second is None else add(first, second)

@@ -32,7 +32,8 @@ from fastcross.evaluation.relatives import Relatives
 from fastcross.evaluation.results import HeldOutResult
 from fastcross.evaluation.routes import scorer_of
 from fastcross.evaluation.table import Table
-from fastcross.linalg.dependence import joined, same_where_known
+from fastcross.linalg.dependence import Links
+from fastcross.linalg.filling import hidden_copies
 from fastcross.linalg.tolerances import NoDowndateError
 from fastcross.regression.regressor import CrossRegressor
 
@@ -47,7 +48,7 @@ class Incomplete:
     lacks: Lacks
     told: Array  # by each measured row
     schemas: tuple[Schema, Schema]
-    originals: Array  # for each row, the first that it repeats but for their gaps
+    hidden_copies: Links
 
     @classmethod
     def of(
@@ -65,7 +66,7 @@ class Incomplete:
         batch = Batch(
             measured, target, labels, extra and (np.asarray(extra[0]), extra[1]), weights=weights
         )
-        lacks, fitted = Lacks.of(batch), clone(estimator)
+        lacks, copies, fitted = Lacks.of(batch), hidden_copies([batch]), clone(estimator)
         if lacks.cells and fitted.gaps == "auto":
             fitted.gaps = "always"  # a frozen bridge does not read its rows
         arguments = {"reference": reference, "labelled": labelled, "groups": groups}
@@ -86,19 +87,11 @@ class Incomplete:
             )
         view = reference if reference is not None else labelled[0] if labelled else X
         schemas = Schema.of(X, measured), Schema.of(view, as_rows(view, "reference"))
-        cells = np.hstack([measured] if reference is None else [measured, target], dtype=np.float64)
-        copies = joined(batch.count, [same_where_known(cells)])
-        originals = np.unique(copies, return_index=True)[1][copies]
-        return cls(fitted, resolved, batch, lacks, told, schemas, originals)
+        return cls(fitted, resolved, batch, lacks, told, schemas, copies)
 
     @property
     def labels(self) -> Array:
         return np.asarray(self.batch.labels)
-
-    @property
-    def hides_copies(self) -> bool:
-        """Whether filling has made some copies differ."""
-        return not np.array_equal(self.batch.measured, self.batch.measured[self.originals])
 
     @cached_property
     def tested(self) -> Array:
@@ -141,8 +134,7 @@ class Incomplete:
             labels, extra = np.zeros(batch.count), extra and (extra[0], np.zeros(len(extra[1])))
         else:
             labels = np.where(lacks.label, self.fitted.model_.predictions(measured), self.labels)
-        measured = measured[self.originals]  # other gaps would be filled otherwise, and hide a copy
-        return Relatives.of(Batch(measured, measured if one_view else reference, labels, extra))
+        return Relatives.of(Batch(measured, reference, labels, extra), self.hidden_copies)
 
     @property
     def copies(self) -> Array | None:

@@ -189,7 +189,7 @@ def _of_incomplete(
     given: Incomplete, y: Data, cv: CV, groups: Data, n_jobs: int | None
 ) -> HeldOutResult | RegressionResult:
     estimator, labels = given.estimator, given.labels
-    if not (given.lacks.anything or given.hides_copies):
+    if not (given.lacks.anything or given.hidden_copies.size):
         X, more = given.inputs()
         return _of_complete(
             estimator,

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.batch import Batch, Fold, take
 from fastcross.data.labels import encode_labels, join_labels
-from fastcross.data.sources import computed, is_dask, source_of
+from fastcross.data.sources import computed, source_of
 from fastcross.kernels.screening import row_hashes
 from fastcross.linalg.dependence import Links, Related, chance_explains, equal, joined, related_rows
 from fastcross.linalg.subset import Subset
@@ -35,8 +35,11 @@ class Relatives:
     parents: Links  # interpolated rows, and their ends
 
     @classmethod
-    def of(cls, batch: Batch) -> "Relatives | None":
-        """None if the rows are independent, or repeat no more than chance explains."""
+    def of(cls, batch: Batch, known: Links | None = None) -> "Relatives | None":
+        """None if the rows are independent, or repeat no more than chance explains.
+
+        Some pairs may be ``known`` to be copies, though their values no longer show it.
+        """
         count, extra = batch.count, batch.labelled
         if extra and extra[0].shape[1] != batch.reference.shape[1]:  # a frozen bridge joins the two
             batch, extra = replace(batch, labelled=None), None
@@ -46,6 +49,8 @@ class Relatives:
             own = _related([(batch.measured, batch.labels)])
         if batch.reference is not batch.measured or extra:
             other = _related([(batch.reference, batch.labels), *([extra] if extra else [])])
+        if known is not None:
+            own = own._replace(copies=np.hstack([own.copies, known]))
         if not any(links.size for links in (*own, *other)):
             return None
         labels = np.asarray(computed(batch.labels))
@@ -131,7 +136,7 @@ def _related(parts: list[tuple[Rows, Rows]]) -> Related:
         whole = wholes[0].joined(wholes[1]) if len(wholes) > 1 else wholes[0]
         return _among(whole.ordered())
     views, repeats = [rows for rows, _ in parts], len(np.unique(subset.hashes)) < subset.size
-    if not repeats and any(map(is_dask, views)):  # too few to be worth gathering a hash of each row
+    if not repeats and source_of(*views).remote:  # too few to be worth gathering their hashes
         return Related()
     hashes = np.concatenate([computed(source_of(view).mapped(_hashes)) for view in views])
     ordered = np.sort(hashes)

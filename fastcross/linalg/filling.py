@@ -16,8 +16,11 @@ from fastcross.data.arrays import Array, Rows
 from fastcross.data.batch import Batch, take
 from fastcross.data.finite import NotFiniteError
 from fastcross.data.incomplete import Lacks, pieces_of
+from fastcross.data.labels import encode_labels, join_labels
 from fastcross.data.rows import check_width
 from fastcross.data.sources import source_of
+from fastcross.kernels.screening import row_hashes
+from fastcross.linalg.dependence import Links, equal, joined, same_where_known
 from fastcross.linalg.mixture import Mixture
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.outliers import Ruler
@@ -144,6 +147,32 @@ def some_rows(views: Sequence[Rows]) -> Array:
     subset = reduce(add, (source_of(rows).summed(of_block) for rows in views))
     rows = subset.ordered().views[0][:MOST_ROWS]
     return np.where(rows == _MARK, np.nan, rows)
+
+
+def hidden_copies(batches: Sequence[Batch]) -> Links:
+    """Between pairs, taken end to end, that are copies but for their gaps, and so are filled unlike."""
+    views = [
+        [b.measured] if b.reference is b.measured else [b.measured, b.reference] for b in batches
+    ]
+    cells = np.block([[np.asarray(view, np.float64) for view in pair] for pair in views])
+    links = same_where_known(cells)
+    return links[:, (np.isnan(cells[links[0]]) != np.isnan(cells[links[1]])).any(axis=1)]
+
+
+def grouped(batches: Sequence[Batch], copies: Links) -> list[Batch]:
+    """These filled batches, with the ``copies`` in one group. A group is named as its first row is."""
+    given = [b.groups for b in batches if b.groups is not None]
+    if len(given) == len(batches):
+        names = reduce(join_labels, map(np.asarray, given))
+    elif given:
+        return list(batches)
+    else:
+        views = [[np.asarray(b.measured), np.asarray(b.reference)] for b in batches]
+        names = np.concatenate([row_hashes(pair) for pair in views]).view(np.int64)
+    codes = joined(len(names), [copies, equal(encode_labels(names)[1])])
+    names = names[np.unique(codes, return_index=True)[1][codes]]
+    parts = np.split(names, np.cumsum([batch.count for batch in batches]))
+    return [replace(batch, groups=part) for batch, part in zip(batches, parts, strict=False)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
