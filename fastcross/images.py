@@ -17,10 +17,32 @@ _EYE_SHARES = np.array([[0.375, 0.5], [0.625, 0.5]])
 
 
 def downsample(images: Data, shape: tuple[int, int], *, color: bool = False) -> Array:
-    """Shrink images to ``shape``, (height, width). Each pixel is the mean of the area it covers.
+    """Shrink images, so that each new pixel is the mean of the area that it covers.
 
-    ``images`` is one image or a stack; with ``color``, its last axis holds the channels. Values
-    keep their range, as float64.
+    Parameters
+    ----------
+    images : array-like of shape (height, width) or (n_images, height, width)
+        One image or a stack. With `color`, there is a last axis of channels.
+    shape : tuple of (height, width)
+        The size of the result, no larger than the images.
+    color : bool, default=False
+        Whether the last axis holds channels.
+
+    Returns
+    -------
+    ndarray
+        The image or the stack at the new size, in float64, with values in their old range.
+
+    See Also
+    --------
+    align_face : Put the eyes of faces on fixed points.
+    GridBridge : A bridge between images of one size.
+
+    Examples
+    --------
+    >>> from fastcross import downsample
+    >>> downsample([[0, 2, 8, 8], [4, 6, 8, 8]], (1, 2))
+    array([[3., 8.]])
     """
     stack, single = _as_stack(images, color)
     height, width = _as_shape(shape)
@@ -58,22 +80,44 @@ def align_face(
     to: Data = None,
     color: bool = False,
 ) -> Array:
-    """Rotate, scale and crop faces so that their eyes land on fixed points. Needs scikit-image.
+    """Rotate, scale and crop faces so that their eyes land on fixed points.
+
+    Interpolation is bilinear, after smoothing where the face shrinks. Beyond the border, the edge
+    pixels repeat. It needs scikit-image, which the ``images`` extra installs.
 
     Parameters
     ----------
-    images : one image or a stack; with ``color``, the last axis holds the channels
-    eyes : ((x, y), (x, y)), or one such pair for each image
-        The eye on the image's left comes first. x counts columns and y rows, from 0 at the centre
-        of the top left pixel.
-    shape : the (height, width) of the result
-    to : ((x, y), (x, y)), optional
-        Where the eyes go. By default they are half way down, a quarter of the width apart.
+    images : array-like of shape (height, width) or (n_images, height, width)
+        One image or a stack. With `color`, there is a last axis of channels.
+    eyes : array-like of shape (2, 2) or (n_images, 2, 2)
+        The (x, y) of each eye, that on the image's left first. x counts columns and y rows, from 0
+        at the centre of the top left pixel.
+    shape : tuple of (height, width), default=(250, 200)
+        The size of the result.
+    to : array-like of shape (2, 2), default=None
+        Where the eyes go. None is half way down, a quarter of the width apart.
+    color : bool, default=False
+        Whether the last axis holds channels.
 
     Returns
     -------
-    Images in float64, with values in their old range. Interpolation is bilinear, after smoothing
-    where the face shrinks; beyond the border, the edge pixels repeat.
+    ndarray
+        The image or the stack at the new size, in float64, with values in their old range.
+
+    See Also
+    --------
+    downsample : Shrink images.
+    CrossMatcher : Match the aligned faces.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastcross import align_face
+    >>> image = np.zeros((9, 9))
+    >>> image[2, 4] = image[6, 4] = 1  # a face on its side
+    >>> face = align_face(image, eyes=[(4, 2), (4, 6)], shape=(3, 7), to=[(1, 1), (5, 1)])
+    >>> np.argwhere(face > 0.5).tolist()
+    [[1, 1], [1, 5]]
     """
     from skimage.transform import warp
 

@@ -2,6 +2,7 @@
 
 import inspect
 import typing
+from functools import cached_property
 
 import fastcross
 
@@ -29,6 +30,12 @@ def methods(cls):
     }
 
 
+def properties(cls):
+    """By name, the functions behind a class's properties."""
+    members = inspect.getmembers(cls, lambda each: isinstance(each, property | cached_property))
+    return {name: getattr(each, "fget", None) or each.func for name, each in members}
+
+
 def exported():
     return {name: getattr(fastcross, name) for name in fastcross.__all__}
 
@@ -50,6 +57,8 @@ def _handed_out(value):
     """The annotations of what a function or a class's methods return, and of documented attributes."""
     if not inspect.isclass(value):
         return [value.__annotations__.get("return")]
-    fields = inspect.get_annotations(value).items()
-    documented = [kind for name, kind in fields if f"\n{name} : " in inspect.getdoc(value)]
+    kinds = inspect.get_annotations(value) | {
+        name: getter.__annotations__.get("return") for name, getter in properties(value).items()
+    }
+    documented = [kind for name, kind in kinds.items() if f"\n{name} : " in inspect.getdoc(value)]
     return documented + [kind for call in methods(value).values() for kind in _handed_out(call)]

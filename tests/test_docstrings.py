@@ -3,7 +3,9 @@
 import doctest
 import inspect
 import re
-from functools import cached_property
+import sys
+import tomllib
+from pathlib import Path
 
 import pytest
 from sklearn.base import BaseEstimator
@@ -14,10 +16,11 @@ from tests import public
 validation = pytest.importorskip("numpydoc.validate")
 from numpydoc.docscrape import NumpyDocString, get_doc_object  # noqa: E402
 
-CHECKS = validation.get_validation_checks({"all", "ES01"})
+SETTINGS = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())
+CHECKS = validation.get_validation_checks(set(SETTINGS["tool"]["numpydoc_validation"]["checks"]))
 RESULTS = public.result_types()
 PUBLIC = public.exported() | RESULTS
-NOT_YET = "CrossMatcher Gaussian LeaveOneOutSearch Moments align_face backend_info bhattacharyya_terms divergence downsample error_bounds error_curves estimate_moments evaluate_gallery evaluate_identification evaluate_recall forecast jensen_shannon load options permutation_test plot_boundaries plot_separability save separability BackendInfo BhattacharyyaTerms ErrorBounds ErrorCurves Estimate EstimateMoments Forecast Identification PermutationResult Recall SearchIndex".split()  # noqa: E501, SIM905  # fmt: skip
+NOT_YET = "backend_info load save BackendInfo SearchIndex".split()  # noqa: E501, SIM905  # fmt: skip
 NAMES = [name for name in PUBLIC if name not in NOT_YET]
 CLASSES = [name for name in NAMES if inspect.isclass(PUBLIC[name])]
 
@@ -71,6 +74,8 @@ def test_the_example_runs_and_its_attributes_are_documented(name):
     example = doctest.DocTestParser().get_doctest(inspect.getdoc(value), {}, name, None, 0)
     runner = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE)
     failed, attempted = runner.run(example, out=report.append, clear_globs=False)
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
     assert attempted and not failed, "".join(report)
     if inspect.isclass(value):
         made = [each for each in example.globs.values() if isinstance(each, value)]
@@ -95,6 +100,5 @@ def attributes(instance):
         }
         names = {*dir(cls), *held(instance)} - state
         return {name for name in names if re.fullmatch(r"[a-z]\w*_", name)}
-    computed = inspect.getmembers(cls, lambda each: isinstance(each, property | cached_property))
-    names = {*inspect.get_annotations(cls), *dict(computed if cls in RESULTS.values() else ())}
+    names = {*inspect.get_annotations(cls), *public.properties(cls)} if cls in RESULTS.values() else ()
     return {name for name in names if not name.startswith("_")}

@@ -34,13 +34,29 @@ _DEFAULT_FEATURES = 32
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ErrorCurves(Record):
-    """What `error_curves` returns.
+    """Held-out error against the number of features, for seven ways to classify.
 
     Attributes
     ----------
-    n_features : 1, 2, ...
-    errors : a dict from each curve's name to its error at each number of features
-    path : "rank-one" or "refit"
+    n_features : ndarray of shape (n_points,)
+        The numbers of features: 1, 2, and so on.
+    errors : dict of str to ndarray of shape (n_points,)
+        Each curve's error at those numbers, under the names that `error_curves` lists.
+    path : {"rank-one", "refit"}
+        Whether the folds were downdated or refitted.
+
+    See Also
+    --------
+    error_curves : Returns this.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from fastcross import error_curves
+    >>> X, y = load_iris(return_X_y=True)
+    >>> curves = error_curves(X[:, 2:], y, reference=X[:, :2])
+    >>> curves.n_features, list(curves.errors)
+    (array([1, 2]), ['x', 'y', 'u', 'v', 'lmmse_x', 'cca_u', 'cca_x'])
     """
 
     n_features: Array
@@ -48,7 +64,18 @@ class ErrorCurves(Record):
     path: str
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the curves, and return the axes."""
+        """Draw the curves.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from fastcross.plots.evaluation import plot_curves
 
         return plot_curves(self.n_features, self.errors, ax)
@@ -62,28 +89,66 @@ def error_curves(
     measured: Data, y: Data, *, reference: Data, classifier: BaseEstimator | None = None, cv: CV = "loo",
     bridge: BaseEstimator | None = None, n_features: int | None = None, groups: Data = None,
 ) -> ErrorCurves:  # fmt: skip
-    """Held-out error on the first 1, 2, ... features, for seven ways to classify.
+    """Measure the held-out error on the first 1, 2, ... features, for seven ways to classify.
 
-    ========== ==================================================================
-    "x", "y"   trained and tested in the reference view, or in the measured one
-    "u", "v"   the same in their canonical variates
-    "lmmse_x"  trained on x, tested on the LMMSE estimate
-    "cca_u"    trained on u, tested on ρv
-    "cca_x"    trained on x, tested on that many components of ρv, mapped back
-    ========== ==================================================================
+    With x the reference view, y the measured one, and u and v their canonical variates, the curves
+    are:
 
-    The features of x and y are their principal components where the bridge has ``pca``, and
-    otherwise their columns, less the constant ones. Pairs that the bridge finds to be outliers are
-    neither trained on nor tested.
+    - "x", "y", "u" and "v": trained and tested in that space.
+    - "lmmse_x": trained on x, and tested on its `LMMSE` estimate.
+    - "cca_u": trained on u, and tested on its estimate from v.
+    - "cca_x": trained on x, and tested on that many components of that estimate, mapped back.
+
+    The features of x and y are their principal components where the bridge has `pca`, and otherwise
+    their columns, less the constant ones. Pairs that the bridge finds to be outliers are neither
+    trained on nor tested.
 
     Parameters
     ----------
-    classifier : the default is `QuadraticClassifier`
-        An "auto" ridge is resolved once in each of x, y, u and v, at the most features.
-    bridge : a `CCA`, by default ``CCA()``
-        It is refitted in each fold, unless it is frozen. LMMSE takes its ``ridge`` and ``pca``.
-    n_features : where the curves end; by default at the bridge's components, or at 32
-    cv, groups : as for `leave_out`
+    measured : array-like of shape (n_samples, n_measured_features)
+        The measured view of the pairs.
+    y : array-like of shape (n_samples,)
+        Their labels.
+    reference : array-like of shape (n_samples, n_reference_features)
+        Their reference view.
+    classifier : classifier, default=None
+        Not a frozen one. None is `QuadraticClassifier`. An "auto" ridge is resolved once in each of
+        x, y, u and v, at the most features.
+    cv : int, "loo", splitter or iterable of (train, test) indices, default="loo"
+        The folds, as in `leave_out`.
+    bridge : CCA, default=None
+        None is ``CCA()``. It is refitted in each fold, unless it is frozen. The LMMSE curve takes
+        its `ridge` and `pca`.
+    n_features : int, default=None
+        Where the curves end. None is the bridge's `n_components` if that is set, and otherwise all
+        its components, up to 32.
+    groups : array-like of shape (n_samples,), default=None
+        A name for each pair, as in `leave_out`.
+
+    Returns
+    -------
+    ErrorCurves
+        The seven curves.
+
+    See Also
+    --------
+    LeaveOneOutSearch : Choose the number of components.
+
+    References
+    ----------
+    B. Şen, *Cross Classification: Theoretical Framework and Applications*, PhD thesis, Hacettepe
+    University, 2016, sections 6.3 and 6.4.
+
+    Examples
+    --------
+    The petals of iris tell more of its species than the sepals do:
+
+    >>> from sklearn.datasets import load_iris
+    >>> from fastcross import error_curves
+    >>> X, y = load_iris(return_X_y=True)
+    >>> errors = error_curves(X[:, 2:], y, reference=X[:, :2]).errors
+    >>> errors["y"] < errors["x"]
+    array([ True,  True])
     """
     bridge = CCA() if bridge is None else bridge
     classifier = QuadraticClassifier() if classifier is None else classifier

@@ -22,14 +22,36 @@ from fastcross.runtime.records import Record
 
 @dataclass(frozen=True, eq=False, repr=False)
 class EstimateMoments(Record):
-    """What `estimate_moments` returns: four `Moments`, each with one group per class.
+    """The moments of the two views, of a bridge's estimate and of its error, class by class.
 
-    Their ``means`` and ``covariances`` are by class, and their ``total()`` is of all rows.
+    In each, `means` and `covariances` have one entry per class, and ``total()`` describes all the
+    rows.
 
     Attributes
     ----------
-    measured, reference : of y and of x
-    estimate, error : of x̂ and of x̂ - x
+    measured : Moments
+        Of the measured rows.
+    reference : Moments
+        Of the reference rows.
+    estimate : Moments
+        Of their estimates.
+    error : Moments
+        Of the estimates minus the reference rows.
+    classes : ndarray of shape (n_classes,)
+        The labels, sorted.
+
+    See Also
+    --------
+    estimate_moments : Returns this.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from fastcross import estimate_moments
+    >>> X, y = load_iris(return_X_y=True)
+    >>> moments = estimate_moments(X[:, 2:], y, reference=X[:, :2])
+    >>> moments.classes, moments.estimate.covariances.shape
+    (array([0, 1, 2]), (3, 2, 2))
     """
 
     measured: Moments
@@ -52,16 +74,48 @@ class EstimateMoments(Record):
 def estimate_moments(
     measured: Data, y: Data, *, reference: Data, bridge: BaseEstimator | None = None
 ) -> EstimateMoments:
-    """The thesis's tables 3.1 and 3.2, for any number of classes of any sizes.
+    """Compute each class's mean and covariance of a bridge's estimate, and of its error.
 
-    With the bridge's gain G, class c's estimates have the mean μx + G (μy,c - μy) and the covariance
-    G Py,c Gᵀ, and their errors the covariance G Py,c Gᵀ + Px,c - G Pyx,c - Pxy,c Gᵀ.
+    They show how the bridge draws the classes together. With its matrix G, the estimates of class c
+    have the mean μx + G (μy,c - μy) and the covariance G Py,c Gᵀ, for the reference view x and the
+    measured view y.
 
     Parameters
     ----------
-    measured, y, reference : labelled pairs
-    bridge : `LMMSE` (the default), `CCA` or `GridBridge`; the thesis's is ``LMMSE(ridge=0)``
-        A copy is fitted to the pairs, unless it is wrapped in scikit-learn's ``FrozenEstimator``.
+    measured : array-like of shape (n_samples, n_measured_features)
+        The measured view of the pairs.
+    y : array-like of shape (n_samples,)
+        Their labels.
+    reference : array-like of shape (n_samples, n_reference_features)
+        Their reference view.
+    bridge : LMMSE, CCA or GridBridge, default=None
+        None is ``LMMSE()``, and the thesis's is ``LMMSE(ridge=0)``. A copy is fitted to the pairs,
+        unless it is wrapped in scikit-learn's ``FrozenEstimator``.
+
+    Returns
+    -------
+    EstimateMoments
+        The moments of both views, of the estimate and of its error.
+
+    See Also
+    --------
+    forecast : The error rate that follows.
+
+    References
+    ----------
+    B. Şen, *Cross Classification: Theoretical Framework and Applications*, PhD thesis, Hacettepe
+    University, 2016, tables 3.1 and 3.2.
+
+    Examples
+    --------
+    The bias of each species' estimated sepal length:
+
+    >>> from sklearn.datasets import load_iris
+    >>> from fastcross import LMMSE, estimate_moments
+    >>> X, y = load_iris(return_X_y=True)
+    >>> moments = estimate_moments(X[:, 2:], y, reference=X[:, :2], bridge=LMMSE(ridge=0))
+    >>> moments.error.means[:, 0].round(2)
+    array([-0.1 ,  0.14, -0.04])
     """
     part = BridgePart.of(LMMSE() if bridge is None else bridge)
     if not part.native:

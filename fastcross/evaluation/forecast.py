@@ -32,21 +32,46 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Forecast(Record):
-    """What `forecast` returns.
+    """The error to expect of a fitted `CrossClassifier` on new measured rows.
 
     Attributes
     ----------
-    error : the share of new rows that will be misclassified
-    standard_error : from the number of tests; under "gaussian", of the integration alone
-    confusion : (classes, classes); row i holds the shares of class i that go to each class
-        A class that no test has is taken to be missed as often as the others are.
-    classes, priors
-    noise_model_distances : (classes, classes), or None without one linear bridge and known classes
-        Bhattacharyya distances, with the bridge's error covariance added to each class's.
-    noise_model_bounds : (lower, upper), or None
-        The thesis's heuristic, `error_bounds` of those distances. The error can lie outside them.
-    method : "held-out" or "gaussian"
-    tests : the number of independent tests that it is worth
+    error : float
+        The share of new rows that will be misclassified.
+    standard_error : float
+        From the number of tests; under "gaussian", that of the integration alone.
+    confusion : ndarray of shape (n_classes, n_classes)
+        Row i holds the shares of class i that go to each class. A class that no test has is taken
+        to be missed as often as the others are.
+    classes : ndarray of shape (n_classes,)
+        The labels, sorted.
+    priors : ndarray of shape (n_classes,)
+        How common each class was taken to be.
+    method : {"held-out", "gaussian"}
+        How the forecast was made.
+    tests : float
+        The number of independent tests that it is worth, or 0 under "gaussian".
+    noise_model_distances : ndarray of shape (n_classes, n_classes) or None
+        Bhattacharyya distances between the classes, with the bridge's error covariance added to
+        each one's. None without one linear bridge and known classes.
+    noise_model_bounds : ErrorBounds or None
+        The `error_bounds` of those distances. They are a heuristic, and the error can lie outside
+        them.
+
+    See Also
+    --------
+    forecast : Returns this.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from fastcross import LMMSE, CrossClassifier, forecast
+    >>> X, y = load_wine(return_X_y=True)
+    >>> measured, reference = X[:, :6], X[:, 6:]
+    >>> expected = forecast(CrossClassifier(LMMSE()).fit(measured, y, reference=reference))
+    >>> low, high = expected.confidence_interval()
+    >>> expected.method, low < expected.error < high
+    ('held-out', True)
     """
 
     error: float
@@ -60,7 +85,23 @@ class Forecast(Record):
     tests: float = 0.0
 
     def confidence_interval(self, level: float = 0.95) -> tuple[float, float]:
-        """Wilson's interval for the error. It does not allow for a wrong guess at the pairs' classes."""
+        """Return Wilson's interval for the error.
+
+        It does not allow for a wrong guess at the classes of unlabelled pairs. A "gaussian"
+        forecast has none.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The confidence level, between 0 and 1.
+
+        Returns
+        -------
+        low : float
+            The lower end.
+        high : float
+            The upper end.
+        """
         if not self.tests:
             raise ValueError(
                 "a Gaussian forecast has no interval: it is as right as its assumptions"
@@ -68,7 +109,18 @@ class Forecast(Record):
         return wilson_interval(self.error, self.tests, level)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the confusion matrix, and return the axes."""
+        """Draw the confusion matrix.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from fastcross.plots.evaluation import plot_confusion
 
         return plot_confusion(self.confusion, self.classes, f"Forecast error {self.error:.1%}", ax)
@@ -91,25 +143,57 @@ def forecast(
     labelled_measured: Labelled | None = None, priors: Data = None, method: str = "auto",
     samples: int | None = None, seed: int = 0,
 ) -> Forecast | RegressionForecast:  # fmt: skip
-    """The error and confusion matrix on new measured rows, with no labelled measured row.
+    """Forecast a fitted cross estimator's error on new measured rows, with no labelled ones.
 
     Parameters
     ----------
-    fitted_cross_classifier : `CrossClassifier` or `CrossRegressor`
-        A regressor gets its RMSE and R², and takes no other argument.
-    labelled : (reference rows, labels), optional
-        Learn what the classes are from these rows, and not from the model's own.
-    labelled_measured : (measured rows, labels), optional
-        Test on these rows. Any that are among the pairs are held out.
-    priors : sequence in the order of ``classes_``, or mapping from label, optional
-        How common the classes will be. The default is the classifier's ``priors`` if it was given
-        any, else each class's share of the tests, or under "gaussian" of the labelled rows.
-    method : "auto", "held-out" or "gaussian"
+    fitted_cross_classifier : CrossClassifier or CrossRegressor
+        A fitted model. One from `load` may lack the pairs that this needs. A regressor takes no other
+        argument.
+    labelled : tuple of (rows, labels), default=None
+        Reference rows from which to learn what the classes are, in place of the model's own.
+    labelled_measured : tuple of (rows, labels), default=None
+        Measured rows to test on. Any that are among the pairs are held out.
+    priors : "uniform", array-like of shape (n_classes,) or mapping, default=None
+        How common the classes will be. None is the classifier's `priors` if it was given any, and
+        otherwise each class's share of the tests, or under "gaussian" of the labelled rows.
+    method : {"auto", "held-out", "gaussian"}, default="auto"
         "held-out" classifies each pair by a model without it, and compares that with its label, or
         with what both views say of its class. "gaussian" integrates over Gaussian classes, from the
         moments alone. "auto" is "held-out" if the model keeps pairs, as any with an "auto" does.
-    samples, seed : for "gaussian"
-        The rows drawn of each class, rounded up to a power of two; about 65,536 in all.
+    samples : int, default=None
+        For "gaussian": the rows drawn of each class, rounded up to a power of two. None draws about
+        65,536 in all.
+    seed : int, default=0
+        Seeds those rows.
+
+    Returns
+    -------
+    Forecast or RegressionForecast
+        The error and the confusion matrix, or for a regressor the RMSE and R².
+
+    See Also
+    --------
+    leave_one_out : The error on labelled pairs.
+
+    References
+    ----------
+    B. Şen, *Cross Classification: Theoretical Framework and Applications*, PhD thesis, Hacettepe
+    University, 2016, for the noise model.
+
+    Examples
+    --------
+    No measured row has a label here, and the forecast is near the error on new ones:
+
+    >>> from sklearn.datasets import load_wine
+    >>> from fastcross import CrossClassifier, forecast
+    >>> X, y = load_wine(return_X_y=True)
+    >>> measured, reference = X[:, :6], X[:, 6:]
+    >>> model = CrossClassifier().fit(
+    ...     measured[1::2], reference=reference[1::2], labelled=(reference[::2], y[::2])
+    ... )
+    >>> abs(forecast(model).error - (1 - model.score(measured[::2], y[::2]))) < 0.1
+    True
     """
     fitted = fitted_cross_classifier
     if isinstance(fitted, CrossRegressor):

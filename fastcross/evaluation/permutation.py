@@ -27,9 +27,29 @@ from fastcross.runtime.records import Record
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PermutationResult(Record):
-    """The held-out ``error``, and the ``null_errors`` of the shuffled data sets.
+    """A held-out error, beside those on shuffled data. For a regressor they are RMSEs.
 
-    For a regressor they are RMSEs.
+    Attributes
+    ----------
+    error : float
+        The error on the real data.
+    null_errors : ndarray of shape (n_permutations,)
+        The error after each shuffle.
+    p_value : float
+        The share of all the runs, the real one included, that did as well as the real one.
+
+    See Also
+    --------
+    permutation_test : Returns this.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from fastcross import LinearClassifier, permutation_test
+    >>> X, y = load_iris(return_X_y=True)
+    >>> result = permutation_test(LinearClassifier(ridge=0), X, y, n_permutations=9)
+    >>> result.error, result.p_value
+    (0.02, 0.1)
     """
 
     error: float
@@ -41,7 +61,18 @@ class PermutationResult(Record):
         return float(1 + (self.null_errors <= self.error).sum()) / (1 + len(self.null_errors))
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the null errors and the real one, and return the axes."""
+        """Draw the errors on shuffled data, and the real one.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from fastcross.plots.evaluation import plot_null
 
         return plot_null(self.null_errors, self.error, self.p_value, ax)
@@ -58,17 +89,53 @@ def permutation_test(
     cv: CV = "loo", groups: Data = None, shuffle: str = "labels", n_permutations: int = 199,
     random_state: Seed = 0,
 ) -> PermutationResult:  # fmt: skip
-    """Compare the error of `leave_out` with those on shuffled data. Each run resolves its own "auto".
+    """Test whether a held-out error is better than chance, by repeating it on shuffled data.
+
+    Each run is a call of `leave_out`, and resolves its own "auto".
 
     Parameters
     ----------
-    shuffle : "labels" or "pairs"
-        "labels" asks whether the classes can be told apart at all. "pairs" shuffles X against the
+    estimator : classifier or CrossRegressor
+        The model to test, which is left as it is.
+    X : array-like of shape (n_samples, n_features)
+        The rows; for a cross estimator, their measured view.
+    y : array-like of shape (n_samples,)
+        Their labels, or a regressor's targets. None may be missing.
+    reference : array-like of shape (n_samples, n_reference_features), default=None
+        The reference view of the rows, for a cross estimator.
+    labelled : tuple of (rows, labels), default=None
+        More labelled reference rows, as in `leave_out`. They are not shuffled.
+    cv : int, "loo", splitter or iterable of (train, test) indices, default="loo"
+        The folds, as in `leave_out`.
+    groups : array-like of shape (n_samples,), default=None
+        A name for each row. Rows are shuffled within their groups. If each group has one label, as
+        with several rows per person, whole groups trade labels instead, or groups of one size trade
+        their rows of `X`.
+    shuffle : {"labels", "pairs"}, default="labels"
+        "labels" asks whether the classes can be told apart at all. "pairs" shuffles `X` against the
         reference rows and labels, and asks whether the measured view says anything about them.
-    groups : optional
-        Rows are shuffled within their groups. If each group has one label, as with several rows per
-        person, whole groups trade labels instead, or groups of one size trade their rows of X.
-    random_state : a seed or a NumPy generator
+    n_permutations : int, default=199
+        The number of shuffles. The least possible p-value is ``1 / (1 + n_permutations)``.
+    random_state : int, numpy.random.Generator or None, default=0
+        Seeds the shuffles.
+
+    Returns
+    -------
+    PermutationResult
+        The errors and the p-value.
+
+    See Also
+    --------
+    leave_out : One run.
+    CCA.significance : Test the correlations between the views, without labels.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from fastcross import LinearClassifier, permutation_test
+    >>> X, y = load_wine(return_X_y=True)
+    >>> permutation_test(LinearClassifier(ridge=0), X, y, n_permutations=19).p_value
+    0.05
     """
     check_choice(shuffle, "shuffle", ("labels", "pairs"))
     n_permutations = check_count(n_permutations, "n_permutations")

@@ -44,23 +44,53 @@ Tried = tuple[Any, float, float]  # the resolved estimator, its error and its lo
 
 
 class LeaveOneOutSearch(MetaEstimatorMixin, AccuracyMixin, Estimator):
-    """Fit the candidate of least leave-one-out error; ties go to the least log loss.
+    """Fit the candidate of least leave-one-out error. Ties go to the least log loss.
 
-    Candidates that differ only in CCA's ``n_components``, or only in a quadratic classifier's
-    ``ridge``, are scored together in one pass. A classifier's "auto" ridge is then resolved once, at
-    the most components. Those that differ only in a bridge's ``ridge`` share their moments.
+    Candidates that differ only in the `n_components` of a `CCA`, or only in the `ridge` of a
+    `QuadraticClassifier`, are scored together in one pass. A classifier's "auto" ridge is then
+    resolved once, at the most components. Those that differ only in a bridge's `ridge` share their
+    moments.
 
     Parameters
     ----------
-    estimator : a classifier
-    param_grid : as for scikit-learn's ``GridSearchCV``
+    estimator : classifier
+        The model whose parameters are to be chosen.
+    param_grid : dict or list of dicts
+        The values to try for each parameter, as in scikit-learn's ``GridSearchCV``.
 
     Attributes
     ----------
-    candidates_, errors_, log_losses_ : one entry per candidate
-    best_params_, best_estimator_
+    best_estimator_ : classifier
+        The best candidate, fitted on all the rows.
+    best_params_ : dict
+        Its parameters.
     best_error_ : float
-        The least of many errors is optimistic: `nested_estimate` is not.
+        Its error. The least of many errors is optimistic, and that of `nested_estimate` is not.
+    candidates_ : list of dicts
+        The parameters of each candidate.
+    errors_ : ndarray of shape (n_candidates,)
+        The leave-one-out error of each.
+    log_losses_ : ndarray of shape (n_candidates,)
+        The leave-one-out log loss of each, or NaN if it has no probabilities.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `fit` was given a frame whose column names are all strings.
+
+    See Also
+    --------
+    leave_one_out : The error of one candidate.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from fastcross import LeaveOneOutSearch, QuadraticClassifier
+    >>> X, y = load_wine(return_X_y=True)
+    >>> search = LeaveOneOutSearch(QuadraticClassifier(), {"ridge": [0.01, 1000.0]}).fit(X, y)
+    >>> search.best_params_, round(search.best_error_, 2)
+    ({'ridge': 0.01}, 0.01)
     """
 
     __metadata_request__fit: ClassVar = {"reference": True, "labelled": True}
@@ -72,7 +102,25 @@ class LeaveOneOutSearch(MetaEstimatorMixin, AccuracyMixin, Estimator):
     def fit(
         self, X: Data, y: Data, *, reference: Data = None, labelled: Labelled | None = None
     ) -> Self:
-        """Score every candidate, then fit the best on all rows."""
+        """Score every candidate, and then fit the best on all the rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows; for a cross classifier, their measured view.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        reference : array-like of shape (n_samples, n_reference_features), default=None
+            The reference view of the rows, for a cross estimator.
+        labelled : tuple of (rows, labels), default=None
+            More labelled rows of the reference view, which have no measured view. Their shapes are
+            (n_labelled, n_reference_features) and (n_labelled,).
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         X, y, reference = aligned(X=X, y=y, reference=reference)
         arguments = fit_arguments(self.estimator, reference, labelled)
         candidates = list(ParameterGrid(self.param_grid))
@@ -106,20 +154,75 @@ class LeaveOneOutSearch(MetaEstimatorMixin, AccuracyMixin, Estimator):
         return tags
 
     def nested_estimate(self, X: Data, y: Data, *, cv: CV = 5, **arguments: Any) -> HeldOutResult:
-        """The error of the whole search, repeated in each training fold; see `leave_out`."""
+        """Estimate the error of the whole search, by repeating it in each training fold.
+
+        The search need not be fitted, and is left as it is.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows; for a cross classifier, their measured view.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        cv : int, "loo", splitter or iterable of (train, test) indices, default=5
+            The outer folds.
+        **arguments : dict
+            Passed to `leave_out`, such as ``reference`` and ``groups``.
+
+        Returns
+        -------
+        HeldOutResult
+            The held-out predictions and their error.
+        """
         return cast(HeldOutResult, leave_out(self, X, y, cv=cv, **arguments))
 
     def predict(self, X: Data) -> Array:
+        """Predict the class of each row with the best candidate.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows with the features seen in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels.
+        """
         check_is_fitted(self)
         return self.best_estimator_.predict(X)
 
     @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
     def predict_proba(self, X: Data) -> Array:
+        """Return the best candidate's probability of each class, if it has any.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows with the features seen in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of `classes_`. Each row sums to 1.
+        """
         check_is_fitted(self)
         return self.best_estimator_.predict_proba(X)
 
     @available_if(lambda self: hasattr(self.estimator, "decision_function"))
     def decision_function(self, X: Data) -> Array:
+        """Return the best candidate's score of each class, if it has any.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows with the features seen in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes) or (n_samples,)
+            Higher for a likelier class. With two classes, the score of the second.
+        """
         check_is_fitted(self)
         return self.best_estimator_.decision_function(X)
 

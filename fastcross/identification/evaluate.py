@@ -42,21 +42,56 @@ def evaluate_identification(
 
     Parameters
     ----------
-    matcher : `CrossMatcher`
-        Only its parameters are used. Outliers are found once, among all the pairs, and train no
-        fold. Only "folds" tests them.
-    measured, reference : the pairs, as rows or stacks of images
-    ids : the identity of each pair
-        By default all differ. Copies of a reference row then tie, share a fold, and get a warning.
-    protocol : "folds", "leave-pair-out" or "training-gallery"
-        "folds" searches among each fold's held-out identities. "leave-pair-out" meets every other
-        identity under a fit without both, which gives a full-size gallery. "training-gallery" is
-        the thesis's protocol: it leaks, and its result carries the score of shuffled pairs.
-    cv : a count, or for "folds" a scikit-learn splitter or a list of (train, test) rows
-        Identities are dealt into this many groups in turn. Under the other two protocols,
-        whatever is "auto" is chosen without the groups of the held-out identities.
-    labels : the class of each pair, for the mean average precision
-    random_state : seeds the shuffle of "training-gallery"
+    matcher : CrossMatcher
+        Only its parameters are used. Outliers are found once, among all the pairs. They train no
+        fold, and only "folds" tests them.
+    measured : array-like of shape (n_samples, n_measured_features)
+        The measured view of the pairs.
+    reference : array-like of shape (n_samples, n_reference_features)
+        Their reference view.
+    ids : array-like of shape (n_samples,), default=None
+        The identity of each pair. None makes all differ; copies of a reference row then tie, and
+        get a warning.
+    protocol : {"folds", "leave-pair-out", "training-gallery"}, default="folds"
+        Which gallery a probe is searched in.
+
+        - "folds" searches among its fold's held-out identities.
+        - "leave-pair-out" meets every other identity under a fit without both, which gives a
+          gallery of full size. It takes up to 3,000 identities.
+        - "training-gallery" searches among the training rows and its own, as the thesis does. That
+          leaks, so the result carries the score of shuffled pairs.
+    cv : int, splitter or iterable of (train, test) indices, default=5
+        Identities are dealt in turn into this many groups, which are the folds of "folds". The
+        other protocols take only a number, and choose each "auto" without the groups of the
+        held-out identities.
+    labels : array-like of shape (n_samples,), default=None
+        The class of each pair, for the mean average precision.
+    random_state : int, numpy.random.Generator or None, default=0
+        Seeds the shuffle of "training-gallery".
+
+    Returns
+    -------
+    Identification
+        The ranks, and the curves that follow from them.
+
+    See Also
+    --------
+    evaluate_gallery : Score a fitted matcher.
+
+    References
+    ----------
+    B. Şen, *Cross Classification: Theoretical Framework and Applications*, PhD thesis, Hacettepe
+    University, 2016, sections 6.6 and 6.7.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastcross import CrossMatcher, evaluate_identification
+    >>> rng = np.random.default_rng(0)
+    >>> photos = rng.normal(size=(60, 12, 10))
+    >>> sketches = 0.6 * photos + rng.normal(0, 0.5, photos.shape)
+    >>> evaluate_identification(CrossMatcher(), sketches, photos, cv=2)
+    Identification(folds: rank-1 100.0%, rank-5 100.0%, chance 3.3%; 60 probes, gallery of 30)
     """
     check_choice(protocol, "protocol", PROTOCOLS)
     if thawed(_checked(matcher).bridge)[1]:
@@ -139,16 +174,48 @@ def evaluate_gallery(
     matcher: CrossMatcher, probes: Data, gallery: Data = None, *, ids: Data = None,
     gallery_ids: Data = None, labels: Data = None, gallery_labels: Data = None,
 ) -> Identification:  # fmt: skip
-    """Score a fitted matcher on probes and a gallery, whose identities it should not have trained on.
+    """Score a fitted matcher on given probes and a given gallery.
+
+    The matcher should not have been fitted on their identities, which this cannot check.
 
     Parameters
     ----------
-    probes : measured rows
-    gallery : reference rows; by default, the gallery that the matcher has enrolled
-    ids, gallery_ids : the identities of the probes and of the entries
-        Unless both are known, probe i is paired with entry i. A probe whose identity is not in
-        the gallery is a stranger: it has no rank, and counts in verification and open-set search.
-    labels, gallery_labels : classes for the mean average precision, paired in the same way
+    matcher : CrossMatcher
+        A fitted matcher, which is left as it is.
+    probes : array-like of shape (n_probes, n_measured_features)
+        Rows of the measured view, or a stack of images.
+    gallery : array-like of shape (n_entries, n_reference_features), default=None
+        Rows of the reference view. None takes the gallery that the matcher has enrolled.
+    ids : array-like of shape (n_probes,), default=None
+        The identity of each probe. One that is not in the gallery is a stranger: it has no rank,
+        and counts in verification and open-set search.
+    gallery_ids : array-like of shape (n_entries,), default=None
+        The identity of each row of `gallery`. Unless the identities of both probes and entries are
+        known, probe i is paired with entry i.
+    labels : array-like of shape (n_probes,), default=None
+        The class of each probe, for the mean average precision.
+    gallery_labels : array-like of shape (n_entries,), default=None
+        The class of each entry. If only one of the two is given, probe i has the class of entry i.
+
+    Returns
+    -------
+    Identification
+        The ranks, and the curves that follow from them.
+
+    See Also
+    --------
+    evaluate_identification : Refit the matcher in folds.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastcross import CrossMatcher, evaluate_gallery
+    >>> rng = np.random.default_rng(0)
+    >>> photos = rng.normal(size=(60, 12, 10))
+    >>> sketches = 0.6 * photos + rng.normal(0, 0.5, photos.shape)
+    >>> matcher = CrossMatcher().fit(sketches[:30], photos[:30])
+    >>> evaluate_gallery(matcher, sketches[30:], photos[30:]).rank(1)
+    1.0
     """
     of_probes = {"probes": probes, "ids": ids, "labels": labels}
     of_gallery = {"gallery": gallery, "gallery_ids": gallery_ids, "gallery_labels": gallery_labels}

@@ -33,28 +33,74 @@ from fastcross.runtime.checks import check_count
 class CrossMatcher(Estimator):
     """Find who a measured row shows, in a gallery of reference rows.
 
-    Rows may be stacks of images. Whatever is left to "auto" is chosen by validation within the
-    training pairs.
+    `fit` learns from pairs how the two views are related, `enroll` fills the gallery, and `search`
+    looks in it. The gallery's identities need not be among the pairs. Rows may be stacks of images.
+    Each "auto" is chosen by validation within the pairs.
 
     Parameters
     ----------
-    bridge : `CCA`, `GridBridge`, `LMMSE` or any scikit-learn regressor, optional
-        The default is `GridBridge` or `CCA`, whichever matches better. The "auto" ridge of a CCA
-        is chosen for matching. Wrap a fitted bridge in ``FrozenEstimator`` to keep it as it is.
-    metric : "auto", "euclidean", "estimate", "likelihood", "cosine" or "neighbors"
-        With CCA: ‖u - v‖, ‖u - ρv‖, Σ(v - ρu)² / (1 - ρ²), 1 - cos(ρu, ρv), and the length of v - ρu
-        in the reference view, which also keeps that view's own neighbours. Lower is always better.
-        "auto" is the likelihood or the cosine, or without a ``bridge`` also "neighbors". Another
-        library's regressor has no likelihood, and gets the estimate or the cosine.
-    landmarks : "auto" or a count
-        Under "neighbors", the most pairs on which a Gaussian kernel corrects CCA's estimate. The
-        model holds their measured rows. 0 keeps it linear, and "auto" takes up to 6,000 if they help.
+    bridge : regressor, default=None
+        `CCA`, `GridBridge`, `LMMSE` or any scikit-learn regressor. None is `GridBridge` or `CCA`,
+        whichever matches better. The "auto" ridge of a `CCA` is chosen for matching. Wrap a fitted
+        bridge in scikit-learn's ``FrozenEstimator`` to keep it as it is.
+    metric : {"auto", "euclidean", "estimate", "likelihood", "cosine", "neighbors"}, default="auto"
+        The score of a match, for which lower is always better. With `CCA`, for the entry's variates
+        u, the probe's v, and their correlations ρ:
+
+        - "euclidean" is ‖u - v‖.
+        - "estimate" is ‖u - ρv‖.
+        - "likelihood" is Σ(v - ρu)² / (1 - ρ²).
+        - "cosine" is 1 - cos(ρu, ρv).
+        - "neighbors" measures v - ρu in the reference view, and so also keeps that view's own
+          neighbours.
+
+        Other bridges compare the entry with the probe's estimate. "auto" is the likelihood or the
+        cosine, or without a `bridge` also "neighbors". Another library's regressor has no
+        likelihood, and gets the estimate or the cosine.
+    landmarks : "auto" or int, default="auto"
+        For "neighbors": the most pairs on which a Gaussian kernel corrects the estimate. The model
+        keeps their measured rows. 0 keeps it linear, and "auto" takes up to 6,000 if they help.
 
     Attributes
     ----------
-    bridge_, metric_, landmarks_
-    outliers_ : the indices of the pairs that were left out, as the bridge's ``outliers`` asks
-    ids_ : the identity of each gallery entry
+    bridge_ : regressor
+        The fitted bridge.
+    metric_ : str
+        The metric in use.
+    landmarks_ : int
+        The number of landmarks in use.
+    ids_ : ndarray of shape (n_entries,)
+        The identity of each entry of the gallery.
+    outliers_ : ndarray of shape (n_outliers,)
+        The indices of the pairs that were left out, as the bridge's `outliers` asks.
+    n_features_in_ : int
+        The number of features of the measured view.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `fit` was given a frame whose column names are all strings.
+
+    See Also
+    --------
+    evaluate_identification : Score its parameters on held-out identities.
+    evaluate_gallery : Score a fitted matcher, and find a threshold.
+    evaluate_recall : How many of an index's neighbours it keeps.
+
+    References
+    ----------
+    B. Şen, *Cross Classification: Theoretical Framework and Applications*, PhD thesis, Hacettepe
+    University, 2016, sections 6.6 and 6.7.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastcross import CrossMatcher
+    >>> rng = np.random.default_rng(0)
+    >>> photos = rng.normal(size=(60, 12, 10))
+    >>> sketches = 0.6 * photos + rng.normal(0, 0.5, photos.shape)
+    >>> matcher = CrossMatcher().fit(sketches[3:], photos[3:])
+    >>> matcher = matcher.enroll(photos[:3], ["Ada", "Bo", "Cem"])
+    >>> scores, ids = matcher.search(sketches[[2, 0]])
+    >>> ids.tolist()
+    [['Cem'], ['Ada']]
     """
 
     __metadata_request__fit: ClassVar = {"reference": True, "ids": True, "measured": UNUSED}
@@ -78,7 +124,19 @@ class CrossMatcher(Estimator):
         self.landmarks = landmarks
 
     def set_params(self, **params: object) -> Self:
-        """As in scikit-learn; ``bridge__pca`` and the like make the default bridge a `CCA`."""
+        """Set parameters, as in scikit-learn.
+
+        Parameters
+        ----------
+        **params : dict
+            The new values. If `bridge` is None, a nested name such as ``bridge__pca`` makes it a
+            `CCA`.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
         nested = any(name.startswith("bridge__") for name in params)
         if nested and params.get("bridge", self.bridge) is None:
             params["bridge"] = CCA()
@@ -87,10 +145,24 @@ class CrossMatcher(Estimator):
     def fit(
         self, measured: Data, y: Data = None, *, reference: Data = None, ids: Data = None
     ) -> Self:
-        """Learn from pairs, ``fit(measured, reference)``, and start with an empty gallery.
+        """Learn from pairs, ``fit(measured, reference)``, and empty the gallery.
 
-        Give ``ids`` if an identity has several pairs, so that validation keeps them together.
-        It finds copies by itself.
+        Parameters
+        ----------
+        measured : array-like of shape (n_samples, n_measured_features)
+            The measured view of the pairs: rows, or a stack of images.
+        y : array-like of shape (n_samples, n_reference_features), default=None
+            Their reference view. Ignored if `reference` is given.
+        reference : array-like of shape (n_samples, n_reference_features), default=None
+            The reference view by keyword, for a pipeline that passes its labels as `y`.
+        ids : array-like of shape (n_samples,), default=None
+            The identity of each pair. Give it if one has several, so that validation keeps them
+            together. Copies of a pair are found without it.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         reference = y if reference is None else reference
         measured, reference, ids = aligned(measured=measured, reference=reference, ids=ids)
@@ -145,28 +217,87 @@ class CrossMatcher(Estimator):
         return rows
 
     def transform(self, probes: Data) -> Array:
-        """Measured rows as points of the matcher's space, for faiss or a vector database.
+        """Map measured rows to points of the matcher's space, for faiss or a vector database.
 
-        Their Euclidean distances to the points of `transform_reference` are in the order of `search`.
+        Their Euclidean distances to the points of `transform_reference` are in the order of
+        `search`, under every metric.
+
+        Parameters
+        ----------
+        probes : array-like of shape (n_probes, n_measured_features)
+            Rows of the measured view, or a stack of images.
+
+        Returns
+        -------
+        ndarray of shape (n_probes, n_dimensions)
+            The queries.
         """
         rows = self._rows(probes)
         return self._apply(partial(probe_points, self.model_), rows, 0, "probes")
 
     def transform_reference(self, gallery: Data) -> Array:
-        """Reference rows as points of the matcher's space."""
+        """Map reference rows to points of the matcher's space.
+
+        Parameters
+        ----------
+        gallery : array-like of shape (n_entries, n_reference_features)
+            Rows of the reference view, or a stack of images.
+
+        Returns
+        -------
+        ndarray of shape (n_entries, n_dimensions)
+            The points to index.
+        """
         rows = self.read_gallery(gallery)
         return self._apply(partial(entry_points, self.model_), rows, 0, "gallery")
 
     def fit_transform(
         self, measured: Data, y: Data = None, *, reference: Data = None, ids: Data = None
     ) -> Array:
-        """`fit`, then `transform`."""
+        """Fit on the pairs, and transform their measured rows.
+
+        Parameters
+        ----------
+        measured : array-like of shape (n_samples, n_measured_features)
+            The measured view of the pairs: rows, or a stack of images.
+        y : array-like of shape (n_samples, n_reference_features), default=None
+            Their reference view. Ignored if `reference` is given.
+        reference : array-like of shape (n_samples, n_reference_features), default=None
+            The reference view by keyword, for a pipeline that passes its labels as `y`.
+        ids : array-like of shape (n_samples,), default=None
+            The identity of each pair. Give it if one has several, so that validation keeps them
+            together. Copies of a pair are found without it.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_dimensions)
+            What `transform` gives for `measured`.
+        """
         return self.fit(measured, y, reference=reference, ids=ids).transform(measured)
 
     def score(
         self, measured: Data, y: Data = None, sample_weight: Data = None, *, reference: Data = None
     ) -> float:
-        """The rank-1 rate among some pairs, ``score(measured, reference)``."""
+        """Return the share of some pairs whose measured row finds its own reference row first.
+
+        The search is among those pairs. The enrolled gallery is not used.
+
+        Parameters
+        ----------
+        measured : array-like of shape (n_samples, n_measured_features)
+            The measured view of the pairs: rows, or a stack of images.
+        y : array-like of shape (n_samples, n_reference_features), default=None
+            Their reference view. Ignored if `reference` is given.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each pair counts.
+        reference : array-like of shape (n_samples, n_reference_features), default=None
+            The reference view by keyword, for a pipeline that passes its labels as `y`.
+
+        Returns
+        -------
+        float
+            The rank-1 rate, from 0 to 1.
+        """
         reference = y if reference is None else reference
         measured, reference, weights = aligned(
             measured=measured, reference=reference, sample_weight=sample_weight
@@ -180,10 +311,22 @@ class CrossMatcher(Estimator):
         return float(accuracy_score(np.ones_like(first), first, sample_weight=weights))
 
     def enroll(self, gallery: Data, ids: Data = None) -> Self:
-        """Add reference rows to the gallery. An identity may have several, now or later.
+        """Add reference rows to the gallery.
 
-        Without ``ids``, entries are numbered from 0 in the order of their enrolment. A memory map
-        or a chunked array is read a block at a time; only its projection is kept.
+        Only their projection is kept. A memory map or a chunked array is read a block at a time.
+
+        Parameters
+        ----------
+        gallery : array-like of shape (n_entries, n_reference_features)
+            Rows of the reference view, or a stack of images.
+        ids : array-like of shape (n_entries,), default=None
+            The identity of each row. One may have several, now or later. None numbers the entries
+            from 0 in the order of their enrolment.
+
+        Returns
+        -------
+        self
+            The matcher.
         """
         gallery, ids = aligned(gallery=gallery, ids=ids)
         rows, first = self.read_gallery(gallery), self._next_number
@@ -200,7 +343,18 @@ class CrossMatcher(Estimator):
         return self
 
     def forget(self, ids: Data = None) -> Self:
-        """Remove every entry of these identities; by default, empty the gallery."""
+        """Remove every entry of some identities from the gallery.
+
+        Parameters
+        ----------
+        ids : id, or array-like or set of ids, default=None
+            The identities, which must be in the gallery. None empties it.
+
+        Returns
+        -------
+        self
+            The matcher.
+        """
         self._check_fitted()
         if ids is None:
             self.gallery_, self._next_number = None, 0
@@ -225,18 +379,28 @@ class CrossMatcher(Estimator):
         self, probes: Data, k: int = 1, *, threshold: float | None = None, nobody: object = None,
         distinct: bool = True,
     ) -> tuple[Array, Array]:  # fmt: skip
-        """The k best identities for each measured row, each scored by its best entry.
+        """Find the k best identities for each measured row, each scored by its best entry.
 
         Parameters
         ----------
-        threshold : a score, optional
-            Makes the search open-set: a match that scores above it is answered with ``nobody``.
-        distinct : bool
+        probes : array-like of shape (n_probes, n_measured_features)
+            Rows of the measured view, or a stack of images.
+        k : int, default=1
+            The number of matches for each probe.
+        threshold : float, default=None
+            A match that scores above this is answered with `nobody`. Take it from the `open_set` of
+            `evaluate_gallery`. None accepts every match.
+        nobody : object, default=None
+            The id that stands for no match.
+        distinct : bool, default=True
             False gives the k best entries, among which an identity may recur.
 
         Returns
         -------
-        scores, ids : (probes, k) each, best first. Ties go to the earliest entry.
+        scores : ndarray of shape (n_probes, k)
+            The scores, lowest and so best first. Ties go to the earliest entry.
+        ids : ndarray of shape (n_probes, k)
+            The identity of each match.
         """
         rows, gallery, space = self.read_probes(probes), enrolled(self), self.model_
         if check_count(k, "k") > 1:  # counting the identities sorts the gallery's ids

@@ -33,12 +33,36 @@ _SAME_ROW = 2e-3  # of a row's distance from the mean; an index may round its ro
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recall(Record):
-    """The share of the index's own k nearest entries that queries from the measured view find.
+    """The share of an index's own k nearest entries that queries from the measured view find.
 
     Attributes
     ----------
-    recalls : that of each query
-    rows : the pair that each query is from
+    recall : float
+        The mean share over the queries.
+    recalls : ndarray of shape (n_queries,)
+        That of each query.
+    rows : ndarray of shape (n_queries,)
+        The pair that each query is from.
+    k : int
+        The number of neighbours that were compared.
+    gallery_size : int
+        The number of entries that were searched.
+
+    See Also
+    --------
+    evaluate_recall : Returns this.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastcross import LMMSE, evaluate_recall
+    >>> rng = np.random.default_rng(0)
+    >>> old = rng.normal(size=(200, 8))
+    >>> new = old @ rng.normal(size=(8, 16)) + rng.normal(0, 0.1, (200, 16))
+    >>> result = evaluate_recall(LMMSE(), new, old, k=5)
+    >>> low, high = result.interval()
+    >>> 0.9 < low < result.recall < high
+    True
     """
 
     k: int
@@ -51,7 +75,20 @@ class Recall(Record):
         return float(self.recalls.mean())
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
-        """A normal confidence interval for `recall`, over the queries."""
+        """Return a normal confidence interval for `recall`, over the queries.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The confidence level, between 0 and 1.
+
+        Returns
+        -------
+        low : float
+            The lower end.
+        high : float
+            The upper end.
+        """
         if not 0 < level < 1:
             raise ValueError(f"level must be between 0 and 1, not {level!r}")
         half = float(ndtri((1 + level) / 2) * self.recalls.std() / np.sqrt(len(self.recalls)))
@@ -69,22 +106,53 @@ def evaluate_recall(
     model: BaseEstimator, measured: Data, reference: Data, gallery: Data = None, *, k: int = 10,
     distance: str = "euclidean", ids: Data = None, cv: CV = 5,
 ) -> Recall:  # fmt: skip
-    """The recall@k that an index of reference rows keeps, when its queries are measured rows.
+    """Measure the recall@k that an index of reference rows keeps when its queries are measured rows.
 
-    Each held-out pair searches the gallery twice, with its reference row and with its measured row.
-    If its own reference row is an entry, that one counts in neither search.
+    Each held-out pair searches the gallery twice, with its reference row and with its measured row,
+    and the two answers are compared. If its own reference row is an entry, that one counts in
+    neither.
 
     Parameters
     ----------
-    model : a `CrossMatcher`, or a bridge or scikit-learn regressor whose prediction is the query
-        It is refitted without each fold. In a ``FrozenEstimator`` it is used as it is, and must not
-        have been fitted on these pairs.
-    measured, reference : the pairs
-    gallery : the index's reference rows; by default, those of the pairs
-        Recall depends on its size, so give the real one. It may be a memory map.
-    distance : "euclidean" or "cosine"
-        That of the index. A matcher's queries search by its own metric.
-    ids, cv : as for the folds of `evaluate_identification`
+    model : CrossMatcher or regressor
+        A matcher, or a bridge or scikit-learn regressor whose prediction is the query. It is
+        refitted without each fold. In a ``FrozenEstimator`` it is used as it is, and must not have
+        been fitted on these pairs.
+    measured : array-like of shape (n_samples, n_measured_features)
+        The measured view of the pairs.
+    reference : array-like of shape (n_samples, n_reference_features)
+        Their reference view.
+    gallery : array-like of shape (n_entries, n_reference_features), default=None
+        The rows of the index, which may be a memory map. Recall depends on its size, so give the
+        real one. None takes `reference`.
+    k : int, default=10
+        The number of neighbours to compare.
+    distance : {"euclidean", "cosine"}, default="euclidean"
+        The distance of the index. A matcher's queries search by its own metric.
+    ids : array-like of shape (n_samples,), default=None
+        The identity of each pair. Pairs that share one share a fold.
+    cv : int, splitter or iterable of (train, test) indices, default=5
+        The folds.
+
+    Returns
+    -------
+    Recall
+        The recall of each query, and their mean.
+
+    See Also
+    --------
+    LMMSE : Make queries for an index that cannot be changed.
+    CrossMatcher : Map the stored rows too.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastcross import LMMSE, evaluate_recall
+    >>> rng = np.random.default_rng(0)
+    >>> old = rng.normal(size=(200, 8))
+    >>> new = old @ rng.normal(size=(8, 16)) + rng.normal(0, 0.1, (200, 16))
+    >>> evaluate_recall(LMMSE(), new[:50], old[:50], gallery=old).recall > 0.9
+    True
     """
     check_choice(distance, "distance", ("euclidean", "cosine"))
     model, frozen = thawed(model)

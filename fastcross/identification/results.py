@@ -22,7 +22,38 @@ class Tradeoff(Record):
 
     Attributes
     ----------
-    thresholds, false_accept_rate, true_accept_rate : rising arrays of one length
+    task : {"verification", "open set"}
+        What was tested.
+    thresholds : ndarray of shape (n_thresholds,)
+        The thresholds, in rising order.
+    false_accept_rate : ndarray of shape (n_thresholds,)
+        The rate of false accepts at each.
+    true_accept_rate : ndarray of shape (n_thresholds,)
+        The rate of true accepts at each.
+    equal_error_rate : float
+        The rate at which false accepts are as common as misses, by interpolation.
+    area : float
+        The area under the curve.
+
+    See Also
+    --------
+    Identification : Has one as `verification`, and one as `open_set`.
+    CrossMatcher.search : Takes a threshold.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastcross import CrossMatcher, evaluate_gallery
+    >>> rng = np.random.default_rng(0)
+    >>> photos = rng.normal(size=(60, 12, 10))
+    >>> sketches = 0.6 * photos + rng.normal(0, 0.5, photos.shape)
+    >>> matcher = CrossMatcher().fit(sketches[:30], photos[:30])
+    >>> tradeoff = evaluate_gallery(matcher, sketches[30:], photos[30:]).open_set
+    >>> tradeoff.true_accepts(0.05)
+    1.0
+    >>> matcher = matcher.enroll(photos[31:])
+    >>> matcher.search(sketches[30:32], threshold=tradeoff.threshold(0.05), nobody=-1)[1].tolist()
+    [[-1], [0]]
     """
 
     task: str
@@ -56,15 +87,50 @@ class Tradeoff(Record):
         return int(np.searchsorted(self.false_accept_rate, float(rate), "right")) - 1
 
     def threshold(self, false_accept_rate: float) -> float:
-        """The highest threshold at which false accepts were no more common than this."""
+        """Return the highest threshold at which false accepts were no more common than this.
+
+        Parameters
+        ----------
+        false_accept_rate : float
+            The highest rate of false accepts to allow, from 0 to 1.
+
+        Returns
+        -------
+        float
+            The threshold, on the scale of the matcher's scores.
+        """
         return float(self.thresholds[self._index(false_accept_rate)])
 
     def true_accepts(self, false_accept_rate: float) -> float:
-        """The rate of true accepts at that threshold."""
+        """Return the rate of true accepts at the threshold for this rate of false ones.
+
+        Parameters
+        ----------
+        false_accept_rate : float
+            The highest rate of false accepts to allow, from 0 to 1.
+
+        Returns
+        -------
+        float
+            The rate, from 0 to 1.
+        """
         return float(self.true_accept_rate[self._index(false_accept_rate)])
 
     def plot(self, ax: "Axes | None" = None, label: str | None = None) -> "Axes":
-        """Draw the ROC curve, and return its axes."""
+        """Draw the ROC curve.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. None makes a new figure.
+        label : str, default=None
+            The curve's name in the legend, for drawing several on the same axes.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from fastcross.plots.identification import plot_tradeoff
 
         rates = self.false_accept_rate, self.true_accept_rate, self.equal_error_rate
@@ -79,14 +145,59 @@ class Tradeoff(Record):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Identification(Record):
-    """How well probes found their identities. Ties count against the probe.
+    """How well probes found their identities.
+
+    The last four attributes are computed when first asked for, and need the protocol "folds" or
+    `evaluate_gallery`.
 
     Attributes
     ----------
-    ranks : from 1, for each probe whose identity is in the gallery
-    rows : the row of the input that each rank belongs to
-    gallery_sizes : the number of identities that each of these probes was searched among
-    shuffled : under "training-gallery", the same evaluation of shuffled pairs; otherwise None
+    protocol : str
+        How the probes were tested.
+    ranks : ndarray of shape (n_probes,)
+        For each probe whose identity is in the gallery, the number of identities that match at
+        least as well as its own. So 1 is best, and ties count against the probe.
+    rows : ndarray of shape (n_probes,)
+        The row of the input that each rank belongs to.
+    cmc : ndarray of shape (gallery_size,)
+        The cumulative match curve: ``cmc[k - 1]`` is the share of probes at rank k or better.
+    gallery_sizes : ndarray of shape (n_probes,)
+        The number of identities that each probe was searched among. Rates from galleries of
+        different sizes do not compare.
+    gallery_size : int
+        The largest of those.
+    chance : float
+        The rank-1 rate of a guess.
+    shuffled : Identification or None
+        Under "training-gallery", the same evaluation of shuffled pairs, which shows the leak.
+    average_precisions : ndarray of shape (n_scored,)
+        That of each probe that has a relevant entry: one of its label, or without labels one of its
+        identity.
+    mean_average_precision : float
+        Their mean.
+    verification : Tradeoff
+        For the question whether a probe is who it claims to be. Each probe claims every identity of
+        its gallery.
+    open_set : Tradeoff
+        For a search that may answer "nobody". A true accept names the right identity at rank 1, and
+        a false one names anyone for a stranger. If no probe is a stranger, each stands in for one,
+        with its own identity taken out of the gallery.
+
+    See Also
+    --------
+    evaluate_identification : Returns this.
+    evaluate_gallery : Returns this for a fitted matcher.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastcross import CrossMatcher, GridBridge, evaluate_identification
+    >>> rng = np.random.default_rng(0)
+    >>> photos = rng.normal(size=(60, 12, 10))
+    >>> sketches = 0.6 * photos + rng.normal(0, 0.5, photos.shape)
+    >>> result = evaluate_identification(CrossMatcher(GridBridge()), sketches, photos, cv=3)
+    >>> result.rank(1), result.gallery_size, round(result.chance, 2)
+    (1.0, 20, 0.05)
     """
 
     protocol: str
@@ -112,7 +223,18 @@ class Identification(Record):
         return np.bincount(self.ranks - 1, minlength=self.gallery_size).cumsum() / len(self.ranks)
 
     def rank(self, k: int = 1) -> float:
-        """The share of probes at rank k or better."""
+        """Return the share of the probes at rank k or better.
+
+        Parameters
+        ----------
+        k : int, default=1
+            The rank.
+
+        Returns
+        -------
+        float
+            The share, from 0 to 1.
+        """
         return float(np.mean(self.ranks <= check_count(k, "k")))
 
     def _scored(self, what: str) -> tuple[Trial, ...]:
@@ -165,7 +287,20 @@ class Identification(Record):
         return Tradeoff.of("open set", scores, _rates(alarms, scores), _rates(found, scores))
 
     def plot(self, ax: "Axes | None" = None, label: str | None = None) -> "Axes":
-        """Draw the cumulative match curve, and return its axes."""
+        """Draw the cumulative match curve.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. None makes a new figure.
+        label : str, default=None
+            The curve's name in the legend, for drawing several on the same axes.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         from fastcross.plots.identification import plot_cmc
 
         shuffled = self.shuffled.cmc if self.shuffled else None

@@ -25,27 +25,62 @@ from fastcross.runtime.records import Record
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Moments(Record):
-    """The first two moments of groups of rows, in float64.
+    """The counts, means and scatter matrices of groups of rows, in float64.
 
-    ``a + b`` describes the rows of both, and ``a - b`` the rows of a that are not in b. Groups are
-    matched by label, and a group that loses all its rows is dropped. A difference carries the
-    rounding error of a, about 1e-16 of its scatter, but no variance falls below 0.
+    Make them with `Moments.of`. Then ``a + b`` describes the rows of both, and ``a - b`` the rows
+    of a that are not in b. Groups are matched by label, and one that loses all its rows is dropped.
+    A difference carries the rounding error of a, about 1e-16 of its scatter, but no variance falls
+    below 0.
 
-    Weights are frequencies: a row of weight 3 acts as three copies, and one of weight 0 as none.
+    Parameters
+    ----------
+    counts : ndarray of shape (n_groups,)
+        The number of rows of positive weight in each group.
+    means : ndarray of shape (n_groups, n_features)
+        The mean of each group.
+    scatter : ndarray of shape (n_groups, n_features, n_features)
+        Each group's sum of ``weight * outer(row - mean, row - mean)``. In the "pooled" form it is
+        summed over the groups, and has the shape (1, n_features, n_features). In the "diagonal"
+        form it has only the diagonals, (n_groups, n_features).
+    labels : ndarray of shape (n_groups,), default=None
+        The groups' labels, sorted. Without labels there is one group.
+    form : {"full", "pooled", "diagonal"}, default="full"
+        How much of the scatter is kept.
+    weight_sums : ndarray of shape (n_groups,), default=None
+        The sum of each group's weights, if there are weights.
 
     Attributes
     ----------
-    counts : (groups,)
-        The number of rows of positive weight.
-    masses : (groups,)
-        The sum of their weights, which without weights is the count.
-    means : (groups, features)
-    scatter : (groups, features, features)
-        The sum of ``weight * outer(row - mean, row - mean)`` over each group. In the "pooled" form
-        only the sum over the groups is kept, (1, features, features); in the "diagonal" form only
-        the diagonals, (groups, features).
-    labels : (groups,) or None
-        Sorted. Without labels there is one group.
+    covariances : ndarray of the shape of scatter
+        The scatter over its degrees of freedom, or NaN where there are none.
+    degrees_of_freedom : ndarray of shape (n_groups,) or (1,)
+        For each scatter matrix, the sum of the weights less 1 for each group, or less the group's
+        mean weight if that is below 1.
+    squares : ndarray of shape (n_groups, n_features) or (1, n_features)
+        The diagonal of each scatter matrix.
+    masses : ndarray of shape (n_groups,)
+        The sum of each group's weights, which without weights is its count.
+    count : int
+        The number of rows in all the groups.
+    mass : float
+        The sum of all their weights.
+    width : int
+        The number of features.
+
+    See Also
+    --------
+    Gaussian : The distribution with a mean and a covariance.
+
+    References
+    ----------
+    Chan, Golub and LeVeque (1979), for merging moments.
+
+    Examples
+    --------
+    >>> from fastcross import Moments
+    >>> moments = Moments.of([[1], [2]]) + Moments.of([[3], [100]]) - Moments.of([[100]])
+    >>> moments.means, moments.covariances.round(6)
+    (array([[2.]]), array([[[1.]]]))
     """
 
     counts: Array
@@ -59,7 +94,24 @@ class Moments(Record):
     def of(
         cls, rows: Data, labels: Data = None, *, weights: Data = None, form: Form = "full"
     ) -> "Moments":
-        """The moments of ``rows``, for each label if there are labels, in one pass."""
+        """Compute the moments of some rows, in one pass.
+
+        Parameters
+        ----------
+        rows : array-like of shape (n_samples, n_features)
+            The rows.
+        labels : array-like of shape (n_samples,), default=None
+            The group of each row. None makes one group.
+        weights : array-like of shape (n_samples,), default=None
+            How many times each row counts: 3 acts as three copies, and 0 as none.
+        form : {"full", "pooled", "diagonal"}, default="full"
+            Whether to keep each group's scatter matrix, only their sum, or only their diagonals.
+
+        Returns
+        -------
+        Moments
+            One group for each label.
+        """
         check_choice(form, "form", ("full", "pooled", "diagonal"))
         rows, labels, weights = aligned(rows=rows, labels=labels, weights=weights)
         view = as_rows(rows, "rows")
@@ -132,7 +184,13 @@ class Moments(Record):
         return self.scatter if self.form == "diagonal" else self.scatter.diagonal(0, 1, 2)
 
     def total(self) -> "Moments":
-        """The moments of all the rows as one group."""
+        """Merge the groups into one.
+
+        Returns
+        -------
+        Moments
+            Those of all the rows, without labels.
+        """
         if len(self.counts) == 1:
             return replace(self, labels=None)
         offsets = self.means - self.means[0]  # a constant feature keeps a scatter of exactly 0

@@ -33,12 +33,37 @@ def plot_boundaries(
 ) -> Axes:
     """Draw rows of two features, and the lines at which a classifier changes its answer.
 
+    It needs matplotlib, which the ``plots`` extra installs.
+
     Parameters
     ----------
-    classifier : a fitted classifier of any library, or a mapping from names to several
-    X : (rows, 2); they set the extent of the plot, and a frame's columns name the axes
-    y : their labels, optional
-    resolution : the points along each side of the grid that is classified
+    classifier : classifier, or mapping of name to classifier
+        Fitted, and of any library. Several are drawn together.
+    X : array-like of shape (n_samples, 2)
+        The rows, which set the extent of the plot. A frame's columns name the axes.
+    y : array-like of shape (n_samples,), default=None
+        Their labels, which colour them.
+    resolution : int, default=300
+        The number of points along each side of the grid that is classified.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw. None makes a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    See Also
+    --------
+    plot_separability : How far apart the classes are, in any number of features.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from fastcross import QuadraticClassifier, plot_boundaries
+    >>> X, y = load_iris(return_X_y=True)
+    >>> petals = X[:, 2:]
+    >>> ax = plot_boundaries(QuadraticClassifier().fit(petals, y), petals, y)
     """
     X, y = aligned(X=X, y=y)
     rows, names = np.asarray(as_rows(X, "X"), np.float64), column_names(X)

@@ -26,11 +26,29 @@ def options(backend: str | None = None, threads: int | None = None) -> Iterator[
 
     Parameters
     ----------
-    backend : "auto", "numba" or "c"
-        "auto" is Numba where it can be imported, else C. "c-avx512", "c-avx2" and "c-baseline"
-        force an instruction set. The default is an outer block's, or ``FASTCROSS_BACKEND``.
-    threads : int
-        The default is an outer block's, or the usable cores, capped by ``OMP_NUM_THREADS``.
+    backend : {"auto", "numba", "c", "c-avx512", "c-avx2", "c-baseline"}, default=None
+        "auto" is Numba where it can be imported, and otherwise C. The last three force an
+        instruction set. None keeps that of an outer block, or else of the environment variable
+        ``FASTCROSS_BACKEND``, or else "auto".
+    threads : int, default=None
+        The most threads that a call uses. None keeps that of an outer block, or else takes the
+        usable cores, capped by ``OMP_NUM_THREADS``.
+
+    Yields
+    ------
+    None
+        The settings hold until the block ends.
+
+    See Also
+    --------
+    backend_info : What is in use.
+
+    Examples
+    --------
+    >>> from fastcross import backend_info, options
+    >>> with options(threads=1):
+    ...     backend_info().threads
+    1
     """
     outer = current.get()
     token = current.set(

@@ -11,27 +11,64 @@ from fastcross.runtime.records import stored_tuple
 
 @stored_tuple
 class ErrorBounds(NamedTuple):
+    """Bounds on the Bayes error, as the named tuple (lower, upper).
+
+    Attributes
+    ----------
+    lower : float or ndarray of shape (n_problems,)
+        No classifier errs less often than this.
+    upper : float or ndarray of shape (n_problems,)
+        The best classifier errs no more often than this.
+
+    See Also
+    --------
+    error_bounds : Returns this.
+
+    Examples
+    --------
+    >>> from fastcross import error_bounds
+    >>> bounds = error_bounds([0, 1, 2])
+    >>> bounds.upper.round(2)
+    array([0.5 , 0.18, 0.07])
+    """
+
     lower: float | Array
     upper: float | Array
 
 
 def error_bounds(bhattacharyya_distance: Data, priors: Data = None) -> ErrorBounds:
-    """The least and the most that the best possible classifier can err.
+    """Bound the error of the best possible classifier, from Bhattacharyya distances.
 
-    For two classes, with BC = exp(-distance), they are (1 - √(1 - 4 π₁π₂ BC²)) / 2 and
-    √(π₁π₂) BC. For more, the upper bound is summed over all pairs, but is at most 1 - 1 / classes,
-    and the lower over the spanning tree of pairs that makes it largest.
+    For two classes with the priors π₁ and π₂, and BC = exp(-distance), the bounds are (1 - √(1 - 4
+    π₁π₂ BC²)) / 2 and √(π₁π₂) BC. For more, the upper bound is summed over all pairs, but is at
+    most ``1 - 1 / n_classes``. The lower is summed over the spanning tree of pairs that makes it
+    largest.
 
     Parameters
     ----------
-    bhattacharyya_distance : a number, or (classes, classes) as from `separability`
-        A vector is that many problems of two classes, and gives vectors of bounds.
-    priors : one per class, summing to 1; equal by default
-        A mapping or a pandas Series goes by its labels: sorted, or as the distances' frame has them.
+    bhattacharyya_distance : float, or array-like of shape (n_classes, n_classes) or (n_problems,)
+        The distance between two classes, or a table from `separability`. A vector is that many
+        problems of two classes.
+    priors : array-like of shape (n_classes,) or mapping, default=None
+        The classes' probabilities, which sum to 1. None makes them equal. A mapping or a Series
+        goes by its labels: sorted, or as the frame of distances has them.
 
     Returns
     -------
-    lower, upper
+    ErrorBounds
+        The named tuple (lower, upper).
+
+    See Also
+    --------
+    separability : The distances between the classes of labelled rows.
+    forecast : The error of a particular cross classifier.
+
+    Examples
+    --------
+    >>> from fastcross import error_bounds
+    >>> lower, upper = error_bounds(0.5)
+    >>> round(lower, 3), round(upper, 3)
+    (0.102, 0.303)
     """
     distances = _as_distances(bhattacharyya_distance)
     priors = _in_class_order(priors, column_names(bhattacharyya_distance))

@@ -26,7 +26,30 @@ Pairs = Pair | AllPairs
 
 @stored_tuple
 class BhattacharyyaTerms(NamedTuple):
-    """The parts of the Bhattacharyya distance that are due to the means and to the covariances."""
+    """The Bhattacharyya distance in two parts, as the named tuple (mean, covariance).
+
+    Attributes
+    ----------
+    mean : float
+        The part that is due to the means.
+    covariance : float
+        The part that is due to the covariances.
+    distance : float
+        Their sum.
+    coefficient : float
+        The overlap of the two densities, ``exp(-distance)``.
+
+    See Also
+    --------
+    bhattacharyya_terms : Returns this.
+
+    Examples
+    --------
+    >>> from fastcross import Gaussian, bhattacharyya_terms
+    >>> terms = bhattacharyya_terms(Gaussian(4.51, 0.14), Gaussian(6.65, 0.93))
+    >>> round(terms.coefficient, 2)
+    0.28
+    """
 
     mean: float
     covariance: float
@@ -118,30 +141,57 @@ def divergence(
     samples: int = SAMPLES,
     seed: int = 0,
 ) -> float:
-    """How far Gaussian a is from Gaussian b.
+    """Measure how far Gaussian a is from Gaussian b.
 
     Singular Gaussians are compared on their support if they share it. If not, they can be told
     apart without error, and a measure of their overlap takes its extreme value.
 
     Parameters
     ----------
-    a, b : `Gaussian`
-    measure : str
-        With BD = -ln ∫ √(ab), and J = KL(a‖b) + KL(b‖a):
+    a, b : Gaussian
+        The two distributions, of the same features.
+    measure : str, default="bhattacharyya"
+        With natural logarithms, BD = -ln ∫ √(ab), and J = KL(a‖b) + KL(b‖a):
 
-        - "bhattacharyya": BD, the sum of "bhattacharyya-mean" and "bhattacharyya-covariance"
-        - "bhattacharyya-coefficient": BC = exp(-BD)
-        - "hellinger": √(1 - BC), up to 1
-        - "jeffries-matusita": 2 (1 - BC), up to 2
-        - "kullback-leibler": KL(a‖b) = ∫ a ln(a / b)
-        - "symmetric-kullback-leibler": J
-        - "transformed-divergence": 2 (1 - exp(-J / 8)), up to 2
-        - "chernoff": -ln ∫ a^α b^(1 - α), at the α that makes it largest unless one is given
-        - "renyi": that at α, over 1 - α
-        - "mahalanobis": between the means, under the average covariance; not squared
-        - "jensen-shannon": up to ln 2; `jensen_shannon` also gives its error
-    alpha : Chernoff's exponent, in (0, 1), or Rényi's order, above 0
-    samples, seed : as for `jensen_shannon`
+        - "bhattacharyya" is BD, the sum of "bhattacharyya-mean" and "bhattacharyya-covariance".
+        - "bhattacharyya-coefficient" is BC = exp(-BD).
+        - "hellinger" is √(1 - BC), up to 1.
+        - "jeffries-matusita" is 2 (1 - BC), up to 2.
+        - "kullback-leibler" is KL(a‖b) = ∫ a ln(a / b).
+        - "symmetric-kullback-leibler" is J.
+        - "transformed-divergence" is 2 (1 - exp(-J / 8)), up to 2.
+        - "chernoff" is -ln ∫ a^α b^(1 - α), at the α that makes it largest unless one is given.
+        - "renyi" is that at α, over 1 - α.
+        - "mahalanobis" is the distance between the means under the average covariance, not squared.
+        - "jensen-shannon" is the value of `jensen_shannon`, up to ln 2.
+    alpha : float, default=None
+        Chernoff's exponent, in (0, 1), or Rényi's order, above 0. Only for those two measures.
+    samples : int, default=8192
+        For "jensen-shannon": the number of points drawn from each Gaussian.
+    seed : int, default=0
+        Seeds those points.
+
+    Returns
+    -------
+    float
+        The measure from a to b.
+
+    See Also
+    --------
+    separability : The same between each two classes of labelled rows.
+    error_bounds : The error that a Bhattacharyya distance allows.
+
+    References
+    ----------
+    B. Şen, *Cross Classification: Theoretical Framework and Applications*, PhD thesis, Hacettepe
+    University, 2016, chapter 2.
+
+    Examples
+    --------
+    >>> from fastcross import Gaussian, divergence
+    >>> a, b = Gaussian(0, 1), Gaussian(2, 1)
+    >>> round(divergence(a, b), 3), round(divergence(a, b, "kullback-leibler"), 3)
+    (0.5, 2.0)
     """
     check_comparable(a, b)
     chosen = as_measure(measure, alpha, samples, seed)
@@ -158,12 +208,36 @@ def divergence(
 
 
 def bhattacharyya_terms(a: Gaussian, b: Gaussian) -> BhattacharyyaTerms:
-    """The two terms of the Bhattacharyya distance, with P = (Pa + Pb) / 2 and d = μa - μb.
+    """Split the Bhattacharyya distance into the parts due to the means and to the covariances.
+
+    With the average covariance P = (Pa + Pb) / 2 and the gap d between the means, they are dᵀP⁻¹d /
+    8 and ln(det P / √(det Pa det Pb)) / 2.
+
+    Parameters
+    ----------
+    a, b : Gaussian
+        The two distributions, of the same features.
 
     Returns
     -------
-    mean, covariance : dᵀP⁻¹d / 8 and ln(|P| / √(|Pa| |Pb|)) / 2
-        The result also has their sum, ``distance``, and ``coefficient``.
+    BhattacharyyaTerms
+        The named tuple (mean, covariance), which also has their sum.
+
+    See Also
+    --------
+    divergence : The distance alone, and other measures.
+
+    References
+    ----------
+    B. Şen, *Cross Classification: Theoretical Framework and Applications*, PhD thesis, Hacettepe
+    University, 2016, chapter 2.
+
+    Examples
+    --------
+    >>> from fastcross import Gaussian, bhattacharyya_terms
+    >>> mean, covariance = bhattacharyya_terms(Gaussian(0, 1), Gaussian(0, 4))
+    >>> mean, round(covariance, 3)
+    (0.0, 0.112)
     """
     check_comparable(a, b)
     with blas_for(len(a.mean)):

@@ -73,18 +73,36 @@ class Support:
 
 
 class Gaussian(Record):
-    """The normal distribution N(mean, covariance). The covariance may be singular.
+    """A normal distribution, whose covariance may be singular.
 
     Parameters
     ----------
-    mean : (features,), or a number
-    covariance : (features, features), or for one feature its variance
+    mean : float or array-like of shape (n_features,)
+        The mean.
+    covariance : float or array-like of shape (n_features, n_features)
+        The covariance, or for one feature its variance.
 
     Attributes
     ----------
-    mean, covariance : read-only float64 copies
-    names : of the features, or None
-    noise : the share of a variance that is put down to rounding
+    mean : ndarray of shape (n_features,)
+        A read-only float64 copy of the mean.
+    covariance : ndarray of shape (n_features, n_features)
+        The same of the covariance.
+    names : list or None
+        The names of the features, if the arguments had any.
+    noise : float
+        The share of a variance that is put down to rounding. It is larger for a float32 covariance.
+
+    See Also
+    --------
+    divergence : How far apart two are.
+
+    Examples
+    --------
+    >>> from fastcross import Gaussian
+    >>> gaussian = Gaussian.of([[1], [2], [3]])
+    >>> gaussian.mean, gaussian.covariance
+    (array([2.]), array([[1.]]))
     """
 
     def __init__(self, mean: ArrayLike, covariance: ArrayLike) -> None:
@@ -106,7 +124,18 @@ class Gaussian(Record):
 
     @classmethod
     def of(cls, rows: Data) -> "Gaussian":
-        """The Gaussian with the mean and covariance of some rows."""
+        """Make the Gaussian with the mean and the unbiased covariance of some rows.
+
+        Parameters
+        ----------
+        rows : array-like of shape (n_samples, n_features)
+            At least two rows.
+
+        Returns
+        -------
+        Gaussian
+            Their distribution.
+        """
         moments = Moments.of(rows)
         if moments.count < 2:
             raise ValueError("rows has 1 sample, and a covariance needs at least 2")

@@ -28,6 +28,27 @@ _EXTREME = 1e50  # a ratio of widths, or a gap, past which nothing overlaps
 
 @stored_tuple
 class Estimate(NamedTuple):
+    """A Monte Carlo estimate, as the named tuple (value, standard_error).
+
+    Attributes
+    ----------
+    value : float
+        The estimate.
+    standard_error : float
+        Its standard error, from independent replicates.
+
+    See Also
+    --------
+    jensen_shannon : Returns this.
+
+    Examples
+    --------
+    >>> from fastcross import Gaussian, jensen_shannon
+    >>> estimate = jensen_shannon(Gaussian(0, 1), Gaussian(0, 4))
+    >>> estimate.standard_error < estimate.value / 100
+    True
+    """
+
     value: float
     standard_error: float
 
@@ -79,17 +100,34 @@ class Integrator:
 
 
 def jensen_shannon(a: Gaussian, b: Gaussian, *, samples: int = SAMPLES, seed: int = 0) -> Estimate:
-    """The Jensen–Shannon divergence in nats, from 0 to ln 2, by randomised quasi-Monte Carlo.
+    """Estimate the Jensen–Shannon divergence of two Gaussians, with its standard error.
+
+    It has no closed form, and is integrated by randomised quasi-Monte Carlo.
 
     Parameters
     ----------
-    a, b : `Gaussian`
-    samples : the points drawn from each, rounded up to a power of two
-    seed : int
+    a, b : Gaussian
+        The two distributions, of the same features.
+    samples : int, default=8192
+        The number of points drawn from each, rounded up to a power of two.
+    seed : int, default=0
+        Seeds those points.
 
     Returns
     -------
-    value, standard_error
+    Estimate
+        The named tuple (value, standard_error). The value is in nats, from 0 to ln 2.
+
+    See Also
+    --------
+    divergence : Measures that have a closed form.
+
+    Examples
+    --------
+    >>> from fastcross import Gaussian, jensen_shannon
+    >>> value, standard_error = jensen_shannon(Gaussian(0, 1), Gaussian(2, 1))
+    >>> round(value, 2)
+    0.34
     """
     check_comparable(a, b)
     check_sampling(samples, seed)

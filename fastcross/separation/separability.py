@@ -41,21 +41,49 @@ def separability(
     samples: int = SAMPLES,
     seed: int = 0,
 ) -> Array:
-    """The `divergence` between the Gaussians of each two classes.
+    """Measure the divergence between the Gaussians of each two classes.
 
-    Fitted Gaussians differ even where the classes do not, by sampling noise. With ``ridge="auto"``
-    they are shrunk as far as best describes held-out rows, and each divergence keeps only the share of
-    it that held-out rows bear out.
+    Fitted Gaussians differ by sampling noise even where the classes do not. With ``ridge="auto"``
+    they are shrunk as far as best describes held-out rows, and each divergence keeps only the share
+    of it that held-out rows bear out.
 
     Parameters
     ----------
-    X, y : rows and their labels
-    measure, alpha, samples, seed : as for `divergence`
-    ridge, ridge_rows : as for `QuadraticClassifier`; ``ridge=0`` is the textbook method
+    X : array-like of shape (n_samples, n_features)
+        The rows.
+    y : array-like of shape (n_samples,)
+        Their labels.
+    measure : str, default="bhattacharyya"
+        One of the measures of `divergence`.
+    ridge : "auto", float or array-like of shape (n_features,), default="auto"
+        Added to the diagonal of each class's scatter matrix. 0 is the textbook method.
+    ridge_rows : "auto" or float, default="auto"
+        The number of rows that the ridge stands for, as in `QuadraticClassifier`.
+    alpha : float, default=None
+        Chernoff's exponent, in (0, 1), or Rényi's order, above 0. Only for those two measures.
+    samples : int, default=8192
+        For "jensen-shannon": the number of points drawn from each Gaussian.
+    seed : int, default=0
+        Seeds those points.
 
     Returns
     -------
-    (classes, classes), in the order of the sorted labels. Row a, column b is from a to b.
+    ndarray of shape (n_classes, n_classes)
+        In the order of the sorted labels. Row a, column b is the measure from class a to class b.
+
+    See Also
+    --------
+    plot_separability : Draw the table.
+    error_bounds : The error that its Bhattacharyya distances allow.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from fastcross import separability
+    >>> separability(*load_iris(return_X_y=True), ridge=0).round(1)
+    array([[ 0. , 13.3, 25. ],
+           [13.3,  0. ,  2. ],
+           [25. ,  2. ,  0. ]])
     """
     chosen = as_measure(measure, alpha, samples, seed)
     X, y = aligned(X=X, y=y)
@@ -81,7 +109,40 @@ def plot_separability(
     X: Data, y: Data, measure: str = "bhattacharyya", ridge: ArrayLike = "auto", *,
     ax: "Axes | None" = None, **options: Any,
 ) -> "Axes":  # fmt: skip
-    """A heat map of ``separability(X, y, measure, ridge, **options)``, without its diagonal."""
+    """Draw a heat map of the divergences between the classes.
+
+    It needs matplotlib, which the ``plots`` extra installs.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+        The rows.
+    y : array-like of shape (n_samples,)
+        Their labels.
+    measure : str, default="bhattacharyya"
+        One of the measures of `divergence`.
+    ridge : "auto", float or array-like of shape (n_features,), default="auto"
+        Added to the diagonal of each class's scatter matrix. 0 is the textbook method.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw. None makes a new figure.
+    **options : dict
+        Passed to `separability`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    See Also
+    --------
+    separability : The numbers.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from fastcross import plot_separability
+    >>> ax = plot_separability(*load_iris(return_X_y=True))
+    """
     from fastcross.plots.class_table import plot_class_table
 
     table = separability(X, y, measure, ridge, **options)
