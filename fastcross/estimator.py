@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from itertools import takewhile
 from operator import attrgetter
 from typing import Any, Self, TypeVar
@@ -46,6 +46,12 @@ class Estimator(BaseEstimator, Record):
     sample_: Any  # what partial_fit continues
     _input = "X"  # what messages call the first argument
     _unsolved = ""  # why the batches so far give no model
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        """scikit-learn reads the signature anew for each `clone`, which is most of its time."""
+        return list(super()._get_param_names())
 
     def __dir__(self) -> list[str]:
         """Without the square matrices: a notebook reads every attribute that is listed."""

@@ -25,8 +25,15 @@ from fastcross.linalg.subset import Subset
 from fastcross.linalg.tolerances import LEAST_KEPT, ROUNDING
 from fastcross.linalg.units import deviation_scales, feature_units
 from fastcross.linalg.views import Components, View, split_views
-from fastcross.linalg.whitening import UnsolvableError, spectrum, unit_scales, whitener
-from fastcross.runtime.threads import cut
+from fastcross.linalg.whitening import (
+    UnsolvableError,
+    spectrum,
+    spectrum_work,
+    unit_scales,
+    whitener,
+)
+from fastcross.runtime.products import gram, product
+from fastcross.runtime.threads import run_tasks
 
 Views = tuple[View, View, Array]  # measured, reference, and their cross scatter
 
@@ -68,9 +75,10 @@ def chosen_views(
         return views
     choice = (_WeightedChoice if pairs.weighted else _Choice)(pairs, views)
     multiples = _CLASS_MULTIPLES if pairs.for_classes else MULTIPLES
-    return choice.views_with(
-        [choice.ridge(i, multiples) if isinstance(r, str) else r for i, r in enumerate(ridges)]
-    )
+    sides = [side for side, ridge in enumerate(ridges) if isinstance(ridge, str)]
+    work = sum(spectrum_work(len(view.scatter)) for view in views[:2])
+    chosen = run_tasks(lambda side: (side, choice.ridge(side, multiples)), sides, work)
+    return choice.views_with([dict(chosen).get(side, r) for side, r in enumerate(_numbers(ridges))])
 
 
 def channel_views(
@@ -98,6 +106,7 @@ class _Choice:
         self.pairs, self.views, self.cross = pairs, views[:2], views[2]
         self.spans = [[view.span] if view.span else [] for view in self.views]
         self.subset = pairs.subset or (None if pairs.moments else Subset.of(pairs.views))
+        self._leverages: dict[int, float] = {}
 
     def views_with(self, ridges: list[Ridge]) -> Views:
         """The span of a wide view depends on the units of its ridge."""
@@ -148,13 +157,12 @@ class _Choice:
     def _leverage(self, *sides: int) -> float:
         """The largest of any row, without a ridge."""
         assert self.subset
-        largest = 0.0
         for side in sides:
-            view, rows = replace(self.views[side], ridge=0.0), self.subset.views[side]
-            for part in cut(len(rows), 256):  # which stay in cache
-                whitened = (rows[part] - view.origin) @ view.whitener
-                largest = max(largest, float(np.vecdot(whitened, whitened).max()))
-        return largest
+            if side not in self._leverages:
+                view, rows = replace(self.views[side], ridge=0.0), self.subset.views[side]
+                whitened = view.encoder(view.whitener)(rows)
+                self._leverages[side] = float(np.vecdot(whitened, whitened).max())
+        return max(self._leverages[side] for side in sides)
 
     @cached_property
     def _judged(self) -> Judged:
@@ -202,10 +210,10 @@ class _Choice:
         else:
             view, centred = self.views[side], _centred(rows)
             known = len(rows) == view.count and view.axes is None and view.span is None
-            scatter = view.scatter if known else centred.T @ centred
+            scatter = view.scatter if known else gram(centred)
             factors = np.broadcast_to(unit**-0.5, len(scatter))[:, None]
             squares, axes = spectrum(scatter * factors * factors.T)
-            coordinates = centred @ (axes * factors)
+            coordinates = product(centred, axes * factors)
         # Rounding leaves the smaller ones far from orthogonal.
         kept = np.count_nonzero(squares > 1e-10 * squares[:1])
         if not kept:
@@ -307,13 +315,13 @@ class _Choice:
             replace(self.views[1], ridge=gain),
             self._distinct_count,
         )
-        explained = measured.kept(self.cross @ reference.whitener)
+        explained = measured.kept(product(self.cross, reference.whitener))
         scatter = measured.kept_scatter(measured.scatter)
-        fitted = 1 + np.vdot(reference.whitener, reference.scatter @ reference.whitener)
+        fitted = 1 + np.vdot(reference.whitener, product(reference.scatter, reference.whitener))
         free = max(1 - fitted / count, LEAST_KEPT)
         unit = self._units_by_moments(0)[-1]
         scales = np.broadcast_to(unit**-0.5, len(scatter))[:, None]
-        values = np.linalg.eigvalsh((scatter - explained @ explained.T) * scales * scales.T)
+        values = np.linalg.eigvalsh((scatter - gram(explained.T)) * scales * scales.T)
         values = np.maximum(values[-whitener(scatter).shape[1] :], 0)
         noises = _NOISE_MULTIPLES * max(
             values.mean(), ROUNDING * (scatter.diagonal() / unit).mean()
@@ -356,7 +364,7 @@ def _narrow(targets: Array) -> Array:
     """No more columns than rows, with the same Gram matrix and so the same losses."""
     if targets.shape[1] <= 2 * len(targets):
         return np.asarray(targets)
-    factor, pivots, rank, _ = lapack.dpstrf(targets @ targets.T, lower=True)
+    factor, pivots, rank, _ = lapack.dpstrf(gram(targets.T), lower=True)
     return np.asarray(np.tril(factor)[np.argsort(pivots), :rank])
 
 

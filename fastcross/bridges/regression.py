@@ -15,6 +15,7 @@ from fastcross.linalg.ridge import Requested, Ridge
 from fastcross.linalg.sample import Sample
 from fastcross.linalg.views import View
 from fastcross.runtime.memory import check_memory
+from fastcross.runtime.products import gram, product
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +53,7 @@ class Regression(BridgeModel):
     @cached_property
     def factors(self) -> tuple[Array, Array]:
         """Weights on y and directions in x, whose product is the gain."""
-        directions = self.cross.T @ self.measured.whitener
+        directions = product(self.cross.T, self.measured.whitener)
         axes = self.reference.axes
         return self.measured.whitener, directions if axes is None else axes @ (axes.T @ directions)
 
@@ -74,8 +75,8 @@ class Regression(BridgeModel):
     def error_scatter(self) -> Array:
         """Sxx - Sxy Syy⁻¹ Syx where nothing is truncated, in the reference's coordinates."""
         weights, directions = self.factors
-        explained = directions @ (weights.T @ self.cross)
-        return self.reference.scatter - explained - explained.T + directions @ directions.T
+        explained = product(directions, product(weights.T, self.cross))
+        return self.reference.scatter - explained - explained.T + gram(directions.T)
 
     def channel(self, noise: Requested, gain: Requested, gain_share: float = 1.0) -> "Canonical":
         """The regression y ≈ Hx + b as all its canonical components, under ridges for R and for H."""

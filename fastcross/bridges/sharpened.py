@@ -25,6 +25,7 @@ from fastcross.linalg.sample import Sample
 from fastcross.linalg.tolerances import FOLD_ERROR
 from fastcross.linalg.views import View
 from fastcross.linalg.whitening import unit_scales
+from fastcross.runtime.products import product
 from fastcross.runtime.threads import cut
 
 Amount = float | Literal["auto"]
@@ -100,7 +101,7 @@ class Sharpened(Regression):
         """
         y, x, (weights, directions) = plain.measured, plain.reference, plain.factors
         total, contrast, ratios = x.scatter.trace(), _contrast(x), None
-        residual, fitted = total - np.vdot(directions, directions), y.scatter @ weights
+        residual, fitted = total - np.vdot(directions, directions), product(y.scatter, weights)
         if gain:
             xx, xy, yy = _feature_products(plain)
             ratios, own = np.sqrt(xx) * unit_scales(yy), y.directions(fitted)
@@ -112,7 +113,7 @@ class Sharpened(Regression):
         if isinstance(sharpening, str):
             free = max(y.count - 1 - np.vdot(weights, fitted), FOLD_ERROR)  # tr M
             error = max(residual, 0) / free * (y.count - 1) / total  # as a share of the variance
-            cost = (1 - error) * np.vdot(contrast @ x.scatter, contrast) / total  # of s = 1
+            cost = (1 - error) * np.vdot(product(contrast, x.scatter), contrast) / total  # of s = 1
             allowed = error * _ERROR_SPREAD / np.sqrt(y.count)
             sharpening = min(np.sqrt(allowed / cost), _MOST_SHARPENING) if cost > 0 else 0.0
         amounts = float(gain), float(sharpening)
@@ -131,15 +132,21 @@ class Sharpened(Regression):
             self.factors,
         )
         if self.ratios is None:
-            return Chain(y.encoder(weights), x.decoder(directions + s * self.contrast @ directions))
+            return Chain(
+                y.encoder(weights), x.decoder(directions + s * product(self.contrast, directions))
+            )
         gains, left = self.gain * self.ratios, y.weights(weights)
-        right = x.directions(directions).T - y.directions(y.scatter @ weights).T * gains
+        right = x.directions(directions).T - y.directions(product(y.scatter, weights)).T * gains
         if not x.span:
-            matrix = with_ridge(left @ right, gains)
-            return Chain(Projection(y.origin, matrix + s * matrix @ self.contrast, x.origin))
+            matrix = with_ridge(product(left, right), gains)
+            return Chain(
+                Projection(y.origin, matrix + s * product(matrix, self.contrast), x.origin)
+            )
         axes = x.directions(np.eye(len(x.scatter)))
         back = s * (self.contrast.diagonal() - 1)[:, None] * axes.T  # 1 + sK = 1 + s + axes @ back
-        left = np.hstack([(1 + s) * left, left @ (right @ axes) + gains[:, None] * axes])
+        left = np.hstack(
+            [(1 + s) * left, product(left, product(right, axes)) + gains[:, None] * axes]
+        )
         last = Projection(np.zeros(left.shape[1]), np.vstack([right, back]), x.origin)
         return DiagonalPlusLowRank(
             Chain(Projection(y.origin, left), last), y.origin, (1 + s) * gains

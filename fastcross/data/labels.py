@@ -11,7 +11,7 @@ from fastcross.data.pairing import check_same_length
 from fastcross.data.sources import computed, is_dask, source_of
 from fastcross.data.tables import values_of
 
-_SMALL_LABEL = 2**12  # whole numbers below this are counted in a table
+_SMALL_LABEL = 2**12  # whole numbers below this power of two are looked up in a table
 
 
 def as_labels(labels: Data, name: str, first: int = 0) -> Array:
@@ -106,6 +106,8 @@ def encode_labels(labels: Rows) -> tuple[Array, Array]:
         indices = {label: index for index, label in enumerate(classes)}
         return classes, np.fromiter(map(indices.__getitem__, labels), np.int32, len(labels))
     if _are_small(classes):
+        if classes[-1] == len(classes) - 1:
+            return classes, labels.astype(np.int32)
         table = np.zeros(int(classes[-1]) + 1, np.int32)
         table[classes] = np.arange(len(classes))
         return classes, table[labels]
@@ -122,13 +124,15 @@ def _distinct(labels: Array) -> Array:
     if labels.dtype.kind == "O":
         return np.array(sorted(set(labels)), object)
     if _are_small(labels):
-        return np.flatnonzero(np.bincount(labels.astype(np.intp, copy=False))).astype(labels.dtype)
+        present = np.zeros(_SMALL_LABEL, bool)
+        present[labels] = True
+        return present.nonzero()[0].astype(labels.dtype)
     return np.unique(labels)
 
 
 def _are_small(labels: Array) -> bool:
     whole = labels.dtype.kind in "iu" and len(labels) > 0
-    return whole and bool(0 <= labels.min() <= labels.max() < _SMALL_LABEL)
+    return whole and 0 <= int(np.bitwise_or.reduce(labels)) < _SMALL_LABEL
 
 
 def join_labels(first: Array, second: Array) -> Array:

@@ -8,10 +8,9 @@ for arrays serve these rows too. Whatever is not listed here reads them as a den
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import scipy  # which loads `scipy.sparse`, a slow import, on first use
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
@@ -20,6 +19,9 @@ from fastcross.runtime.memory import check_memory
 from fastcross.runtime.records import Record
 from fastcross.runtime.registry import State
 from fastcross.runtime.threads import cut
+
+if TYPE_CHECKING:
+    import scipy.sparse  # which takes longer than NumPy, and so waits for its first use
 
 _DENSE_ITEMS = 2**22  # 32 MB: a block of a product, and the largest `Mixtures` that is written out
 _CROWDED = 16  # with more than one cell in so many stored, a column is multiplied sooner by BLAS
@@ -62,6 +64,8 @@ class SparseRows(NDArrayOperatorsMixin, Record):
         return len(self.starts) - 1
 
     def _matrix(self, values: Array) -> "scipy.sparse.csr_array":
+        import scipy.sparse
+
         return scipy.sparse.csr_array((values, self.columns, self.starts), self.shape)
 
     @cached_property
@@ -267,6 +271,8 @@ def _densely(function: Callable[..., Any], args: Sequence[Any], options: dict[st
 def _stacked(
     parts: Sequence[Any], axis: int = 0, dtype: DTypeLike | None = None
 ) -> SparseRows | None:
+    import scipy.sparse
+
     parts = [
         p
         if isinstance(p, SparseRows)

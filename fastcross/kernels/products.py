@@ -5,6 +5,7 @@ import numpy as np
 from fastcross.data.arrays import Array
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import DOUBLE_STRIP, ROW_PADDING, aligned
+from fastcross.runtime.threads import round_up
 
 Products = dict[tuple[int, int], Array]  # z[a]·z[b] at (a, b), for b <= a, each (classes, rows)
 
@@ -13,9 +14,8 @@ class ClassWhiteners:
     """Class means, lower triangular factors and, optionally, maps from another space."""
 
     def __init__(self, means: Array, factors: Array, couplings: Array | None = None) -> None:
-        padding = (0, 0), (-means.shape[1] % ROW_PADDING, 0), (0, 0)
-        self.means, self._factors = np.ascontiguousarray(means), np.pad(factors, padding)
-        self._couplings = np.pad(factors[:, :, :0] if couplings is None else couplings, padding)
+        self.means, self._factors = np.ascontiguousarray(means), _padded(factors)
+        self._couplings = _padded(factors[:, :, :0] if couplings is None else couplings)
 
     def products(
         self, vectors: list[Array], sources: Array | None = None, classes: slice = slice(None)
@@ -34,3 +34,11 @@ class ClassWhiteners:
             self._couplings[classes], len(means), aligned(strips * DOUBLE_STRIP), out,
         )  # fmt: skip
         return dict(zip(pairs, out, strict=True))
+
+
+def _padded(matrices: Array) -> Array:
+    """With rows of zeros above, up to whole tiles."""
+    count, height, width = matrices.shape
+    padded = np.zeros((count, round_up(height, ROW_PADDING), width))
+    padded[:, -height % ROW_PADDING :] = matrices
+    return padded

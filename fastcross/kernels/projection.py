@@ -10,6 +10,7 @@ from fastcross.data.finite import check_result
 from fastcross.data.sparse import Mixtures, SparseRows, as_array
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import DOUBLE_STRIP, aligned, check_stored, most_rows, native, panels
+from fastcross.runtime.products import product
 from fastcross.runtime.records import Record
 from fastcross.runtime.registry import State
 from fastcross.runtime.threads import row_blocks, run_tasks
@@ -53,7 +54,7 @@ class Projection(Map):
     def then(self, after: "Projection") -> "Projection":
         """This map followed by another, as one."""
         offset = (self.offset - after.origin) @ after.matrix + after.offset
-        return Projection(self.origin, self.matrix @ after.matrix, offset)
+        return Projection(self.origin, product(self.matrix, after.matrix), offset)
 
     @cached_property
     def _packed(self) -> Array:

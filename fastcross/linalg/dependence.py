@@ -97,14 +97,16 @@ class Neighbourhoods:
         self.class_sizes = np.bincount(classes)[classes]
 
     def distances(self, rows: Array) -> Array:
+        return np.sqrt(squares := self._squared_distances(rows), out=squares)
+
+    def _squared_distances(self, rows: Array) -> Array:
         """From these rows to all, none below its rounding error; infinite to the row itself."""
-        squares = self.points[rows] @ self.points.T
-        squares *= -2
+        squares = -2 * self.points[rows] @ self.points.T
         squares += self.squares
         squares += self.squares[rows, None]
         np.maximum(squares, 1e-14 * self.squares[rows, None] + 1e-300, out=squares)
         squares[np.arange(len(rows)), rows] = np.inf
-        return np.sqrt(squares, out=squares)
+        return squares
 
     def _blocks(self, rows: Array) -> list[Array]:
         return [rows[part] for part in cut(len(rows), max(_BLOCK_ITEMS // len(self.points), 1))]
@@ -146,9 +148,14 @@ class Neighbourhoods:
     def _cosines(self, rows: Array, distances: Array, ends: Array) -> Array:
         """Of the angle at each row between its end and every other row; 0 where there is none."""
         arms = distances[np.arange(len(rows)), ends, None]
+        cosines = self._squared_distances(ends)
         with np.errstate(invalid="ignore"):
-            cosines = (arms**2 + distances**2 - self.distances(ends) ** 2) / (2 * arms * distances)
-        return np.where(np.isfinite(cosines), cosines, 0)
+            np.subtract(np.square(distances), cosines, out=cosines)
+            cosines += arms**2
+            cosines /= distances
+            cosines /= 2 * arms
+        np.copyto(cosines, 0, where=~np.isfinite(cosines))
+        return cosines
 
     def parents(self) -> Links:
         """Links from each row that lies between one of its 8 nearest and another, to the line's ends.
@@ -182,10 +189,11 @@ class Neighbourhoods:
         """How many of a few rows have near copies, and whether any is in line with two others."""
         rows = np.arange(min(_PROBES, len(self.points)))
         distances = self.distances(rows)
+        near = int(np.count_nonzero(self._radii(rows, distances, closeness, len(self.points))))
+        if self.points.shape[1] < _LEAST_COLUMNS:  # `parents` would find nothing, slowly
+            return near, False
         cosines = self._cosines(rows, distances, distances.argmin(axis=1))
-        near = np.count_nonzero(self._radii(rows, distances, closeness, len(self.points)))
-        roomy = self.points.shape[1] >= _LEAST_COLUMNS  # or `parents` would find nothing, slowly
-        return int(near), roomy and bool(np.abs(cosines).max() > 1 - _STRAIGHT)
+        return near, bool(np.abs(cosines, out=cosines).max() > 1 - _STRAIGHT)
 
 
 def related_rows(

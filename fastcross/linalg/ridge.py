@@ -9,6 +9,7 @@ from fastcross.data.arrays import Array
 from fastcross.data.schema import Schema
 from fastcross.data.tables import by_column
 from fastcross.linalg.whitening import spectrum
+from fastcross.runtime.products import product
 
 Ridge = float | Array
 Requested = Ridge | Literal["auto"]
@@ -78,7 +79,7 @@ def generalised_losses(
     ``cross`` is (features, targets), and ``total`` the targets' sum of squares.
     """
     values, vectors = spectrum(scatter)
-    explained = ((vectors.T @ cross) ** 2).sum(axis=1) / values
+    explained = (product(vectors.T, cross) ** 2).sum(axis=1) / values
     ridges = usable_ridges(multiples * values.mean(), values)
     left = ridges[:, None] / (values + ridges[:, None])
     residual = max(total - explained.sum(), 1e-14 * total) + left**2 @ explained

@@ -11,6 +11,7 @@ import numpy as np
 
 from fastcross.data.arrays import Array
 from fastcross.linalg.tolerances import ROUNDING
+from fastcross.runtime.products import gram, product
 
 
 class RidgePath:
@@ -54,13 +55,13 @@ class RidgePath:
     def split(self, targets: Array) -> tuple[Array, Array]:
         """Centred targets as UᵀT, and the part that no ridge explains."""
         basis = self._bases[targets.itemsize]
-        inside = basis.T @ targets
-        return inside, targets - basis @ inside
+        inside = product(basis.T, targets)
+        return inside, targets - product(basis, inside)
 
     def residuals(self, ridge: float, inside: Array, outside: Array) -> Array:
         """MT"""
         shrinkage = self._shrinkage(ridge).astype(inside.dtype)
-        residuals: Array = self._bases[inside.itemsize] @ (inside * shrinkage[:, None])
+        residuals = product(self._bases[inside.itemsize], inside * shrinkage[:, None])
         residuals += outside
         return residuals
 
@@ -103,8 +104,8 @@ class RidgePath:
         """
         inside, outside = self.split(targets)
         shrunk = inside * np.sqrt(self._shrinkage(ridge))[:, None]
-        values, vectors = np.linalg.eigh(outside.T @ outside + shrunk.T @ shrunk)
-        residuals = self.residuals(ridge, inside, outside) @ vectors
+        values, vectors = np.linalg.eigh(gram(outside) + gram(shrunk))
+        residuals = product(self.residuals(ridge, inside, outside), vectors)
         totals = np.maximum(values, 0) + noises[:, None]
         volumes = np.log(totals).sum(axis=1) + (width - len(values)) * np.log(noises)
         losses = np.empty((len(noises), len(targets)))

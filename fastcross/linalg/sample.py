@@ -22,7 +22,9 @@ from fastcross.linalg.moments import Moments
 from fastcross.linalg.span import Span
 from fastcross.linalg.subset import Subset
 from fastcross.linalg.tolerances import LEAST_KEPT_BY_FEATURE
+from fastcross.linalg.whitening import spectrum_work
 from fastcross.runtime.records import Record
+from fastcross.runtime.threads import run_tasks
 
 EVERY_ROW = sys.maxsize  # as ``widest``, for a model that needs the rows themselves
 _ROUNDING = 4 * np.finfo(np.float64).eps
@@ -179,9 +181,15 @@ class Sample(Record):
         """
         if self.moments:
             return _without_noise(self.moments), [None] * len(self.widths)
-        spans = [
-            known[i] or _span(view, ridges[i], self.weights) for i, view in enumerate(self.views)
-        ]
+        # A spectrum runs on one thread. It takes longer than the Gram matrix up to 8 features a row.
+        side_by_side = (
+            not any(known) and self.count <= min(self.widths) <= max(self.widths) < 8 * self.count
+        )
+        spans = run_tasks(
+            lambda i: known[i] or _span(self.views[i], ridges[i], self.weights),
+            range(len(self.views)),
+            side_by_side * 2 * spectrum_work(self.count),
+        )
         views = [s.coordinates if s else view for s, view in zip(spans, self.views, strict=True)]
         return _without_noise(Moments.of_views(views, self.labels, self.form, self.weights)), spans
 

@@ -19,6 +19,7 @@ from fastcross.linalg.whitening import (
     unit_scales,
 )
 from fastcross.runtime.blas import serial_blas
+from fastcross.runtime.products import product
 from fastcross.runtime.records import Record
 from fastcross.runtime.threads import cut, run_tasks
 
@@ -26,8 +27,9 @@ _MOST_TASKS, _LEAST_TASK_ITEMS = 8, 2**17
 
 
 def _tasks(count: int, width: int) -> list[slice]:
-    """Parts of the features, for the threads. Their Gram matrices take less room than the rows."""
-    return cut(width, max(-(-width // _MOST_TASKS), 2 * count, _LEAST_TASK_ITEMS // count))
+    """Equal parts of the features, for the threads. Their Gram matrices take less room than the rows."""
+    wanted = min(max(width // max(count, _LEAST_TASK_ITEMS // count), 1), _MOST_TASKS)
+    return cut(width, -(-width // (1 << wanted.bit_length() - 1)))
 
 
 def gram_matrix(
@@ -162,7 +164,7 @@ class Span(Record):
 
     def _lift(self, vectors: Array, power: int) -> Array:
         """Columns that mix the axes, as columns of features times a power of their units."""
-        mixtures = (self.coefficients @ vectors).T
+        mixtures = product(self.coefficients, vectors).T
         if isinstance(self.rows, SparseRows):
             return (
                 self.rows if self.units is None else self.rows * self.units**power
@@ -192,4 +194,4 @@ class Span(Record):
     def restrict(self, weights: Array) -> Array:
         """Columns of weights on the features, as they act on points of the span."""
         scaled = weights if self.units is None else weights * self.units[:, None]
-        return self.coefficients.T @ (self.rows @ scaled)
+        return product(self.coefficients.T, product(self.rows, scaled))

@@ -5,7 +5,7 @@ A *graded* matrix has features of such different scales that its plain spectrum 
 """
 
 import numpy as np
-from scipy.linalg import eigh, lapack, qr, svd
+from scipy.linalg import lapack, qr, svd
 
 from fastcross.data.arrays import Array, Data
 from fastcross.data.finite import check_finite
@@ -39,9 +39,14 @@ def unit_scales(squares: Array) -> Array:
 
 def spectrum(matrix: Array) -> tuple[Array, Array]:
     """The eigenvalues above rounding noise, largest first, and their vectors."""
-    values, vectors = eigh(matrix, driver="evd", check_finite=False)
+    values, vectors = np.linalg.eigh(matrix)  # which, unlike SciPy's, lets other threads run
     kept = np.flatnonzero(values > NOISE * max(values[-1], 0))[::-1]
     return values[kept], vectors[:, kept]
+
+
+def spectrum_work(size: int) -> int:
+    """The multiply-adds of a matrix product that takes as long, measured at sizes from 100 to 600."""
+    return 4 * size * (size + 64) ** 2
 
 
 def is_steep(values: Array, rank: int) -> bool:

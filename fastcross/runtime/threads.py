@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import pairwise
+from math import inf
 from typing import TypeVar
 
 from fastcross.runtime import thresholds
@@ -19,12 +20,15 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pools.clear)
 
 
-def run_tasks(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def run_tasks(
+    task: Callable[[Item], Result], items: Sequence[Item], total_work: float = inf
+) -> list[Result]:
     """``[task(item) for item in items]``, shared between the caller and the pool.
 
-    Calls made inside a task run inline. If tasks fail, the earliest one's error is raised.
+    Calls made inside a task run inline, and so do tasks whose ``total_work``, in multiply-adds, is
+    little. If tasks fail, the earliest one's error is raised.
     """
-    helpers = thread_count() - 1 if len(items) > 1 else 0
+    helpers = thread_count() - 1 if len(items) > 1 and total_work >= thresholds.SMALL_JOB else 0
     if not helpers:
         return [task(item) for item in items]
     results: dict[int, Result] = {}

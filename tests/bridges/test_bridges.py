@@ -180,3 +180,24 @@ def test_significance_needs_more_pairs_than_features():
 def test_bad_parameters(bridge, message):
     with pytest.raises(ValueError, match=message):
         bridge.fit(*pairs(30, 4, 6))
+
+
+@pytest.mark.parametrize("shape", [(300, 45, 60), (300, 60, 45), (170, 200, 190)])
+@pytest.mark.parametrize("case", ["spread", "tied", "one strong"])
+def test_a_few_components_of_many_are_the_first_of_all(rng, shape, case):
+    """Also where their correlations tie with the next, or are too small to be squared."""
+    n, q, p = shape
+    y, x = rng.standard_normal((n, q)), rng.standard_normal((n, p))
+    if case == "tied":
+        x[:, :5] = y[:, :5]
+    if case == "one strong":
+        y[:, 0] = x[:, 0] = 1e4 * y[:, 0]
+    ridge = {"spread": 20.0, "tied": 0.0 if n > q else 1.0, "one strong": 1e8}[case]
+    few, every = fc.CCA(3, ridge), fc.CCA(30, ridge).fit(y, x)
+    if not ridge:
+        with pytest.raises(ValueError, match="5 correlations are trivially 1"):
+            few.fit(y, x)
+        return
+    assert_close(few.fit(y, x).correlations_, models.Bridge(y, x, (ridge, ridge), components=3).rho)
+    assert_close(few.transform(y), every.transform(y)[:, :3])
+    assert_close(few.transform_reference(x), every.transform_reference(x)[:, :3])
