@@ -3,10 +3,8 @@
 
 #include "differences.h"
 #include "heap.h"
-#include "integer_prefilter.h"
 
 enum { DEPTH = 256, DIRECT_BATCH = 32, DIRECT_BOUNDS = 4096 };
-enum { INTEGER, FLOAT32, DIFFERENCES }; /* ever sharper bounds, at ever more cost */
 
 /* Write the bounds of a tile's first `used` rows; after the first run of features, add to them. */
 INLINE void add_bounds(float_tile tile, int used, const float *norms, float share, int64_t later,
@@ -22,17 +20,12 @@ INLINE void add_bounds(float_tile tile, int used, const float *norms, float shar
 
 /* The bounds of `count` packed queries against one panel of gallery rows. */
 static APART void bound_panel(const float *panel, const float *norms, const float *rows, const float *halves,
-                              int64_t count, int64_t depth, int in_integers, float share, int64_t later,
+                              int64_t count, int64_t depth, float share, int64_t later,
                               float *bounds, int64_t chunk)
 {
     for (int64_t i = 0; i < count; i += TILE_ROWS) {
         float *to = bounds + i * chunk;
-        int whole = count - i > HALF_TILE; /* else the compiler drops the products of unused rows */
-        if (in_integers && whole)
-            add_bounds(integer_tile(panel, rows, halves, i, depth), TILE_ROWS, norms, share, later, to, chunk);
-        else if (in_integers)
-            add_bounds(integer_tile(panel, rows, halves, i, depth), HALF_TILE, norms, share, later, to, chunk);
-        else if (whole)
+        if (count - i > HALF_TILE) /* else the compiler drops the products of unused rows */
             add_bounds(score_tile(panel, rows, halves, i, depth), TILE_ROWS, norms, share, later, to, chunk);
         else
             add_bounds(score_tile(panel, rows, halves, i, depth), HALF_TILE, norms, share, later, to, chunk);
@@ -44,13 +37,12 @@ static APART void bound_panel(const float *panel, const float *norms, const floa
  * that few queries waste little of a tile. Returns 0 if a row does not fit float32. */
 static int bound_by_products(const void *queries, int64_t query_size, int64_t first, int64_t count,
                              const void *gallery, int64_t gallery_size, int64_t start, int64_t packed,
-                             int64_t width, const double *origin, double scale, int in_integers, float *work,
+                             int64_t width, const double *origin, double scale, float *work,
                              float *bounds, int64_t chunk)
 {
     int64_t longest = smaller(width, DEPTH), padded = round_up(count, ROW_PADDING);
-    float *panel = work, *panel_pairs = panel + FLOAT_STRIP * longest;
-    float *rows = panel_pairs + FLOAT_STRIP * rounded_length(longest);
-    float *halves = rows + padded * round_up(longest, DOUBLE_STRIP), *row_pairs = halves + padded;
+    float *panel = work, *rows = panel + FLOAT_STRIP * longest;
+    float *halves = rows + padded * round_up(longest, DOUBLE_STRIP);
     float norms[FLOAT_STRIP];
     double share = (1 - bound_slack(longest + width / DEPTH)) / 2;
     int fits = 1;
@@ -62,14 +54,11 @@ static int bound_by_products(const void *queries, int64_t query_size, int64_t fi
             halves[i] = share * norm;
             fits &= norm < NORM_CEILING;
         }
-        if (in_integers) round_rows(rows, halves, count, depth, row_pairs);
         int exact = gallery_size == 4 && exact_in_float32(origin + t, scale, depth);
         for (int64_t j = 0; j < packed; j += FLOAT_STRIP) {
             fits &= narrow_panel(gallery, gallery_size, (start + j) * width + t, width, packed - j, depth,
                                  origin + t, scale, exact, panel, norms);
-            if (in_integers) round_panel(panel, norms, depth, panel_pairs);
-            bound_panel(in_integers ? panel_pairs : panel, norms, in_integers ? row_pairs : rows, halves, count, depth,
-                        in_integers, share, t, bounds + j, chunk);
+            bound_panel(panel, norms, rows, halves, count, depth, share, t, bounds + j, chunk);
         }
     }
     return fits;
@@ -143,35 +132,29 @@ static int64_t measure_chunk(const void *queries, int64_t query_size, int64_t i,
     return seen - start;
 }
 
-/* How many of a chunk's rows a query may measure before sharper bounds would have cost less. */
-INLINE int64_t allowance(int64_t sharpness, int64_t k, int64_t rows, int64_t gallery_size)
-{
-    return 2 * k + (sharpness == INTEGER ? rows / 32 : rows * gallery_size / 48);
-}
-
-/* Measure directly every row that its bound cannot rule out, and keep a heap per query. The bounds
- * start at `sharpness`, and take the next once the rows that they let through cost more than it.
+/* Measure directly every row that its bound cannot rule out, and keep a heap per query. Bounds by
+ * products give way to bounds by differences once the rows that they let through cost more than those.
  * Returns 0, or -1 if a row does not fit float32. */
 KERNEL int64_t heap_search(const void *queries, int64_t query_size, int64_t n, const void *gallery,
                            int64_t gallery_size, int64_t m, int64_t width, int64_t k,
-                           const double *origin, double scale, int64_t sharpness, int64_t batch,
+                           const double *origin, double scale, int64_t batch,
                            int64_t chunk, float *work, float *bounds, double *distances, int64_t *indices)
 {
     int64_t credit = smaller(chunk, m); /* rows that may yet be measured beyond those allowed */
+    int sharpest = 0;
     clear_heaps(distances, indices, n * k);
     for (int64_t first = 0; first < n; first += batch)
         for (int64_t start = 0; start < m; start += chunk) {
             int64_t stop = smaller(first + batch, n), rows = smaller(chunk, m - start);
             for (int64_t i = first; i < stop;) {
-                if (credit < 0) sharpness++, credit = rows;
-                int sharpest = sharpness == DIFFERENCES;
+                if (credit < 0) sharpest = 1, credit = 0;
                 int fits = sharpest
                     ? bound_by_differences(queries, query_size, i, stop - i, gallery, gallery_size, start, rows,
                                            width, bounds, chunk)
                     : bound_by_products(queries, query_size, i, stop - i, gallery, gallery_size, start, rows,
-                                        width, origin, scale, sharpness == INTEGER, work, bounds, chunk);
+                                        width, origin, scale, work, bounds, chunk);
                 if (!fits) return -1;
-                int64_t allowed = allowance(sharpness, k, rows, gallery_size);
+                int64_t allowed = 2 * k + rows * gallery_size / 48;
                 for (float *own = bounds; i < stop && credit >= 0; i++, own += chunk) {
                     int64_t measured =
                         measure_chunk(queries, query_size, i, gallery, gallery_size, start, rows, width, k,

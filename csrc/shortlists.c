@@ -2,30 +2,7 @@
  * as in search.c. */
 
 #include "heap.h"
-#include "integer_prefilter.h"
-
-#define MOST_PASSING 0.3 /* the integer prefilter saves nothing if a larger share of the tiles passes */
-
-static void round_queries(const float *panels, const double *floors, int64_t count, int64_t width, float *pairs)
-{
-    float norms[FLOAT_STRIP];
-    for (int64_t i = 0; i < count; i += FLOAT_STRIP) {
-        for (int lane = 0; lane < FLOAT_STRIP; lane++) norms[lane] = floors[i + lane] + BOUND_FLOOR;
-        round_panel(panels + i * width, norms, width, pairs + i * rounded_length(width));
-    }
-}
-
-/* The first tile from row `j` on where a panel of queries may score below its limits, or `count`.
- * Inlined, it would share its registers with the float32 tile. */
-static APART int64_t next_passing(const float *panel, const float *rows, const float *halves, int64_t j,
-                                  int64_t count, int64_t width, const float *limits)
-{
-    for (; j < count; j += TILE_ROWS) {
-        float_tile tile = integer_tile(panel, rows, halves, j, width);
-        if (any_below(&tile, limits)) return j;
-    }
-    return count;
-}
+#include "prefilter.h"
 
 /* Merge gallery row `position + shift` into each lane's sorted list of its `slots` lowest scores. */
 INLINE void enlist(const floats *score, const floats *position, float shift, float *lows, float *positions,
@@ -44,26 +21,19 @@ INLINE void enlist(const floats *score, const floats *position, float shift, flo
     }
 }
 
-/* Returns how many of the rows were scored in float32: all, unless integers filter them first. */
-static int64_t shortlist_chunk(const float *panel, const float *rows, const float *halves, int64_t start,
-                               int64_t count, int64_t width, float *lows, float *positions, int64_t slots,
-                               int in_integers, const float *panel_pairs, const float *row_pairs)
+static void shortlist_chunk(const float *panel, const float *rows, const float *halves, int64_t start,
+                            int64_t count, int64_t width, float *lows, float *positions, int64_t slots)
 {
     const float *limits = lows + (slots - 1) * FLOAT_STRIP;
-    int64_t scored = 0;
     floats scores[TILE_ROWS * PARTS], position[PARTS];
     EACH_PART(p) position[p] = splat_floats(start);
     for (int64_t j = 0; j < count; j += TILE_ROWS) {
-        if (in_integers) j = next_passing(panel_pairs, row_pairs, halves, j, count, width, limits);
-        if (j >= count) break;
-        scored += TILE_ROWS;
         float_tile tile = score_tile(panel, rows, halves, j, width);
         for (uint32_t hits = rows_below(&tile, limits, scores); hits; hits &= hits - 1) {
             int r = __builtin_ctz(hits);
             enlist(scores + r * PARTS, position, j + r, lows, positions, slots);
         }
     }
-    return scored;
 }
 
 /* The first chunk for a list of two slots, whose second position is never read. Early on most tiles
@@ -115,39 +85,31 @@ INLINE void insert_sorted(double *distances, int64_t *indices, int64_t count, in
 
 /* Shortlist `slots` > k rows per query by their scores, then measure them directly. A query whose
  * shortlist cannot be proved to hold its k nearest gets -1 as its first index.
- * Chunks from row `integers_from` on meet the integer prefilter, which pauses if too much passes.
  * Returns how many are unresolved, or -1 if a row does not fit float32. */
 KERNEL int64_t shortlist_search(const void *queries, int64_t query_size, int64_t n,
                                 const void *gallery, int64_t gallery_size, int64_t m, int64_t width,
                                 int64_t k, const double *origin, double scale, int64_t slots,
-                                int64_t batch, int64_t chunk, int64_t integers_from, float *work,
+                                int64_t batch, int64_t chunk, float *work,
                                 double *floors, double *distances, int64_t *indices)
 {
     float *panels = work, *rows = panels + batch * width;
     float *halves = rows + chunk * round_up(width, DOUBLE_STRIP);
     float *lows = halves + chunk, *positions = lows + batch * slots;
-    int64_t step = rounded_length(width), unresolved = 0;
-    float *panel_pairs = positions + batch * slots, *row_pairs = panel_pairs + batch * step;
+    int64_t unresolved = 0;
     for (int64_t first = 0; first < n; first += batch) {
-        int64_t count = smaller(batch, n - first), resume = integers_from;
+        int64_t count = smaller(batch, n - first);
         if (!pack_queries(queries, query_size, first, count, width, origin, scale, rows, panels, floors))
             return -1;
-        if (resume < m) round_queries(panels, floors, count, width, panel_pairs);
         for (int64_t at = 0; at < round_up(count, FLOAT_STRIP) * slots; at++) lows[at] = INFINITY;
         for (int64_t start = 0; start < m; start += chunk) {
             int64_t packed = smaller(chunk, m - start);
             if (!pack_gallery(gallery, gallery_size, start, packed, width, origin, scale, rows, halves))
                 return -1;
-            if (start >= resume) round_rows(rows, halves, packed, width, row_pairs);
-            for (int64_t i = 0, scored = 0; i < count; i += FLOAT_STRIP) {
+            for (int64_t i = 0; i < count; i += FLOAT_STRIP) {
                 float *panel = panels + i * width, *low = lows + i * slots, *position = positions + i * slots;
                 if (all_unresolved(low + (slots - 1) * FLOAT_STRIP, floors + i)) continue;
-                int in_integers = start >= resume;
                 if (slots == 2 && !start) shortlist_two(panel, rows, halves, packed, width, low, position);
-                else scored += shortlist_chunk(panel, rows, halves, start, packed, width, low, position, slots,
-                                               in_integers, panel_pairs + i * step, row_pairs);
-                if (in_integers && scored > MOST_PASSING * packed * (i / FLOAT_STRIP + 2))
-                    resume = start + start / 4 + chunk;
+                else shortlist_chunk(panel, rows, halves, start, packed, width, low, position, slots);
             }
         }
         for (int64_t i = 0; i < count; i++) {

@@ -279,19 +279,59 @@ INLINE floats load_first_floats(const float *from, int64_t count)
 
 typedef uint32_t words __attribute__((vector_size(VECTOR_BYTES)));
 
-/* In each lane, the sum of the products of its signed 16-bit halves with those of `pair`. */
-INLINE float_mask multiply_pairs(floats lanes, const float *pair)
+typedef uint16_t word_halves __attribute__((vector_size(VECTOR_BYTES)));
+typedef int16_t signed_halves __attribute__((vector_size(VECTOR_BYTES)));
+
+/* Whether one instruction adds four products of bytes to a lane. The first AVX-512 processors lack it. */
+INLINE int has_quads(void)
 {
-    int32_t bits;
-    memcpy(&bits, pair, sizeof bits);
-    float_mask a = (float_mask)lanes, b = (float_mask){0} + bits;
 #if defined(__AVX512F__)
-    return (float_mask)_mm512_madd_epi16((__m512i)a, (__m512i)b);
-#elif defined(__AVX2__)
-    return (float_mask)_mm256_madd_epi16((__m256i)a, (__m256i)b);
-#elif defined(__x86_64__)
-    return (float_mask)_mm_madd_epi16((__m128i)a, (__m128i)b);
+    return __builtin_cpu_supports("avx512vnni");
 #else
-    return ((float_mask)((words)a << 16) >> 16) * ((float_mask)((words)b << 16) >> 16) + (a >> 16) * (b >> 16);
+    return 0;
+#endif
+}
+
+INLINE words load_bytes(const uint8_t *from)
+{
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    return (words)_mm256_lddqu_si256((const __m256i *)from); /* GCC would repeat a plain load for each use */
+#else
+    return (words)load_floats((const float *)from);
+#endif
+}
+
+/* Add the products of each lane's unsigned bytes with the four signed ones of `quad`: to the lane if
+ * `fused`, which needs has_quads, and else two to each of its halves. */
+INLINE word_halves add_byte_products(word_halves sums, words a, const uint8_t *quad, int fused)
+{
+    uint32_t bits;
+    memcpy(&bits, quad, sizeof bits);
+    words b = (words){0} + bits;
+#if defined(__AVX512F__)
+    if (fused) {
+        __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+        return sums;
+    }
+    word_halves pairs = (word_halves)_mm512_maddubs_epi16((__m512i)a, (__m512i)b);
+#elif defined(__AVX2__)
+    word_halves pairs = (word_halves)_mm256_maddubs_epi16((__m256i)a, (__m256i)b);
+#else
+    word_halves low = (word_halves)((signed_halves)((word_halves)b << 8) >> 8);
+    word_halves pairs = ((word_halves)a & 255) * low + ((word_halves)a >> 8) * (word_halves)((signed_halves)b >> 8);
+#endif
+    return sums + pairs;
+}
+
+/* In each lane, the sum of its signed halves. */
+INLINE words add_halves(word_halves sums)
+{
+    words a = (words)sums;
+#if defined(__AVX512F__)
+    return (words)_mm512_madd_epi16((__m512i)a, _mm512_set1_epi16(1));
+#elif defined(__AVX2__)
+    return (words)_mm256_madd_epi16((__m256i)a, _mm256_set1_epi16(1));
+#else
+    return (words)(((float_mask)(a << 16) >> 16) + ((float_mask)a >> 16));
 #endif
 }

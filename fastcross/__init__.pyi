@@ -24,6 +24,7 @@ from .images import downsample as downsample
 from .kernels.backends import backend_info as backend_info
 from .linalg.distances import nearest as nearest
 from .linalg.distances import pairwise_mahalanobis as pairwise_mahalanobis
+from .linalg.index import SearchIndex as SearchIndex
 from .linalg.moments import Moments as Moments
 from .plots.boundaries import plot_boundaries as plot_boundaries
 from .regression.regressor import CrossRegressor as CrossRegressor

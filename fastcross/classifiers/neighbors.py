@@ -1,6 +1,7 @@
 """The k-neighbours classifier."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,8 +14,9 @@ from fastcross.data.labels import encode_labels
 from fastcross.data.pairing import aligned
 from fastcross.estimator import from_model
 from fastcross.gaps import Familiars, GapsParameter, taking_gaps
+from fastcross.kernels.codes import Codes
 from fastcross.kernels.layout import native
-from fastcross.kernels.search import top_k
+from fastcross.kernels.search import Part, packed_top_k
 from fastcross.linalg.filling import Familiar
 from fastcross.linalg.sample import Sample
 from fastcross.runtime.checks import check_count
@@ -32,8 +34,13 @@ class Neighbors(ClassifierModel):
         k = check_count(k, "k", len(gallery), f"as there are {len(gallery)} sample(s)")
         return cls(*encode_labels(labels), gallery, k)
 
+    @cached_property
+    def packed(self) -> Part:
+        rows = native(self.gallery)
+        return rows, Codes.kept(rows)
+
     def probabilities(self, rows: Rows) -> Array:
-        return self.vote(top_k(rows, self.gallery, self.k)[1])
+        return self.vote(packed_top_k(rows, [self.packed], self.k)[1])
 
     def vote(self, neighbors: Array) -> Array:
         """Each class's share of the votes, given each row's neighbours, nearest first."""

@@ -10,8 +10,10 @@ from fastcross.data.ids import in_one_type
 from fastcross.data.labels import encode_labels
 from fastcross.data.sources import source_of
 from fastcross.identification.metrics import Space
+from fastcross.kernels.codes import Codes
+from fastcross.kernels.layout import is_native
 from fastcross.kernels.ranks import own_ranks
-from fastcross.kernels.search import Found, top_k
+from fastcross.kernels.search import Found, packed_top_k, top_k
 from fastcross.runtime.memory import check_memory
 from fastcross.runtime.records import Record
 from fastcross.runtime.registry import State
@@ -21,6 +23,7 @@ from fastcross.runtime.threads import cut, run_tasks
 _BLOCK_ITEMS = 2**17  # a block's points are still in cache when they are stored
 _SLAB_ITEMS = 2**20  # of the projected probes that are searched for together
 _CANDIDATES = 2**22
+_LOOSE = 1 / 16  # of the entries may lack codes; a row takes 8 times as long to scan as its codes
 
 
 def _project(
@@ -62,11 +65,15 @@ def search_rows(find: Callable[[Array, int], Found], space: Space, rows: Rows, k
 class Gallery(Record):
     """Entries that never change. A longer gallery takes over the spare ``room`` after them."""
 
+    packed: Codes | None = None  # of the first entries, from an earlier search
+
     def __init__(self, points: Array, ids: Array, room: Array | None = None) -> None:
         self.points, self.ids, self.room = points, ids, room
 
     def __getstate__(self) -> State:
-        return super().__getstate__() | {"points": np.asarray(self.points), "room": None}
+        state = super().__getstate__() | {"points": np.asarray(self.points), "room": None}
+        state.pop("packed", None)
+        return state
 
     def here(self) -> "Gallery":
         """The gallery with its points in this process, even if they lie on Dask's workers."""
@@ -79,9 +86,10 @@ class Gallery(Record):
         ids = np.concatenate(in_one_type(before.ids, ids)) if before else ids.copy()
         project = partial(_project, space.entries)
         points, room = source_of(earlier, rows).appended(project, space.width, room)
+        gallery = cls(points, ids, room)
         if before:
-            before.room = None
-        return cls(points, ids, room)
+            before.room, gallery.packed = None, before.packed
+        return gallery
 
     @cached_property
     def identities(self) -> tuple[Array, Array]:
@@ -97,7 +105,14 @@ class Gallery(Record):
         return len(self.identities[0])
 
     def nearest_entries(self, probes: Array, k: int) -> Found:
-        return top_k(probes, self.points, k)
+        points, codes = self.points, self.packed
+        if not is_native(points):
+            return top_k(probes, points, k)
+        if not codes or codes.count < (1 - _LOOSE) * len(points):
+            codes = self.packed = Codes.kept(points)
+        edge = codes.count if codes else 0
+        parts = (points[:edge], codes), (points[edge:], None)
+        return packed_top_k(probes, [part for part in parts if len(part[0])], k)
 
     def nearest_identities(self, probes: Array, k: int) -> Found:
         """The best entry of each of the k nearest identities."""

@@ -17,6 +17,7 @@ _DTYPES = {
     "double *": (np.dtype(np.float64),),
     "float *": (np.dtype(np.float32),),
     "int64_t *": (np.dtype(np.int64),),
+    "uint8_t *": (np.dtype(np.uint8),),
     "void *": (np.dtype(np.float64), np.dtype(np.float32)),
 }
 

@@ -1,7 +1,6 @@
 """The prefilter that rules out most of a gallery before anything is measured in float64."""
 
 import math
-import platform
 
 import numpy as np
 
@@ -18,8 +17,7 @@ from fastcross.runtime import thresholds
 from fastcross.runtime.threads import round_up
 
 WIDEST_PREFILTER = 2**26  # the rounding bound holds up to this many features
-INTEGERS_PAY = platform.machine().lower() in ("x86_64", "amd64")  # one instruction multiplies pairs
-_DEPTH, _INTEGER, _FLOAT32 = 256, 0, 1  # as in the kernels
+_DEPTH = 256  # as in the kernels
 
 
 def prefilter_pays(n: int, gallery: Array, k: int) -> bool:
@@ -38,10 +36,7 @@ def shortlist_length(n: int, m: int, width: int, k: int) -> int:
     """How many of m gallery rows each of n queries shortlists; 0 where heaps are faster."""
     slots = k + (1 if m * width < (2**20 if k == 1 else 50_000) else 2)
     few = n <= thresholds.FEW_QUERIES * (10 if m * width > 2**19 * k else 1)
-    # Heaps use integers from the first row on, which tells on long rows.
-    wide = width > thresholds.WIDEST_SHORTLIST or (
-        INTEGERS_PAY and width > 96 and 60_000 / width < m < 32 * min(k, 2) * width
-    )
+    wide = width > thresholds.WIDEST_SHORTLIST
     return 0 if few or wide or slots > min(thresholds.LONGEST_SHORTLIST, m) else slots
 
 
@@ -67,22 +62,16 @@ class Prefilter:
             distances, indices,
         )  # fmt: skip
 
-    def _for_shortlists(self, n: int, slots: int) -> tuple[int, int, int, int, Array, Array]:
+    def _for_shortlists(self, n: int, slots: int) -> tuple[int, int, int, Array, Array]:
         """A chunk of the gallery is packed once per batch of queries; both stay in cache."""
         m, width = self.gallery.shape
         stride = round_up(width, DOUBLE_STRIP)
         chunk = round_up(min(m, 2**16 // stride), FLOAT_STRIP)
         batch = _even_batch(n, 1024, FLOAT_STRIP)
-        enough = (
-            n >= thresholds.INTEGER_SHORTLIST_QUERIES
-            and width >= thresholds.INTEGER_SHORTLIST_WIDTH
-        )
-        integers_from = thresholds.INTEGERS_AFTER * slots if INTEGERS_PAY and enough else m
-        pairs = (batch + chunk) * ((width + 1) // 2 + 1) + FLOAT_STRIP
-        work = aligned(batch * (width + 2 * slots) + chunk * (stride + 1) + pairs, np.float32)
-        return slots, batch, chunk, integers_from, work, np.empty(batch)
+        work = aligned(batch * (width + 2 * slots) + chunk * (stride + 1), np.float32)
+        return slots, batch, chunk, work, np.empty(batch)
 
-    def _for_heaps(self, n: int) -> tuple[int, int, int, Array, Array]:
+    def _for_heaps(self, n: int) -> tuple[int, int, Array, Array]:
         """The bounds of a batch of queries against a chunk of the gallery stay in cache."""
         m, width = self.gallery.shape
         batch = _even_batch(n, 256 if width > _DEPTH else 128, ROW_PADDING)
@@ -90,12 +79,9 @@ class Prefilter:
         # An odd number of strips spreads over the cache's sets.
         chunk = round_up(min(m, rows), FLOAT_STRIP) | FLOAT_STRIP
         stride = round_up(min(width, _DEPTH), DOUBLE_STRIP)
-        # A strip of the gallery and the batch, each row in float32 and again in 16 bits.
-        packed = round_up((FLOAT_STRIP + batch) * (stride * 3 // 2 + 3), FLOAT_STRIP)
+        packed = round_up((FLOAT_STRIP + batch) * (stride + 1), FLOAT_STRIP)  # a strip and a batch
         work = aligned(packed + batch * chunk, np.float32)
-        enough = n >= thresholds.INTEGER_HEAP_QUERIES and width >= thresholds.INTEGER_HEAP_WIDTH
-        sharpness = _INTEGER if INTEGERS_PAY and enough else _FLOAT32
-        return sharpness, batch, chunk, work, work[packed:]
+        return batch, chunk, work, work[packed:]
 
 
 def _even_batch(n: int, most: int, unit: int) -> int:

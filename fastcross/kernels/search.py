@@ -1,12 +1,12 @@
 """Exact top-k search: which kernel, on which blocks.
 
 Small jobs and few queries take differences of the rows where they lie. For many queries, a float32
-prefilter shortlists rows for each. Long rows, a large k and the queries that a shortlist leaves
-unresolved go through a heap behind the same prefilter. Every route gives the same answer, so the blocks
-are free to follow the thread count.
+prefilter shortlists rows for each, or in a large gallery 8-bit codes rule most out. Long rows, a large
+k and the queries that either leaves unresolved go through a heap behind the float32 prefilter. Every
+route gives the same answer, so the blocks are free to follow the thread count.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.finite import NotFiniteError, not_finite
 from fastcross.data.sources import source_of
 from fastcross.kernels.backends import kernel
+from fastcross.kernels.codes import Codes, codes_help, codes_pay
 from fastcross.kernels.layout import (
     FLOAT_STRIP,
     ROW_PADDING,
@@ -28,10 +29,13 @@ from fastcross.runtime.threads import cut, row_blocks, run_tasks
 
 Found = tuple[Array, Array]  # squared distances and indices, each (queries, k)
 Transform = Callable[[Rows], Array]
+Part = tuple[Array, Codes | None]  # native rows of a gallery, and their codes
 
 SLAB_ROWS = 2**24  # shortlists count rows in float32
 _PAIR, _QUERY = 50, 5000  # what each costs a direct search, in differences of one feature
 _SPEED = 0.8  # the work of a multiply-add in the prefilter, beside one in the other kernels
+_CODED_SPEED = 0.3
+_CODED_BATCH = 512  # queries, whose rows and heaps stay in cache
 _LONGEST_SORT = 64  # as in the kernels
 
 
@@ -55,6 +59,22 @@ def top_k(queries: Rows, gallery: Rows, k: int, transform: Transform | None = No
         lambda earlier, later: merge([earlier, later], k),
         like=lambda: (np.empty((0, k)), np.empty((0, k), np.int64)),
     )
+
+
+def packed_top_k(queries: Rows, parts: Sequence[Part], k: int) -> Found:
+    """`top_k` in a gallery of successive parts, each with its codes or None."""
+    found: list[Found] = []
+    start = 0
+    for rows, codes in parts:
+        if codes and codes_help(len(rows), rows.shape[1], k):
+            distances, indices = _search_slab(queries, rows, k, native, codes)
+        else:
+            distances, indices = _search_slabs(queries, rows, min(k, len(rows)), None)
+        found = [
+            merge([*found, (distances, indices + start)], k) if start else (distances, indices)
+        ]
+        start += len(rows)
+    return found[0]
 
 
 def _search_slabs(queries: Rows, gallery: Rows, k: int, transform: Transform | None) -> Found:
@@ -129,35 +149,48 @@ def merge(parts: list[Found], k: int) -> Found:
     return distances[each, order], indices[each, order]
 
 
-def _search_slab(queries: Rows, gallery: Rows, k: int, prepare: Transform) -> Found:
+def _search_slab(
+    queries: Rows, gallery: Rows, k: int, prepare: Transform, codes: Codes | None = None
+) -> Found:
     """With few queries, threads share out the gallery; otherwise the queries."""
     n, (m, width) = queries.shape[0], gallery.shape
-    if m > 8 * n and m > 64 * k * (1 + n // 16) and n < 512 * thread_count():
-        # Each shard starts its lists afresh, so shards are few unless they have to be converted.
-        in_place = prepare is native and is_native(gallery)
-        work = (n + 16) * (width + 8) * _SPEED
-        shards = row_blocks(m, work, ample=2**20 if in_place else 1024 * k)
+    # Each shard starts its lists afresh, so shards are few unless they have to be converted.
+    in_place = prepare is native and is_native(gallery)
+    few = FLOAT_STRIP if codes or (in_place and codes_pay(n, m, width, k)) else 512
+    if m > 8 * n and m > 64 * k * (1 + n // 16) and n < few * thread_count():
+        work = (n + 16) * (width + 8) * (_CODED_SPEED if codes else _SPEED)
+        shards = row_blocks(m, work, unit=FLOAT_STRIP, ample=2**20 if in_place else 1024 * k)
         if len(shards) > 1:
             block = prepare(queries)
-            parts = run_tasks(lambda s: _search_rows(block, prepare(gallery[s]), k, native), shards)
+            parts = run_tasks(
+                lambda s: _search_rows(block, prepare(gallery[s]), k, native, codes and codes[s]),
+                shards,
+            )
             return merge([(d, i + s.start) for (d, i), s in zip(parts, shards, strict=True)], k)
-    return _search_rows(queries, prepare(gallery), k, prepare)
+    return _search_rows(queries, prepare(gallery), k, prepare, codes)
 
 
-def _search_rows(queries: Rows, gallery: Array, k: int, prepare: Transform) -> Found:
-    """Threads share out the queries, and then those that the shortlists left unresolved."""
+def _search_rows(
+    queries: Rows, gallery: Array, k: int, prepare: Transform, codes: Codes | None = None
+) -> Found:
+    """Threads share out the queries, and then those that codes or shortlists left unresolved."""
     n, (m, width) = queries.shape[0], gallery.shape
     k = min(k, m)
     distances, indices = np.empty((n, k)), np.empty((n, k), np.int64)
+    if not codes and codes_pay(n, m, width, k):
+        codes = Codes.of(gallery)
     direct = not prefilter_pays(n, gallery, k)
-    prefilter = None if direct else Prefilter(gallery)
-    slots = 0 if direct else shortlist_length(n, m, width, k)
+    prefilter = None if direct or codes else Prefilter(gallery)
+    slots = shortlist_length(n, m, width, k) if prefilter else 0
 
     def search(rows: slice | Array, slots: int) -> bool:
         """Whether any of these queries is left unresolved."""
         block = prepare(queries[rows])
         found = distances[rows], indices[rows]
-        unresolved = prefilter.search(block, k, slots, *found) if prefilter else -1
+        if codes:
+            unresolved = codes.search(block, gallery, *found)
+        else:
+            unresolved = prefilter.search(block, k, slots, *found) if prefilter else -1
         if unresolved < 0:
             _search_directly(block, gallery, *found)
         elif k > _LONGEST_SORT:
@@ -166,18 +199,19 @@ def _search_rows(queries: Rows, gallery: Array, k: int, prepare: Transform) -> F
             distances[rows], indices[rows] = found
         return unresolved > 0
 
-    work = ((m + 30 * k) * (width + (_PAIR if direct else 8)) + 2000 * k) * _SPEED
+    speed = _CODED_SPEED if codes else _SPEED
+    work = ((m + 30 * k) * (width + (_PAIR if direct else 8)) + 2000 * k) * speed
     most = (
         most_rows(queries)
         if prepare is native
         else thresholds.CONVERTED_GALLERY_ITEMS // 4 // width + 1
     )
+    most = _CODED_BATCH if codes else most and max(most, 256)
     unit = FLOAT_STRIP if slots else ROW_PADDING // 2 if n > ROW_PADDING else 1
-    blocks = row_blocks(
-        n, work, unit=unit, most=most and max(most, 256), ample=1 if direct else 256
-    )
+    blocks = row_blocks(n, work, unit=unit, most=most, ample=1 if direct else 256)
     if any(run_tasks(lambda rows: search(rows, slots), blocks)):
-        pending = np.flatnonzero(indices[:, 0] < 0)
+        pending, codes = np.flatnonzero((indices < 0).any(axis=1)), None
+        prefilter = Prefilter(gallery) if prefilter_pays(len(pending), gallery, k) else None
         blocks = row_blocks(len(pending), work, unit=ROW_PADDING, most=4096, ample=256)
         run_tasks(lambda rows: search(pending[rows], 0), blocks)
     return distances, indices
@@ -205,5 +239,5 @@ def _sort_heaps(distances: Array, indices: Array) -> None:
         steps = near[:, 1:] != near[:, :-1]
         if not steps.all():
             ranks = np.zeros(near.shape, np.int64)
-            ranks[:, 1:] = steps.cumsum(axis=1) * SLAB_ROWS
+            ranks[:, 1:] = steps.cumsum(axis=1) * (found.max() + 1)
             found[:] = np.sort(ranks + found, axis=1) - ranks

@@ -125,13 +125,18 @@ def _prepare(
     check_same_columns(names, first_name, column_names(second), second_name)
     if covariance is None:
         return a, b, None
-    from fastcross.linalg.whitening import as_covariance, whitener  # SciPy is slow to import
-
     check_same_columns(
         column_names(covariance), "covariance", names or column_names(second), "the data"
     )
-    with blas_for(a.shape[1]):
-        matrix = whitener(as_covariance(covariance, "covariance", a.shape[1]))
+    return a, b, Projection(typical_row(b), whitening_matrix(covariance, a.shape[1]))
+
+
+def whitening_matrix(covariance: Data, width: int) -> Array:
+    """The map under which a user's covariance gives the Euclidean distance."""
+    from fastcross.linalg.whitening import as_covariance, whitener  # SciPy is slow to import
+
+    with blas_for(width):
+        matrix = whitener(as_covariance(covariance, "covariance", width))
     if not matrix.size:
         raise ValueError("covariance is zero, so it defines no distance")
-    return a, b, Projection(typical_row(b), matrix)
+    return matrix

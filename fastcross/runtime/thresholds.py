@@ -17,11 +17,13 @@ PREFILTER_SETUP = 500_000  # less cannot repay the float32 prefilter
 FEW_QUERIES = 24  # up to here heaps beat shortlists; on a large gallery, up to ten times as many
 LONGEST_SHORTLIST = 48
 WIDEST_SHORTLIST = 512
-INTEGERS_AFTER = 768  # gallery rows per slot of a shortlist, from which it changes rarely
-INTEGER_SHORTLIST_QUERIES = 64  # the fewest queries and features that repay rounding the gallery
-INTEGER_SHORTLIST_WIDTH = 16
-INTEGER_HEAP_QUERIES = 12
-INTEGER_HEAP_WIDTH = 32
+CODED_QUERIES = 12  # the fewest that repay rounding a gallery to 8 bits
+CODED_ROWS = 128  # for each neighbour, the fewest rows and numbers in a gallery that codes speed up
+CODED_ITEMS = 32_768
+NARROWEST_CODES = 16
+WIDEST_CODES = (
+    8192  # the bound's margin grows as the root of the width, beside the distances' spread
+)
 
 # Other kernels.
 FEW_ROWS = (

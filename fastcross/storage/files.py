@@ -13,6 +13,7 @@ import numpy as np
 from fastcross.data.arrays import Array
 from fastcross.estimator import thawed
 from fastcross.runtime.records import VERSION, stored_name
+from fastcross.storage.archive import mapped_arrays, write_arrays
 from fastcross.storage.states import StorageError, check_version
 from fastcross.storage.values import Encoder, decode
 
@@ -44,7 +45,7 @@ def save(model: object, path: str | os.PathLike[str]) -> None:
         )
     document = json.dumps({"format": FORMAT, "version": VERSION, "entries": encode.entries})
     arrays = encode.arrays | {"document": np.frombuffer(document.encode(), np.uint8)}
-    members: dict[str, Any] = arrays | {"checksum": np.array(checksum(arrays))}
+    members = arrays | {"checksum": np.array(checksum(arrays))}
     target = Path(os.path.realpath(path))
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot save to {path}: there is no folder {target.parent}")
@@ -53,7 +54,7 @@ def save(model: object, path: str | os.PathLike[str]) -> None:
         with draft.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, draft)
-            np.savez(file, **members)
+            write_arrays(file, members)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
@@ -61,10 +62,16 @@ def save(model: object, path: str | os.PathLike[str]) -> None:
         draft.unlink(missing_ok=True)
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str], *, mmap: bool = False) -> Any:
     """The model that `save` wrote. No code from the file is run.
 
     A ``ValueError`` says if the file is damaged, of another kind, or from a newer release.
+
+    Parameters
+    ----------
+    mmap : bool, default=False
+        Leave the large arrays in the file, as read-only memory maps, so that a `SearchIndex` opens
+        at once and processes share it. Their contents are then not checked for damage.
     """
     with open(path, "rb") as file:
         if file.read(2) != b"PK":
@@ -74,7 +81,8 @@ def load(path: str | os.PathLike[str]) -> Any:
             )
         file.seek(0)
         try:
-            return _model(dict(np.load(file, allow_pickle=False)))
+            arrays = mapped_arrays(file) if mmap else dict(np.load(file, allow_pickle=False))
+            return _model(arrays, whole=not mmap)
         except (MemoryError, ImportError):
             raise
         except StorageError as error:
@@ -86,12 +94,12 @@ def load(path: str | os.PathLike[str]) -> Any:
             ) from error
 
 
-def _model(arrays: dict[str, Array]) -> object:
+def _model(arrays: dict[str, Array], whole: bool) -> object:
     document = json.loads(arrays["document"].tobytes()) if "document" in arrays else {}
     if document.get("format") != FORMAT or document["version"] < 1:
         raise StorageError("it is damaged, or was not written by fastcross.save")
     check_version(document["version"])
-    if str(arrays.pop("checksum")) != checksum(arrays):
+    if whole and str(arrays.pop("checksum")) != checksum(arrays):
         raise StorageError("it is damaged, as its checksum does not match. Copy or save it again")
     return decode(document["entries"], arrays, document["version"])
 

@@ -8,7 +8,12 @@ from fastcross import nearest, options
 from fastcross.runtime import thresholds
 from tests.naive import distances as naive
 
-PREFILTERED = {"runtime.thresholds.SMALL_SEARCH": 0, "runtime.thresholds.PREFILTER_SETUP": -np.inf}
+UNCODED = {"kernels.search.codes_pay": lambda *_: False}
+PREFILTERED = {
+    **UNCODED,
+    "runtime.thresholds.SMALL_SEARCH": 0,
+    "runtime.thresholds.PREFILTER_SETUP": -np.inf,
+}
 SHORTLISTS = {
     **PREFILTERED,
     "kernels.search.shortlist_length": lambda n, m, width, k: (k + 1) * (k < 48),
@@ -23,23 +28,18 @@ ROUTES = {
         **SHORTLISTS,
         "runtime.thresholds.SMALL_SEARCH": np.inf,
     },
-    "direct": {"runtime.thresholds.SMALL_SEARCH": 0, "runtime.thresholds.PREFILTER_SETUP": np.inf},
-    "shortlists": {**SHORTLISTS, "kernels.prefilter.INTEGERS_PAY": False},
-    "integer shortlists": {
+    "direct": {
+        **UNCODED,
+        "runtime.thresholds.SMALL_SEARCH": 0,
+        "runtime.thresholds.PREFILTER_SETUP": np.inf,
+    },
+    "shortlists": SHORTLISTS,
+    "longer shortlists": {
         **SHORTLISTS,
-        "kernels.search.shortlist_length": lambda n, m, width, k: min(k + 1 + n % 2, m) * (k < 48),
-        "kernels.prefilter.INTEGERS_PAY": True,
-        "runtime.thresholds.INTEGERS_AFTER": 0,
-        "runtime.thresholds.INTEGER_SHORTLIST_QUERIES": 0,
-        "runtime.thresholds.INTEGER_SHORTLIST_WIDTH": 0,
+        "kernels.search.shortlist_length": lambda n, m, width, k: min(k + 2, m) * (k < 48),
     },
-    "heaps": {**HEAPS, "kernels.prefilter.INTEGERS_PAY": False},
-    "integer heaps": {
-        **HEAPS,
-        "kernels.prefilter.INTEGERS_PAY": True,
-        "runtime.thresholds.INTEGER_HEAP_QUERIES": 0,
-        "runtime.thresholds.INTEGER_HEAP_WIDTH": 0,
-    },
+    "heaps": HEAPS,
+    "codes": {**HEAPS, "kernels.search.codes_pay": lambda *_: True},
 }
 
 
@@ -144,7 +144,7 @@ def test_lists_unresolved_long_before_the_gallery_ends(every_kernel, check, rng)
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("apart", [100, 1e4])
 def test_bounds_that_sharpen_midway(every_kernel, check, rng, dtype, apart):
-    """The integer prefilter is blind inside these clusters, and inside the farther ones so is the prefilter."""
+    """Codes are blind inside these clusters, and inside the farther ones so is float32."""
     rows = rng.normal(size=(1400, 300)) + apart * rng.normal(size=(3, 300))[np.arange(1400) % 3]
     check(rows[:20].astype(dtype), rows[20:].astype(dtype), 1, 40)
 
@@ -207,7 +207,7 @@ def test_every_kernel_set_gives_the_same_bits(every_kernel, rng):
 
 
 @pytest.mark.parametrize("width", [1, 2, 21, 64, 65, 130, 511])
-def test_the_integer_prefilter_on_rows_of_many_lengths(every_kernel, check, rng, width):
+def test_codes_on_rows_of_many_lengths(every_kernel, check, rng, width):
     queries, gallery = (
         rng.normal(size=(n, width)) * rng.lognormal(size=(n, 1))
         for n in (35, 2**17 // (width + 16))
@@ -217,11 +217,19 @@ def test_the_integer_prefilter_on_rows_of_many_lengths(every_kernel, check, rng,
 
 
 @pytest.mark.parametrize("width", [16, 63, 256])
-def test_the_integer_prefilter_keeps_a_row_whose_items_all_round_down(every_kernel, check, width):
-    """At a norm of 32,000 each item loses 0.4, so the row would look farther than its rivals."""
-    row = np.full(width, np.floor(32_000 / width**0.5) - 0.6)
-    row[0] = np.sqrt(32_000**2 - row[1:] @ row[1:])
-    gallery = np.zeros((2**17 // width, width))
-    gallery[1:5] = row * [[1.002], [1.011], [1.011], [1.011]]
-    gallery[-9] = row
-    check(row[None].repeat(2, axis=0), gallery, 1)
+@pytest.mark.parametrize("side", ["query", "gallery"])
+def test_codes_keep_a_row_whose_items_all_round_down(every_kernel, check, width, side):
+    """The first item sets a unit of 1, and the others lose 0.49 each, along the other side's row."""
+    exact, rounded = (np.r_[127, 0, np.full(width - 2, level)] for level in (20, 20.49))
+    query, row = (rounded, exact) if side == "query" else (exact, rounded)
+    gallery = np.zeros((400, width))
+    gallery[1], gallery[-9] = query + 1.001 * (row - query), row
+    check(query[None], gallery, 1)
+
+
+@pytest.mark.parametrize("width", [2, 4, 64, 130])
+def test_codes_whose_products_are_as_large_as_they_can_be(every_kernel, check, rng, width):
+    """Parallel rows, flat or in a few features, fill the 16 bits in which products are summed."""
+    rows = rng.choice([-1, 1], (24, 1)) * (np.arange(width) < rng.integers(1, width + 1, (24, 1)))
+    rows = np.r_[rows, np.ones((1, width)), -np.ones((1, width))]
+    check(rows, np.r_[np.zeros((400, width)), 1.01 * rows, rows], 1, 2)

@@ -19,6 +19,7 @@ Rows = Annotated[Any, types.voidptr, "void *"]  # float32 or float64, followed b
 Floats = Annotated[Any, types.CPointer(types.float32), "float *"]
 Doubles = Annotated[Any, types.CPointer(types.float64), "double *"]
 Integers = Annotated[Any, types.CPointer(types.int64), "int64_t *"]
+Bytes = Annotated[Any, types.CPointer(types.uint8), "uint8_t *"]
 Vector = Any  # a `lowering.VectorType`; like pointers, it exists only in compiled code
 
 _SCALARS = {

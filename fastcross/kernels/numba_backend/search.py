@@ -15,12 +15,6 @@ from fastcross.kernels.numba_backend.compiling import (
 )
 from fastcross.kernels.numba_backend.differences import GROUP, bound_by_differences
 from fastcross.kernels.numba_backend.heap import clear_heaps, offer, sort_heap
-from fastcross.kernels.numba_backend.integer_prefilter import (
-    integer_tile,
-    round_panel,
-    round_rows,
-    rounded_length,
-)
 from fastcross.kernels.numba_backend.lowering import HALF_TILE, TILE_ROWS
 from fastcross.kernels.numba_backend.prefilter import (
     BOUND_FLOOR,
@@ -52,7 +46,6 @@ from fastcross.kernels.numba_backend.vector import (
 
 DEPTH = 256
 DIRECT_BATCH, DIRECT_BOUNDS = 32, 4096
-INTEGER, FLOAT32, DIFFERENCES = range(3)  # ever sharper bounds, at ever more cost
 
 
 @inline
@@ -68,19 +61,14 @@ def add_bounds(
 
 @shared
 def bound_panel(
-    panel: Floats, norms: Floats, rows: Floats, halves: Floats, count: int, depth: int, in_integers: bool,
+    panel: Floats, norms: Floats, rows: Floats, halves: Floats, count: int, depth: int,
     share: float, later: int, bounds: Floats, chunk: int,
 ) -> None:  # fmt: skip
     """The bounds of ``count`` packed queries against one panel of gallery rows."""
     for i in range(0, count, TILE_ROWS):
         factors = panel, rows, halves, i, depth
         to = norms, share, later, bounds + i * chunk, chunk
-        whole = count - i > HALF_TILE  # else the compiler drops the products of unused rows
-        if in_integers and whole:
-            add_bounds(integer_tile(*factors), TILE_ROWS, *to)
-        elif in_integers:
-            add_bounds(integer_tile(*factors), HALF_TILE, *to)
-        elif whole:
+        if count - i > HALF_TILE:  # else the compiler drops the products of unused rows
             add_bounds(score_tile(*factors), TILE_ROWS, *to)
         else:
             add_bounds(score_tile(*factors), HALF_TILE, *to)
@@ -89,7 +77,7 @@ def bound_panel(
 @shared
 def bound_by_products(
     queries: Rows, query_size: int, first: int, count: int, gallery: Rows, gallery_size: int,
-    start: int, packed: int, width: int, origin: Doubles, scale: float, in_integers: bool, work: Floats,
+    start: int, packed: int, width: int, origin: Doubles, scale: float, work: Floats,
     bounds: Floats, chunk: int,
 ) -> bool:  # fmt: skip
     """Half a lower bound of each scaled squared distance, summed over runs of DEPTH features.
@@ -99,10 +87,8 @@ def bound_by_products(
     float32.
     """
     longest, padded = smaller(width, DEPTH), round_up(count, ROW_PADDING)
-    panel, panel_pairs = work, work + FLOAT_STRIP * longest
-    rows = panel_pairs + FLOAT_STRIP * rounded_length(longest)
-    halves = rows + padded * round_up(longest, DOUBLE_STRIP)
-    row_pairs, norms = halves + padded, on_stack(work, FLOAT_STRIP)
+    panel, rows = work, work + FLOAT_STRIP * longest
+    halves, norms = rows + padded * round_up(longest, DOUBLE_STRIP), on_stack(work, FLOAT_STRIP)
     share = (1 - bound_slack(longest + width // DEPTH)) / 2
     fits = True
     for t in range(0, width, DEPTH):
@@ -113,20 +99,13 @@ def bound_by_products(
             norm = narrow_items(queries, query_size, at, depth, origin + t, -scale, row)
             halves[i] = share * norm
             fits &= norm < NORM_CEILING
-        if in_integers:
-            round_rows(rows, halves, count, depth, row_pairs)
         exact = gallery_size == 4 and exact_in_float32(origin + t, scale, depth)
         for j in range(0, packed, FLOAT_STRIP):
             fits &= narrow_panel(
                 gallery, gallery_size, (start + j) * width + t, width, packed - j, depth,
                 origin + t, scale, exact, panel, norms,
             )  # fmt: skip
-            if in_integers:
-                round_panel(panel, norms, depth, panel_pairs)
-            bound_panel(
-                panel_pairs if in_integers else panel, norms, row_pairs if in_integers else rows, halves,
-                count, depth, in_integers, share, t, bounds + j, chunk,
-            )  # fmt: skip
+            bound_panel(panel, norms, rows, halves, count, depth, share, t, bounds + j, chunk)
     return fits
 
 
@@ -199,42 +178,33 @@ def measure_chunk(
     return seen - start
 
 
-@inline
-def allowance(sharpness: int, k: int, rows: int, gallery_size: int) -> int:
-    """How many of a chunk's rows a query may measure before sharper bounds would have cost less."""
-    return 2 * k + (rows // 32 if sharpness == INTEGER else rows * gallery_size // 48)
-
-
 def heap_search(
     queries: Rows, query_size: int, n: int, gallery: Rows, gallery_size: int, m: int, width: int,
-    k: int, origin: Doubles, scale: float, sharpness: int, batch: int, chunk: int, work: Floats,
+    k: int, origin: Doubles, scale: float, batch: int, chunk: int, work: Floats,
     bounds: Floats, distances: Doubles, indices: Integers,
 ) -> int:  # fmt: skip
     """Measure directly every row that its bound cannot rule out, and keep a heap per query.
 
-    The bounds start at ``sharpness``, and take the next once the rows that they let through cost
-    more than it. Returns 0, or -1 if a row does not fit float32.
+    Bounds by products give way to bounds by differences once the rows that they let through cost
+    more than those. Returns 0, or -1 if a row does not fit float32.
     """
     credit = smaller(chunk, m)  # rows that may yet be measured beyond those allowed
+    sharpest = False
     clear_heaps(distances, indices, n * k)
     for first in range(0, n, batch):
         for start in range(0, m, chunk):
             i, stop, rows = first, smaller(first + batch, n), smaller(chunk, m - start)
             while i < stop:
                 if credit < 0:
-                    sharpness, credit = sharpness + 1, rows
-                sharpest, own = sharpness == DIFFERENCES, bounds
+                    sharpest, credit = True, 0
                 pairs = queries, query_size, i, stop - i, gallery, gallery_size, start, rows, width
                 if sharpest:
                     fits = bound_by_differences(*pairs, bounds, chunk)
                 else:
-                    in_integers = sharpness == INTEGER
-                    fits = bound_by_products(
-                        *pairs, origin, scale, in_integers, work, bounds, chunk
-                    )
+                    fits = bound_by_products(*pairs, origin, scale, work, bounds, chunk)
                 if not fits:
                     return -1
-                allowed = allowance(sharpness, k, rows, gallery_size)
+                allowed, own = 2 * k + rows * gallery_size // 48, bounds
                 while i < stop and credit >= 0:
                     measured = measure_chunk(
                         queries, query_size, i, gallery, gallery_size, start, rows, width, k,

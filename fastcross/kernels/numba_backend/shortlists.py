@@ -15,16 +15,8 @@ from fastcross.kernels.numba_backend.compiling import (
     shared,
 )
 from fastcross.kernels.numba_backend.heap import farther
-from fastcross.kernels.numba_backend.integer_prefilter import (
-    integer_tile,
-    round_panel,
-    round_rows,
-    rounded_length,
-)
 from fastcross.kernels.numba_backend.lowering import TILE_ROWS
 from fastcross.kernels.numba_backend.prefilter import (
-    BOUND_FLOOR,
-    any_below,
     pack_gallery,
     pack_queries,
     rows_below,
@@ -47,27 +39,6 @@ from fastcross.kernels.numba_backend.vector import (
 )
 
 TILE_FLOATS = TILE_ROWS * FLOAT_STRIP
-MOST_PASSING = 0.3  # the integer prefilter saves nothing if a larger share of the tiles passes
-
-
-@shared
-def round_queries(panels: Floats, floors: Doubles, count: int, width: int, pairs: Floats) -> None:
-    norms = on_stack(pairs, FLOAT_STRIP)
-    for i in range(0, count, FLOAT_STRIP):
-        for lane in range(FLOAT_STRIP):
-            norms[lane] = floors[i + lane] + BOUND_FLOOR
-        round_panel(panels + i * width, norms, width, pairs + i * rounded_length(width))
-
-
-@shared
-def next_passing(
-    panel: Floats, rows: Floats, halves: Floats, start: int, count: int, width: int, limits: Floats
-) -> int:
-    """The first tile from row ``start`` on where a panel may score below its limits, or ``count``."""
-    for j in range(start, count, TILE_ROWS):
-        if any_below(integer_tile(panel, rows, halves, j, width), limits):
-            return j
-    return count
 
 
 @inline
@@ -86,17 +57,10 @@ def enlist(score: Vector, position: Vector, lows: Floats, positions: Floats, slo
 @shared
 def shortlist_chunk(
     panel: Floats, rows: Floats, halves: Floats, start: int, count: int, width: int, lows: Floats,
-    positions: Floats, slots: int, in_integers: bool, panel_pairs: Floats, row_pairs: Floats,
-) -> int:  # fmt: skip
-    """Returns how many of the rows were scored in float32: all, unless integers filter them first."""
+    positions: Floats, slots: int,
+) -> None:  # fmt: skip
     scores, limits = on_stack(rows, TILE_FLOATS), lows + (slots - 1) * FLOAT_STRIP
-    j = scored = 0
-    while True:
-        if in_integers:
-            j = next_passing(panel_pairs, row_pairs, halves, j, count, width, limits)
-        if j >= count:
-            return scored
-        scored += TILE_ROWS
+    for j in range(0, count, TILE_ROWS):
         tile = score_tile(panel, rows, halves, j, width)
         hits = rows_below(tile, limits, scores)
         while hits:
@@ -105,7 +69,6 @@ def shortlist_chunk(
                 load(scores + r * FLOAT_STRIP), splat_floats(start + j + r), lows, positions, slots
             )
             hits &= hits - 1
-        j += TILE_ROWS
 
 
 @shared
@@ -165,28 +128,24 @@ def insert_sorted(
 
 def shortlist_search(
     queries: Rows, query_size: int, n: int, gallery: Rows, gallery_size: int, m: int, width: int,
-    k: int, origin: Doubles, scale: float, slots: int, batch: int, chunk: int, integers_from: int,
+    k: int, origin: Doubles, scale: float, slots: int, batch: int, chunk: int,
     work: Floats, floors: Doubles, distances: Doubles, indices: Integers,
 ) -> int:  # fmt: skip
     """Shortlist ``slots`` > k rows per query by their scores, then measure them directly.
 
     A query whose shortlist cannot be proved to hold its k nearest gets -1 as its first index.
-    Chunks from row ``integers_from`` on meet the integer prefilter, which pauses if too much passes.
     Returns how many are unresolved, or -1 if a row does not fit float32.
     """
     panels, rows = work, work + batch * width
     halves = rows + chunk * round_up(width, DOUBLE_STRIP)
     lows, positions = halves + chunk, halves + chunk + batch * slots
-    step, unresolved = rounded_length(width), 0
-    panel_pairs, row_pairs = positions + batch * slots, positions + batch * (slots + step)
+    unresolved = 0
     for first in range(0, n, batch):
-        count, resume = smaller(batch, n - first), integers_from
+        count = smaller(batch, n - first)
         if not pack_queries(
             queries, query_size, first, count, width, origin, scale, rows, panels, floors
         ):
             return -1
-        if resume < m:
-            round_queries(panels, floors, count, width, panel_pairs)
         for at in range(0, round_up(count, FLOAT_STRIP) * slots, FLOAT_STRIP):
             store(lows + at, splat_floats(inf))
         for start in range(0, m, chunk):
@@ -195,23 +154,14 @@ def shortlist_search(
                 gallery, gallery_size, start, packed, width, origin, scale, rows, halves
             ):
                 return -1
-            if start >= resume:
-                round_rows(rows, halves, packed, width, row_pairs)
-            scored = 0
             for i in range(0, count, FLOAT_STRIP):
-                in_integers = start >= resume
                 panel, low, position = panels + i * width, lows + i * slots, positions + i * slots
                 if all_unresolved(low + (slots - 1) * FLOAT_STRIP, floors + i):
                     continue
                 if slots == 2 and not start:
                     shortlist_two(panel, rows, halves, packed, width, low, position)
                 else:
-                    scored += shortlist_chunk(
-                        panel, rows, halves, start, packed, width, low, position, slots, in_integers,
-                        panel_pairs + i * step, row_pairs,
-                    )  # fmt: skip
-                if in_integers and scored > MOST_PASSING * packed * (i // FLOAT_STRIP + 2):
-                    resume = start + start // 4 + chunk
+                    shortlist_chunk(panel, rows, halves, start, packed, width, low, position, slots)
         for i in range(count):
             best, found = distances + (first + i) * k, indices + (first + i) * k
             lane = i & (FLOAT_STRIP - 1)
