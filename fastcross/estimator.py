@@ -343,7 +343,7 @@ def from_model(name: str) -> Any:
             value.flags.writeable = False
         return value
 
-    return property(read, doc=f"The fitted model's ``{name}``.")
+    return property(read)
 
 
 def is_native(estimator: object) -> bool:

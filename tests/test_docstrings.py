@@ -20,7 +20,7 @@ SETTINGS = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_tex
 CHECKS = validation.get_validation_checks(set(SETTINGS["tool"]["numpydoc_validation"]["checks"]))
 RESULTS = public.result_types()
 PUBLIC = public.exported() | RESULTS
-NOT_YET = "backend_info load save BackendInfo SearchIndex".split()  # noqa: E501, SIM905  # fmt: skip
+NOT_YET = "backend_info load save BackendInfo SearchIndex".split()  # noqa: SIM905  # fmt: skip
 NAMES = [name for name in PUBLIC if name not in NOT_YET]
 CLASSES = [name for name in NAMES if inspect.isclass(PUBLIC[name])]
 
@@ -82,6 +82,10 @@ def test_the_example_runs_and_its_attributes_are_documented(name):
         assert made, f"the example must give a name to a {name}"
         documented = set(entries(value, "Attributes"))
         assert attributes(made[0]) <= documented
+        # The site would show a property's own docstring in place of its entry.
+        assert not [
+            key for key in documented & {*public.properties(value)} if getattr(value, key).__doc__
+        ]
         assert documented - {"feature_names_in_"} <= {*dir(value), *held(made[0])}
 
 
@@ -100,5 +104,7 @@ def attributes(instance):
         }
         names = {*dir(cls), *held(instance)} - state
         return {name for name in names if re.fullmatch(r"[a-z]\w*_", name)}
-    names = {*inspect.get_annotations(cls), *public.properties(cls)} if cls in RESULTS.values() else ()
+    names = (
+        {*inspect.get_annotations(cls), *public.properties(cls)} if cls in RESULTS.values() else ()
+    )
     return {name for name in names if not name.startswith("_")}

@@ -268,7 +268,6 @@ class Bridge(R2Mixin, _Transformer, auto_wrap_output_keys=None):
 
     @property
     def coef_(self) -> Array:
-        """(reference features, measured features): x̂ = y @ coef_.T + intercept_."""
         matrix = np.array(self._affine_map().matrix.T)
         return matrix[0] if self._flat else matrix
 

@@ -85,7 +85,7 @@ class LMMSE(Bridge):
         The number of features of the reference view.
     n_features_in_ : int
         The number of features of the measured view.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features_in,)
         Their names, if `fit` was given a frame whose column names are all strings.
 
     See Also
@@ -216,7 +216,7 @@ class CCA(Bridge):
         The number of features of the reference view.
     n_features_in_ : int
         The number of features of the measured view.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features_in,)
         Their names, if `fit` was given a frame whose column names are all strings.
 
     See Also

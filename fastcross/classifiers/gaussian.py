@@ -269,7 +269,7 @@ class QuadraticClassifier(_RidgedClassifier):
         Whether the fit had `sample_weight`.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features_in,)
         Their names, if `fit` was given a frame whose column names are all strings.
 
     See Also
@@ -368,7 +368,7 @@ class LinearClassifier(_RidgedClassifier):
         Whether the fit had `sample_weight`.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features_in,)
         Their names, if `fit` was given a frame whose column names are all strings.
 
     See Also
@@ -424,7 +424,7 @@ class NearestMeanClassifier(GaussianClassifier):
         Whether the fit had `sample_weight`.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features_in,)
         Their names, if `fit` was given a frame whose column names are all strings.
 
     See Also

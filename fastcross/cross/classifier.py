@@ -54,7 +54,7 @@ def _of_rule(field: str, name: str, rule: str) -> Any:
                 f"a model of rule={self.rule_!r} has no {name}: fit one with rule={rule!r}"
             ) from None
 
-    return property(read, doc=fitted.__doc__)
+    return property(read)
 
 
 class CrossClassifier(Classifier, CrossEstimator):
@@ -138,7 +138,7 @@ class CrossClassifier(Classifier, CrossEstimator):
         Whether the fit had `sample_weight`.
     n_features_in_ : int
         The number of features of the measured view.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features_in,)
         Their names, if `fit` was given a frame whose column names are all strings.
 
     See Also
@@ -299,7 +299,7 @@ class CrossClassifier(Classifier, CrossEstimator):
         """Add a batch, with or without labels. Any split into batches gives the result of one `fit`.
 
         Behind a bridge, the method exists only if each part is frozen or is fastcross's own, the
-        classifier a Gaussian one. "pseudo-label" does not have it by default.
+        classifier a Gaussian one. "pseudo-label" does not have it.
 
         Parameters
         ----------

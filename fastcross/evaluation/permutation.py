@@ -57,7 +57,6 @@ class PermutationResult(Record):
 
     @property
     def p_value(self) -> float:
-        """The share of all the runs, the real one included, that did as well as the real one."""
         return float(1 + (self.null_errors <= self.error).sum()) / (1 + len(self.null_errors))
 
     def plot(self, ax: Any = None) -> Any:

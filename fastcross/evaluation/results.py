@@ -91,7 +91,6 @@ class HeldOutResult(Record):
 
     @cached_property
     def confusion(self) -> Array:
-        """Counts, with the true class in the row and the predicted one in the column."""
         return source_of(self.labels, self.predictions).summed(partial(_confusion, self.classes))
 
     @cached_property

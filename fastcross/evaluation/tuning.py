@@ -76,7 +76,7 @@ class LeaveOneOutSearch(MetaEstimatorMixin, AccuracyMixin, Estimator):
         The labels, sorted.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features_in,)
         Their names, if `fit` was given a frame whose column names are all strings.
 
     See Also

@@ -75,7 +75,7 @@ class CrossMatcher(Estimator):
         The indices of the pairs that were left out, as the bridge's `outliers` asks.
     n_features_in_ : int
         The number of features of the measured view.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features_in,)
         Their names, if `fit` was given a frame whose column names are all strings.
 
     See Also

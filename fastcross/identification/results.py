@@ -72,13 +72,11 @@ class Tradeoff(Record):
 
     @property
     def equal_error_rate(self) -> float:
-        """The rate at which false accepts are as common as misses, by interpolation."""
         false, true = self.false_accept_rate, self.true_accept_rate
         return float(np.interp(1, false + true, false))
 
     @property
     def area(self) -> float:
-        """The area under the curve."""
         return float(np.trapezoid(self.true_accept_rate, self.false_accept_rate))
 
     def _index(self, rate: float) -> int:
@@ -209,17 +207,14 @@ class Identification(Record):
 
     @property
     def gallery_size(self) -> int:
-        """The number of identities in the gallery; where folds differ, in the largest."""
         return int(self.gallery_sizes.max())
 
     @property
     def chance(self) -> float:
-        """The rank-1 rate of a guess."""
         return float(np.mean(1 / self.gallery_sizes))
 
     @property
     def cmc(self) -> Array:
-        """The cumulative match curve: ``cmc[k - 1]`` is the share of probes at rank k or better."""
         return np.bincount(self.ranks - 1, minlength=self.gallery_size).cumsum() / len(self.ranks)
 
     def rank(self, k: int = 1) -> float:
@@ -247,7 +242,6 @@ class Identification(Record):
 
     @cached_property
     def average_precisions(self) -> Array:
-        """Of each probe that has an entry of its class, or without labels of its identity."""
         return np.concatenate([trial.average_precisions() for trial in self._scored("precision")])
 
     @property
@@ -264,7 +258,6 @@ class Identification(Record):
 
     @cached_property
     def verification(self) -> Tradeoff:
-        """Is the probe who it claims to be? Each probe claims every identity of its gallery."""
         trials = self._with_rivals("verification")
         genuine = np.concatenate([trial.genuine for trial in trials])
         scores = _distinct(genuine, *(trial.rivals for trial in trials))
@@ -274,11 +267,6 @@ class Identification(Record):
 
     @cached_property
     def open_set(self) -> Tradeoff:
-        """Search that may answer "nobody". A true accept names the right identity at rank 1.
-
-        A false accept names anyone for a stranger. If no probe is a stranger, each stands in for
-        one, with its own identity taken out of the gallery.
-        """
         trials = self._with_rivals("open-set search")
         found = np.concatenate([np.where(t.ranks == 1, t.genuine, np.inf) for t in trials])
         alarms = np.concatenate([trial.rivals[trial.indices < 0] for trial in trials])

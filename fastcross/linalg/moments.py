@@ -161,16 +161,11 @@ class Moments(Record):
 
     @property
     def covariances(self) -> Array:
-        """The scatter over its degrees of freedom; NaN where there are none."""
         divisors = self.degrees_of_freedom.reshape(-1, *[1] * (self.scatter.ndim - 1))
         return self.scatter / np.where(divisors > 0, divisors, np.nan)
 
     @property
     def degrees_of_freedom(self) -> Array:
-        """The degrees of freedom of each scatter matrix: each group's mass less 1.
-
-        Where a group's mean weight is below 1, that is taken instead.
-        """
         each = (
             np.maximum(self.counts - 1, 0)
             if self.weight_sums is None
@@ -180,7 +175,6 @@ class Moments(Record):
 
     @property
     def squares(self) -> Array:
-        """The diagonal of each scatter matrix."""
         return self.scatter if self.form == "diagonal" else self.scatter.diagonal(0, 1, 2)
 
     def total(self) -> "Moments":

@@ -78,12 +78,12 @@ class CrossRegressor(R2Mixin, CrossEstimator):
     ----------
     rule_ : str
         The rule in use.
-    ridge_ : float or ndarray of shape (n_features,)
-        The ridge of the default regressor.
+    ridge_ : float, ndarray of shape (n_features,) or "auto"
+        The ridge of the default regressor. It stays "auto" where that is not used.
     bridge_ : regressor
         The fitted bridge. Under "channel" it runs from the reference view to the measured one.
     regressor_ : regressor or None
-        The fitted regressor, if you gave one.
+        The fitted regressor. None for the default one.
     coef_ : ndarray of shape (n_targets, n_measured_features) or (n_measured_features,)
         The prediction is ``measured @ coef_.T + intercept_``. Only with a linear bridge and the
         default regressor.
@@ -97,7 +97,7 @@ class CrossRegressor(R2Mixin, CrossEstimator):
         Whether the fit had `sample_weight`.
     n_features_in_ : int
         The number of features of the measured view.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features_in,)
         Their names, if `fit` was given a frame whose column names are all strings.
 
     See Also
@@ -340,7 +340,6 @@ class CrossRegressor(R2Mixin, CrossEstimator):
 
     @property
     def coef_(self) -> Array:
-        """(targets, measured features), or (measured features,) for a flat target."""
         return np.array(self.shaped(self._affine_map().matrix).T)
 
     @property

@@ -60,7 +60,7 @@ class BranchAndBoundSelector(Selector):
 
     Attributes
     ----------
-    support_ : ndarray of shape (n_features_in_,)
+    support_ : ndarray of shape (n_features_in,)
         True for the features that are kept, as `get_support` returns it.
     score_ : float
         The distance on the chosen features.
@@ -74,7 +74,7 @@ class BranchAndBoundSelector(Selector):
         The indices of the training rows that were left out.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features_in,)
         Their names, if `fit` was given a frame whose column names are all strings.
 
     See Also

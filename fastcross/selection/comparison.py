@@ -125,12 +125,10 @@ class SelectorComparison(Record):
 
     @property
     def independent(self) -> Array:
-        """The classifier-independent scores, (selectors, data sets)."""
         return _set_scores(self.accuracies, dependent=False)
 
     @property
     def dependent(self) -> Array:
-        """The classifier-dependent scores, (selectors, data sets)."""
         return _set_scores(self.accuracies, dependent=True)
 
     def scores(self, dependent: bool = False) -> dict[str, float]:

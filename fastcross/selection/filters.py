@@ -48,15 +48,15 @@ class EntropySelector(_Filter):
 
     Attributes
     ----------
-    scores_ : ndarray of shape (n_features_in_,)
+    scores_ : ndarray of shape (n_features_in,)
         Each feature's entropy in nats: ``-sum(s * log(s))`` over the rows' shares s.
-    ranking_ : ndarray of shape (n_features_in_,)
+    ranking_ : ndarray of shape (n_features_in,)
         Each feature's rank, with 1 for the best. Ties go to the lower column.
-    support_ : ndarray of shape (n_features_in_,)
+    support_ : ndarray of shape (n_features_in,)
         True for the features that are kept, as `get_support` returns it.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features_in,)
         Their names, if `fit` was given a frame whose column names are all strings.
 
     See Also
@@ -127,17 +127,17 @@ class FisherSelector(_Filter):
 
     Attributes
     ----------
-    scores_ : ndarray of shape (n_features_in_,)
+    scores_ : ndarray of shape (n_features_in,)
         Each feature's ratio.
-    ranking_ : ndarray of shape (n_features_in_,)
+    ranking_ : ndarray of shape (n_features_in,)
         Each feature's rank, with 1 for the best. Ties go to the lower column.
-    support_ : ndarray of shape (n_features_in_,)
+    support_ : ndarray of shape (n_features_in,)
         True for the features that are kept, as `get_support` returns it.
     outliers_ : ndarray of shape (n_outliers,)
         The indices of the training rows that were left out.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features_in,)
         Their names, if `fit` was given a frame whose column names are all strings.
 
     See Also

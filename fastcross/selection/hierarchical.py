@@ -44,13 +44,13 @@ class HierarchicalSelector(ScoringSelector):
         The indices of the features that reached the last round.
     selector_ : selector
         The selector of the last round, fitted on those columns.
-    scores_ : ndarray of shape (n_features_in_,)
+    scores_ : ndarray of shape (n_features_in,)
         The number of rounds that each feature won.
-    support_ : ndarray of shape (n_features_in_,)
+    support_ : ndarray of shape (n_features_in,)
         True for the features that are kept, as `get_support` returns it.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features_in,)
         Their names, if `fit` was given a frame whose column names are all strings.
 
     See Also

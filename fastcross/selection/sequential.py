@@ -134,7 +134,7 @@ class SequentialSelector(Selector):
 
     Attributes
     ----------
-    support_ : ndarray of shape (n_features_in_,)
+    support_ : ndarray of shape (n_features_in,)
         True for the features that are kept, as `get_support` returns it.
     score_ : float
         The error rate or the distance of the chosen features.
@@ -150,7 +150,7 @@ class SequentialSelector(Selector):
         The indices of the training rows that were left out.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features_in,)
         Their names, if `fit` was given a frame whose column names are all strings.
 
     See Also

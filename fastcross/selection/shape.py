@@ -42,17 +42,17 @@ class ShapeSelector(ScoringSelector):
 
     Attributes
     ----------
-    clusters_ : ndarray of shape (n_features_in_,)
+    clusters_ : ndarray of shape (n_features_in,)
         Each feature's cluster, from 0, or -1 if it is constant.
     linkage_ : ndarray of shape (n_varying - 1, 4)
         The tree in SciPy's format. Its leaves are the features that are not constant.
-    scores_ : ndarray of shape (n_features_in_,)
+    scores_ : ndarray of shape (n_features_in,)
         Fisher's ratio, or without labels minus the mean distance within the cluster.
-    support_ : ndarray of shape (n_features_in_,)
+    support_ : ndarray of shape (n_features_in,)
         True for the features that are kept, as `get_support` returns it.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features_in,)
         Their names, if `fit` was given a frame whose column names are all strings.
 
     See Also
