@@ -8,7 +8,7 @@ import numpy as np
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.sparse import SparseRows
 from fastcross.kernels.backends import kernel
-from fastcross.kernels.layout import most_rows, native
+from fastcross.kernels.layout import column_step, either_order, most_rows
 from fastcross.runtime.threads import row_blocks, run_tasks
 
 _WORK = 24  # multiply-adds that take as long as reading an item
@@ -40,16 +40,13 @@ def row_hashes(views: Sequence[Rows]) -> Array:
         edge = 0
         for view in views:
             if not isinstance(view, SparseRows):
-                block = native(view[part])
-                kernel("screening.add_hashes")(
-                    block, block.itemsize, *block.shape, keys[edge:], hashes[part]
-                )
+                _add("add_hashes", view, part, keys[edge:], hashes[part])
             edge += view.shape[1]
 
     dense, edge = [view for view in views if not isinstance(view, SparseRows)], 0
     if dense:
         work = _WORK * sum(view.shape[1] for view in dense)
-        run_tasks(fill, row_blocks(n, work, most=most_rows(*dense)))
+        run_tasks(fill, row_blocks(n, work, most=_most_rows(*dense)))
     for view in views:
         if isinstance(view, SparseRows):
             hashes += _sparse_hashes(view, keys[edge : edge + view.shape[1]])
@@ -73,13 +70,19 @@ def scaled_lengths(rows: Rows, centre: Array, scales: Array) -> Array:
         with np.errstate(all="ignore"):
             return np.sqrt(np.maximum((((rows - centre) * scales) ** 2).sum(axis=1), 0))
     n, width = rows.shape
-    lengths = np.empty(n)
+    squares = np.zeros(n)
+    run_tasks(
+        lambda part: _add("add_scaled_squares", rows, part, centre, scales, squares[part]),
+        row_blocks(n, _WORK * width, most=_most_rows(rows)),
+    )
+    return np.sqrt(squares, out=squares)
 
-    def fill(part: slice) -> None:
-        block = native(rows[part])
-        kernel("screening.scaled_lengths")(
-            block, block.itemsize, *block.shape, centre, scales, lengths[part]
-        )
 
-    run_tasks(fill, row_blocks(n, _WORK * width, most=most_rows(rows)))
-    return lengths
+def _add(name: str, rows: Rows, part: slice, *arrays: Array) -> None:
+    block, step = either_order(rows[part])
+    shape = part.stop - part.start, rows.shape[1]
+    kernel(f"screening.{name}")(block, block.itemsize, step, *shape, *arrays)
+
+
+def _most_rows(*views: Rows) -> int | None:
+    return None if all(map(column_step, views)) else most_rows(*views)

@@ -2,13 +2,14 @@
 
 import numbers
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from fastcross.runtime.blas import blas_for
+from fastcross.runtime.blas import serial_blas
 from fastcross.runtime.checks import check_choice
 from fastcross.runtime.records import stored_tuple
 from fastcross.separation.gaussian import (
@@ -22,6 +23,7 @@ from fastcross.separation.jensen_shannon import LARGEST, SAMPLES
 from fastcross.separation.quasi_random import check_sampling
 
 Pairs = Pair | AllPairs
+_NEVER_THREADED = 32  # features. BLAS keeps such matrices on one thread by itself
 
 
 @stored_tuple
@@ -195,7 +197,7 @@ def divergence(
     """
     check_comparable(a, b)
     chosen = as_measure(measure, alpha, samples, seed)
-    with blas_for(len(a.mean)):
+    with serial_blas() if measure == "jensen-shannon" else _blas_for(a):
         pair = on_shared_support(a, b)
         if pair:
             return float(chosen.of(Pair(*pair)))
@@ -240,9 +242,14 @@ def bhattacharyya_terms(a: Gaussian, b: Gaussian) -> BhattacharyyaTerms:
     (0.0, 0.112)
     """
     check_comparable(a, b)
-    with blas_for(len(a.mean)):
+    with _blas_for(a):
         pair = on_shared_support(a, b, centred=True)
         squared, log_ratio = Pair(*pair).blend(0.5) if pair else (np.inf, np.inf)
         if not (a.regular and b.regular):
             squared = singular_squared_gap(a, b)
     return BhattacharyyaTerms(float(squared) / 8, max(float(log_ratio) / 2, 0.0))
+
+
+def _blas_for(gaussian: Gaussian) -> AbstractContextManager[None]:
+    """Setting the limit takes longer than a divergence of few features."""
+    return nullcontext() if len(gaussian.mean) <= _NEVER_THREADED else serial_blas()

@@ -18,7 +18,7 @@ from fastcross.data.tables import by_column, column_names
 from fastcross.linalg.sample import Sample
 from fastcross.linalg.screening import screened_sample
 from fastcross.linalg.whitening import UnsolvableError
-from fastcross.runtime.blas import blas_for
+from fastcross.runtime.blas import serial_blas
 from fastcross.runtime.memory import check_memory
 from fastcross.separation.divergences import Measure, as_measure
 from fastcross.separation.gaussian_pairs import AllPairs
@@ -92,7 +92,7 @@ def separability(
     check_same_length(X=rows, y=labels)
     if labels.dtype.kind == "f" and (labels != np.round(labels)).any():
         raise ValueError("y is continuous, and separability needs classes")
-    with Inputs(X=rows), blas_for(min(rows.shape)):
+    with Inputs(X=rows), serial_blas():
         sample = screened_sample(rows, labels) if is_auto(ridge) else Sample.of([rows], labels)
         solver = ClassSolver(
             sample, ridge, ridge_rows, degrees_of_freedom=np.inf,

@@ -34,3 +34,14 @@ def test_the_rows_of_a_binary_table_get_distinct_and_uniform_hashes():
     hashes = row_hashes([np.arange(2**16)[:, None] >> np.arange(16) & 1])
     assert len(np.unique(hashes)) == 2**16
     assert_allclose(np.bincount((hashes >> 60).astype(int)), 2**12, rtol=0.06)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_columns_are_read_where_they_lie(every_kernel, rng, dtype):
+    rows = np.asfortranarray(rng.normal(size=(2100, 5)), dtype)[3:-2]
+    centre, scales = rng.normal(size=(2, 5))
+    hashes = row_hashes([rows])
+    assert_array_equal(hashes, row_hashes([np.ascontiguousarray(rows)]))
+    assert hashes[-1] == naive_hash(rows[-1])
+    expected = np.linalg.norm((rows - centre) * scales, axis=1)
+    assert_allclose(scaled_lengths(rows, centre, scales), expected, rtol=1e-14)
