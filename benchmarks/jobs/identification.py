@@ -8,6 +8,7 @@ from cca_zoo.linear import RidgeCCA
 from skimage.transform import estimate_transform, resize_local_mean, warp
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_curve
 from sklearn.metrics.pairwise import euclidean_distances
@@ -190,13 +191,20 @@ def gallery_scores(count, what):
 
 
 def default_fit(wide):
-    """The peer makes the same nine fits and a last one, but scores none."""
+    """The peer makes the same nine fits and a last one, but scores none.
+
+    On tall pairs it also tries a kernel correction, as we do.
+    """
     y, x = flat(view[:88] for view in faces()) if wide else pairs(2000, 128, 10)[::2]
-    peer = RidgeCCA(10, shrinkage=0.1)
-    part = 2 * len(y) // 3
-    return Contest(
-        partial(fastcross.CrossMatcher().fit, y, x), lambda: peer.fit([y[:part], x[:part]]), 10
-    )
+    ours, part = partial(fastcross.CrossMatcher().fit, y, x), 2 * len(y) // 3
+    one_fit = partial(RidgeCCA(10, shrinkage=0.1).fit, [y[:part], x[:part]])
+
+    def every_fit():
+        for _ in range(10):
+            one_fit()
+        KernelRidge(kernel="rbf").fit(y[:part], x[:part]).predict(y[part:])
+
+    return Contest(ours, one_fit, 10) if wide else Contest(ours, every_fit)
 
 
 def grid(wide, method):
@@ -266,8 +274,8 @@ JOBS = [
         ]
     ),
     *(
-        Job("CrossMatcher.fit", f"defaults, {case}", "cca-zoo, as many fits", partial(default_fit, wide),
-            in_mean=False)
+        Job("CrossMatcher.fit", f"defaults, {case}", "cca-zoo, as many fits" + ", and KernelRidge" * (not wide),
+            partial(default_fit, wide), in_mean=False)
         for wide, case in [(True, "88 faces"), (False, "2,000 × (128 + 10)")]
     ),
     *(

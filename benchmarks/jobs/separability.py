@@ -1,4 +1,5 @@
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -10,6 +11,7 @@ from sklearn.metrics import confusion_matrix
 
 import fastcross
 from benchmarks.data import labelled, pairs
+from benchmarks.expert_choice import best_shrinkage, class_scatter, covariances_with, ordinary
 from benchmarks.job import Contest, Job
 
 
@@ -49,22 +51,36 @@ def best_chernoff(a, b):
     return -minimize_scalar(lambda s: -one_chernoff(a, b, s, logs), bounds=(0, 1)).fun
 
 
-def all_pairs(classes, width, layout="float64", measure="bhattacharyya"):
+def tuned_moments(X, y):
+    kept = ordinary(X)
+    X, y = np.asarray(X, float)[kept], y[kept]
+    means, scatter, counts = class_scatter(X, y)
+    chosen = best_shrinkage(X, y, (0, 0.5, 1), densities=True)
+    return means, covariances_with(scatter, counts, *chosen)
+
+
+def all_pairs(classes, width, layout="float64", measure="bhattacharyya", ridge="auto"):
     X, y = labelled(classes * 3 * width, width, classes, layout)
     peer = batched_chernoff if measure == "bhattacharyya" else batched_kullback_leibler
+    moments = tuned_moments if ridge == "auto" else class_moments
     return Contest(
-        partial(fastcross.separability, X, y, measure), lambda: peer(*class_moments(X, y))
+        partial(fastcross.separability, X, y, measure, ridge), lambda: peer(*moments(X, y))
     )
 
 
-def all_best_chernoff(classes, width, sample=100):
+def all_best_chernoff(classes, width, ridge="auto", sample=100):
+    """Of many classes, the peer is timed on a ``sample`` of the pairs, with its moments given."""
     X, y = labelled(classes * 3 * width, width, classes)
+    ours = partial(fastcross.separability, X, y, "chernoff", ridge)
+    count = classes * (classes - 1) // 2
+    if count <= sample:
+        moments = tuned_moments if ridge == "auto" else class_moments
+        return Contest(
+            ours,
+            lambda: [best_chernoff(*p) for p in combinations(zip(*moments(X, y), strict=True), 2)],
+        )
     first, *others = list(zip(*class_moments(X, y), strict=True))[: sample + 1]
-    return Contest(
-        partial(fastcross.separability, X, y, "chernoff"),
-        lambda: [best_chernoff(first, other) for other in others],
-        classes * (classes - 1) / 2 / len(others),
-    )
+    return Contest(ours, lambda: [best_chernoff(first, b) for b in others], count / len(others))
 
 
 def sampled_jensen_shannon(a, b, count=8192):
@@ -137,11 +153,12 @@ def forecast(width, classes):
 
 
 BATCHED, NUMPY = "batched NumPy slogdet and solve", "NumPy slogdet and solve"
+TUNED = ", tuned in NumPy"
 JOBS = [
     Job(
         "separability",
         "200 classes × 32",
-        BATCHED,
+        BATCHED + TUNED,
         partial(all_pairs, 200, 32),
         4,
         every_instruction_set=True,
@@ -150,7 +167,7 @@ JOBS = [
         Job(
             "separability",
             f"{classes} classes × {width}, {layout}",
-            BATCHED,
+            BATCHED + TUNED,
             partial(all_pairs, classes, width, layout),
         )
         for classes, width, layout in [
@@ -162,17 +179,26 @@ JOBS = [
             (6, 300, "float64"),
         ]
     ),
+    *(
+        Job(
+            "separability",
+            f"{classes} classes × {width}, {layout}, ridge=0",
+            BATCHED,
+            partial(all_pairs, classes, width, layout, ridge=0),
+        )
+        for classes, width, layout in [(3, 4, "frame"), (5, 60, "float64"), (200, 32, "float64")]
+    ),
     Job(
         "separability",
         "200 classes × 32, Kullback–Leibler",
-        "batched NumPy inv and slogdet",
+        "batched NumPy inv and slogdet" + TUNED,
         partial(all_pairs, 200, 32, measure="kullback-leibler"),
     ),
     *(
         Job(
             "separability",
             f"{classes} classes × {width}, best Chernoff",
-            "SciPy's minimize_scalar",
+            "SciPy's minimize_scalar" + TUNED * (classes == 5),
             partial(all_best_chernoff, classes, width),
         )
         for classes, width in [(60, 20), (5, 70)]
