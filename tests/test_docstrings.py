@@ -20,9 +20,7 @@ SETTINGS = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_tex
 CHECKS = validation.get_validation_checks(set(SETTINGS["tool"]["numpydoc_validation"]["checks"]))
 RESULTS = public.result_types()
 PUBLIC = public.exported() | RESULTS
-NOT_YET = "backend_info load save BackendInfo SearchIndex".split()  # noqa: SIM905  # fmt: skip
-NAMES = [name for name in PUBLIC if name not in NOT_YET]
-CLASSES = [name for name in NAMES if inspect.isclass(PUBLIC[name])]
+CLASSES = [name for name in PUBLIC if inspect.isclass(PUBLIC[name])]
 
 
 def entries(value, section):
@@ -43,7 +41,7 @@ def faults(value, ignored=()):
     return found
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", PUBLIC)
 def test_a_docstring_is_valid(name):
     """Nobody builds a result, so its fields are attributes and not parameters."""
     assert not faults(PUBLIC[name], ["PR01"] if name in RESULTS else [])
@@ -68,7 +66,7 @@ def test_a_method_that_is_public_in_one_class_is_public_in_all(name):
     assert defined <= set(public.methods(cls))
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", PUBLIC)
 def test_the_example_runs_and_its_attributes_are_documented(name):
     value, report = PUBLIC[name], []
     example = doctest.DocTestParser().get_doctest(inspect.getdoc(value), {}, name, None, 0)

@@ -55,9 +55,7 @@ def has_embeddings(pairs: Sample) -> bool:
     if not isinstance(rows, np.ndarray):  # sparse
         return False
     lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
-    unit_length = (
-        np.mean(np.abs(lengths - 1) < _LENGTH_ERROR) > 0.9
-    )  # an index may hold some blanks
+    unit_length = np.mean(np.abs(lengths - 1) < _LENGTH_ERROR) > 0.9  # some rows may be blank
     return bool(unit_length and 2 * np.count_nonzero(rows) > rows.size)
 
 
@@ -94,10 +92,12 @@ class Sharpened(Regression):
 
     @classmethod
     def of(cls, plain: Regression, gain: Amount, sharpening: Amount) -> "Sharpened":
-        """An "auto" gain is that of generalised least squares. An "auto" sharpening adds about one
-        standard error to the held-out squared error: as much as the pairs cannot tell from none.
+        """The plain regression with this gain and sharpening, each "auto" chosen from its moments.
 
-        Let M take targets to their residuals. For D = X - αYR, tr DᵀMD / tr M estimates that error.
+        An "auto" gain is that of generalised least squares. An "auto" sharpening adds about one
+        standard error to the held-out squared error, which is as much as the pairs cannot tell from
+        none. With M the matrix that takes targets to their ridge residuals, and D = X - αYR, that
+        error is estimated as tr DᵀMD / tr M.
         """
         y, x, (weights, directions) = plain.measured, plain.reference, plain.factors
         total, contrast, ratios = x.scatter.trace(), _contrast(x), None
@@ -154,6 +154,7 @@ class Sharpened(Regression):
 
 
 def _contrast(view: View) -> Array:
+    """K = (m - Sxx)(m + Sxx)⁻¹, in the view's coordinates."""
     scatter = view.scatter / view.scatter.trace()
     middle = np.vdot(scatter, scatter)
     if view.span:  # which is on its principal axes

@@ -81,7 +81,7 @@ class NeighborsClassifier(SampleClassifier):
         The number of rows that vote in the fitted model.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features_in,)
         Their names, if `fit` was given a frame whose column names are all strings.
 
     See Also

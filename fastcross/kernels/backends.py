@@ -24,7 +24,32 @@ _DTYPES = {
 
 @dataclass(frozen=True)
 class BackendInfo:
-    """What `backend_info` returns."""
+    """The kernels and the threads that a call would use.
+
+    Attributes
+    ----------
+    backend : {"numba", "c"}
+        Which implementation of the kernels runs.
+    instruction_set : str
+        The instruction set that they are compiled for.
+    vector_bits : int
+        The width of its vectors.
+    threads : int
+        The most threads that a call uses.
+    reason : str
+        Why this backend was chosen.
+
+    See Also
+    --------
+    backend_info : Returns this.
+
+    Examples
+    --------
+    >>> from fastcross import backend_info
+    >>> info = backend_info()
+    >>> info.backend in ("numba", "c")
+    True
+    """
 
     backend: str
     instruction_set: str
@@ -53,7 +78,23 @@ def _resolve(request: str) -> tuple[str, str, str]:
 
 
 def backend_info() -> BackendInfo:
-    """The backend, vector width and thread count that a call made here would use, and why."""
+    """Report the backend, vector width and thread count that a call made here would use.
+
+    Returns
+    -------
+    BackendInfo
+        Those, and the reason for the backend.
+
+    See Also
+    --------
+    options : Choose the backend and the threads.
+
+    Examples
+    --------
+    >>> from fastcross import backend_info
+    >>> backend_info().threads >= 1
+    True
+    """
     name, instruction_set, reason = _resolve(requested_backend())
     return BackendInfo(name, instruction_set, _VECTOR_BITS[instruction_set], thread_count(), reason)
 

@@ -26,24 +26,29 @@ _FEWEST_REPRESENTATIVES = 3  # of a regression: two to fit a line, and one to te
 
 @dataclass(frozen=True, eq=False)
 class Judged:
-    """The rows to hold out, in no telling order, which stand for the ``count`` rows of a fit.
+    """The rows on which candidates are judged: a fair sample of the ``count`` rows of a fit.
 
-    Rows that were interpolated between others are left out: they would chain a class into one group.
+    Rows that were interpolated between others are left out: they would chain a class into one
+    group.
     """
 
     views: tuple[Array, ...]
     labels: Array | None
     codes: Array  # from 0, shared by the rows that must be held out together
     count: int
-    interpolated: bool  # whether there were such rows
-    kept: Array | None = None  # if so, masks the others among those that were given
+    interpolated: bool  # whether any interpolated rows were left out
+    kept: Array | None = None  # if so, a mask of the given rows that remain
 
     @classmethod
     def of(
         cls, views: Sequence[Array], labels: Array | None, groups: Array | None, hashes: Array,
         count: int,
     ) -> "Judged":  # fmt: skip
-        """From rows in the order of their hashes, and the user's name of each one's group, or None."""
+        """Group the rows that are not independent: copies, near copies, and those of one name.
+
+        The rows come in the order of their ``hashes``. ``groups`` holds the user's name for each,
+        or None. The names are ignored if they would join all the rows into one group.
+        """
         classes = np.zeros(len(hashes), np.intp) if labels is None else encode_labels(labels)[1]
         *links, parents = related_rows(views, hashes, classes, _CLOSENESS)
         if groups is not None:
@@ -74,7 +79,7 @@ class Judged:
         return not self.interpolated and self.codes.max() + 1 == self.size
 
     def thinned(self, most: int) -> "Judged":
-        """With at most so many rows of each group."""
+        """The same with at most ``most`` rows of each group."""
         if np.bincount(self.codes).max() <= most:
             return self
         rows = np.sort(np.concatenate([group[:most] for group in members(self.codes)]))

@@ -28,7 +28,7 @@ _PROBES = 32  # these meet a kind of row that makes up a tenth of the table 97 t
 _LEAST_ORIGINALS = 5  # a class of fewer tight clusters has that shape, and holds no near copies
 _STRAIGHT, _NEARLY_STRAIGHT = 1e-7, 1e-4  # of 1 + cosine; float32 rounding stays below the first
 _LEAST_COLUMNS = 6  # in fewer, the points of a lattice line up by chance
-_MOST_COLUMNS = 256  # of a view give each distance to about 5%
+_MOST_COLUMNS = 256  # so many columns of a view give each distance to about 5%
 _MATCHED_COLUMNS = 64  # with half their cells missing, two copies still share 16 of them
 _MOST_SHARING = 8  # rows; a value that more have is a category, and says little of who is who
 _BLOCK_ITEMS = 2**20
@@ -41,7 +41,7 @@ class Related(NamedTuple):
 
 
 def joined(count: int, links: Sequence[Links]) -> Array:
-    """A code from 0 for each row, which it shares with the rows that links lead to."""
+    """The connected components of ``count`` rows under the links, as a code from 0 for each row."""
     if not any(some.size for some in links):
         return np.arange(count)
     first, second = np.hstack(links)
@@ -50,7 +50,7 @@ def joined(count: int, links: Sequence[Links]) -> Array:
 
 
 def equal(keys: Array) -> Links:
-    """Links to each row from the first that has its key."""
+    """Links that join the rows of equal key: one from the first such row to each of the others."""
     order = np.argsort(keys, kind="stable")
     starts = np.append(True, keys[order[1:]] != keys[order[:-1]])
     return np.array([order[starts][starts.cumsum() - 1], order])[:, ~starts]
@@ -112,9 +112,10 @@ class Neighbourhoods:
         return [rows[part] for part in cut(len(rows), max(_BLOCK_ITEMS // len(self.points), 1))]
 
     def near_copies(self, closeness: float, among: Array) -> Links:
-        """Links within each set of rows of a class that lie ``closeness`` times nearer than others.
+        """Links between near copies: rows of one class that are far nearer each other than the rest.
 
-        ``among`` masks the rows to consider.
+        Their distance is at most ``closeness`` times that to the next row. ``among`` masks the rows
+        to consider.
         """
         links = []
         for rows in self._blocks(np.flatnonzero(among)):
@@ -146,7 +147,10 @@ class Neighbourhoods:
         return np.asarray(np.where(gaps, radii[:, :-1], 0).max(axis=1))
 
     def _cosines(self, rows: Array, distances: Array, ends: Array) -> Array:
-        """Of the angle at each row between its end and every other row; 0 where there is none."""
+        """The cosine of the angle at each of the ``rows``, between its end and every other row.
+
+        It is -1 where the row lies between the two, and 0 where two of the three coincide.
+        """
         arms = distances[np.arange(len(rows)), ends, None]
         cosines = self._squared_distances(ends)
         with np.errstate(invalid="ignore"):
@@ -158,10 +162,11 @@ class Neighbourhoods:
         return cosines
 
     def parents(self) -> Links:
-        """Links from each row that lies between one of its 8 nearest and another, to the line's ends.
+        """Links from each interpolated row to the rows between which it lies.
 
-        Chance explains them if half as many rows only just miss, or if a third of the class lies
-        on the same line.
+        A row is interpolated if it is on a straight line between one of its 8 nearest and another.
+        That is put down to chance if half as many rows only just miss such a line, or if a third of
+        the class lies on the same line.
         """
         found, missed = np.zeros((2, len(self.points)), bool)
         links = []
@@ -199,9 +204,10 @@ class Neighbourhoods:
 def related_rows(
     views: Sequence[Array], hashes: Array, classes: Array, closeness: float, least_probes: int = 1
 ) -> Related:
-    """Of rows in the order of their ``hashes``. All pairs are compared only if probes find cause.
+    """Find the copies, near copies and interpolated rows, among rows sorted by their ``hashes``.
 
-    Of rows that are equal, only the first is linked to its near copies.
+    All pairs are compared only if a few probe rows meet a line, or ``least_probes`` of them a near
+    copy. Of rows that are equal, only the first is linked to its near copies.
     """
     copies = near = parents = _NO_LINKS
     starts = np.append(True, hashes[1:] != hashes[:-1])

@@ -93,6 +93,7 @@ def nearest(
     See Also
     --------
     pairwise_mahalanobis : All the distances.
+    SearchIndex : Prepare a gallery once, for many searches.
     CrossMatcher : Search a gallery of another view.
 
     Examples

@@ -30,7 +30,7 @@ from fastcross.runtime.records import Record
 from fastcross.runtime.threads import cut
 
 MOST_ROWS = 2048  # that a filler learns from
-_FARTHEST = 16  # deviations; a cell beyond says no more of the others
+_FARTHEST = 16  # standard deviations; cells are clipped to this before they predict the gaps
 # Fills are rounded to this share of a deviation, so that a row gets the same bits in any company:
 # copies and outliers are known by their hashes.
 _GRID = 2.0**-16
@@ -40,7 +40,10 @@ _SLAB_ITEMS = 2**20
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Filler(Record):
-    """Of one view. The ``mixture`` is of the standardised columns that vary."""
+    """Fills the gaps in the rows of one view, from a ``mixture`` of its standardised columns.
+
+    Columns that are constant stay out of the mixture.
+    """
 
     origin: Array
     scales: Array  # 0 for a constant column
@@ -50,7 +53,7 @@ class Filler(Record):
 
     @classmethod
     def of(cls, rows: Array) -> "Filler":
-        """From some rows in no telling order. Gross ones have no say."""
+        """Fit to a fair sample of rows, which may have gaps. Outliers among them are left out."""
         rows = rows[~np.isnan(rows).all(axis=1)]
         if not len(rows):
             zeros = np.zeros(rows.shape[1])
@@ -81,7 +84,7 @@ class Filler(Record):
 
     @classmethod
     def of_moments(cls, moments: Moments, view: slice) -> "Filler":
-        """From those of complete rows, with a component for each class."""
+        """Fit to the moments of complete rows, with one component for each class."""
         weights, means = moments.masses / moments.masses.sum(), moments.means[:, view]
         origin = means[0] + weights @ (means - means[0])
         scatter, count = moments.scatter.sum(axis=0), float(moments.masses.sum())
@@ -150,7 +153,10 @@ def some_rows(views: Sequence[Rows]) -> Array:
 
 
 def hidden_copies(batches: Sequence[Batch]) -> Links:
-    """Between pairs, taken end to end, that are copies but for their gaps, and so are filled unlike."""
+    """Links between pairs that are copies but for their gaps, which filling would make unequal.
+
+    The pairs are numbered through all the batches.
+    """
     views = [
         [b.measured] if b.reference is b.measured else [b.measured, b.reference] for b in batches
     ]
@@ -183,9 +189,7 @@ class Gaps(Record):
     reference: Filler
     classes: Array | None = None
     priors: Array | None = None
-    stand_ins: Moments | None = (
-        None  # of each class's reference rows, whose mean replaces a blank one
-    )
+    stand_ins: Moments | None = None  # of each class's reference rows; see `paired`
 
     def __repr__(self) -> str:
         return f"<Gaps of {len(self.measured.origin)} features>"
@@ -205,7 +209,7 @@ class Gaps(Record):
     def with_stand_ins(
         self, batches: Sequence[tuple[Batch, Lacks]], earlier: Subset | None
     ) -> "Gaps":
-        """If any of these filled batches has a labelled measured row without a reference row."""
+        """The same with each class's mean reference row, if some labelled pair lacks its own."""
         if not any(lacks.only_reference.any() for _, lacks in batches):
             return self
         pieces = [piece.batch for batch in batches for piece in pieces_of(*batch)]
@@ -217,7 +221,10 @@ class Gaps(Record):
         return replace(self, stand_ins=reduce(add, moments)) if moments else self
 
     def paired(self, batch: Batch, lacks: Lacks) -> tuple[Batch, Lacks]:
-        """With the stand-ins, by which such rows can train what learns from the measured view."""
+        """The batch with its class's mean as the reference row of each labelled pair that lacks one.
+
+        Such a pair can then train a rule that learns the classes from the measured view.
+        """
         rows, known = np.flatnonzero(lacks.only_reference), self.stand_ins
         if known is None or not len(rows):
             return batch, lacks
@@ -243,7 +250,7 @@ class Gaps(Record):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Familiar(Record):
-    """What a fit has kept in any case, from which a filler can be made when the first gap comes."""
+    """Rows or moments that a fit keeps anyway, from which to make a filler at the first gap."""
 
     rows: tuple[Array, ...] = ()
     moments: Moments | None = None

@@ -33,9 +33,9 @@ class SearchIndex(Record):
 
     Parameters
     ----------
-    gallery : array-like of shape (entries, features), optional
-        The first rows, as in `add`.
-    covariance : array-like of shape (features, features), optional
+    gallery : array-like of shape (n_entries, n_features), default=None
+        The first rows, as in `add`. None starts empty.
+    covariance : array-like of shape (n_features, n_features), default=None
         Makes the distance Mahalanobis, as in `pairwise_mahalanobis`. The index then keeps the rows
         whitened, in float64, about a typical row of the first that it was given.
 
@@ -48,12 +48,13 @@ class SearchIndex(Record):
     See Also
     --------
     nearest : One search, with nothing kept.
-    save, load : Store an index, and open it as a memory map.
+    save : Store an index.
+    load : Open it again, as a memory map if wanted.
 
     Examples
     --------
-    >>> import fastcross as fc
-    >>> index = fc.SearchIndex([[0.0, 0.0], [3.0, 4.0]]).add([[0.0, 1.0]])
+    >>> from fastcross import SearchIndex
+    >>> index = SearchIndex([[0.0, 0.0], [3.0, 4.0]]).add([[0.0, 1.0]])
     >>> distances, indices = index.search([[3.0, 5.0]], k=2)
     >>> distances.tolist(), indices.tolist(), len(index)
     ([[1.0, 5.0]], [[1, 2]], 3)
@@ -86,13 +87,13 @@ class SearchIndex(Record):
 
         Parameters
         ----------
-        rows : array-like of shape (entries, features)
+        rows : array-like of shape (n_entries, n_features)
             Kept as float32 if their type fits in it, and else as float64. If they are refused, the
             index stays as it was.
 
         Returns
         -------
-        self : SearchIndex
+        self
             The longer index.
         """
         self._add(rows, "rows")
@@ -119,20 +120,20 @@ class SearchIndex(Record):
         self._schema, self._whiten, self._parts = schema, whiten, tuple(parts)
 
     def search(self, queries: Data, k: int = 1) -> tuple[Array, Array]:
-        """The k nearest rows to each query, with ties to the lowest index.
+        """Find the k nearest rows to each query, with ties to the lowest index.
 
         Parameters
         ----------
-        queries : array-like of shape (queries, features)
+        queries : array-like of shape (n_queries, n_features)
             With the features of the index. The results are lazy if this is a Dask array.
         k : int, default=1
             How many rows to find, up to ``len(index)``.
 
         Returns
         -------
-        distances : ndarray of shape (queries, k)
+        distances : ndarray of shape (n_queries, k)
             In float64, nearest first.
-        indices : ndarray of shape (queries, k)
+        indices : ndarray of shape (n_queries, k)
             The number of each row, in the order of adding.
         """
         parts, whiten = self._parts, self._whiten

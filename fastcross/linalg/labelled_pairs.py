@@ -15,7 +15,11 @@ _MOST_ITEMS = 2**21  # in the scatter matrices of all classes
 
 @dataclass(frozen=True, eq=False)
 class LabelledPairs:
-    """The class moments of two views side by side, in the richest form that costs little."""
+    """The class moments of two views side by side, from which both samples can be cut.
+
+    They have a scatter matrix for each class if that is wanted and small, and else a pooled one.
+    With a wide view they have only diagonals, and the samples are made from the rows.
+    """
 
     views: tuple[Rows, Rows]
     labels: Rows
@@ -40,7 +44,7 @@ class LabelledPairs:
         return cls((measured, reference), labels, moments, weights)
 
     def pairs(self) -> Sample:
-        """What ``Sample.of(views)`` gives."""
+        """The bridge's sample, equal to ``Sample.of(views)``."""
         if self.moments.form == "diagonal":
             return Sample.of(self.views, weights=self.weights)
         widths = tuple(view.shape[1] for view in self.views)
@@ -48,7 +52,7 @@ class LabelledPairs:
         return Sample(widths, "full", total, widest=max(widths))
 
     def classes(self, view: int, form: Form, widest: int) -> Sample:
-        """What ``Sample.of([views[view]], labels, form, widest)`` gives."""
+        """A classifier's sample, equal to ``Sample.of([views[view]], labels, form, widest)``."""
         if form != self.moments.form or form == "diagonal":
             return Sample.of([self.views[view]], self.labels, form, widest, self.weights)
         edge, width = self.views[0].shape[1], self.views[view].shape[1]

@@ -29,7 +29,7 @@ _SLAB_ITEMS = 2**18
 
 @dataclass(frozen=True, eq=False)
 class Mixture(Record):
-    """Of standardised rows. The precision is (1 − axes @ axes.T) / noise."""
+    """A mixture for standardised rows, whose precision is Λ = (1 − axes @ axes.T) / noise."""
 
     weights: Array
     means: Array
@@ -41,7 +41,11 @@ class Mixture(Record):
         cls, weights: Array, means: Array, scatter: Array, count: float, basis: Array | None = None,
         rest: float = 0.0,
     ) -> "Mixture":  # fmt: skip
-        """From the scatter about the means. In a ``basis``, ``rest`` is the scatter's trace outside it."""
+        """The M step: the mixture with this scatter about the means, under its likeliest ridge.
+
+        If the means and the scatter are given in a ``basis``, ``rest`` is the scatter's trace
+        outside it.
+        """
         values, vectors = np.linalg.eigh(scatter)
         if basis is not None:
             means, vectors = means @ basis.T, basis @ vectors
@@ -54,7 +58,7 @@ class Mixture(Record):
 
     @classmethod
     def fit(cls, rows: Array, gaps: Array) -> "Mixture":
-        """From rows that hold 0 in their gaps."""
+        """Run EM on ``rows`` that hold 0 where ``gaps`` is True."""
         count, width = rows.shape
         basis = _principal_axes(rows) if width > _WIDEST else None
         components = min(max(count // _ROWS_PER_COMPONENT, 1), _MOST_COMPONENTS)
@@ -87,13 +91,13 @@ class Mixture(Record):
 
     @cached_property
     def _precision(self) -> Array:
-        """Times the noise."""
+        """Λ times the noise."""
         return np.eye(len(self.axes)) - self.axes @ self.axes.T
 
     def expected(
         self, rows: Array, gaps: Array, unseen: Array | None = None
     ) -> tuple[Array, Array, Array]:
-        """The filled rows, each component's share of them, and the summed variance of their gaps.
+        """The E step: the filled rows, their responsibilities, and the summed variance of their gaps.
 
         The covariances of the gaps are added to ``unseen``, if it is given and no axis was cut.
         """
@@ -139,9 +143,10 @@ def _solved(
 
 
 def _alike(gaps: Array, items: int) -> Iterator[tuple[Array, Array, Array]]:
-    """Slabs of rows that have equally many gaps, their distinct patterns, and the rows of each.
+    """Batch the rows by their number of gaps, so that each distinct pattern is inverted once.
 
-    A pattern lists columns. A gap takes so many ``items``.
+    Each slab is its rows, its patterns as lists of columns, and the number of rows of each pattern.
+    A gap takes ``items`` numbers of working memory.
     """
     sizes, packed = gaps.sum(axis=1), np.ascontiguousarray(np.packbits(gaps, axis=1))
     codes = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True)[1]
@@ -154,7 +159,7 @@ def _alike(gaps: Array, items: int) -> Iterator[tuple[Array, Array, Array]]:
 
 
 def _likeliest_ridge(values: Array, width: int, count: float) -> float:
-    """That of the inverse Wishart prior which makes a scatter with these eigenvalues most likely."""
+    """The ridge, as an inverse Wishart prior, under which these eigenvalues are likeliest."""
     unit = max(values.sum() / (width * count), 1e-3)
     rows = count * np.logspace(-5, 2, 43)  # that the prior stands for
     halves = (rows[:, None] + 2 + np.arange(width)) / 2
@@ -165,7 +170,7 @@ def _likeliest_ridge(values: Array, width: int, count: float) -> float:
 
 
 def _principal_axes(rows: Array) -> Array:
-    """Columns that span the leading ones."""
+    """Columns that span the leading principal axes of the rows."""
     tall = rows.shape[0] > rows.shape[1]
     gram = rows.T @ rows if tall else rows @ rows.T
     vectors = eigh(gram, subset_by_index=(max(len(gram) - _AXES, 0), len(gram) - 1))[1]
@@ -173,7 +178,10 @@ def _principal_axes(rows: Array) -> Array:
 
 
 def _halved(rows: Array, count: int) -> Array:
-    """A start that needs no chance: the largest part is cut across its main axis, again and again."""
+    """The first responsibilities, 0 or 1, without random numbers.
+
+    The largest part is cut in two across its first principal axis, until there are ``count`` parts.
+    """
     parts = [np.arange(len(rows))]
     while len(parts) < count:
         parts.sort(key=len)

@@ -62,10 +62,11 @@ def with_ridge(scatter: Array, ridge: Ridge) -> Array:
 
 
 def usable_ridges(ridges: Array, values: Array) -> Array:
-    """The ridges that leave the estimates half of the variance that one feature of noise would give.
+    """The ``ridges`` that do not flatten a regression whose inputs have these eigenvalues s.
 
-    That costs at most 1 / 2n of R². Below it the estimates vary less than their mean does between
-    folds, and that moves away from the held-out row: two classes of noise then err on 9 rows in 10.
+    Fitted to unit noise, the estimates have the scatter Σ(s / (s + ridge))². A ridge must leave ½
+    of that, which costs at most 1 / 2n of R². With less, the estimates are little but the training
+    mean, and that moves away from each held-out row: two classes of noise then err on 9 rows in 10.
     """
     kept = ((values / (values + ridges[:, None])) ** 2).sum(axis=1)
     return ridges[kept >= min(0.5, kept[0])]

@@ -15,7 +15,11 @@ from fastcross.runtime.products import gram, product
 
 
 class RidgePath:
-    """Of rows with ``coordinates`` U √s on their principal axes, held out by ``groups`` (codes)."""
+    """The ridge regressions on one set of inputs, given as their ``coordinates`` U √s.
+
+    ``squares`` is s. Rows that share a code in ``groups`` are held out together. The methods take
+    targets as the ``inside`` and ``outside`` of `split`.
+    """
 
     def __init__(self, coordinates: Array, squares: Array, groups: Array) -> None:
         self.squares, self.basis, self.groups = squares, coordinates / np.sqrt(squares), groups
@@ -59,14 +63,14 @@ class RidgePath:
         return inside, targets - product(basis, inside)
 
     def residuals(self, ridge: float, inside: Array, outside: Array) -> Array:
-        """MT"""
+        """The residuals MT of the regression on all the rows."""
         shrinkage = self._shrinkage(ridge).astype(inside.dtype)
         residuals = product(self._bases[inside.itemsize], inside * shrinkage[:, None])
         residuals += outside
         return residuals
 
     def squared_errors(self, ridge: float, inside: Array, outside: Array) -> Array:
-        """Of each row, when its group is held out."""
+        """The squared length of each row's residual, when its group is held out."""
         residuals, errors = self.residuals(ridge, inside, outside), np.empty(len(outside))
         for rows, block in self._diagonal(ridge):
             if rows.shape[1] == 1:

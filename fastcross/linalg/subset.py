@@ -24,14 +24,15 @@ from fastcross.linalg.choice import Judged
 from fastcross.runtime.records import Record
 
 _LEAST_ROWS, _ROWS_PER_FEATURE = 2048, 4  # the larger of these is the subset's size
-_CLASS_ROWS = 8  # are kept of each class, whatever their hashes
-_MOST_REPEATED = 256  # rows. Among so few a draw would lose too many, and copies cost little
-_MOST_COPIES = 8  # or one row of a discrete table would fill the subset
+_CLASS_ROWS = 8  # the fewest rows kept of each class, whatever their hashes
+# Up to this total weight, rows are repeated and not drawn: a draw would lose too many of so few.
+_MOST_REPEATED = 256
+_MOST_COPIES = 8  # kept of any row, or one row of a discrete table would fill the subset
 
 
 @dataclass(frozen=True, eq=False)
 class Subset(Record):
-    """Rows of one view or of two, in the order of their hashes, which stand for ``count`` rows."""
+    """Some rows of one view or of two, sorted by hash, which are a fair sample of ``count`` rows."""
 
     views: tuple[Array, ...]
     labels: Array | None
@@ -46,7 +47,10 @@ class Subset(Record):
         cls, views: Sequence[Rows], labels: Rows | None = None, groups: Rows | None = None,
         first: int = 0, least: int = 0,
     ) -> "Subset":  # fmt: skip
-        """The rows are numbered from ``first``. It may be asked to have room for ``least`` rows."""
+        """The subset of these rows, which are numbered from ``first``.
+
+        ``least`` raises its size above the usual one.
+        """
         merged = partial(Subset.merged, least=least)
         return source_of(labels, groups, *views).numbered(partial(_of_block, first, least), merged)
 
@@ -55,7 +59,7 @@ class Subset(Record):
         cls, rows: Array, views: Sequence[Rows], labels: Rows | None, groups: Rows | None, first: int,
         hashes: Array | None = None,
     ) -> "Subset":  # fmt: skip
-        """These very rows, however many, standing for themselves."""
+        """A subset of exactly the ``rows`` at these indices, which is a sample of nothing more."""
         taken = tuple(take(view, rows) for view in views)
         return cls(
             taken,
@@ -75,14 +79,14 @@ class Subset(Record):
         return self.size == self.count
 
     def __getitem__(self, rows: Array) -> "Subset":
-        """Some of the rows, by index or mask, standing for themselves."""
+        """Some of the rows, by index or mask. ``count`` becomes their number."""
         labels, groups = (None if a is None else a[rows] for a in (self.labels, self.groups))
         views, hashes = tuple(view[rows] for view in self.views), self.hashes[rows]
         weights = weights_at(self.weights, rows)
         return Subset(views, labels, groups, self.indices[rows], hashes, len(hashes), weights)
 
     def joined(self, other: "Subset") -> "Subset":
-        """Every row of both. They have labels only if both have."""
+        """Every row of both, unsorted and uncut. They have labels only if both have."""
         if not (self.size and other.size):
             return replace(self if self.size else other, count=self.count + other.count)
         labels = groups = None
@@ -101,16 +105,20 @@ class Subset(Record):
         return self.merged(other)
 
     def merged(self, other: "Subset", least: int = 0) -> "Subset":
+        """The subset of the rows of both: joined, and cut back to those of lowest hash."""
         both = self.joined(other)
         rows = _lowest(both.hashes, both.labels, both.count, max(_size(both.views), least))
         return replace(both[rows], count=both.count)
 
     def weighted(self, weights: Array | None, first: int = 0) -> "Subset":
-        """With its share of the weights of a batch, whose rows are numbered from ``first``."""
+        """The same with its rows' ``weights``, out of a batch that is numbered from ``first``."""
         return replace(self, weights=weights_at(weights, self.indices - first))
 
     def repeated(self) -> "Subset | None":
-        """Each row as often as its weight says, if all are whole numbers and that makes few rows."""
+        """The rows, each repeated as often as its weight says.
+
+        None unless the subset is complete, and its weights are whole numbers with a small sum.
+        """
         weights = self.weights
         if (
             weights is None
@@ -122,10 +130,11 @@ class Subset(Record):
         return replace(self[np.repeat(np.arange(self.size), weights.astype(int))], weights=None)
 
     def drawn(self) -> Array:
-        """Mask rows that can stand for all of them without weights: each is drawn in proportion to its own.
+        """A mask that draws each row with a probability in proportion to its weight w.
 
-        Those of at least Σw² / Σw are certain, so at most Kish's effective number are drawn, and all if
-        the weights are equal. The hashes serve as random numbers. Each class keeps a few rows.
+        The drawn rows can then stand for all of them without weights. The probability is w Σw /
+        Σw², up to 1, so about Kish's effective number (Σw)² / Σw² are drawn, and all if the weights
+        are equal. The hashes serve as random numbers. Each class keeps a few rows.
         """
         if self.weights is None:
             return np.ones(self.size, bool)

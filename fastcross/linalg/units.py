@@ -12,7 +12,8 @@ _LEAST_DEVIATING = 3  # the fewest values that have a median which one of them c
 def robust_scales(rows: Array) -> tuple[Array, Array]:
     """Each feature's median, and 1 over its median deviation among the rows that deviate.
 
-    So a rare indicator has the unit 1. Where too few rows deviate to tell, the scale is 0.
+    Rows at the median are not counted, or a rare indicator would have the deviation 0 instead of 1.
+    Where too few rows deviate to tell, the scale is 0.
     """
     n, width = rows.shape
     columns = np.array(rows.T, np.float64, order="C")
@@ -38,15 +39,17 @@ def deviation_scales(centred: Array) -> Array:
 
 
 def feature_units(variances: Array, means: Array, rows: Array | None) -> Array:
-    """Each feature's variance; or their mean, where the distinct ``rows`` cannot show its unit.
+    """Each feature's variance, as the unit of its ridge; the mean variance where its own misleads.
 
-    That is where at most one row deviates, or where all do in their last bits only. In its own
-    unit, a column that is 0 but for one 1e-7 would make 1e-5 in a new row outweigh all else.
+    It misleads where at most one of the distinct ``rows`` deviates, or where all do in their last
+    bits only. In its own unit, a column that is 0 but for one 1e-7 would make 1e-5 in a new row
+    outweigh all else.
     """
     known = variances > (ROUNDING * means) ** 2
     if rows is not None and len(rows) > 2:
         first, second, third = rows[:3]
-        unsure = np.flatnonzero((first == second) | (first == third) | (second == third))
-        usual = np.where(first == second, first, third)[unsure]
-        known[unsure] &= (rows[:, unsure] != usual).sum(axis=0) > 1
+        # If at most one row deviates, two of any three agree, and show the usual value.
+        repeats = np.flatnonzero((first == second) | (first == third) | (second == third))
+        usual = np.where(first == second, first, third)[repeats]
+        known[repeats] &= (rows[:, repeats] != usual).sum(axis=0) > 1
     return np.where(known, variances, variances.mean())

@@ -21,18 +21,32 @@ FORMAT = "fastcross"
 
 
 def save(model: object, path: str | os.PathLike[str]) -> None:
-    """Write what a model needs to predict, as an .npz of arrays and JSON.
+    """Write what a model needs to predict, as an .npz of arrays and JSON, with no pickle.
 
-    The file appears whole or not at all, under exactly this name. What only `partial_fit` or
-    `forecast` needs is left out, and a part from another library is refused: for those, use joblib.
+    The training rows and moments that `partial_fit` needs are left out, and so is what `forecast`
+    needs of most models. A part from another library is refused. For those, use joblib.
+
+    Parameters
+    ----------
+    model : estimator or result of fastcross
+        What to store.
+    path : str or path-like
+        The file, which appears whole or not at all, under exactly this name. One that exists is
+        replaced.
+
+    See Also
+    --------
+    load : Read it back.
 
     Examples
     --------
-    >>> import tempfile, fastcross
-    >>> model = fastcross.NearestMeanClassifier().fit([[0.0], [1.0]], ["low", "high"])
+    >>> import tempfile
+    >>> from fastcross import NearestMeanClassifier, load, save
+    >>> model = NearestMeanClassifier().fit([[0.0], [1.0]], ["low", "high"])
     >>> with tempfile.TemporaryDirectory() as folder:
-    ...     fastcross.save(model, f"{folder}/model.npz")
-    ...     fastcross.load(f"{folder}/model.npz").predict([[0.9]]).tolist()
+    ...     save(model, f"{folder}/model.npz")
+    ...     loaded = load(f"{folder}/model.npz")
+    >>> loaded.predict([[0.9]]).tolist()
     ['high']
     """
     if isinstance(model, str | os.PathLike):
@@ -63,15 +77,40 @@ def save(model: object, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str], *, mmap: bool = False) -> Any:
-    """The model that `save` wrote. No code from the file is run.
-
-    A ``ValueError`` says if the file is damaged, of another kind, or from a newer release.
+    """Read a model that `save` wrote. No code from the file is run.
 
     Parameters
     ----------
+    path : str or path-like
+        The file.
     mmap : bool, default=False
-        Leave the large arrays in the file, as read-only memory maps, so that a `SearchIndex` opens
-        at once and processes share it. Their contents are then not checked for damage.
+        Whether to leave the large arrays in the file, as read-only memory maps, so that a
+        `SearchIndex` opens at once and processes share it. They are then not checked for damage.
+
+    Returns
+    -------
+    estimator or result of fastcross
+        What was saved, ready to predict.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, of another kind, or of a newer format.
+
+    See Also
+    --------
+    save : Write the file.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from fastcross import NearestMeanClassifier, load, save
+    >>> model = NearestMeanClassifier().fit([[0.0], [1.0]], ["low", "high"])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(model, f"{folder}/model.npz")
+    ...     loaded = load(f"{folder}/model.npz")
+    >>> loaded.predict([[0.9]]).tolist()
+    ['high']
     """
     with open(path, "rb") as file:
         if file.read(2) != b"PK":
