@@ -6,21 +6,15 @@ from pathlib import Path
 import pytest
 
 import fastcross
+from examples.guides import GUIDES
+from examples.pages import FENCE, examples, run
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def each(pages):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
-
-
-def examples(page):
-    """Each Python block, padded so that a traceback gives its line in the page."""
-    text = page.read_text("utf8")
-    blocks = (block for block in FENCE.finditer(text) if block[1] == "python")
-    return ["\n" * text.count("\n", 0, block.start(2)) + block[2] for block in blocks]
 
 
 def prose(page):
@@ -32,20 +26,52 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-@each([page for page in PAGES if examples(page)])
-def test_examples_run(page, tmp_path, monkeypatch):
+@pytest.fixture
+def run_page(tmp_path, monkeypatch):
     pyplot = pytest.importorskip("matplotlib.pyplot")
     pyplot.switch_backend("agg")
     monkeypatch.chdir(tmp_path)
-    namespace = {"__name__": "__main__"}
-    try:
-        for source in examples(page):
-            exec(compile(source, page, "exec"), namespace)
-    finally:
-        pyplot.close("all")
+    yield run
+    pyplot.close("all")
 
 
-@each(PAGES)
+@each([page for page in PAGES if examples(page)])
+def test_examples_run(page, run_page):
+    run_page(page)
+
+
+# What each guide's prose tells the reader, in the variables of its program.
+CLAIMS = {
+    "sensor": [
+        "abs(expected.error - wrong.mean()) < 0.04 and wrong.mean() < 0.1",
+        "answered.mean() > 0.6 and wrong[answered].mean() < wrong.mean() / 3",
+        "not accepted(128 - sensor.loc[new]).any()",
+    ],
+    "instrument": [
+        "rmse(assay[tested], predictions) < rmse(assay[tested], unchanged) / 3",
+        "np.mean(abs(predictions - assay[tested]) < 2 * deviations) > 0.9",
+        "refused(new[tested]).mean() < 0.05",
+        "refused(contaminated).all() and refused(3 * new[tested]).all()",
+    ],
+    "embeddings": ["checks[0].recall < 0.7 < checks[-1].recall", "np.mean(strange > limit) > 0.9"],
+    "sketches": [
+        "result.rank(1) > untrained.rank(1) > 0.5",
+        "np.mean(answers == 'nobody') >= 0.95",
+    ],
+}
+
+
+@each(GUIDES)
+def test_guides_do_what_they_say_and_draw_their_pictures(page, run_page):
+    variables = run_page(page)
+    for claim in CLAIMS[page.stem]:
+        assert eval(claim, variables), claim
+    assert re.findall(r"!\[.*\]\((.*)\)", prose(page)) == [
+        path.name for path in Path().glob("*.png")
+    ]
+
+
+@each(PAGES + GUIDES)
 def test_relative_links_resolve(page):
     for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", re.sub(r"`[^`]*`", "", prose(page))):
         path, _, anchor = link.partition("#")
