@@ -168,8 +168,7 @@ def _held_out_ridge(judged: Judged, gain: Array | float) -> float:
     if path.wide:  # the same lengths, in fewer columns
         values, vectors = spectrum(d @ d.T)
         d = vectors * np.sqrt(values)
-    residuals = path.held_out(d, path.ridges, slice(_TESTED))
-    losses = np.array([np.vdot(rows, rows) for rows in residuals])
+    losses = path.squared_errors(d, slice(_TESTED)).sum(axis=1)
     return float(path.ridges[likeliest(losses, len(set(judged.codes[:_TESTED])))])
 
 

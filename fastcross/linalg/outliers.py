@@ -18,7 +18,7 @@ from fastcross.linalg.units import robust_scales
 
 # The farthest row of a tail like r⁻ᵅ is so many times farther than the next with probability 5⁻ᵅ:
 # under 1% for Student's t with 3 degrees of freedom.
-_GAP = 5.0
+GAP = 5.0
 _ROWS_PER_OUTLIER = 10  # at the least
 _SCALE_ROWS = 64  # give each unit to about 15%
 _SCALE_ITEMS, _LEAST_SCALE_ROWS = 2**16, 24  # many features average out the errors of their units
@@ -46,17 +46,17 @@ class Ruler(NamedTuple):
 
     def suspects(self, rows: Rows) -> Array:
         """Mask the rows that are far enough to lie beyond a gap."""
-        return self.lengths(rows) > (_GAP * self.ordinary or np.inf)
+        return self.lengths(rows) > (GAP * self.ordinary or np.inf)
 
     @property
     def saw_suspects(self) -> bool:
-        return self.farthest > _GAP * self.ordinary > 0
+        return self.farthest > GAP * self.ordinary > 0
 
     def outliers(self, rows: Array, labels: Array | None, fair: Array) -> Array:
         """Mask the gross ones among all the suspects and a fair sample, which ``fair`` masks."""
         lengths = self.lengths(rows)
         tail = np.sort(lengths[lengths >= (self.ordinary or np.inf)])
-        gaps = np.flatnonzero(tail[1:] > _GAP * tail[:-1])
+        gaps = np.flatnonzero(tail[1:] > GAP * tail[:-1])
         if not len(gaps):
             return np.zeros(len(rows), bool)
         beyond = lengths > tail[gaps[0]]
@@ -67,7 +67,7 @@ class Ruler(NamedTuple):
         for code in np.unique(codes[beyond]):
             typical = np.quantile(lengths[fair & (codes == code)], 0.5, method="lower")
             if typical > tail[gaps[0]]:  # the class lies out there
-                beyond[codes == code] = lengths[codes == code] > _GAP * typical
+                beyond[codes == code] = lengths[codes == code] > GAP * typical
         return beyond
 
     def _in_clouds(self, rows: Array) -> Array:
@@ -77,7 +77,7 @@ class Ruler(NamedTuple):
         others, extreme = points[:_SCALE_ROWS], np.abs(points).argmax(axis=1)
         ratios = cdist(points, others) / self.ordinary
         differ = points[np.arange(len(points)), extreme, None] != others[:, extreme].T
-        return np.asarray((differ & (ratios * _GAP > 1) & (ratios < _GAP)).any(axis=1))
+        return np.asarray((differ & (ratios * GAP > 1) & (ratios < GAP)).any(axis=1))
 
 
 def may_have_outliers(rows: Rows, variances: Array) -> bool:

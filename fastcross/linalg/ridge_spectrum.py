@@ -4,6 +4,7 @@ For centred rows A = U diag(√s) Vᵀ, the hat matrix is U diag(s / (s + ridge)
 share. A row with leverage h and residual e has the held-out residual e / (1 - h).
 """
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -15,10 +16,13 @@ from fastcross.linalg.ridge_path import RidgePath
 from fastcross.linalg.span import centred_rows
 from fastcross.linalg.units import feature_units
 from fastcross.linalg.whitening import spectrum
+from fastcross.runtime.products import gram, product
+from fastcross.runtime.threads import cut, run_tasks
 
 _RIDGES = 24
 _BELOW, _ABOVE = 30, 10  # beyond the eigenvalues by these factors, a ridge changes little more
 _LEAST_SHARE = 1e-9  # of the largest eigenvalue: a smaller ridge leaves leverages to rounding
+_COLUMNS = 384  # of residuals, over all ridges, in one product
 
 
 def centred(rows: Array, weights: Array | None = None) -> tuple[Array, Array]:
@@ -60,18 +64,22 @@ class RidgeSpectrum:
         self.rows, self.wide = rows * self.scales, len(rows) <= rows.shape[1]
         self.shares = np.full(len(rows), 1 / len(rows)) if shares is None else shares
         with np.errstate(all="ignore"):
-            gram = self.rows @ self.rows.T if self.wide else self.rows.T @ self.rows
-        self.values, self._vectors = spectrum(check_result(gram))
+            products = gram(self.rows.T if self.wide else self.rows)
+        self.values, self._vectors = spectrum(check_result(products))
 
     @cached_property
     def left(self) -> Array:
         """U"""
-        return self._vectors if self.wide else self.rows @ self._vectors / np.sqrt(self.values)
+        return self._vectors if self.wide else product(self.rows, self._scaled_vectors)
 
     @cached_property
     def axes(self) -> Array:
         """V"""
-        return self.rows.T @ self._vectors / np.sqrt(self.values) if self.wide else self._vectors
+        return product(self.rows.T, self._scaled_vectors) if self.wide else self._vectors
+
+    @property
+    def _scaled_vectors(self) -> Array:
+        return self._vectors / np.sqrt(self.values)
 
     @cached_property
     def ridges(self) -> Array:
@@ -85,23 +93,44 @@ class RidgeSpectrum:
         along = self.axes.T @ (self.rows.T @ targets) / (self.values + ridge)[:, None]
         return self.scales[:, None] * (self.axes @ along)
 
-    def free_shares(self, ridge: float, tested: slice = slice(None)) -> Array:
-        """1 - h"""
-        kept = self.values / (self.values + ridge)
-        return 1 - self.shares[tested] - self.left[tested] ** 2 @ kept
+    def _kept(self, ridges: float | Array) -> Array:
+        """s / (s + ridge), with a row for each of several ridges."""
+        return self.values / np.add.outer(ridges, self.values)
 
-    def held_out(self, targets: Array, ridges: Array, tested: slice = slice(None)) -> list[Array]:
-        """Under each ridge, the held-out residuals of the tested rows' centred targets."""
+    def free_shares(self, ridges: float | Array, tested: slice = slice(None)) -> Array:
+        """1 - h, with a row for each of several ridges."""
+        return 1 - self.shares[tested] - self._kept(ridges) @ self.left[tested].T ** 2
+
+    def _residuals(
+        self, targets: Array, ridges: Array, tested: slice, summary: Callable[[Array], Array]
+    ) -> list[Array]:
+        """For each block of the targets, a summary of its residuals: (ridges, targets, rows)."""
+        along, left, kept = product(targets.T, self.left), self.left[tested], self._kept(ridges)
+
+        def of_block(block: slice) -> Array:
+            fitted = product(np.concatenate(kept[:, None] * along[block]), left.T)
+            fitted = fitted.reshape(len(ridges), -1, len(left))
+            return summary(np.subtract(targets[tested, block].T, fitted, out=fitted))
+
+        return run_tasks(of_block, cut(len(along), max(_COLUMNS // len(ridges), 1)))
+
+    def held_out(self, targets: Array, ridges: Array, tested: slice = slice(None)) -> Array:
+        """The held-out residuals of the tested rows' centred targets: (ridges, rows, targets)."""
         if self.groups is not None:
             path = RidgePath(self.left * np.sqrt(self.values), self.values, self.groups)
             parts = path.split(targets)
-            return [path.held_out(ridge, *parts)[tested] for ridge in ridges]
-        along, left = self.left.T @ targets, self.left[tested]
-        return [
-            (targets[tested] - left * (self.values / (self.values + ridge)) @ along)
-            / self.free_shares(ridge, tested)[:, None]
-            for ridge in ridges
-        ]
+            return np.array([path.held_out(ridge, *parts)[tested] for ridge in ridges])
+        residuals = np.concatenate(self._residuals(targets, ridges, tested, np.asarray), axis=1)
+        return np.divide(residuals.mT, self.free_shares(ridges, tested)[..., None], order="C")
+
+    def squared_errors(self, targets: Array, tested: slice = slice(None)) -> Array:
+        """The squared lengths of those under each of `ridges`: (ridges, rows)."""
+        if self.groups is not None:
+            return (self.held_out(targets, self.ridges, tested) ** 2).sum(axis=2)
+        squares = self._residuals(
+            targets, self.ridges, tested, lambda some: np.einsum("rti,rti->ri", some, some)
+        )
+        return sum(squares) / self.free_shares(self.ridges, tested) ** 2
 
     def influence(self, points: Array, ridge: float, tested: slice) -> Array:
         """For each tested row, the weight of its target in the prediction at its centred point."""
@@ -110,8 +139,10 @@ class RidgeSpectrum:
 
     def solved(self, vectors: Array, ridge: float) -> Array:
         """Each vector times the inverse of the ridged scatter."""
-        scaled, kept = vectors * self.scales, self.values / (self.values + ridge)
-        return (scaled - scaled @ self.axes * kept @ self.axes.T) * (self.scales / ridge)
+        scaled, kept = vectors * self.scales, self._kept(ridge)
+        return (scaled - product(product(scaled, self.axes) * kept, self.axes.T)) * (
+            self.scales / ridge
+        )
 
 
 def likeliest(losses: Array, count: int) -> int:

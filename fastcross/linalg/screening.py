@@ -83,7 +83,7 @@ class Screen(Record):
         for index, view in enumerate(pool.views if far else ()):
             fair = np.arange(pool.size) < seen.size
             gross[index] = (
-                rulers[index].outliers(view, pool.labels, fair) if rulers else _among(view, listed)
+                rulers[index].outliers(view, pool.labels, fair) if rulers else among(view, listed)
             )
         rows = np.flatnonzero(gross.any(axis=0))
         if earlier and not seen.complete:  # what was let through stays so
@@ -156,7 +156,8 @@ def _add_surveys(first: Survey, second: Survey) -> Survey:
     return first[0] + second[0], tuple(map(np.concatenate, zip(first[1], second[1], strict=True)))
 
 
-def _among(rows: Rows, listed: Sequence[Array]) -> Array:
+def among(rows: Rows, listed: Sequence[Array]) -> Array:
+    """Mask the rows that equal one of those listed."""
     alike = [row for row in listed if np.size(row) == rows.shape[1]]
     return np.isin(row_hashes([rows]), row_hashes([np.reshape(alike, (-1, rows.shape[1]))]))
 
@@ -165,7 +166,7 @@ def _suspects(
     rulers: Sequence[Ruler], listed: Sequence[Array], start: int, first: int, labels: Rows | None,
     groups: Rows | None, *views: Rows,
 ) -> Subset:  # fmt: skip
-    masks = map(Ruler.suspects, rulers, views) if rulers else (_among(v, listed) for v in views)
+    masks = map(Ruler.suspects, rulers, views) if rulers else (among(v, listed) for v in views)
     return Subset.at(np.flatnonzero(reduce(or_, masks)), views, labels, groups, start + first)
 
 

@@ -19,9 +19,7 @@ from fastcross.bridges.grid_bridge import GridBridge
 from fastcross.classifiers.fold_scores import FoldScores, Scorer
 from fastcross.cross.rule import Route
 from fastcross.data.arrays import Array
-from fastcross.data.weights import (
-    freedom_of,
-)
+from fastcross.data.weights import freedom_of
 from fastcross.kernels.projection import Projection
 from fastcross.linalg.ridge_spectrum import (
     RidgeSpectrum,
@@ -219,8 +217,8 @@ class ChannelRegression(RegressionRule):
             spectrum = RidgeSpectrum(rows, units * factors, groups, shares)
             scaled = targets / np.sqrt(column_squares(targets))
             means = np.repeat([1 / count, 1 / (n * weight)], [count, n])
-            losses = [np.vecdot(e, e) @ means for e in spectrum.held_out(scaled, spectrum.ridges)]
-            size = float(spectrum.ridges[likeliest(np.array(losses), count)])
+            losses = spectrum.squared_errors(scaled) @ means
+            size = float(spectrum.ridges[likeliest(losses, count)])
             resolved = replace(resolved, ridge=size * factors)
         elif isinstance(self.ridge, np.ndarray):
             spectrum, size = RidgeSpectrum(rows, units * self.ridge, groups, shares), 1.0

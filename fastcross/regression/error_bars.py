@@ -6,7 +6,8 @@ import numpy as np
 
 from fastcross.data.arrays import Array, Rows
 from fastcross.kernels.projection import Projection
-from fastcross.linalg.ridge_spectrum import RidgeSpectrum, centred, own_units
+from fastcross.linalg.ridge_spectrum import centred
+from fastcross.regression.training import Training
 from fastcross.runtime.records import Record
 
 UNJUDGED = (
@@ -26,11 +27,10 @@ class Novelty(Record):
     floor: float
 
     @classmethod
-    def of(cls, measured: Array) -> "Novelty":
-        mean, rows = centred(measured)
-        spectrum = RidgeSpectrum(rows, own_units(rows))
-        values, count = spectrum.values, len(rows)
-        ridge = rows.shape[1] / (count - 1)
+    def of(cls, training: Training) -> "Novelty":
+        mean, spectrum = centred(training.measured)[0], training.spectrum(standardised=True)
+        values, count = spectrum.values, training.count
+        ridge = len(mean) / (count - 1)
         typical = float(np.mean(1 / spectrum.free_shares(ridge)))
         scales = spectrum.scales / np.sqrt(ridge * typical)
         axes = scales[:, None] * spectrum.axes * np.sqrt(values / (values + ridge))

@@ -26,8 +26,9 @@ from fastcross.estimator import R2Mixin, from_model
 from fastcross.gaps import Familiars, GapsParameter, taking_gaps
 from fastcross.kernels.projection import Projection
 from fastcross.linalg.ridge import Requested, as_ridge
-from fastcross.linalg.screening import Outliers, Screening
+from fastcross.linalg.screening import Outliers, Screening, among
 from fastcross.regression.error_bars import UNJUDGED, ErrorBars
+from fastcross.regression.gross_targets import gross_targets
 from fastcross.regression.rule import RegressionModel
 from fastcross.regression.rules import candidates, fit
 from fastcross.regression.teacher import RegressorPart
@@ -66,9 +67,9 @@ class CrossRegressor(R2Mixin, CrossEstimator):
         The penalty of the default regressor. Under "channel" it multiplies each measured feature's
         noise. Given for each feature, it must be above 0.
     outliers : "auto" or list of rows, default="auto"
-        The training rows to leave out, given by their values in either view. "auto" finds gross
-        outliers, unless the bridge is given its ridge or its own `outliers`. ``()`` keeps every
-        row.
+        The training rows to leave out, given by their values in either view or by their targets.
+        "auto" finds gross rows and gross targets, unless the bridge is given its ridge or its own
+        `outliers`. ``()`` keeps every row.
     gaps : {"auto", "always"}, default="auto"
         When to learn to fill missing cells. "auto" waits until it meets one. Use "always" for a
         model that is fitted on complete rows, saved with `save`, and given gaps later. `resolved`
@@ -232,25 +233,33 @@ class CrossRegressor(R2Mixin, CrossEstimator):
         return batch, schemas
 
     def _screened(self, batch: Batch, widths: list[int]) -> Batch:
-        """Less its outliers. Targets name no classes, so they have no say."""
+        """Less the rows that are gross in a view, and then those whose targets are."""
         weightless, whole = batch.weightless, batch
         [(batch, numbers)], _ = self._pieces(batch.without(weightless, weightless[:0]), None)
-        extra = batch.labelled and (batch.labelled[0], None)
-        unlabelled = Batch(batch.measured, batch.reference, None, extra)  # type: ignore[arg-type]
-        screening = Screening().admit(unlabelled, self.wanted_outliers(widths))[0]
+        extra, extra_targets = batch.labelled or (None, None)
+        widths = widths + [z.shape[1] for z in (batch.labels, extra_targets) if z is not None]
+        wanted = self.wanted_outliers(widths)
+        # Targets name no classes, so they have no say in which rows are gross.
+        unlabelled = Batch(batch.measured, batch.reference, None, batch.labelled and (extra, None))  # type: ignore[arg-type]
+        self.screening_ = screening = Screening().admit(unlabelled, wanted)[0]
+        whole = batch if numbers else whole
+        check_finite(whole.measured, "measured")
+        check_finite(whole.reference, "reference")
+        if extra is not None:
+            check_finite(extra, "labelled")
         pairs, others = screening.outliers, screening.labelled_outliers
-        self.screening_, self._faults = screening, screening.faults
+        gross = gross_targets(batch.without(pairs, others)) if wanted == "auto" else wanted
+        if gross and batch.labels is not None:
+            pairs = np.union1d(pairs, np.flatnonzero(among(batch.labels, gross)))
+        if gross and extra_targets is not None:
+            others = np.union1d(others, np.flatnonzero(among(extra_targets, gross)))
+        self._faults = screening.faults + gross if wanted == "auto" else screening.faults
         self.outliers_, self.labelled_outliers_ = pairs, others
         if numbers:
             given = numbers[1][others]
             self.outliers_ = np.union1d(numbers[0][pairs], -1 - given[given < 0])
             self.labelled_outliers_ = given[given >= 0]
         self.outliers_ = before_dropping(self.outliers_, weightless)
-        whole = batch if numbers else whole
-        for name, rows in ("measured", whole.measured), ("reference", whole.reference):
-            check_finite(rows, name)
-        if batch.labelled:
-            check_finite(batch.labelled[0], "labelled")
         return batch.without(pairs, others)
 
     def _labels(self, y: Data, **rows: Rows) -> Array:

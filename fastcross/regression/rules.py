@@ -159,5 +159,5 @@ def _error_bars(solution: Solution) -> ErrorBars:
     complete = training.targets is not None or (own is not None and training.has_reference)
     return ErrorBars(
         squares.mean(axis=0), degrees / (degrees - 2), reference, targets.mean(axis=0),
-        targets.var(axis=0, ddof=1), Novelty.of(training.measured), complete,
+        targets.var(axis=0, ddof=1), Novelty.of(training), complete,
     )  # fmt: skip

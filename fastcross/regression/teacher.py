@@ -1,7 +1,9 @@
 """The regressor of reference rows: our ridge regression, or any library's, frozen or not."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
@@ -51,7 +53,7 @@ class RegressorPart(Part):
         """Solved once for these rows, however many rules ask."""
         if self not in training.teachers:
             training.teachers[self] = (
-                RidgeTeacher(training, ridge)
+                RidgeTeacher(*training.known, ridge, training.known_weights, training.known_groups)
                 if self.estimator is None
                 else (FrozenTeacher if self.frozen else ForeignTeacher)(self.estimator, training)
             )
@@ -76,18 +78,19 @@ class Teacher:
 
 
 class RidgeTeacher(Teacher):
-    def __init__(self, training: Training, ridge: Requested) -> None:
+    def __init__(
+        self, rows: Array, targets: Array, ridge: Requested = "auto", weights: Array | None = None,
+        groups: Array | None = None,
+    ) -> None:  # fmt: skip
         (self.mean, rows), (offset, self.targets) = (
-            centred(part, training.known_weights) for part in training.known
+            centred(rows, weights),
+            centred(targets, weights),
         )
-        groups = training.known_groups
         if isinstance(ridge, str):
-            self.spectrum, self.size, _ = min(
-                (
-                    _chosen(RidgeSpectrum(rows, units, groups), self.targets)
-                    for units in unit_choices(rows)
-                ),
-                key=lambda choice: choice[2],
+            spectra = (RidgeSpectrum(rows, units, groups) for units in unit_choices(rows))
+            scaled = self.targets / np.sqrt(column_squares(self.targets))
+            self.spectrum, self.size = best_ridge(
+                spectra, lambda spectrum: spectrum.squared_errors(scaled).sum(axis=1), len(rows)
             )
         else:
             units, self.size = (ridge, 1.0) if isinstance(ridge, np.ndarray) else (1.0, ridge)
@@ -112,11 +115,16 @@ def unit_choices(rows: Array) -> tuple[Ridge, Ridge]:
     return 1.0, own_units(rows)
 
 
-def _chosen(spectrum: RidgeSpectrum, targets: Array) -> tuple[RidgeSpectrum, float, float]:
-    errors = spectrum.held_out(targets / np.sqrt(column_squares(targets)), spectrum.ridges)
-    losses = np.array([np.vdot(error, error) for error in errors])
-    best = likeliest(losses, len(targets))
-    return spectrum, float(spectrum.ridges[best]), losses[best]
+def best_ridge(
+    spectra: Iterable[RidgeSpectrum], losses_of: Callable[[RidgeSpectrum], Array], count: int
+) -> tuple[RidgeSpectrum, float]:
+    """Each spectrum's `likeliest` ridge by its losses over ``count`` rows, and of those the best."""
+    choices = []
+    for spectrum in spectra:
+        losses = losses_of(spectrum)
+        index = likeliest(losses, count)
+        choices.append((losses[index], spectrum, float(spectrum.ridges[index])))
+    return min(choices, key=itemgetter(0))[1:]
 
 
 class ForeignTeacher(Teacher):

@@ -10,11 +10,9 @@ from fastcross.bridges.part import Schemas
 from fastcross.data.arrays import Array
 from fastcross.data.batch import Batch, Fold
 from fastcross.data.labels import encode_labels
-from fastcross.data.weights import (
-    join_weights,
-    weights_at,
-)
+from fastcross.data.weights import join_weights, weights_at
 from fastcross.kernels.screening import row_hashes
+from fastcross.linalg.ridge_spectrum import RidgeSpectrum, centred, own_units
 from fastcross.linalg.subset import Subset
 
 _FOLDS = 5
@@ -33,6 +31,7 @@ class Training:
     groups: Array | None = None  # codes from 0, of pairs that must be held out together
     weights: Array | None = None  # of the pairs, all above 0
     teachers: dict[object, Any] = field(default_factory=dict, init=False)  # which rules can share
+    _spectra: dict[bool, RidgeSpectrum] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, batch: Batch, schemas: Schemas, frozen_bridge: bool) -> "Training":
@@ -41,15 +40,8 @@ class Training:
         reference = measured if one_view else np.asarray(batch.reference, np.float64)
         targets = None if batch.labels is None else np.asarray(batch.labels)
         extra = batch.labelled and (np.asarray(batch.labelled[0], np.float64), batch.labelled[1])
-        return cls(
-            measured,
-            reference,
-            targets,
-            extra,
-            schemas,
-            not (one_view and frozen_bridge),
-            weights=batch.weights,
-        )
+        has_reference = not (one_view and frozen_bridge)
+        return cls(measured, reference, targets, extra, schemas, has_reference, None, batch.weights)
 
     @property
     def count(self) -> int:
@@ -63,6 +55,14 @@ class Training:
     def pairs_teach(self) -> bool:
         """Whether the pairs are among the labelled reference rows, as the first."""
         return self.targets is not None and self.has_reference
+
+    def spectrum(self, standardised: bool) -> RidgeSpectrum:
+        """Of the measured rows, with one unit for all features or each in its own; solved once."""
+        if standardised not in self._spectra:
+            rows = centred(self.measured)[1]
+            units = own_units(rows) if standardised else 1.0
+            self._spectra[standardised] = RidgeSpectrum(rows, units, self.groups)
+        return self._spectra[standardised]
 
     @cached_property
     def known(self) -> tuple[Array, Array]:

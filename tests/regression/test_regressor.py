@@ -318,6 +318,44 @@ def test_an_outlier_among_the_labelled_rows_changes_nothing():
     assert_allclose(model.predict(tests), clean.predict(tests))
 
 
+@pytest.mark.parametrize("columns", [0, slice(None)], ids=["flat", "several"])
+def test_gross_targets_change_nothing(columns):
+    y, x, z, (rows, targets), (tests, _) = task(8, 20)
+    rows = np.vstack([rows, rows[5] + 1e-4])  # a second scan of a sample that has no assay
+    targets = np.vstack([targets, targets[5]])
+    z[2, 0] = targets[[5, -1], 0] = -999
+    z, targets, pairs, kept = z[:, columns], targets[:, columns], np.arange(8) != 2, np.r_[:5, 6:40]
+    clean = fc.CrossRegressor().fit(
+        y[pairs], z[pairs], reference=x[pairs], labelled=(rows[kept], targets[kept])
+    )
+    given = {"reference": x, "labelled": (rows, targets)}
+    model = fc.CrossRegressor().fit(y, z, **given)
+    for fitted in model, model.resolved().fit(y, z, **given):
+        assert (fitted.outliers_.tolist(), fitted.labelled_outliers_.tolist()) == ([2], [5, 40])
+        assert_allclose(fitted.predict(tests), clean.predict(tests), atol=1e-8)
+    result = fc.leave_one_out(fc.CrossRegressor(), y, z, **given)
+    expected = refitted(result.estimator, y, x, z, (rows, targets), KFold(8).split(y))
+    assert_allclose(result.predictions, expected, atol=1e-7)
+    assert not fc.CrossRegressor(outliers=()).fit(y, z, **given).outliers_.size
+
+
+def test_a_gross_target_is_found_among_sorted_and_missing_ones(rng):
+    x = rng.normal(size=(300, 4))
+    x = x[np.argsort(x[:, 0])]
+    z = x[:, 0].round()
+    z[[3, 200]] = np.nan, -999
+    model = fc.CrossRegressor().fit(x + rng.normal(0, 0.1, x.shape), z, reference=x)
+    assert model.outliers_.tolist() == [200]
+
+
+def test_a_far_target_that_its_row_explains_stays(rng):
+    x = rng.normal(size=(80, 60))
+    x[:, 1:], x[7, 0] = x[:, 1:6] @ rng.normal(size=(5, 59)), 30
+    z = x[:, 0] + rng.normal(0, 0.1, 80)
+    assert not fc.CrossRegressor().fit(2 * x, z, reference=x).outliers_.size
+    assert fc.CrossRegressor().fit(2 * x, np.roll(z, 1), reference=x).outliers_.tolist() == [8]
+
+
 @pytest.mark.parametrize("rule", ["channel", "estimate", "pseudo-label", "refit"])
 def test_a_column_that_one_pair_barely_moves_decides_nothing(rule):
     y, x, z, _, (tests, _) = task(24, 6)
