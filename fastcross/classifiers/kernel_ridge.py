@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from fastcross.classifiers.base import SampleClassifier
 from fastcross.classifiers.blend.examples import Examples, Source, Stream
 from fastcross.classifiers.blend.judge import Judge, best_ridge
-from fastcross.classifiers.blend.members import RidgeMember, class_sums
+from fastcross.classifiers.blend.members import RidgeMember
 from fastcross.classifiers.blend.one_view import kernel_scales
 from fastcross.classifiers.blend.pooling import log_softmax, tempered_loss
 from fastcross.classifiers.blend.spectrum import Clip, LinearFeatures, Spectrum
@@ -294,7 +294,7 @@ class KernelRidgeClassifier(SampleClassifier, ScreenedEstimator):
         landmarks = self._landmarks(first, stream.count)
         spectra = [Spectrum.radial(sources[0], features, landmarks)]
         spectra += [Spectrum.radial(fold, features, None) for fold in sources[1:]]
-        sums = list(map(class_sums, spectra, sources))
+        sums = list(map(Spectrum.class_sums, spectra, sources))
         totals = sums[0][0]
         priors = (
             totals / spectra[0].mass

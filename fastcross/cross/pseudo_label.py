@@ -1,5 +1,8 @@
 """The pseudo-label rule: a teacher labels the pairs' reference rows, and a student learns those labels
 from their measured rows.
+
+Where the pairs have labels, and lack a class of the ``labelled`` rows, a regression carries some of
+those into the measured view.
 """
 
 from dataclasses import dataclass, replace
@@ -10,6 +13,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
+from fastcross.bridges.linear import LMMSE
 from fastcross.bridges.part import Schemas
 from fastcross.classifiers.downdates import own_rows_scorer
 from fastcross.classifiers.fold_scores import Scorer
@@ -19,14 +23,15 @@ from fastcross.classifiers.part import ClassifierPart, model_of
 from fastcross.cross.rule import NO_LABELS, CrossModel, CrossSample, Route, Rule
 from fastcross.cross.teacher import Teacher
 from fastcross.data.arrays import Array, Rows
-from fastcross.data.batch import Batch
-from fastcross.data.labels import distinct_labels, join_labels
+from fastcross.data.batch import Batch, take
+from fastcross.data.labels import distinct_labels, encode_labels, join_labels
 from fastcross.data.schema import Schema
 from fastcross.data.sources import source_of
 from fastcross.data.tables import framed
 from fastcross.data.weights import join_weights
 from fastcross.estimator import ScreenedEstimator
 from fastcross.linalg.fold_samples import TrainingFold
+from fastcross.linalg.subset import Subset
 from fastcross.linalg.whitening import UnsolvableError
 from fastcross.part import weight_argument
 
@@ -49,6 +54,8 @@ class PseudoLabelModel(CrossModel):
     sample: PseudoLabelSample
     fitted_student: Any = None
     fitted_classifier: Any = None  # the teacher, unless every pair had a label
+    counts: Array | int = 0  # of the labelled pairs of each class
+    carried: bool = False  # whether the student has also learnt from `_carried_rows`
 
     def _widened(self, values: Array, fill: float) -> Array:
         table = np.full((len(values), len(self.classes)), fill)
@@ -99,7 +106,41 @@ class PseudoLabelModel(CrossModel):
 
 
 def _scorer(model: PseudoLabelModel, batch: Batch) -> Scorer:
-    return own_rows_scorer(model.student, batch, batch.measured.__getitem__)
+    scorer = own_rows_scorer(model.student, batch, batch.measured.__getitem__)
+    if not batch.labelled:
+        return scorer
+    carried = np.isin(model.classes, batch.labelled[1]) & (model.counts == 1)  # in that pair's fold
+    return scorer._replace(
+        score=lambda rows: scorer.score(rows).only_where(~carried[batch.codes(rows, model.classes)])
+    )
+
+
+def _unpaired(labels: Rows, labelled: tuple[Rows, Array] | None) -> Array:
+    """The classes that only the ``labelled`` rows have."""
+    if not labelled:
+        return np.empty(0)
+    paired = distinct_labels(labels)
+    classes = distinct_labels(join_labels(paired, distinct_labels(labelled[1])))
+    return classes[~np.isin(classes, paired)]
+
+
+def _carried_rows(
+    pairs: Batch, labelled: tuple[Rows, Array], classes: Array, most: int
+) -> tuple[Array, Array]:
+    """Up to ``most`` measured rows for each class, and their labels.
+
+    Each is the regression's estimate from a labelled row, plus the residual of some pair.
+    """
+    rows, labels = labelled
+    chosen = [np.flatnonzero(np.asarray(labels) == label) for label in classes]
+    subsets = [Subset.of([take(rows, own)], least=most).views[0][:most] for own in chosen]
+    regression = LMMSE(outliers=()).fit(
+        pairs.reference, pairs.measured, sample_weight=pairs.weights
+    )
+    measured, reference = Subset.of([pairs.measured, pairs.reference]).views
+    estimates = regression.predict(np.concatenate(subsets))
+    residuals = np.resize(np.asarray(measured) - regression.predict(reference), estimates.shape)
+    return estimates + residuals, classes.repeat([len(subset) for subset in subsets])
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +148,14 @@ class PseudoLabelRule(Rule[PseudoLabelSample]):
     """Labelled pairs need no teacher, so their student is a classifier of the measured view alone."""
 
     name, teaches = "pseudo-label", True
-    routes = (Route("Any teacher", "The student's own", lambda model: True, _scorer),)
+    routes = (
+        Route(
+            "Any teacher, if every class has a pair",
+            "The student's own",
+            lambda model: not model.carried,
+            _scorer,
+        ),
+    )
     streams, uses_labels = False, True
 
     student: ClassifierPart
@@ -130,6 +178,12 @@ class PseudoLabelRule(Rule[PseudoLabelSample]):
         return replace(earlier, batches=(*earlier.batches, batch))
 
     def refit(self, whole: PseudoLabelModel, fold: TrainingFold) -> PseudoLabelModel:
+        keeps_all = fold.fold.train is None and np.min(whole.counts) > len(fold.fold.left_out)
+        if fold.batch.labelled and (whole.carried or not keeps_all):
+            batch = fold.training_batch()
+            assert batch.labels is not None
+            if len(_unpaired(batch.labels, batch.labelled)):
+                return self.solve(replace(whole.sample, batches=(batch,)))
         of_pairs = TrainingFold(
             replace(fold.batch, labelled=None),
             fold.fold._replace(withheld_labelled=fold.fold.test[:0]),
@@ -143,9 +197,20 @@ class PseudoLabelRule(Rule[PseudoLabelSample]):
         pairs = [batch for batch in sample.batches if batch.count]
         first, batch, teacher, classes, soft = pairs[0], pairs[-1], None, None, False
         labels, rows, groups, weights = batch.labels, batch.measured, batch.groups, batch.weights
-        if labels is None:
+        extra = [part.labelled for part in sample.batches if part.labelled]
+        counts: Array | int = 0
+        carried = False
+        if labels is not None and extra:
+            counts = np.unique(np.asarray(labels), return_counts=True)[1]
+            if carried := bool(len(unpaired := _unpaired(labels, extra[0]))):
+                more, names = _carried_rows(batch, extra[0], unpaired, batch.count // len(counts))
+                rows, labels = np.concatenate([rows, more]), join_labels(np.asarray(labels), names)
+                weights = join_weights((weights, batch.count), (None, len(more)))
+                if groups is not None:  # the carried rows are in no group
+                    groups = encode_labels(np.asarray(groups))[1]
+                    groups = np.append(groups, groups.max() + 1 + np.arange(len(more)))
+        elif labels is None:
             known = [] if first.labels is None else [(first.reference, first.labels)]
-            extra = [part.labelled for part in sample.batches if part.labelled]
             teacher = self._teacher(
                 known + extra, sample.schemas[1], first.weights if known else None
             )
@@ -169,7 +234,15 @@ class PseudoLabelRule(Rule[PseudoLabelSample]):
         classes = student.classes if classes is None else classes
         taught = student.classes if soft else np.searchsorted(classes, student.classes)
         return PseudoLabelModel(
-            classes, student, taught, self, replace(sample, batches=()), fitted, teacher
+            classes,
+            student,
+            taught,
+            self,
+            replace(sample, batches=()),
+            fitted,
+            teacher,
+            counts,
+            carried,
         )
 
     def _teacher(

@@ -29,6 +29,20 @@ class TrainingFold:
         """The further labelled rows that train this fold."""
         return self.batch.without(self.fold.test[:0], self.fold.withheld_labelled).labelled
 
+    def training_batch(self) -> Batch:
+        """A copy of the rows that train this fold."""
+        batch = self.batch
+        if isinstance(batch.measured, Window):
+            raise RowsElsewhereError
+        assert batch.labels is not None
+        rows = self.fold.training_rows(batch.count)
+        measured, reference, labels = (
+            take(a, rows) for a in (batch.measured, batch.reference, batch.labels)
+        )
+        return Batch(
+            measured, reference, labels, self.labelled, weights=weights_at(batch.weights, rows)
+        )
+
     def pairs(self, whole: Sample | None) -> Sample:
         """What is left of ``whole``, the sample of all the pairs. Without it, the rows are kept."""
         return self._sample(whole, [self.batch.measured, self.batch.reference], None, 0.0)

@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import fastcross as fc
-from fastcross.classifiers.blend import judge, one_view
+from fastcross.classifiers.blend import examples, judge, one_view
 from fastcross.cross.ensemble import sample
 from tests.naive import ensemble as naive
 from tests.spoilt import Pairs, balanced, generated, repeated
@@ -31,7 +31,8 @@ def problem(shape, seed=0):
 def with_every_member(model):
     """Resolved, with a weight for those that had none, so that all of them are tested."""
     resolved = model.resolved()
-    weights = resolved.settings["weights"]
+    resolved.settings |= {"spreads: variance and dimensions": (0.7, 4.0), "spreads: softening": 9.0}
+    weights = resolved.settings["weights"] | {"spreads": 0}
     resolved.settings["weights"] = {name: weight or 0.3 for name, weight in weights.items()}
     return resolved
 
@@ -281,6 +282,14 @@ def test_bad_parameters():
     for model, rows, labels, message in [
         (fc.CrossClassifier(fc.LMMSE(), rule="ensemble"), measured, y, "no use for a bridge"),
         (fc.CrossClassifier(settings=3), measured, y, "settings must be 'auto' or"),
+        (fc.CrossClassifier(settings={"scale": 1}), measured, y, "unknown key 'scale'.*'scales'"),
+        (
+            fc.CrossClassifier(settings={"weights": {"chanel": 1}}),
+            measured,
+            y,
+            "'chanel'.*'channel'",
+        ),
+        (fc.CrossClassifier(settings={"weights": [1]}), measured, y, "must map members' names"),
         (resolved, measured[:, 1:], y, "for a view of 5 features, not 4"),
         (resolved, measured, y + 1, "chosen without the class 3"),
     ]:
@@ -296,3 +305,70 @@ def test_a_teacher_that_knows_nothing_gives_no_confidence(rule):
         model.fit(measured, reference=reference, labelled=(rows, np.arange(200) % 2))
         assert model.predict_proba(measured).max(axis=1).mean() < 0.65
         assert fc.forecast(model).error > 0.4
+
+
+def test_classes_that_differ_in_spread_do_as_well_as_with_a_quadratic_classifier(rng):
+    y = np.arange(600) % 12
+    x = rng.normal(size=(12, 60))[y] + np.geomspace(0.2, 10, 12)[y, None] * rng.normal(
+        size=(600, 60)
+    )
+    measured = x + 0.1 * rng.normal(size=x.shape)
+    model = fc.CrossClassifier().fit(measured[:240], y[:240], reference=x[:240])
+    rival = fc.QuadraticClassifier().fit(measured[:240], y[:240])
+    assert model.score(measured[240:], y[240:]) > rival.score(measured[240:], y[240:]) - 0.02
+
+
+def four_classes(rng, y):
+    centres, mixing = np.split(np.random.default_rng(0).normal(size=(10, 6)), [4])
+    x = 2 * centres[y] + rng.normal(size=(len(y), 6))
+    return x @ mixing + 0.3 * rng.normal(size=x.shape), x
+
+
+@pytest.mark.parametrize("given", ["ensemble", "frozen", "pseudo-label"])
+def test_a_class_that_no_labelled_pair_has_is_predicted(rng, given):
+    y, labels = np.arange(90) % 3, np.arange(200) % 4
+    (measured, reference), (_, rows), (queries, _) = (
+        four_classes(rng, c) for c in (y, labels, labels)
+    )
+    if given == "frozen":
+        model = fc.CrossClassifier(
+            classifier=FrozenEstimator(LogisticRegression().fit(rows, labels))
+        )
+        model.fit(measured, y, reference=reference)
+    else:
+        model = fc.CrossClassifier(rule=given).fit(
+            measured, y, reference=reference, labelled=(rows, labels)
+        )
+    right = model.predict(queries) == labels
+    assert right[labels == 3].mean() > 0.75
+    assert right.mean() > 0.85
+
+
+@pytest.mark.parametrize("rule", ["ensemble", "pseudo-label"])
+@pytest.mark.parametrize("first", [0, 3])
+def test_folds_without_a_pair_of_some_class_equal_a_refit(rng, rule, first):
+    y, labels = np.append(first, np.arange(24) % 3), np.arange(40) % 4
+    (measured, reference), (_, rows) = four_classes(rng, y), four_classes(rng, labels)
+    result = fc.leave_one_out(
+        fc.CrossClassifier(rule=rule), measured, y, reference=reference, labelled=(rows, labels)
+    )
+    for row in range(2):
+        rest = np.arange(len(y)) != row
+        refit = clone(result.estimator).fit(
+            measured[rest], y[rest], reference=reference[rest], labelled=(rows, labels)
+        )
+        assert_close(result.probabilities[row], refit.predict_proba(measured[[row]])[0])
+    assert result.probabilities[0, 3] > 0.5 if first else result.error < 0.2
+
+
+def test_many_classes_give_the_same_sums(monkeypatch, few_landmarks):
+    measured, y, reference, labelled, queries = problem(SHAPES["tall"])
+    given = {
+        "reference": reference,
+        "labelled": labelled,
+        "sample_weight": 1.5 + np.sin(np.arange(50)),
+    }
+    model = with_every_member(fc.CrossClassifier().fit(measured, y, **given))
+    expected = model.fit(measured, y, **given).predict_proba(queries)
+    monkeypatch.setattr(examples, "_MANY_CLASSES", 2)
+    assert_close(model.fit(measured, y, **given).predict_proba(queries), expected)

@@ -48,6 +48,15 @@ def discriminant(rows, codes, ridge, queries):
     return -np.array([distances(queries, mean, within / len(rows)) for mean in means]).T
 
 
+def spreads(rows, codes, ridge, variance, dimensions, queries):
+    counts = np.bincount(codes)
+    ratios = [
+        rows[codes == code].var(axis=0, ddof=1).sum() / variance for code in range(len(counts))
+    ]
+    scales = ratios ** (1 - 1 / counts)
+    return discriminant(rows, codes, ridge, queries) / scales - dimensions * np.log(scales)
+
+
 def channel(measured, reference, codes, labelled, gain_ridge, noise_ridge, queries):
     gain, intercept = ridge_regression(reference, measured, gain_ridge)
     residuals = measured - reference @ gain - intercept
@@ -82,6 +91,9 @@ def probabilities(settings, measured, codes, reference, labelled, queries, teach
         "linear discriminant": discriminant(y, codes, settings["linear discriminant: ridge"], new),
         "kernel discriminant": discriminant(
             features, codes, settings["kernel discriminant: ridge"], new_features
+        ),
+        "spreads": spreads(
+            y, codes, settings["linear discriminant: ridge"], *settings["spreads: variance and dimensions"], new
         ),
         "kernel ridge": new_features @ gain + intercept - targets.mean(axis=0),
         "channel": channel(

@@ -17,13 +17,15 @@ from fastcross.data.weights import (
     join_weights,
     weights_at,
 )
+from fastcross.runtime.products import product
 from fastcross.runtime.threads import cut
 
 Result = TypeVar("Result")
 Teacher: TypeAlias = Callable[[Array], Array]  # reference rows to the probability of each class
 Part: TypeAlias = tuple[Sequence[Rows], Rows | None, Array | None]  # views, labels and weights
 
-_SLAB_ROWS = 512
+_SLAB_ROWS = 1024
+_MANY_CLASSES = 64  # beyond which a sort of the rows is quicker than a product with their targets
 
 
 class Sums(tuple[Array, ...]):
@@ -86,6 +88,19 @@ class Examples:
         """Each row of values times its weight."""
         return values if self.weights is None else values * self.each
 
+    def by_class(self, values: Array) -> Array:
+        """Σ target × weight × row of values, (classes, columns)."""
+        classes = self.targets.shape[1]
+        if classes <= _MANY_CLASSES or not (self.known.all() and isinstance(values, np.ndarray)):
+            return product(self.weighted(self.targets).T, values)
+        order = np.argsort(codes := self.targets.argmax(axis=1), kind="stable")
+        ranks = np.arange(self.count) - np.searchsorted(codes[order], codes[order])
+        sums, values = np.zeros((classes, values.shape[1])), self.weighted(values)
+        for rank in range(ranks.max(initial=-1) + 1):  # a row of each class at a time
+            rows = order[ranks == rank]
+            sums[codes[rows]] += values[rows]
+        return sums
+
     def __getitem__(self, rows: Array) -> "Examples":
         views = tuple(view[rows] for view in self.views)
         return Examples(views, self.targets[rows], self.known[rows], weights_at(self.weights, rows))
@@ -107,6 +122,7 @@ class Stream:
     parts: Sequence[Part]
     classes: Array
     teacher: Teacher | None = None
+    class_sums: dict[object, Sums] = field(default_factory=dict)  # of features that a pass has met
 
     @property
     def count(self) -> int:

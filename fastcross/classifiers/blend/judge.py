@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, reduce
+from functools import cache, cached_property, reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,6 +17,8 @@ from fastcross.linalg.whitening import unit_scales
 Value = TypeVar("Value")
 
 JUDGED_ROWS = 1024  # an error rate is then known to 1.5 points
+# Rows × classes on which a ridge is chosen. Its loss is flat, and 256 rows find it to half a decade.
+_MOST_SCORES, _FEWEST_ROWS = 2**18, 256
 _FOLDS, _FEWEST_GROUPS = 5, 30
 _MOSTLY_ALONE = 0.9  # with this share of rows in no group, those alone judge better than folds
 
@@ -138,6 +140,15 @@ class Judge:
         """Of the judged rows, in the order of their scores."""
         return np.concatenate([test.targets for test in self.tests])
 
+    @cached_property
+    def brief(self) -> "Judge":
+        """One that tests fewer rows if there are many classes, for a search that asks it often."""
+        most = max(_MOST_SCORES // len(self.log_priors), _FEWEST_ROWS)
+        if (step := sum(map(len, self.folds)) // most) < 2:
+            return replace(self)  # not itself, or only the collector of cycles would free its rows
+        tests = [test[np.arange(0, test.count, step)] for test in self.tests]
+        return replace(self, tests=tests, folds=[fold[::step] for fold in self.folds])
+
     @property
     def margin(self) -> float:
         """The least gain in log loss worth a change. With true labels, luck would flatter the error."""
@@ -179,9 +190,9 @@ class Judge:
 
     def loss(self, candidate: Sequence[Member]) -> float:
         """The cross-entropy of its held-out scores, at their best temperature."""
-        scores = self.scores(candidate)
+        scores = self.brief.scores(candidate)
         scores = softened(scores, typical_gap(scores) if candidate[0].gaussian else None)
-        return tempered_loss(scores, self.targets, self.log_priors)[0]
+        return tempered_loss(scores, self.brief.targets, self.log_priors)[0]
 
 
 def _log_shares(counts: Array) -> Array:

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 
-from fastcross.classifiers.blend.examples import Examples, Source
+from fastcross.classifiers.blend.examples import Examples
 from fastcross.classifiers.blend.spectrum import Spectrum
 from fastcross.data.arrays import Array
 from fastcross.kernels.projection import Map
 from fastcross.linalg.tolerances import LEAST_KEPT
+from fastcross.runtime.products import gram, product
 from fastcross.runtime.records import Record
 
 LEAST_MASS = 1e-6  # rows' worth of targets, below which a class has no mean
@@ -68,7 +70,7 @@ class RidgeRegression(Record):
         return np.maximum(self.spectrum.mass - examples.each, self.least_mass)
 
     def predictions(self, examples: Examples) -> Array:
-        return self.mean + self.spectrum.coordinates(examples) @ self.coefficients
+        return self.mean + product(self.spectrum.coordinates(examples), self.coefficients)
 
     def errors(self, examples: Examples, outputs: Array) -> tuple[Array, Array]:
         """The held-out errors e / (1 - h) of training rows, and 1 - h, for the leverage h."""
@@ -77,10 +79,6 @@ class RidgeRegression(Record):
         leverages = (1 / self.spectrum.mass + squares @ self.inverse) * np.ravel(examples.each)
         free = np.maximum(1 - leverages, LEAST_KEPT**2)
         return (outputs - self.predictions(examples)) / free[:, None], free
-
-
-def class_sums(spectrum: Spectrum, source: Source) -> tuple[Array, Array]:
-    return spectrum.cross(source, lambda examples: examples.targets, taught=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,28 +108,37 @@ class DiscriminantMember(RidgeRegression, Member):
 
     gaussian = True
 
+    @property
+    def means(self) -> Array:
+        """Mᵀ."""
+        return self.cross / np.maximum(self.totals, self.least_mass)
+
     @cached_property
     def _solved(self) -> tuple[Array, Array, Array]:
         """W⁻¹Mᵀ, MW⁻¹Mᵀ, and the L for which W⁻¹ = diag(s + λ)⁻¹ + LLᵀ."""
-        masses = np.maximum(self.totals, self.least_mass)
-        means, weighted = self.cross / masses, self.coefficients / np.sqrt(masses)
-        unexplained = np.eye(len(masses)) - (self.cross / np.sqrt(masses)).T @ weighted
-        low_rank = weighted @ np.linalg.inv(np.linalg.cholesky(unexplained)).T
-        directions = self.inverse[:, None] * means + low_rank @ (low_rank.T @ means)
-        return directions, means.T @ directions, low_rank
+        masses, roots = (
+            np.sqrt(np.maximum(self.totals, self.least_mass)),
+            np.sqrt(self.inverse)[:, None],
+        )
+        whitened = roots * self.cross / masses
+        explained = gram(whitened)
+        factor = lapack.dtrtri(np.linalg.cholesky(np.eye(len(masses)) - explained), lower=True)[0]
+        low_rank = product(whitened, factor.T)
+        directions = product(low_rank, factor) * (roots / masses)
+        return directions, product(self.means.T, directions), roots * low_rank
 
-    def _linear_form(self) -> tuple[Array, Array]:
+    def linear_form(self) -> tuple[Array, Array]:
         directions, between, _ = self._solved
         count = self.spectrum.mass
         offsets = np.where(self.totals > self.least_mass, -count * np.diag(between), ABSENT)
         return 2 * count * directions, offsets
 
     def scores(self, examples: Examples) -> Array:
-        matrix, offsets = self._linear_form()
+        matrix, offsets = self.linear_form()
         return self.spectrum.coordinates(examples) @ matrix + offsets
 
     def map(self) -> Map:
-        return self.spectrum.map(*self._linear_form())
+        return self.spectrum.map(*self.linear_form())
 
     def held_out(self, examples: Examples) -> tuple[Array, Array]:
         """Without a row, z - m_c grows by g_c = N_c / (N_c - t_c), and W loses Σ t_c g_c d_cᵀd_c.
@@ -148,9 +155,10 @@ class DiscriminantMember(RidgeRegression, Member):
         lost = np.vecdot(targets, growth)[:, None]
         shares = targets * growth / lost
         squares = examples.once((self.spectrum, "squares"), lambda: z**2)
-        norms = (squares @ self.inverse + ((z @ low_rank) ** 2).sum(axis=1))[:, None]
-        along = z @ directions
-        products = norms - np.vecdot(along, shares)[:, None] - along + shares @ between  # d·d_c
+        norms = (squares @ self.inverse + (product(z, low_rank) ** 2).sum(axis=1))[:, None]
+        along = product(z, directions)
+        mixed = between[shares.argmax(axis=1)] if examples.known.all() else product(shares, between)
+        products = norms - np.vecdot(along, shares)[:, None] - along + mixed  # d·d_c
         kept = np.maximum(1 - lost * np.vecdot(products, shares)[:, None], LEAST_KEPT**2)
         distances = norms - 2 * along + np.diag(between) + lost / kept * products**2
         scores = -self.mass_without(examples) * growth**2 * distances

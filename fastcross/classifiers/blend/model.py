@@ -1,7 +1,7 @@
 """A blend: the softmax of a weighted sum of members' scores."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +9,9 @@ import numpy as np
 from fastcross.classifiers.blend.examples import Examples
 from fastcross.classifiers.blend.judge import Judge, Settings
 from fastcross.classifiers.blend.members import Member, softened, typical_gap
-from fastcross.classifiers.blend.pooling import Pool, log_softmax
+from fastcross.classifiers.blend.pooling import Pool, log_softmax, tempered_loss
 from fastcross.classifiers.blend.spectrum import Clip
+from fastcross.classifiers.blend.unpaired import Unpaired
 from fastcross.classifiers.model import ClassifierModel
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import check_result
@@ -28,8 +29,18 @@ class Vote(NamedTuple):
     weight: float
     softening: float | None
 
-    def of(self, scores: Array) -> Array:
-        return self.weight * softened(scores, self.softening)
+
+def _tally(
+    total: Array, votes: Iterable[tuple[Vote, Array]], unpaired: Unpaired | None,
+    lost: Array | float = 0.0,
+) -> Array:  # fmt: skip
+    """Add to ``total`` each vote's part of its scores."""
+    alone = None
+    for index, (vote, scores) in enumerate(votes):
+        scores = softened(scores, vote.softening)
+        total += vote.weight * scores
+        alone = scores if unpaired and index == unpaired.member else alone
+    return total if unpaired is None or alone is None else unpaired.mended(total, alone, lost)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,15 +52,21 @@ class Blend(ClassifierModel):
     maps: tuple[Map, ...]
     votes: tuple[tuple[Vote, ...], ...]
     offsets: Array
+    unpaired: Unpaired | None = None
 
-    def scores(self, rows: Rows) -> Array:
-        clipped, classes = self.clip(rows), len(self.classes)
-        total = np.empty((classes, rows.shape[0])).T  # sums over the classes are then quick
-        total[:] = self.offsets
+    def _votes(self, clipped: Rows) -> Iterator[tuple[Vote, Array]]:
+        classes = len(self.classes)
         for scores_of, votes in zip(self.maps, self.votes, strict=True):
             scores = np.asfortranarray(scores_of.finite(clipped))
             for index, vote in enumerate(votes):
-                total += vote.of(scores[:, index * classes : (index + 1) * classes])
+                yield vote, scores[:, index * classes : (index + 1) * classes]
+
+    def scores(self, rows: Rows) -> Array:
+        total = np.empty(
+            (len(self.classes), rows.shape[0])
+        ).T  # sums over the classes are then quick
+        total[:] = self.offsets
+        total = _tally(total, self._votes(self.clip(rows)), self.unpaired)
         check_result(total if self.maps else as_array(rows))
         return total
 
@@ -74,27 +91,34 @@ class Panel(Record):
     members: tuple[Member, ...]
     votes: tuple[Vote, ...]
     offsets: Array
+    unpaired: Unpaired | None = None
 
     def held_out(self, examples: Examples) -> tuple[Array, Array]:
         """The scores of training rows, each by the blend of the others; and which are stable."""
-        total = np.tile(self.offsets, (examples.count, 1))
-        stable = np.ones(examples.count, bool)
-        for member, vote in zip(self.members, self.votes, strict=True):
-            scores, kept = member.held_out(examples)
-            total += vote.of(scores)
-            stable &= kept
-        return total, stable
+        results = [member.held_out(examples) for member in self.members]
+        stable = np.all([np.ones(examples.count, bool), *(kept for _, kept in results)], axis=0)
+        return self.tally(
+            [scores for scores, _ in results], examples.weighted(examples.targets)
+        ), stable
+
+    def tally(self, scores: Sequence[Array], lost: Array) -> Array:
+        """Of the members' scores in folds that have each ``lost`` a row of weighted targets."""
+        total = np.tile(self.offsets, (len(lost), 1))
+        return _tally(total, zip(self.votes, scores, strict=True), self.unpaired, lost)
 
     def blend(self, classes: Array, clip: Clip) -> Blend:
         maps: list[Map] = []
         votes: list[tuple[Vote, ...]] = []
+        unpaired = self.unpaired if self.unpaired and self.unpaired.surplus.min() <= 0 else None
         for member, vote in zip(self.members, self.votes, strict=True):
+            if not (vote.weight or unpaired):
+                continue
             scores_of, last = member.map(), maps[-1] if maps else None
             if isinstance(scores_of, RadialMap) and isinstance(last, RadialMap):
                 maps[-1], votes[-1] = _side_by_side(last, scores_of), (*votes[-1], vote)
             else:
                 maps, votes = [*maps, scores_of], [*votes, (vote,)]
-        return Blend(classes, clip, tuple(maps), tuple(votes), self.offsets)
+        return Blend(classes, clip, tuple(maps), tuple(votes), self.offsets, unpaired)
 
 
 def _side_by_side(first: RadialMap, second: RadialMap) -> RadialMap:
@@ -113,9 +137,12 @@ class Verdict(NamedTuple):
 
 def weigh(
     candidates: Candidates, scores: dict[str, Array], judge: Judge, targets: Array, classes: Array,
-    settings: Settings, strength: float | None = 0.0,
+    settings: Settings, strength: float | None = 0.0, carrier: tuple[str, Array] | None = None,
 ) -> Verdict:  # fmt: skip
-    """The blend of members with these held-out ``scores``. A ``strength`` of None is to be judged."""
+    """The blend of members with these held-out ``scores``. A ``strength`` of None is to be judged.
+
+    A ``carrier`` is the name of the member, and the surplus, of `Unpaired`.
+    """
     names = list(candidates)
     softenings = [
         settings.of(name)("softening", lambda name=name: typical_gap(scores[name]))  # type: ignore[misc]
@@ -132,14 +159,23 @@ def weigh(
         settings["offsets"] = classes, best.offsets + judge.shift
     weights = np.array([settings["weights"].get(name, 0.0) for name in names])
     offsets = _of_classes(settings["offsets"], classes)
-    used = np.flatnonzero(weights)
+    used = [i for i, name in enumerate(names) if weights[i] or (carrier and name == carrier[0])]
     members = tuple(candidates[names[index]][0] for index in used)
     votes = tuple(Vote(float(weights[index]), softenings[index]) for index in used)
-    logs = pool.logs(weights, offsets - judge.shift)
+    panel, logs = Panel(members, votes, offsets), pool.logs(weights, offsets - judge.shift)
+    if carrier:
+        index, own = names.index(carrier[0]), settings.of("unpaired")
+        sharpness = own(
+            "sharpness", lambda: tempered_loss(table[index], targets, judge.log_priors)[1]
+        )
+        priors = _of_classes(
+            own("priors", lambda: (classes, judge.log_priors + judge.shift)), classes
+        )
+        panel = replace(panel, unpaired=Unpaired(used.index(index), sharpness, priors, carrier[1]))
+        lost = np.concatenate([test.weighted(test.targets) for test in judge.tests])
+        logs = log_softmax(panel.tally([scores[names[i]] for i in used], lost) - judge.shift)
     shares = dict(zip(names, pool.shares(weights).tolist(), strict=True))
-    return Verdict(
-        Panel(members, votes, offsets), shares, np.exp(logs), pool.posteriors(logs, strength)[0]
-    )
+    return Verdict(panel, shares, np.exp(logs), pool.posteriors(logs, strength)[0])
 
 
 def _of_classes(offsets: tuple[Array, Array], classes: Array) -> Array:

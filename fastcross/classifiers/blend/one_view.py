@@ -1,20 +1,24 @@
-"""The members that learn the classes from one view: two discriminants and a kernel ridge regression."""
+"""The members that learn the classes from one view: three discriminants and a kernel ridge regression."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from scipy.linalg import lapack
 
 from fastcross.classifiers.blend.judge import Judge, Settings, best_ridge, descend, fold_codes
-from fastcross.classifiers.blend.members import DiscriminantMember, Member, RidgeMember, class_sums
+from fastcross.classifiers.blend.members import DiscriminantMember, RidgeMember
 from fastcross.classifiers.blend.model import Blend, Candidates, weigh
 from fastcross.classifiers.blend.pooling import tempered_loss
 from fastcross.classifiers.blend.quadratic import quadratic_and_scores
 from fastcross.classifiers.blend.spectrum import Clip, LinearFeatures, Spectrum
+from fastcross.classifiers.blend.spreads import spread_candidate
 from fastcross.data.arrays import Array
 from fastcross.kernels.radial import gaussian
 from fastcross.linalg.units import deviation_scales
 from fastcross.linalg.whitening import unit_scales
+
+Kind = TypeVar("Kind", RidgeMember, DiscriminantMember)
 
 LANDMARKS = 1024
 _SCREENING_RIDGE = 0.3  # of the mean eigenvalue
@@ -126,21 +130,28 @@ class OneView:
 
     def candidates(self, judge: Judge) -> Candidates:
         linear, radial = (
-            list(map(class_sums, s, judge.sources)) for s in (self.linear, self.radial)
+            list(map(Spectrum.class_sums, s, judge.sources)) for s in (self.linear, self.radial)
         )
-        kinds: dict[str, type[RidgeMember | DiscriminantMember]]
-        kinds = {"kernel discriminant": DiscriminantMember, "kernel ridge": RidgeMember}
-        name = "linear discriminant"
-        return {name: self._candidate(name, judge, DiscriminantMember, self.linear, linear)} | {
-            name: self._candidate(name, judge, kind, self.radial, radial)
-            for name, kind in kinds.items()
+        discriminant = self._candidate(
+            "linear discriminant", judge, DiscriminantMember, self.linear, linear
+        )
+        candidates: Candidates = {
+            "linear discriminant": discriminant,
+            "kernel discriminant": self._candidate(
+                "kernel discriminant", judge, DiscriminantMember, self.radial, radial
+            ),
+            "kernel ridge": self._candidate(
+                "kernel ridge", judge, RidgeMember, self.radial, radial
+            ),
         }
+        spreads = spread_candidate(judge, discriminant, self.settings.of("spreads"))
+        return candidates | ({"spreads": spreads} if spreads else {})
 
     def _candidate(
-        self, name: str, judge: Judge, kind: type[RidgeMember | DiscriminantMember],
+        self, name: str, judge: Judge, kind: type[Kind],
         spectra: list[Spectrum], sums: list[tuple[Array, Array]],
-    ) -> list[Member]:  # fmt: skip
-        def members(ridge: float) -> list[Member]:
+    ) -> list[Kind]:  # fmt: skip
+        def members(ridge: float) -> list[Kind]:
             return [kind(spectrum, *s, ridge) for spectrum, s in zip(spectra, sums, strict=True)]
 
         def best() -> float:

@@ -23,7 +23,7 @@ _OFFSET_PRECISION, _WEIGHT_PRECISION = 3.0, 0.1
 # The ρ at which b is a half. From 0.15 to 0.2, confidence is nearest to accuracy on 29 real tasks.
 _HALF_INDEPENDENT = 1 / 6
 # In log likelihood. Luck gives five weights χ²/2, which is less than this 9 times in 10.
-_ENOUGH_EVIDENCE = 5.0
+ENOUGH_EVIDENCE = 5.0
 _LEAST_EVENNESS = 0.02  # which keeps the weights positive
 _LEAST_STRENGTH = 1e-3  # as good as 0
 _LEAST_SPREAD = 1e-6  # of scores, which are of order 1 unless they are rounding
@@ -123,7 +123,7 @@ class Pool:
         within = views.reshape(2, -1) @ views.reshape(2, -1).T - between @ between.T
         spreads = np.sqrt(np.maximum(np.diag(within), _LEAST_SPREAD * len(logs)))
         correlation = np.clip(within[0, 1] / spreads.prod(), 0, 1)
-        believed = 1 - np.exp(-((max(evidence, 0) / _ENOUGH_EVIDENCE) ** 2))
+        believed = 1 - np.exp(-((max(evidence, 0) / ENOUGH_EVIDENCE) ** 2))
         return float(believed / (1 + (correlation / _HALF_INDEPENDENT) ** 2))
 
     def _evidence(self, logs: Array) -> float:

@@ -4,8 +4,9 @@ In principal coordinates z the scatter is the diagonal s, so every ridge λ cost
 s + λ, and a training row's leverage is 1/n + Σ z²/(s + λ).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
@@ -26,6 +27,7 @@ from fastcross.kernels.projection import Map, Projection
 from fastcross.kernels.radial import RadialMap, gaussian
 from fastcross.linalg.tolerances import NOISE
 from fastcross.runtime.memory import check_memory
+from fastcross.runtime.products import gram, product
 from fastcross.runtime.records import Record
 
 # Added to the landmarks' kernel matrix, whose inverse multiplies the rounding of a scatter.
@@ -53,6 +55,10 @@ class LinearFeatures(Record):
     scales: Array
     clip: Clip
 
+    @property
+    def width(self) -> int:
+        return len(self.origin)
+
     def scaled(self, rows: Array) -> Array:
         return (self.clip(rows) - self.origin) * self.scales
 
@@ -70,6 +76,10 @@ class RadialFeatures(Record):
 
     linear: LinearFeatures
     landmarks: Array
+
+    @property
+    def width(self) -> int:
+        return len(self.landmarks)
 
     def kernel(self, points: Array) -> Array:
         origin = np.zeros(points.shape[1])
@@ -117,11 +127,11 @@ class Spectrum(Record):
         check_memory(3 * size**2, "the kernel matrix and its axes", "use fewer landmarks")
         rows = all_rows(source, linear.view) if landmarks is None else landmarks
         features = RadialFeatures(linear, linear.scaled(rows))
-        gram = features.kernel(features.landmarks)
+        kernel = features.kernel(features.landmarks)
         weights, mass = _weights(source)
         if landmarks is None:
-            mean = np.average(gram, 0, weights)
-            centred = gram - mean - mean[:, None] + np.average(mean, 0, weights)
+            mean = np.average(kernel, 0, weights)
+            centred = kernel - mean - mean[:, None] + np.average(mean, 0, weights)
             shares, points, values = _gram_axes(centred, weights, mass)
             # They sum to 0 but for rounding.
             shares -= (
@@ -129,14 +139,14 @@ class Spectrum(Record):
                 if weights is None
                 else np.outer(weights / mass, shares.sum(axis=0))
             )
-            spectrum = cls(features, len(gram), mean, shares, values, mass)
+            spectrum = cls(features, len(kernel), mean, shares, values, mass)
             return spectrum._knowing(source, points)
         whitener = lapack.dtrtri(
-            np.linalg.cholesky(gram + _JITTER * np.eye(len(gram))), lower=True
+            np.linalg.cholesky(kernel + _JITTER * np.eye(len(kernel))), lower=True
         )[0]
-        mean, scatter = _moments(source, features, mass, gram.mean(axis=0))
-        vectors, values = principal_axes(whitener @ scatter @ whitener.T)
-        return cls(features, source.count, mean, whitener.T @ vectors, values, mass)
+        mean, scatter = _moments(source, features, mass, kernel.mean(axis=0), [features, linear])
+        vectors, values = principal_axes(product(product(whitener, scatter), whitener.T))
+        return cls(features, source.count, mean, product(whitener.T, vectors), values, mass)
 
     def _knowing(self, source: Source, points: Array) -> "Spectrum":
         """The eigenvectors of a Gram matrix give its rows' coordinates for nothing."""
@@ -152,29 +162,57 @@ class Spectrum(Record):
         return float(self.values.sum() / max(size, 1)) or 1.0
 
     def coordinates(self, examples: Examples) -> Array:
-        return examples.once(self, lambda: (self.features(examples) - self.mean) @ self.axes)
+        return examples.once(self, lambda: product(self.features(examples) - self.mean, self.axes))
+
+    def turns_sums(self, source: Source) -> bool:
+        """Over many rows it is quicker to turn the sums onto the axes than each row."""
+        return isinstance(source, Stream) and self.count > len(self.mean)
+
+    def _turned(self, totals: Array, products: Array) -> Array:
+        return product(self.axes.T, products - np.outer(self.mean, totals))
 
     def cross(
-        self, source: Source, outputs: Callable[[Examples], Array], taught: bool = False
+        self, source: Source, outputs: "Callable[[Examples], Array] | Spectrum"
     ) -> tuple[Array, Array]:
-        """Σ t and Σ zᵀt over the training rows, for their ``outputs`` t."""
-
-        # Over many rows it is quicker to turn the sums than each row.
-        turn_sums = isinstance(source, Stream) and self.count > len(self.mean)
+        """Σ t and Σ zᵀt over the training rows, for their ``outputs`` t, or coordinates in those."""
+        if isinstance(outputs, Spectrum):
+            if not outputs.turns_sums(source):
+                return self.cross(source, outputs.coordinates)
+            cross = product(self.cross(source, outputs.features)[1], outputs.axes)
+            return np.zeros(cross.shape[1]), cross
+        turns = self.turns_sums(source)
 
         def sums(examples: Examples) -> Sums:
             values = examples.weighted(outputs(examples))
-            inputs = self.features(examples) if turn_sums else self.coordinates(examples)
-            return Sums((values.sum(axis=0), inputs.T @ values))
+            inputs = self.features(examples) if turns else self.coordinates(examples)
+            return Sums((values.sum(axis=0), product(inputs.T, values)))
 
-        totals, products = source.summed(sums, taught)
-        return totals, self.axes.T @ (
-            products - np.outer(self.mean, totals)
-        ) if turn_sums else products
+        totals, products = source.summed(sums)
+        return totals, self._turned(totals, products) if turns else products
+
+    def _class_sums(self, source: Source) -> tuple[Array, Array, Array]:
+        if not (isinstance(source, Stream) and self.turns_sums(source)):
+            totals, sums, squares = source.summed(partial(_class_sums, self.coordinates), True)
+            return totals, sums.T, squares
+        if self.features not in source.class_sums:
+            source.class_sums[self.features] = source.summed(
+                partial(_class_sums, self.features), True
+            )
+        totals, sums, squares = source.class_sums[self.features]
+        squares = squares - 2 * sums @ self.mean + totals * (self.mean @ self.mean)
+        return totals, self._turned(totals, sums.T), squares
+
+    def class_sums(self, source: Source) -> tuple[Array, Array]:
+        """`cross` for the targets."""
+        return self._class_sums(source)[:2]
+
+    def class_squares(self, source: Source) -> Array:
+        """Σ t |z|²."""
+        return self._class_sums(source)[2]
 
     def map(self, coefficients: Array, offset: Array) -> Map:
         """Clipped rows to ``z @ coefficients + offset``."""
-        coefficients = self.axes @ coefficients
+        coefficients = product(self.axes, coefficients)
         return self.features.map(coefficients, offset - self.mean @ coefficients)
 
 
@@ -197,16 +235,30 @@ def _gram_axes(gram: Array, weights: Array | None, size: float = 0) -> tuple[Arr
     return vectors * (roots / np.sqrt(values)), vectors * (np.sqrt(values) / roots), values
 
 
+def _class_sums(features: Callable[[Examples], Array], examples: Examples) -> Sums:
+    """Σ t, Σ tᵀx and Σ t |x|², for the targets t."""
+    rows, targets = features(examples), examples.weighted(examples.targets)
+    return Sums((targets.sum(axis=0), examples.by_class(rows), np.vecdot(rows, rows) @ targets))
+
+
 def _moments(
-    source: Source, features: Callable[[Examples], Array], mass: float, near: Array | float = 0.0
-) -> tuple[Array, Array]:
-    """The mean and scatter of features whose mean is ``near`` a given point, so nothing cancels."""
+    source: Source, features: Callable[[Examples], Array], mass: float, near: Array | float = 0.0,
+    by_class: Sequence[LinearFeatures | RadialFeatures] = (),
+) -> tuple[Array, Array]:  # fmt: skip
+    """The mean and scatter of features whose mean is ``near`` a given point, so nothing cancels.
+
+    A kernel and a teacher are slow, so the same pass leaves a stream the sums ``by_class``.
+    """
+    known = source.class_sums if isinstance(source, Stream) else {}
+    by_class = [f for f in by_class if isinstance(source, Stream) and source.count > f.width]
 
     def sums(examples: Examples) -> Sums:
         rows = np.asarray(features(examples) - near)
-        weighted = examples.weighted(rows)
-        return Sums((weighted.sum(axis=0), rows.T @ weighted))
+        rooted = rows if examples.weights is None else rows * np.sqrt(examples.each)
+        more = (part for each in by_class for part in _class_sums(each, examples))
+        return Sums((examples.weighted(rows).sum(axis=0), gram(rooted), *more))
 
-    totals, products = source.summed(sums)
+    totals, products, *more = source.summed(sums, taught=bool(by_class))
+    known.update({each: Sums(more[3 * i : 3 * i + 3]) for i, each in enumerate(by_class)})
     shift = totals / mass
     return near + shift, products - np.outer(shift, totals)

@@ -1,6 +1,6 @@
 """The ensemble rule: a blend of members, weighed by how well they classify held-out pairs.
 
-A pair's target is its label, or else the probabilities that a teacher gives its reference row. Three
+A pair's target is its label, or else the probabilities that a teacher gives its reference row. Four
 members learn the targets from the measured view, and two reach the classes through the reference view.
 """
 
@@ -16,6 +16,7 @@ from sklearn.base import clone
 from fastcross.bridges.part import Schemas
 from fastcross.classifiers.blend.examples import Examples, Stream, all_rows, all_weights
 from fastcross.classifiers.blend.judge import Judge, Settings
+from fastcross.classifiers.blend.members import RidgeRegression
 from fastcross.classifiers.blend.model import Blend, Candidates, Panel, weigh
 from fastcross.classifiers.blend.one_view import (
     OneView,
@@ -31,10 +32,11 @@ from fastcross.classifiers.subspaces import Familiarity, stacked_directions
 from fastcross.cross.ensemble.channel import channel_candidate
 from fastcross.cross.ensemble.estimate import estimate_candidate
 from fastcross.cross.ensemble.sample import PAIRS, EnsembleSample
+from fastcross.cross.ensemble.settings import check_names
 from fastcross.cross.rule import NO_LABELS, CrossModel, HeldOutPairs, Route, Rule
 from fastcross.cross.teacher import Teacher
 from fastcross.data.arrays import Array, Rows
-from fastcross.data.batch import Batch, RowsElsewhereError, Window, take
+from fastcross.data.batch import Batch
 from fastcross.data.labels import distinct_labels, join_labels
 from fastcross.data.tables import framed
 from fastcross.data.weights import weights_at
@@ -146,6 +148,8 @@ class EnsembleRule(Rule[EnsembleSample]):
             raise ValueError(
                 f"settings must be 'auto' or those of a resolved() model, not {self.settings!r}"
             )
+        if isinstance(self.settings, Mapping):
+            check_names(self.settings)
 
     def answers(self, method: str) -> bool:
         return True
@@ -164,25 +168,8 @@ class EnsembleRule(Rule[EnsembleSample]):
         return sample.with_screening(screening)
 
     def refit(self, whole: EnsembleModel, fold: TrainingFold) -> EnsembleModel:
-        batch, empty = fold.batch, self.start(whole.sample.schemas, whole.sample.one_view)
-        if isinstance(batch.measured, Window):
-            raise RowsElsewhereError
-        assert batch.labels is not None
-        rows = fold.fold.training_rows(batch.count)
-        measured, reference, labels = (
-            take(a, rows) for a in (batch.measured, batch.reference, batch.labels)
-        )
-        return self.solve(
-            empty.plus(
-                Batch(
-                    measured,
-                    reference,
-                    labels,
-                    fold.labelled,
-                    weights=weights_at(batch.weights, rows),
-                )
-            )
-        )
+        empty = self.start(whole.sample.schemas, whole.sample.one_view)
+        return self.solve(empty.plus(fold.training_batch()))
 
     def solve(self, gathered: EnsembleSample) -> EnsembleModel:
         named = [kind for kind in ("with_labels", "labelled") if kind in gathered.kept]
@@ -208,6 +195,7 @@ class EnsembleRule(Rule[EnsembleSample]):
             bar.update()
             scores = {name: judge.scores(candidate) for name, candidate in candidates.items()}
             targets, guessed = judge.targets, not judge.rows.known.all()
+            carrier = _carrier(sample, judge, candidates, teacher)
             strength = None if guessed else 0.0
             if guessed and judge.sources[0] is judge.rows:
                 # One step of EM: the students learn again, from what both views say of each pair.
@@ -216,7 +204,9 @@ class EnsembleRule(Rule[EnsembleSample]):
                 judge, strength = judge.relabelled(first.posteriors), draft["strength"]
                 candidates |= (students := view.candidates(judge))
                 scores |= {name: judge.scores(student) for name, student in students.items()}
-            verdict = weigh(candidates, scores, judge, targets, classes, settings, strength)
+            verdict = weigh(
+                candidates, scores, judge, targets, classes, settings, strength, carrier
+            )
         known = np.concatenate([test.known for test in judge.tests])
         groups = judge.groups[np.concatenate(judge.folds)]
         hashes = np.concatenate([row_hashes(test.views[:1]) for test in judge.tests])
@@ -285,6 +275,23 @@ class EnsembleRule(Rule[EnsembleSample]):
         return Judge.of_subsets(
             pairs, subsets, classes, None if self.classifier.frozen else counts, teacher
         )
+
+
+def _carrier(
+    sample: EnsembleSample, judge: Judge, candidates: Candidates, teacher: Teacher | None
+) -> tuple[str, Array] | None:
+    """For `Unpaired`, if a class may have no pair, or none in a fold."""
+    name, student = "channel", candidates["linear discriminant"][0]
+    assert isinstance(student, RidgeRegression)
+    labelled = sample.classes(["labelled"])[0] if "labelled" in sample.kept else np.empty(0)
+    if teacher and sample.rule.classifier.frozen and len(teacher.model.classes) > len(labelled):
+        name = "estimate"
+    elif not len(labelled):
+        return None
+    weights = all_weights(judge.sources[0])
+    surplus = student.totals - student.least_mass
+    needed = surplus.min() <= (1 if weights is None else weights.max())
+    return (name, surplus) if needed and name in candidates else None
 
 
 def _through_reference(
