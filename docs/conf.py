@@ -19,20 +19,25 @@ myst_heading_anchors = 3
 default_role = "code"
 autodoc_typehints = "none"  # the docstrings give the types, with their shapes
 numpydoc_show_class_members = False
+smartquotes = False
 add_module_names = False
 toc_object_entries_show_parents = "hide"
 
 SUBJECTS = exported() | result_types()
 
 
+def full_name(name):
+    return f"{'fastcross' if name in fastcross.__all__ else SUBJECTS[name].__module__}.{name}"
+
+
 def reference_page(name, subject):
     title = f"{name}\n{'=' * len(name)}\n\n"
     if not inspect.isclass(subject):
-        return f"{title}.. autofunction:: fastcross.{name}\n"
-    # Users do not build results, so those show no arguments.
-    path = f"fastcross.{name}" if name in fastcross.__all__ else f"{subject.__module__}.{name}()"
-    members = "".join(f"\n   .. automethod:: {method}\n" for method in methods(subject))
-    return f"{title}.. autoclass:: {path}\n{members}"
+        return f"{title}.. autofunction:: {full_name(name)}\n"
+    signature = "" if name in fastcross.__all__ else "()"  # users do not build results
+    in_order = sorted(methods(subject), key=lambda method: method != "fit")
+    members = "".join(f"\n   .. automethod:: {method}\n" for method in in_order)
+    return f"{title}.. autoclass:: {full_name(name)}{signature}\n{members}"
 
 
 def write_reference(app):
@@ -62,12 +67,11 @@ class LinkNames(SphinxTransform):
             name = code.astext().removeprefix("fastcross.").partition("(")[0].partition(".")[0]
             linked = isinstance(code.parent, nodes.reference | nodes.title | addnodes.pending_xref)
             if name in SUBJECTS and not linked:
-                target = f"/reference/{page_name(name)}"
                 link = addnodes.pending_xref(
-                    refdomain="std", reftype="doc", reftarget=target, refexplicit=True
+                    refdomain="py", reftype="obj", reftarget=full_name(name)
                 )
                 code.replace_self(link)
-                link += nodes.inline("", "", code)
+                link += code
 
 
 class KeepUnderscores(SphinxTransform):

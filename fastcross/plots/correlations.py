@@ -16,6 +16,7 @@ def plot_correlations(correlations: Array, significant: int, ax: Axes | None) ->
         if len(numbers[part]):
             ax.bar(numbers[part], correlations[part], color=colour, label=label)
     ax.set(xlabel="Component", ylabel="Canonical correlation", ylim=(0, 1))
+    ax.set_xlim(0.4, len(correlations) + 0.6)  # there is no component 0
     whole_ticks(ax.xaxis)
     ax.legend()
     return ax

@@ -54,17 +54,17 @@ def plot_reliability(
     ax = axes_or_new(ax)
     ax.plot([0, 1], [0, 1], color="0.6", linestyle="--", label="Calibrated")
     ax.errorbar(
-        confidence, accuracy, abs(intervals - accuracy), fmt="o-", label="Held out, 95% interval"
+        confidence, accuracy, abs(intervals - accuracy), fmt="o", label="Held out, 95% interval"
     )
     for x, top, count in zip(confidence, intervals[1], counts, strict=True):
         ax.annotate(
-            f"{count:,}", (x, top), (0, 3), textcoords="offset points", ha="center", size="small"
+            f"{count:,}", (x, top), (0, 5), textcoords="offset points", ha="center", size="small"
         )
     ax.set(
         xlabel="Confidence",
-        ylabel="Accuracy (over each bar, its rows)",
+        ylabel="Accuracy (numbers are counts of rows)",
         xlim=(0, 1.05),
-        ylim=(0, 1.08),
+        ylim=(-0.02, 1.08),
     )
     ax.legend(loc="upper left")
     return ax

@@ -82,6 +82,7 @@ def plot_variances(shares: Array, ax: Axes | None) -> Axes:
     ax.plot(numbers, shares.cumsum(), ".-", color=_CHOSEN, label="Running total")
     whole_ticks(ax.xaxis)
     ax.set(xlabel="Component", ylabel="Share of the variance", ylim=(0, 1.03))
+    ax.set_xlim(0.4, len(shares) + 0.6)  # there is no component 0
     ax.legend()
     return ax
 
