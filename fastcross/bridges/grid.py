@@ -111,7 +111,11 @@ class Grid(BridgeModel):
         cls, pairs: Sample, ridges: tuple[Asked, Asked], band: int | str = 0, band_ridge: Asked = np.inf,
         to_match: bool = False,
     ) -> "Grid":  # fmt: skip
-        """The ridge that predicts best blurs what tells identities apart, so a matcher does without."""
+        """Fit to the pairs, choosing each "auto" on held-out ones.
+
+        With ``to_match``, the regression's "auto" ridge is the total variance of y instead: the
+        ridge that predicts best blurs what tells identities apart.
+        """
         if pairs.weighted and any(
             isinstance(a, str) for a in (ridges[0], band, band and band_ridge)
         ):
@@ -150,6 +154,7 @@ def _independent(judged: Judged) -> tuple[Array, Array, float]:
 
 
 def _gain(products: float, squares: float, count: int) -> float:
+    """α = Σxᵀy / Σyᵀy, from those two sums."""
     if not check_result(np.array([squares, products]))[0] > 0:
         raise UnsolvableError(f"no feature of measured varies among the {count} sample(s)")
     return float(products / squares)
@@ -173,7 +178,10 @@ def _held_out_ridge(judged: Judged, gain: Array | float) -> float:
 
 
 def _generalised_ridge(values: Array, cross: Array, squares: float, count: int) -> float:
-    """The same from moments, by giving every pair the mean leverage. ``cross`` is Syd on y's axes."""
+    """`_held_out_ridge` by generalised cross-validation, from moments alone.
+
+    ``values`` are the eigenvalues of Syy, ``cross`` is Syd on its axes, and ``squares`` is tr Sdd.
+    """
     ridges, explained = ridges_for(values), np.vecdot(cross, cross) / values
     left = ridges[:, None] / (values + ridges[:, None])
     residual = max(squares - explained.sum(), 0) + left**2 @ explained
@@ -182,10 +190,10 @@ def _generalised_ridge(values: Array, cross: Array, squares: float, count: int) 
 
 
 def _whitening_ridge(given: Asked, left: float, explained: float, freedom: float) -> float:
-    """From the sums of squares of d and αy. "auto" is d's total variance.
+    """The ridge on the scatter of d, where ``left`` is Σd² and ``explained`` is Σ(αy)².
 
-    In a wide view that is the scatter's mean non-zero eigenvalue; in a tall one it fades as rows
-    are added. Where d is mere rounding there is nothing to whiten.
+    "auto" is d's total variance. In a wide view that is the scatter's mean non-zero eigenvalue; in
+    a tall one it fades as rows are added. Where d is mere rounding there is nothing to whiten.
     """
     noise = left / freedom if left > NOISE * explained else np.inf
     return float(noise if isinstance(given, str) else given)

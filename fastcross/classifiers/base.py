@@ -65,7 +65,10 @@ class Classifier(AccuracyMixin, FillingEstimator):
 
 
 def _with_priors(model: ClassifierModel, gaps: Gaps) -> Gaps:
-    """The model's own, or else its mean probabilities over the filler's components."""
+    """``gaps`` with the priors that a row of gaps is to get.
+
+    They are the model's own, or else its mean probabilities over the filler's components.
+    """
     priors = getattr(getattr(model, "classifier", model), "priors", None)
     if priors is None:
         weights, centres = gaps.measured.components
@@ -74,19 +77,22 @@ def _with_priors(model: ClassifierModel, gaps: Gaps) -> Gaps:
 
 
 def _tempered(model: ClassifierModel, method: str, gaps: Gaps, rows: Array, told: Array) -> Array:
-    """The answers for filled rows, in which those that ``told`` little lean toward the priors."""
-    answers, unsure = np.array(getattr(model, method)(rows)), told < 1
+    """The model's answers for filled rows, moved toward the priors where a row had many gaps.
+
+    ``told`` is the share of the usual information that each row's cells gave, from 0 to 1.
+    """
+    answers, gappy = np.array(getattr(model, method)(rows)), told < 1
     if method == "familiarity":  # -ln(1 + d²): filled cells add nothing to d², so it is scaled up
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.where(told > 0, -np.log1p(np.expm1(-answers) / told), -np.inf)
     gaps = _with_priors(model, gaps) if gaps.priors is None else gaps
-    logs = gaps.tempered(model.log_probabilities(rows[unsure]), told[unsure], model.classes)
+    logs = gaps.tempered(model.log_probabilities(rows[gappy]), told[gappy], model.classes)
     if method == "predictions":
-        answers[unsure] = model.classes[logs.argmax(axis=1)]
+        answers[gappy] = model.classes[logs.argmax(axis=1)]
     elif answers.ndim == 1:
-        answers[unsure] = logs[:, 1] - logs[:, 0]
+        answers[gappy] = logs[:, 1] - logs[:, 0]
     else:
-        answers[unsure] = np.exp(logs) if method == "probabilities" else logs
+        answers[gappy] = np.exp(logs) if method == "probabilities" else logs
     return answers
 
 

@@ -40,7 +40,10 @@ class Weights(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Shrinkage:
-    """R, r, m and s, and the degrees of freedom of Student-t classes. The defaults are the textbook's."""
+    """The ridge R, its rows r, the pooling m and the scales s of the formulas above.
+
+    ``degrees_of_freedom`` makes the classes Student-t. The defaults are the textbook method.
+    """
 
     ridge: Ridge = 0.0
     ridge_rows: float = 0.0
@@ -49,7 +52,7 @@ class Shrinkage:
     degrees_of_freedom: float = np.inf
 
     def weights(self, each: Array, total: float) -> Weights:
-        """For scatters with ``each`` degrees of freedom, and ``total`` in all."""
+        """The terms of each covariance, for classes with ν = ``each``, and N = ``total``."""
         scales = np.ones(each.shape) if self.scales is None else self.scales
         if self.pooling is None:
             own = 1 / divisors_of(each + self.ridge_rows)
@@ -60,7 +63,10 @@ class Shrinkage:
         return Weights(own * whole, scales * pooled * whole, scales * whole)
 
     def weakened(self, strength: float, size: float | None) -> "Shrinkage":
-        """``strength`` times the ridge, and the pooled share of a class with ν = ``size``, if given."""
+        """The same with the ridge multiplied by ``strength``, which is at most 1.
+
+        If ``size`` is given, so is the pooled share m / (ν + m) of a class with ν = ``size``.
+        """
         pooling = self.pooling
         if strength < 1 and pooling and size:
             pooled = strength / (1 + size / pooling)
@@ -82,7 +88,10 @@ def divisors_of(rows: Array | float) -> Array:
 def log_density(
     distances: Array, log_determinants: Array, width: Array | int, freedom: float
 ) -> Array:
-    """From squared Mahalanobis distances, up to a constant: Student's t, or at ∞ the Gaussian."""
+    """The log density, up to a constant, at these squared Mahalanobis distances.
+
+    It is Student's t in ``width`` dimensions, or with infinite ``freedom`` the Gaussian.
+    """
     if freedom < np.inf:
         distances = (freedom + width) * np.log1p(distances / freedom)
     return (distances + log_determinants) / -2

@@ -68,7 +68,7 @@ class Remainder(Record):
         return np.maximum(np.vecdot(whole, whole) - np.vecdot(inside, inside), 0)
 
     def scores(self, rows: Rows, inside: Array) -> Array:
-        """What it adds to each Gaussian class's score."""
+        """What that part adds to each Gaussian class's score, up to a term for each row."""
         least, squares = self.divisors.min(), self.squares(rows, inside)[:, None]
         return (
             self.features * np.log(self.divisors / least) - squares * (self.divisors - least)
@@ -96,8 +96,10 @@ class Discriminant(Record):
 
 @dataclass(frozen=True, eq=False)
 class StudentDiscriminant(Discriminant):
-    """A Student-t score is offset - power × ln(ν + distance²), or -power × ln(a (ν + distance²)) with
-    a = exp(-offset / power). The forms give -a (ν + distance²) / 2, so the best class needs no logarithm.
+    """The scores of Student-t classes with ν degrees of freedom: offset - power × ln(ν + distance²).
+
+    That is -power × ln(a (ν + distance²)), with a = exp(-offset / power). The forms give -a (ν +
+    distance²) / 2, so finding the best class needs no logarithm.
     """
 
     power: float = 1.0
@@ -127,7 +129,7 @@ class DiscriminantModel(ClassifierModel):
 
 
 def class_factors(covariances: Array, ridged: bool) -> tuple[Array, Array]:
-    """The `inverse_factors` of class covariances, and the places of those that are singular.
+    """The `inverse_factors` of class covariances, and the indices of those that are singular.
 
     A ``ridged`` covariance is singular only when an outlier has rounded its ridge away. It then
     gets, in place, the least ridge that float64 can hold.

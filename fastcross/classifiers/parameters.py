@@ -24,7 +24,10 @@ def is_auto(value: object) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class ClassSolver:
-    """A sample, and parameters as the user gave them. With a ridge that is set, "auto" is the textbook."""
+    """Solves a sample under the parameters as the user gave them.
+
+    With a ridge that is set, every other "auto" takes its textbook value.
+    """
 
     sample: Sample
     ridge: Data = "auto"
@@ -67,6 +70,7 @@ class ClassSolver:
 
     @cached_property
     def _unweighted(self) -> tuple[Sample, float]:
+        """A sample without weights to choose on, and the weight that each of its rows stands for."""
         return self.sample.unweighted() if self.sample.weighted else (self.sample, 1.0)
 
     @cached_property
@@ -107,7 +111,11 @@ class ClassSolver:
 
     @property
     def fixed_priors(self) -> Array | None:
-        """None leaves each fold to count its own shares, which always tell against the held-out row."""
+        """The priors that every fold is to keep, or None to let each count its own.
+
+        A fold's own shares always tell against the class of its held-out row, so an "auto" ridge
+        fixes them.
+        """
         if self.priors is not None:
             return given_priors(self.priors, self.labels)
         if self.choice and (sample := self.sample).weighted:

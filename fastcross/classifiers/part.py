@@ -78,7 +78,7 @@ class ClassifierPart(Part):
         return model_of(estimator)
 
     def fold_sample(self, whole: Sample | None, fold: TrainingFold, view: Rows) -> Sample:
-        """What is left in a fold of ``whole``, the sample of this very view."""
+        """A fold's training sample, from ``whole``, the sample of all the rows of ``view``."""
         ridge = getattr(self.estimator, "ridge", 0.0) if self.gaussian else 0.0
         return fold.classes(whole, view, ridge)
 

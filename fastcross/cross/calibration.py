@@ -25,9 +25,8 @@ from fastcross.linalg.whitening import UnsolvableError
 
 _FOLDS, _ENOUGH_TESTS, _EM_STEPS = 5, 100, 5
 _HOTTEST = 1e4
-_PRECISION = (
-    1e-4  # of the prior on the scores' size: a Gaussian's run to hundreds where it is right
-)
+# The precision of the prior on the scores' size. It is weak, as a Gaussian's scores rightly run to hundreds.
+_PRECISION = 1e-4
 # A probability underflows near e⁻⁶⁰⁰. Up to this temperature, that stays below 1e-9.
 _HIDES_UNDERFLOW = 29
 
@@ -68,7 +67,10 @@ def tempered_scorer(scorer: Scorer, temperature: float) -> Scorer:
 
 
 def best_temperature(model: BridgedModel, resolved: Rule[Any], screening: Screening) -> float:
-    """Each fold is solved by the ``resolved`` rule."""
+    """The temperature of least log loss on held-out pairs of the screening's subsets.
+
+    Each fold is solved by the ``resolved`` rule, and folds are added until there are enough tests.
+    """
     given = [screen.subset for screen in screening.of_pairs]
     subsets = [subset.repeated() or subset for subset in given]
     logs, targets = list[Array](), list[Array]()
@@ -106,7 +108,10 @@ def best_temperature(model: BridgedModel, resolved: Rule[Any], screening: Screen
 
 
 def _sharpness(scores: Array, taught: Array) -> float:
-    """By EM, with as much trust in the two views' agreement as the ensemble would have."""
+    """The inverse temperature of ``scores``, against the class probabilities that were ``taught``.
+
+    EM refines those targets with the scores themselves, as far as the two views err independently.
+    """
     counts, zeros = taught.sum(axis=0) + 1, np.zeros(taught.shape[1])
     pool, targets = Pool(scores[None], taught, np.log(counts / counts.sum())), taught
     strength = pool.independence()

@@ -24,7 +24,7 @@ NO_LABELS = (
 
 @stored_tuple
 class HeldOutPairs(NamedTuple):
-    """What a model that had not seen them says of some pairs, beside the best guess at their classes."""
+    """Held-out probabilities of some pairs, beside the best guess at their true classes."""
 
     probabilities: Array  # (pairs, classes), from the measured view alone
     targets: Array  # the same from the label, or else from both views
@@ -72,7 +72,7 @@ class Rule(Record, Generic[Kept]):
         """Refuse parts that this rule cannot use."""
 
     def answers(self, method: str) -> bool:
-        """Whether its models have what this method of a `CrossClassifier` needs."""
+        """Whether a `CrossClassifier` under this rule has the named method."""
         return method != "score_samples" and hasattr(self.classifier.estimator, method)
 
     def start(self, schemas: Schemas, one_view: bool) -> Kept:
@@ -84,7 +84,7 @@ class Rule(Record, Generic[Kept]):
         raise NotImplementedError
 
     def with_subsets(self, sample: Kept, screening: Screening) -> Kept:
-        """The sample of all the batches, with the rows on which its parts are to choose."""
+        """The sample with the screening's subsets, on which the parts choose what is "auto"."""
         return sample
 
     def solve(self, sample: Kept) -> "CrossModel":

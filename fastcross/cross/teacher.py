@@ -11,9 +11,10 @@ from fastcross.kernels.projection import Map
 
 @dataclass(frozen=True, eq=False)
 class Teacher(Map):
-    """Reference rows to the probability of each of the sorted ``classes``, which hold the model's.
+    """Maps reference rows to a probability for each of the sorted ``classes``.
 
-    A model without probabilities gives all to its prediction.
+    Those include the model's, and any others get 0. A model without probabilities gives 1 to its
+    prediction.
     """
 
     model: ClassifierModel
@@ -22,9 +23,8 @@ class Teacher(Map):
     def __call__(self, rows: Rows) -> Array:
         model, shares = self.model, np.zeros((rows.shape[0], len(self.classes)))
         if isinstance(model, ForeignClassifier) and not hasattr(model.estimator, "predict_proba"):
-            shares[
-                np.arange(len(shares)), np.searchsorted(self.classes, model.predictions(rows))
-            ] = 1
+            predicted = np.searchsorted(self.classes, model.predictions(rows))
+            shares[np.arange(len(shares)), predicted] = 1
         else:
             shares[:, np.searchsorted(self.classes, model.classes)] = model.probabilities(rows)
         return shares

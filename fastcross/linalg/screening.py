@@ -48,9 +48,9 @@ def as_outliers(outliers: object, widths: Sequence[int], automatic: bool) -> Wan
 
 @dataclass(frozen=True, eq=False)
 class Screen(Record):
-    """Of rows of one kind."""
+    """What is known so far of one kind of rows: their subset, and which of them are outliers."""
 
-    seen: Subset  # of all of them
+    seen: Subset  # of all the rows, outliers included
     aside: Subset  # every outlier
     faults: tuple[Array, ...]  # the gross row of each, in a view in which it is gross
 
@@ -59,7 +59,11 @@ class Screen(Record):
         cls, earlier: "Screen | None", wanted: Wanted, views: Sequence[Rows], labels: Rows | None,
         groups: Rows | None, first: int, weights: Array | None = None,
     ) -> tuple["Screen", list[Part]]:  # fmt: skip
-        """With a batch whose rows are numbered from ``first``; and the rows that are now let through."""
+        """The screen after one more batch, which is numbered from ``first``, and the rows to fit.
+
+        Those are the batch less its outliers, and any earlier outliers that no longer count as
+        such.
+        """
         source = source_of(labels, groups, *views)
         alone = earlier is None and isinstance(views[0], np.ndarray)
         seen, farthest = source.numbered(partial(_survey, first, alone), _add_surveys)
@@ -98,7 +102,7 @@ class Screen(Record):
         return screen, [part for part in parts if part[0][0].shape[0]]
 
     def numbered(self, numbers: Array) -> "Screen":
-        """With these as the indices of the rows of the last batch."""
+        """The same, with ``numbers`` in place of the temporary indices of the last batch's rows."""
 
         def renumbered(subset: Subset) -> Subset:
             indices, new = subset.indices.copy(), subset.indices >= _UNNUMBERED
@@ -108,6 +112,7 @@ class Screen(Record):
         return replace(self, seen=renumbered(self.seen), aside=renumbered(self.aside))
 
     def holds(self, indices: Array) -> Array:
+        """A mask of the ``indices`` whose rows are set aside."""
         return np.isin(indices, self.aside.indices)
 
     def _without_outliers(
@@ -122,7 +127,7 @@ class Screen(Record):
 
     @property
     def subset(self) -> Subset:
-        """Of the rows that were let through."""
+        """The subset without the outliers."""
         if not self.aside.size:
             return self.seen
         count = self.seen.count - self.aside.size
@@ -138,9 +143,10 @@ def screened_sample(rows: Rows, labels: Array) -> Sample:
 def _survey(
     start: int, alone: bool, first: int, labels: Rows | None, groups: Rows | None, *views: Rows
 ) -> Survey:
-    """A block's subset, and its farthest rows. Unless those are suspects, it is not read again.
+    """A block's subset, and the row of each view that lies farthest from its centre.
 
-    Rows in memory that come ``alone`` are as quickly measured afterwards.
+    Unless one of those is a suspect, the block need not be read again. A first batch in memory
+    comes ``alone``, and is as quickly measured afterwards.
     """
     subset = Subset.of(views, labels, groups, start + first)
     if alone or subset.count < _FEWEST_MEASURED:
@@ -181,9 +187,11 @@ class Screening(Record):
     def admit(
         self, batch: Batch, wanted: Wanted, numbers: tuple[Array, Array] | None = None
     ) -> tuple["Screening", list[Batch], bool]:
-        """With one more batch; the batches to gather; and whether they replace all earlier ones.
+        """Screen one more batch.
 
-        Its rows are numbered on from the earlier ones, or as a `Piece` has their ``numbers``.
+        It returns the new screening, the batches to add to the sample, and whether those replace
+        all the earlier ones. The rows are numbered on from the earlier ones, unless ``numbers``
+        gives the indices of the pairs and of the labelled rows.
         """
         one_view = batch.reference is batch.measured
         views = [batch.measured] if one_view else [batch.measured, batch.reference]
@@ -228,7 +236,7 @@ class Screening(Record):
 
     @property
     def counts(self) -> tuple[int, int]:
-        """Of the pairs, and of the further labelled rows."""
+        """The numbers of pairs, and of further labelled rows, seen so far."""
         extra = self.labelled.seen.count if self.labelled else 0
         return sum(screen.seen.count for screen in self.of_pairs), extra
 
@@ -238,13 +246,13 @@ class Screening(Record):
 
     @property
     def pairs(self) -> Subset:
-        """Of all the pairs, with no labels: they have no say in a bridge."""
+        """The subset of all the pairs, without labels, so that those cannot sway a bridge."""
         subsets = [replace(screen.subset, labels=None) for screen in self.of_pairs]
         pairs = reduce(add, subsets)
         return replace(pairs, views=(pairs.views[0], pairs.views[-1]))
 
     def classes(self, view: int = -1) -> Subset | None:
-        """Of all the labelled rows, in the measured view (0) or the reference view."""
+        """The subset of all the labelled rows, in the measured view (0) or the reference view (-1)."""
         screens = self.with_labels, self.labelled
         subsets = [screen.subset.of_view(view) for screen in screens if screen]
         return reduce(add, subsets) if subsets else None
@@ -264,5 +272,5 @@ class Screening(Record):
 
     @property
     def faults(self) -> tuple[Array, ...]:
-        """As the parameter ``outliers``, these rows set the same ones aside."""
+        """The outliers' values. Given as the parameter ``outliers``, they set the same rows aside."""
         return tuple(row for screen in vars(self).values() if screen for row in screen.faults)

@@ -24,7 +24,7 @@ def save(model: object, path: str | os.PathLike[str]) -> None:
     """Write what a model needs to predict, as an .npz of arrays and JSON, with no pickle.
 
     The training rows and moments that `partial_fit` needs are left out, and so is what `forecast`
-    needs of most models. A part from another library is refused. For those, use joblib.
+    needs of some models. A part from another library is refused. For those, use joblib.
 
     Parameters
     ----------
