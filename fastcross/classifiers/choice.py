@@ -19,9 +19,11 @@ from fastcross.data.arrays import Array
 from fastcross.kernels.moments import Form
 from fastcross.linalg.choice import first_within_error
 from fastcross.linalg.moments import Moments
+from fastcross.linalg.ridge import with_ridge
 from fastcross.linalg.sample import Sample
 from fastcross.linalg.units import deviation_scales
 from fastcross.linalg.whitening import UnsolvableError
+from fastcross.runtime.products import gram
 from fastcross.runtime.threads import cut
 
 # The odds of neighbours differ by at least this step. Units that differ by less are one candidate.
@@ -170,10 +172,8 @@ class ClassChoice:
             return [Trial(replace(moments, means=means, scatter=scatter), rows, codes, inside=True)]
         rows, trials = (self._rows - origin) * scales, []
         if len(rows) < rows.shape[1]:  # any root of the Gram matrix has the rows' geometry
-            gram = rows @ rows.T
-            rows = np.linalg.cholesky(
-                gram + 1e-13 * gram.trace() * np.eye(len(rows))
-            )  # past rounding
+            inner = gram(rows.T)
+            rows = np.linalg.cholesky(with_ridge(inner, 1e-13 * inner.trace()))  # past rounding
         form: Form = "pooled" if self._linear else "full"
         for training, tested in self._splits:
             kept = slice(None) if training is None else training
@@ -234,7 +234,7 @@ class ClassChoice:
         key = candidate.covariances
         if key not in self._distances:  # one eigendecomposition serves every share
             alike = (
-                [key._replace(share=s) for s in range(len(_SHARES))]
+                [_Candidate(key.unit, share) for share in range(len(_SHARES))]
                 if key.pooling == np.inf
                 else [key]
             )
@@ -257,13 +257,11 @@ class ClassChoice:
         scores += self._log_priors[:, None]
         scores -= scores.max(axis=1, keepdims=True)
         logs = np.maximum(scores, _LEAST_LOG / _SHARPNESS[-1], out=scores).astype(np.float32)
-        odds, own = np.empty_like(logs), logs[:, codes, np.arange(len(codes))]
-        losses = np.empty((len(logs), len(_SHARPNESS), len(codes)), np.float32)
-        for index, sharpness in enumerate(_SHARPNESS):
-            np.maximum(np.multiply(logs, sharpness, out=odds), _LEAST_LOG, out=odds)
-            np.exp(odds, out=odds).sum(axis=1, out=losses[:, index])
-        own = np.exp(np.maximum(own[:, None] * _SHARPNESS[:, None], _LEAST_LOG))
-        losses = -np.log(own / losses + _LEAST_PROBABILITY)
+        odds = logs[:, None] * _SHARPNESS[:, None, None]
+        np.exp(np.maximum(odds, _LEAST_LOG, out=odds), out=odds)
+        losses = -np.log(
+            odds[..., codes, np.arange(len(codes))] / odds.sum(axis=2) + _LEAST_PROBABILITY
+        )
         return losses[np.arange(len(losses)), losses.sum(axis=2).argmin(axis=1)]
 
     def _beats_guessing(self, losses: Array) -> bool:
@@ -276,14 +274,15 @@ class ClassChoice:
     def _lowest(self, candidates: list[_Candidate]) -> _Candidate:
         """The first whose loss is within `_LEAST_GAIN` of the lowest."""
         first, losses = candidates[0], self._losses
-        perfect = not self._only_own and first in losses and losses[first].mean() < 0
+        perfect = not self._only_own and first in losses and losses[first].sum() < 0
         if perfect or not self._splits or len(set(candidates)) == 1:
             return first
         new = [candidate for candidate in dict.fromkeys(candidates) if candidate not in losses]
-        for some in cut(len(new), max(_MOST_SCORES // (len(self.shares) * len(self._tested)), 1)):
+        scores = len(_SHARPNESS) * len(self.shares) * len(self._tested)
+        for some in cut(len(new), max(_MOST_SCORES // scores, 1)):
             losses.update(zip(new[some], self._row_losses(new[some]), strict=True))
-        means = np.array([losses[candidate] for candidate in candidates]).mean(axis=1, dtype=float)
-        return candidates[np.argmax(means <= np.nanmin(means) + _LEAST_GAIN)]
+        sums = np.array([losses[candidate] for candidate in candidates]).sum(axis=1, dtype=float)
+        return candidates[(sums <= np.fmin.reduce(sums) + _LEAST_GAIN * len(self._tested)).argmax()]
 
     def _trusted(self, rival: _Candidate, best: _Candidate) -> _Candidate:
         trusted = rival == best or self._only_own or self._beats_guessing(self._losses[rival])

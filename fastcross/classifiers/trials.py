@@ -13,6 +13,7 @@ from fastcross.kernels.layout import typical_row
 from fastcross.kernels.products import ClassWhiteners
 from fastcross.linalg.choice import Judged
 from fastcross.linalg.moments import Moments
+from fastcross.runtime.products import product
 
 _GROUP_FOLDS = 5
 
@@ -91,7 +92,7 @@ class Trial:
         """The pooled scatter's eigenvalues, and on its axes the deviations and the means."""
         values, axes = np.linalg.eigh(self.moments.scatter.sum(axis=0))
         means = self.moments.means - typical_row(self.moments.means)
-        return np.maximum(values, 0), self._deviations @ axes, means @ axes
+        return np.maximum(values, 0), product(self._deviations, axes), means @ axes
 
     def pooled(self, shares: Array, only_own: bool) -> Measured:
         """Under (1 - share) × the pooled covariance + share × I, for each share."""
@@ -107,8 +108,9 @@ class Trial:
         # x is the row less each mean in turn.
         rows, weighted = z + means[self.codes], means * precisions[:, None]
         at_own = ..., self.codes, np.arange(len(z))
-        xz = (precisions @ (rows * z).T)[:, None] - weighted @ z.T
-        distances = weighted @ (-2 * rows.T)
+        stacked, shape = weighted.reshape(-1, len(values)), (len(shares), len(means), len(z))
+        xz = (precisions @ (rows * z).T)[:, None] - product(stacked, z.T).reshape(shape)
+        distances = product(-2 * stacked, rows.T).reshape(shape)
         distances += (precisions @ np.square(rows).T)[:, None]
         distances += np.vecdot(weighted, means)[..., None]
         distances += np.multiply(np.square(xz, out=xz), lost / kept, out=xz)

@@ -46,10 +46,11 @@ def numbers_of(table: Any, name: str) -> Array:
     """A table's values, as numbers if all its columns are."""
     if not hasattr(table, "__array__"):
         raise ValueError(f"{name} is a {type(table).__name__} with no rows at hand: collect it")
+    if not has_index(table):
+        return values_of(table)
     # Nullable columns, or numbers beside booleans, become objects, or take narwhals 12 times as long.
-    if has_index(table) and _needs_floats(table):
-        return table.to_numpy(np.float64, na_value=np.nan)
-    return values_of(table)
+    floats = _needs_floats(table)
+    return np.asarray(table.to_numpy(np.float64, na_value=np.nan) if floats else table.to_numpy())
 
 
 def _needs_floats(frame: Any) -> bool:
