@@ -149,7 +149,7 @@ class KernelRidgeClassifier(SampleClassifier, ScreenedEstimator):
         Whether the fit had `sample_weight`.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features_in,)
         Their names, if `fit` was given a frame whose column names are all strings.
 
     See Also

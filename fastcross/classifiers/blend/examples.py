@@ -122,7 +122,7 @@ class Stream:
     parts: Sequence[Part]
     classes: Array
     teacher: Teacher | None = None
-    class_sums: dict[object, Sums] = field(default_factory=dict)  # of features that a pass has met
+    known: dict[object, Sums] = field(default_factory=dict)  # what earlier passes have summed
 
     @property
     def count(self) -> int:

@@ -176,10 +176,13 @@ class Spectrum(Record):
     ) -> tuple[Array, Array]:
         """Σ t and Σ zᵀt over the training rows, for their ``outputs`` t, or coordinates in those."""
         if isinstance(outputs, Spectrum):
-            if not outputs.turns_sums(source):
+            if not (isinstance(source, Stream) and outputs.turns_sums(source)):
                 return self.cross(source, outputs.coordinates)
-            cross = product(self.cross(source, outputs.features)[1], outputs.axes)
-            return np.zeros(cross.shape[1]), cross
+            if (self, outputs) not in source.known:
+                cross = product(self.cross(source, outputs.features)[1], outputs.axes)
+                source.known[self, outputs] = Sums((np.zeros(cross.shape[1]), cross))
+            totals, cross = source.known[self, outputs]
+            return totals, cross
         turns = self.turns_sums(source)
 
         def sums(examples: Examples) -> Sums:
@@ -194,11 +197,9 @@ class Spectrum(Record):
         if not (isinstance(source, Stream) and self.turns_sums(source)):
             totals, sums, squares = source.summed(partial(_class_sums, self.coordinates), True)
             return totals, sums.T, squares
-        if self.features not in source.class_sums:
-            source.class_sums[self.features] = source.summed(
-                partial(_class_sums, self.features), True
-            )
-        totals, sums, squares = source.class_sums[self.features]
+        if self.features not in source.known:
+            source.known[self.features] = source.summed(partial(_class_sums, self.features), True)
+        totals, sums, squares = source.known[self.features]
         squares = squares - 2 * sums @ self.mean + totals * (self.mean @ self.mean)
         return totals, self._turned(totals, sums.T), squares
 
@@ -249,7 +250,7 @@ def _moments(
 
     A kernel and a teacher are slow, so the same pass leaves a stream the sums ``by_class``.
     """
-    known = source.class_sums if isinstance(source, Stream) else {}
+    known = source.known if isinstance(source, Stream) else {}
     by_class = [f for f in by_class if isinstance(source, Stream) and source.count > f.width]
 
     def sums(examples: Examples) -> Sums:

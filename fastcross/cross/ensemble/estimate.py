@@ -6,6 +6,7 @@ Where both views lie on one grid, x̂ = αy plus a ridge regression of x - αy o
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from fastcross.data.arrays import Array, Rows
 from fastcross.data.sparse import SparseRows
 from fastcross.kernels.projection import Chain, Map, Projection
 from fastcross.linalg.tolerances import LEAST_KEPT
+
+Outputs: TypeAlias = Callable[[Examples], Array] | Spectrum  # or the coordinates in one
 
 _LEAST_PROBABILITY = 1e-4  # an estimate is not a reference row, so no class is ruled out
 _ON_A_GRID = (
@@ -74,7 +77,7 @@ def _remainders(measured: LinearFeatures, origin: Array, gain: float, examples: 
 
 
 def regressions(
-    judge: Judge, spectra: Sequence[Spectrum], outputs: Callable[[Examples], Array]
+    judge: Judge, spectra: Sequence[Spectrum], outputs: Outputs
 ) -> Callable[[float], list[RidgeRegression]]:
     """The regression on each of the judge's sources, as a function of its ridge."""
     sums = [spectrum.cross(s, outputs) for spectrum, s in zip(spectra, judge.sources, strict=True)]
@@ -84,10 +87,11 @@ def regressions(
 
 
 def least_squares_ridge(
-    judge: Judge, spectra: Sequence[Spectrum], outputs: Callable[[Examples], Array]
+    judge: Judge, spectra: Sequence[Spectrum], outputs: Outputs
 ) -> tuple[float, float]:
     """The ridge of least held-out squared error, and that error."""
-    with_ridge, wanted = regressions(judge, spectra, outputs), {t: outputs(t) for t in judge.tests}
+    values = outputs.coordinates if isinstance(outputs, Spectrum) else outputs
+    with_ridge, wanted = regressions(judge, spectra, outputs), {t: values(t) for t in judge.tests}
 
     def loss(ridge: float) -> float:
         errors = judge.held_out(
@@ -117,7 +121,7 @@ def estimate_candidate(
 
     def gain_and_ridge() -> tuple[float, float] | None:
         y, x = (view - view.mean(axis=0) for view in judge.rows.views)
-        tried = {0.0: least_squares_ridge(judge, spectra, reference.coordinates)}
+        tried = {0.0: least_squares_ridge(judge, spectra, reference)}
         shared = float(np.vdot(x, y)) if y.shape == x.shape else 0.0
         gain = shared / float(np.vdot(y, y) or 1)
         if gain * shared > _ON_A_GRID * np.vdot(x, x):
