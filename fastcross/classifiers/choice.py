@@ -36,9 +36,8 @@ _SHARPNESS = np.array([2, 1, 0.4, 0.16, 0.06], np.float32)  # inverse temperatur
 _LEAST_PROBABILITY = 1e-3  # bounds what one mislabelled row can cost
 _LEAST_LOG = -30  # odds below this add nothing in float32, and would be slow
 _LEAST_GAIN = 1e-3  # nats a row, which is worth at most 0.15% of the rows in errors
-_STANDARD_ERRORS = (
-    3  # by which to beat guessing; without it, leave-one-out on noise is up to 3 points low
-)
+# A candidate must beat guessing by so many; without that, leave-one-out on noise is up to 3 points low.
+_STANDARD_ERRORS = 3
 _TESTED_ROWS = 512  # twice as many lowered the error on 140 tasks by 0.4% of itself
 _MOST_SCORES = 2**17  # at a time, which stay in the cache
 _LEAST_VARIANCE = 1e-12  # as a share of the whole; less may be rounding
@@ -49,7 +48,7 @@ Unit = Literal["own", "shared"]  # one for each feature, or one for all
 
 
 class Options(NamedTuple):
-    """What is left to choose. None stands for "auto", and a sequence of one for a value that is set."""
+    """What the search may choose from. None is "auto", and a sequence of one is a set value."""
 
     poolings: Sequence[float | None] | None = None
     scales: Sequence[Array | None] | None = None
@@ -70,7 +69,7 @@ class _Candidate(NamedTuple):
 
     @property
     def covariances(self) -> "_Candidate":
-        """The part that needs distances of its own."""
+        """The candidate less what only rescales its distances: the key under which they are kept."""
         return _Candidate(
             self.unit, self.share, self.pooling, self.scaled and self.pooling != np.inf
         )
@@ -99,7 +98,7 @@ def _own_units(rows: Array, groups: Array, squares: Array) -> Array:
 
 
 class ClassChoice:
-    """The search, for the classes of a sample that has rows to judge on."""
+    """The search for the `Shrinkage` under which a sample's held-out rows have the least loss."""
 
     def __init__(self, sample: Sample, options: Options) -> None:
         judged = sample.judged
@@ -116,9 +115,8 @@ class ClassChoice:
         self._total = max(moments.count - len(moments.counts), 1)  # degrees of freedom
 
         self._only_own = options.goal == "densities"
-        cheap = max(
-            moments.count // 100, 2 * _TESTED_ROWS * self._only_own
-        )  # beside the fit itself
+        # Testing one row in 100 costs little beside the fit itself.
+        cheap = max(moments.count // 100, 2 * _TESTED_ROWS * self._only_own)
         self._most = max(_TESTED_ROWS, min(cheap, _MOST_SCORES // len(self.shares)))
         self._codes = np.searchsorted(moments.labels, judged.labels)
         self._splits = splits(judged, self._codes, moments.counts, self._most)
@@ -135,12 +133,11 @@ class ClassChoice:
 
     @cached_property
     def _units(self) -> list[Array]:
-        """Squared, and of such a size that shrinking toward them keeps the pooled trace."""
+        """Each candidate diagonal, scaled so that shrinking toward it keeps the pooled trace."""
         squares, units = self._squares[self._varying], []
         within = self._moments.squares[:, self._varying].sum(axis=0)
-        within = (
-            np.maximum(within, _LEAST_VARIANCE * squares) / self._total
-        )  # classes may be points
+        # The floor is for classes that are single points.
+        within = np.maximum(within, _LEAST_VARIANCE * squares) / self._total
         for name in self._options.units:
             unit = np.ones(len(squares))
             if name == "own":
@@ -152,12 +149,16 @@ class ClassChoice:
 
     @cached_property
     def _class_scales(self) -> list[Array]:
-        """In each unit, a class's mean variance over the pooled one, drawn toward 1 by one more row."""
+        """In each unit, each class's mean variance over the pooled one.
+
+        It is shrunk toward 1 as if by one more row, of the pooled variance.
+        """
         counts, squares = self._moments.counts, self._moments.squares[:, self._varying]
         ratios = [(squares / unit).mean(axis=1) / np.maximum(counts - 1, 1) for unit in self._units]
         return [np.where(ratio > _LEAST_VARIANCE, ratio, 1) ** (1 - 1 / counts) for ratio in ratios]
 
     def _trials_in(self, unit: Array) -> list[Trial]:
+        """One `Trial` for each split, with every feature divided by the root of its ``unit``."""
         moments, varying, scales = self._moments, self._varying, 1 / np.sqrt(unit)
         origin = moments.means[0, varying]
         if moments.form != "diagonal" and self._splits[0][0] is None:
@@ -194,7 +195,10 @@ class ClassChoice:
         return given[0] if given else self._class_scales[candidate.unit]
 
     def _shrinkage(self, candidate: _Candidate, total: int) -> Shrinkage:
-        """For a pooled scatter with ``total`` degrees of freedom. The ridge is in the candidate's unit."""
+        """What the candidate means for a pooled scatter with ``total`` degrees of freedom.
+
+        The ridge is a multiple of the candidate's unit.
+        """
         share, pooling = _SHARES[candidate.share], candidate.pooling
         rows = float(total * share / (1 - share))
         if pooling is None:
@@ -204,11 +208,9 @@ class ClassChoice:
         return Shrinkage(rows, rows, pooling, self._scales(candidate), candidate.degrees_of_freedom)
 
     def _measure(self, candidates: list[_Candidate], only_own: bool) -> list[Measured]:
-        """Of the tested rows. The candidates differ in their shares alone."""
+        """The tested rows' distances and log determinants. The candidates differ only in share."""
         first, trials = candidates[0], self._trials[candidates[0].unit]
-        outside = (
-            self._width - trials[0].rows.shape[1]
-        )  # directions in which there is only the ridge
+        outside = self._width - trials[0].rows.shape[1]  # directions that have only the ridge
         if first.pooling == np.inf:
             shares = _SHARES[[candidate.share for candidate in candidates]]
             distances, logs = _joined(trial.pooled(shares, only_own) for trial in trials)
@@ -248,8 +250,10 @@ class ClassChoice:
         return np.log(np.bincount(self._codes, None, len(self.shares)) / len(self._codes))
 
     def _row_losses(self, candidates: list[_Candidate]) -> Array:
-        """(candidates, rows). The log loss is taken at the temperature that suits each candidate, so
-        that it judges the order of the classes, and not how bold the probabilities are.
+        """The loss of each tested row under each candidate, (candidates, rows).
+
+        The log loss is taken at the temperature that suits each candidate, so that it judges the
+        order of the classes, and not how bold the probabilities are.
         """
         scores, codes = np.array(list(map(self._scores, candidates))), self._codes[self._tested]
         if self._only_own:
@@ -265,7 +269,10 @@ class ClassChoice:
         return losses[np.arange(len(losses)), losses.sum(axis=2).argmin(axis=1)]
 
     def _beats_guessing(self, losses: Array) -> bool:
-        """Otherwise the best candidate is only the luckiest, and would flatter leave-one-out."""
+        """Whether these losses are below those of the priors by `_STANDARD_ERRORS`.
+
+        If not, the best candidate is only the luckiest, and would flatter leave-one-out.
+        """
         guessed = -np.log(np.exp(self._log_priors) + _LEAST_PROBABILITY)[self._codes[self._tested]]
         gains = guessed - losses
         by_group = np.bincount(self._judged.codes[self._tested], gains - gains.mean())
@@ -285,13 +292,15 @@ class ClassChoice:
         return candidates[(sums <= np.fmin.reduce(sums) + _LEAST_GAIN * len(self._tested)).argmax()]
 
     def _trusted(self, rival: _Candidate, best: _Candidate) -> _Candidate:
+        """The ``rival`` if it beats guessing, and otherwise the ``best`` so far."""
         trusted = rival == best or self._only_own or self._beats_guessing(self._losses[rival])
         return rival if trusted else best
 
     def _plainest(self, kinds: list[list[_Candidate]], start: _Candidate) -> _Candidate:
-        """The best of the first kind, unless a later kind wins by a standard error.
+        """The best of the first of these ``kinds``, unless a later kind wins by a standard error.
 
-        No later step would mend a unit, or scales, that only luck had favoured.
+        No later step would undo a unit, or scales, that only luck had favoured. If the winner does
+        not beat guessing, ``start`` stays.
         """
         rivals = [self._lowest(kind) for kind in kinds]
         if len(rivals) > 1 and all(rival in self._losses for rival in rivals):
@@ -348,7 +357,11 @@ class ClassChoice:
 
 
 def unjudged_shrinkage(moments: Moments) -> Shrinkage:
-    """For moments that came without rows: a row of ridge, and of pooling, for each feature."""
+    """The fallback when there are no rows to hold out.
+
+    The ridge, a diagonal of the pooled variances, stands for as many rows as there are features,
+    and so does the pooling.
+    """
     within = moments.squares.sum(axis=0) / max(moments.degrees_of_freedom.sum(), 1)
     ridge = np.maximum(within, _SHARES[0] * moments.total().squares[0] / moments.count)
     return Shrinkage(ridge * moments.width, moments.width, moments.width)

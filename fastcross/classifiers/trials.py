@@ -17,17 +17,16 @@ from fastcross.runtime.products import product
 
 _GROUP_FOLDS = 5
 
-Split = tuple[
-    Array | None, Array
-]  # a mask of the rows to train on, and the indices of those to test
+Split = tuple[Array | None, Array]  # a mask of the training rows, and the tested rows' indices
 Measured = tuple[Array, Array]  # squared distances and log determinants, (..., classes, rows)
 
 
 def splits(judged: Judged, codes: Array, counts: Array, most: int) -> list[Split]:
-    """Ways to hold out up to ``most`` rows, in classes that have ``counts`` rows in the whole sample.
+    """The splits that hold out up to ``most`` rows. ``counts`` are the classes' sizes in the fit.
 
-    A row that stands alone is tested against the whole sample less itself, which None stands for.
-    If too many of a class's rows are in groups for that to be fair, the groups are held out by folds.
+    A row without relatives is left out of the whole sample by a downdate, and the training mask is
+    then None. If too many of a class's rows are in groups for those to be a fair sample, whole
+    groups are held out in folds.
     """
     alone, known = (
         np.bincount(judged.codes)[judged.codes] == 1,
@@ -40,15 +39,18 @@ def splits(judged: Judged, codes: Array, counts: Array, most: int) -> list[Split
         found = []
         for fold in range(_GROUP_FOLDS if known.all() else 0):
             held = judged.groups % _GROUP_FOLDS == fold
-            held &= (np.bincount(codes, held, len(counts)) < known)[
-                codes
-            ]  # a class keeps some rows
+            keeps_rows = np.bincount(codes, held, len(counts)) < known  # of each class
+            held &= keeps_rows[codes]
             found.append((~held, some_rows(judged, held, 2 * most // _GROUP_FOLDS)))
     return [split for split in found if len(split[1])]
 
 
 def some_rows(judged: Judged, mask: Array, most: int) -> Array:
-    """Up to ``most`` of these rows. Where all rows are at hand, no unit or origin changes which."""
+    """The indices of up to ``most`` of the masked rows.
+
+    If ``judged`` holds every row of the fit, they are spread over the classes in a way that no
+    change of unit or origin affects.
+    """
     rows = np.flatnonzero(mask)
     if len(rows) <= most or not judged.complete:
         return rows[:most]
@@ -84,7 +86,7 @@ class Trial:
 
     @cached_property
     def _reach(self) -> Array:
-        """c, or 1 for rows that were never inside."""
+        """c = n / (n - 1) for each row's class, or 1 if the rows are not ``inside`` the moments."""
         return 1 + self.inside / np.maximum(self.moments.counts - 1, 1)[self.codes]
 
     @cached_property
@@ -95,7 +97,7 @@ class Trial:
         return np.maximum(values, 0), product(self._deviations, axes), means @ axes
 
     def pooled(self, shares: Array, only_own: bool) -> Measured:
-        """Under (1 - share) × the pooled covariance + share × I, for each share."""
+        """The distances under (1 - share) × the pooled covariance + share × I, for each share."""
         values, z, means = self._on_axes
         weights = (1 - shares[:, None]) / self.total
         precisions = 1 / (weights * values + shares[:, None])
@@ -118,7 +120,7 @@ class Trial:
         return np.maximum(distances, 0, out=distances), np.broadcast_to(logs, zz.shape)
 
     def separate(self, weights: Weights, only_own: bool) -> Measured:
-        """Under a covariance for each class, with a ridge of 1."""
+        """The distances under a covariance for each class, with these weights and a ridge of 1."""
         factors = inverse_factors(weights.covariances(self.moments.scatter, 1.0))[0]
         logs, codes, z = log_determinants(factors), self.codes, self._deviations
         at_own = codes, np.arange(len(codes))
@@ -140,5 +142,8 @@ class Trial:
 
 
 def _kept(lost: Array, zz: Array) -> Array:
-    """The share of a determinant that is left, which only rounding can take to 0."""
+    """1 - lost · zᵀP⁻¹z: the share of the determinant that a downdate leaves.
+
+    Only rounding can take it to 0.
+    """
     return np.maximum(1 - lost * zz, 1e-12)
