@@ -1,31 +1,48 @@
 """The bridge of each fold that leaves one pair out. x is the reference view, y the measured.
 
-With c = n / (n - 1), leaving out the centred row z takes c zzᵀ from a scatter, and moves the mean by
--z / (n - 1). The row is then c z from its fold's mean. Results have the folds on their first axis.
-With weights, the left-out row's is the unit: see `View.per`.
+A `Removal` says what a fold takes from each scatter: the outer product of a *lost* vector, which is a
+multiple of the centred row. Results have the folds on their first axis.
 """
 
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import svd
 
-from fastcross.bridges.regression import Regression
+from fastcross.bridges.regression import Canonical, Regression
 from fastcross.data.arrays import Array, Rows
+from fastcross.data.batch import Batch
+from fastcross.kernels.cholesky import factor_and_solve
 from fastcross.linalg.downdates import (
+    Removal,
     Spectra,
     along,
     downdated_pencils,
     downdated_spectra,
     downdated_whiteners,
+    kept_shares,
     least_gaps,
 )
-from fastcross.linalg.tolerances import FOLD_ERROR, LEAST_KEPT, NoDowndateError
+from fastcross.linalg.tolerances import FOLD_ERROR, LEAST_GAP, LEAST_KEPT, NoDowndateError
 from fastcross.linalg.views import View, principal_axes, wanted_share
 from fastcross.linalg.whitening import unit_scales
 
 _SPARE_COMPONENTS = 2  # a fold can need more than the whole does, for one share of the variance
+
+
+def removal_from(view: View, batch: Batch, rows: slice) -> Removal:
+    return Removal.of(view.size, view.count, *batch.leaving(rows))
+
+
+def has_all_components(bridge: Regression) -> bool:
+    """Whether it is LMMSE, or a CCA that estimates as LMMSE does in every fold."""
+    if not isinstance(bridge, Canonical):
+        return True
+    views = bridge.measured, bridge.reference
+    widths, count = [view.whitener.shape[1] for view in views], len(bridge.correlations)
+    if not any(np.any(view.ridge) for view in views) and max(widths) >= views[0].count - 2:
+        return False  # a fold's correlations are trivial, which its fit refuses
+    return count == min(widths) or count >= min(view.rank() for view in views)
 
 
 class Whitening(NamedTuple):
@@ -41,11 +58,10 @@ class Base:
     """
 
     def __init__(self, view: View, rows: Rows, weights: Array | None = None) -> None:
-        self.view, self.rows, self.n = view, rows, view.size
+        self.view, self.rows = view, rows
         self.weights = view.whitener if weights is None else weights
         self.encoder = view.encoder(self.weights) if view.span is None else None
         self.kept = self.weights.shape[1]
-        self.c = self.n / (self.n - 1)
 
     def __getitem__(self, rows: slice) -> Array:
         if self.encoder:
@@ -58,17 +74,13 @@ class Base:
         """The way back from the base to the view's coordinates."""
         return self.view.loadings(self.weights)
 
-    def free_share(self, z: Array) -> Array:
-        """1 - h, where h is the row's leverage."""
-        return 1 - 1 / self.n - np.vecdot(z, z)
+    def whiten(self, lost: Array) -> Whitening:
+        weights, stable = downdated_whiteners(lost)
+        return Whitening(weights, np.full(len(lost), self.kept), stable)
 
-    def whiten(self, z: Array) -> Whitening:
-        weights, stable = downdated_whiteners(np.sqrt(self.c) * z)
-        return Whitening(weights, np.full(len(z), self.kept), stable)
-
-    def loadings(self, z: Array, weights: Array) -> Array:
+    def loadings(self, lost: Array, weights: Array) -> Array:
         """The way back from `whiten`: each fold's ridged scatter times its weights."""
-        return weights - self.c * z[:, :, None] * (z[:, None] @ weights)
+        return weights - lost[:, :, None] * (lost[:, None] @ weights)
 
 
 class PrincipalBase(Base):
@@ -78,49 +90,59 @@ class PrincipalBase(Base):
         if np.ndim(view.ridge) or view.count < 3:
             raise NoDowndateError
         self.values, axes = principal_axes(view.scatter, view.span)
-        if view.span:
-            self.values = self.values / view.unit
         super().__init__(view, rows, axes)
         self.directions, self.share = axes, wanted_share(view.pca)
         most = min(len(self.values), view.count - 2)
         self.kept = most if view.pca is None else min(view.components(self.values), most)
         self.solved = min(self.kept + _SPARE_COMPONENTS, most) if self.share else self.kept
 
-    def axes(self, z: Array) -> Spectra:
-        return downdated_spectra(self.values, np.sqrt(self.c) * z, self.solved, self.share)
+    def axes(self, lost: Array) -> Spectra:
+        return downdated_spectra(self.values, lost, self.solved, self.share)
 
-    def whiten(self, z: Array) -> Whitening:
-        values, axes, sizes, stable = self.axes(z)
+    def whiten(self, lost: Array) -> Whitening:
+        values, axes, sizes, stable = self.axes(lost)
         kept = np.arange(self.solved) < sizes[:, None]
         axes *= unit_scales((values + self.view.ridge) * kept)[:, None]
         return Whitening(axes, sizes, stable)
 
-    def loadings(self, z: Array, weights: Array) -> Array:
+    def loadings(self, lost: Array, weights: Array) -> Array:
         """The columns are orthogonal, so each goes back by the inverse of its length."""
         return weights * unit_scales(np.einsum("fbk,fbk->fk", weights, weights))[:, None] ** 2
 
 
+def gain_error(residuals: Array, lost: Array, removal: Removal) -> tuple[Array, Array]:
+    """A regression on whitened rows loses a pair, so its gain loses error × lostᵀ (Sherman–Morrison).
+
+    Returns that error, from the pair's residual, and the `kept_shares`. The residual scatter loses
+    the error's outer product times that share.
+    """
+    kept = kept_shares(lost)
+    return residuals * (removal.root / kept[:, None]), kept
+
+
 class RegressionFolds:
-    """LMMSE without PCA. With leverage h and residual e, the held-out estimate is x - e / (1 - h)."""
+    """The pairs of a regression on all of y."""
 
-    def __init__(self, bridge: Regression, measured: Rows, reference: Rows) -> None:
-        self.measured = Base(bridge.measured, measured)
-        self.view, self.reference = bridge.reference, reference
-        squares = self.view.scatter.diagonal()
+    def __init__(self, measured: View, reference: View, batch: Batch) -> None:
+        self.measured, self.view, self.batch = Base(measured, batch.measured), reference, batch
+        squares = reference.scatter.diagonal()
         # Beyond these, a row is nearly all of a coordinate's scatter, and its residual cancels.
-        self.limits = np.sqrt((1 - LEAST_KEPT) * squares / self.measured.c)
-        self.limits[squares == 0] = np.inf
+        self.limits = np.where(squares > 0, np.sqrt((1 - LEAST_KEPT) * squares), np.inf)
 
-    def __call__(self, rows: slice) -> tuple[Array, Array, Array, Array]:
-        """y in its base, x centred in its view's coordinates, 1 - h, and which folds are stable."""
-        y, span = self.measured[rows], self.view.span
-        x = span.coordinates[rows] if span else np.asarray(self.reference[rows]) - self.view.origin
-        free = self.measured.free_share(y)
-        return y, x, free, (free > LEAST_KEPT) & (np.abs(x) <= self.limits).all(axis=1)
+    def __call__(self, rows: slice) -> tuple[Array, Array, Removal, Array]:
+        """y in its base, x centred in its view's coordinates, and which folds are stable."""
+        y, view = self.measured[rows], self.view
+        removal = removal_from(view, self.batch, rows)
+        span, reference = view.span, self.batch.reference
+        x = span.coordinates[rows] if span else np.asarray(reference[rows]) - view.origin
+        stable = (np.abs(x) <= self.limits / removal.root).all(axis=1)
+        return y, x, removal, stable & (kept_shares(removal.root * y) > LEAST_KEPT)
 
 
 class FoldBridges:
     """The canonical solution of each fold, with its components on the last axis.
+
+    Unless they are *ordered*, u and v are the variates up to a rotation of each.
 
     Attributes
     ----------
@@ -132,6 +154,7 @@ class FoldBridges:
 
     y: Array
     x: Array
+    removal: Removal
     regressed: Array
     weights: Array
     squared_correlations: Array
@@ -149,86 +172,157 @@ class FoldBridges:
         """(folds, base, components): the way back from u to x."""
         raise NotImplementedError
 
+    def channel(self) -> tuple[Array, Array]:
+        """v of the left-out row, and the covariance of u with v, which if ordered is its diagonal ρ."""
+        rho = np.sqrt(self.squared_correlations)
+        return self.estimate / rho, rho
+
 
 def _inside(squared_correlations: Array) -> Array:
-    """The folds whose falling ρ² keep clear of 1 and of 0, as scores divide by ρ² and by 1 - ρ²."""
+    """The folds whose falling ρ² keep clear of 1 and of 0, as scores divide by ρ and by 1 - ρ²."""
     return np.minimum(1 - squared_correlations[:, 0], squared_correlations[:, -1]) > FOLD_ERROR
 
 
-class PencilFolds:
-    """CCA without PCA. The base of x is all its canonical variates.
+class Variates:
+    """The bases of a CCA without PCA. That of x is all its canonical variates.
 
-    There x has the scatter 1, and its residual from y has the scatter diag(poles), with the poles
-    1 - ρ². A fold takes uuᵀ from the first and eeᵀ from the second, so that its weights a solve
+    In them the cross scatter Syx is ``cross``, whose columns are orthogonal and have the lengths ρ.
+    """
+
+    def __init__(self, bridge: Regression, batch: Batch) -> None:
+        coupling = bridge.measured.whitener.T @ bridge.cross @ bridge.reference.whitener
+        tall = len(coupling) >= coupling.shape[1]
+        _, self.correlations, rotation = np.linalg.svd(coupling, full_matrices=not tall)
+        self.cross, self.batch = coupling @ rotation.T, batch
+        self.measured = Base(bridge.measured, batch.measured)
+        weights = bridge.reference.whitener @ rotation.T
+        self.reference = Base(bridge.reference, batch.reference, weights)
+
+    def pairs(self, rows: slice) -> tuple[Array, Array, Removal]:
+        removal = removal_from(self.measured.view, self.batch, rows)
+        return self.measured[rows], self.reference[rows], removal
+
+
+class AllVariates(Variates):
+    """With all k components a fold needs no roots, for only the space of its variates matters."""
+
+    def __init__(self, bridge: Canonical, batch: Batch) -> None:
+        self.count = k = len(bridge.correlations)
+        if k > bridge.measured.count - 2 or bridge.correlations[-1] < LEAST_GAP:
+            raise NoDowndateError
+        super().__init__(bridge, batch)
+        self.rho = self.correlations[:k]
+        self.axes = self.cross[:, :k] / self.rho  # of v, in the base of y
+
+    def keeps_rank(self, y: Array, x: Array) -> Array:
+        """Which folds have k components, given the lost vectors. A rare feature takes one with its row.
+
+        The sum is the share that a fold keeps of the product of its ρ², up to its whitening.
+        """
+        v, u, x_rest = y @ self.axes, x[:, : self.count] / self.rho, x[:, self.count :]
+        y_rest, pulled = y - v @ self.axes.T, v / self.rho
+        share = (1 - np.vecdot(u, v)) ** 2 + np.vecdot(pulled, pulled) * np.vecdot(x_rest, x_rest)
+        return share + np.vecdot(u, u) * np.vecdot(y_rest, y_rest) > FOLD_ERROR
+
+    def turn(self, y: Array, x: Array) -> tuple[Array, Array]:
+        """The a and b for which the rows of [1 0] - abᵀ are an orthonormal basis of the fold's weights.
+
+        Those span the rows of the fold's regression of y on x, diag(ρ) ([1 0] - g xᵀ). With x cut
+        into x₁ and x₂ after k entries, they are the rows of [1 0] with the direction g turned toward
+        -x₂, by an angle whose tangent is |g| |x₂| / (1 - gᵀx₁).
+        """
+        k = self.count
+        g = (y @ self.axes / self.rho - x[:, :k]) / kept_shares(x)[:, None]
+        squares = np.vecdot(g, g), np.vecdot(x[:, k:], x[:, k:])
+        angles = np.arctan(np.sqrt(squares[0] * squares[1]) / (1 - np.vecdot(g, x[:, :k])))[:, None]
+        axis, toward = (
+            g * unit_scales(squares[0])[:, None],
+            x[:, k:] * unit_scales(squares[1])[:, None],
+        )
+        return axis, np.hstack([2 * np.sin(angles / 2) ** 2 * axis, np.sin(angles) * toward])
+
+
+class PencilFolds(Variates):
+    """CCA without PCA, with its components in order.
+
+    In its base x has the scatter 1, and its residual from y has the scatter diag(poles), with the
+    poles 1 - ρ². A fold takes uuᵀ from the first and eeᵀ from the second, so that its weights a solve
     (diag(poles) - eeᵀ) a = (1 - ρ²)(1 - uuᵀ) a.
     """
 
-    def __init__(
-        self, bridge: Regression, measured: Rows, reference: Rows, components: int
-    ) -> None:
-        coupling = bridge.measured.whitener.T @ bridge.cross @ bridge.reference.whitener
-        tall = len(coupling) >= coupling.shape[1]
-        _, correlations, rotation = svd(coupling, full_matrices=not tall, check_finite=False)
-        self.poles = np.ones(len(rotation))
-        self.poles[: len(correlations)] -= correlations**2
-        self.gain = coupling @ rotation.T
+    def __init__(self, bridge: Regression, batch: Batch, components: int) -> None:
+        super().__init__(bridge, batch)
+        self.poles = np.ones(self.reference.kept)
+        self.poles[: len(self.correlations)] -= self.correlations**2
         self.components = min(components, bridge.measured.count - 2)
         if self.poles[0] < FOLD_ERROR or self.components < 1:
             raise NoDowndateError
-        self.measured = Base(bridge.measured, measured)
-        self.reference = Base(bridge.reference, reference, bridge.reference.whitener @ rotation.T)
 
     def __call__(self, rows: slice) -> FoldBridges:
-        return _PencilBridges(self, self.measured[rows], self.reference[rows])
+        return _PencilBridges(self, *self.pairs(rows))
 
 
 class _PencilBridges(FoldBridges):
-    def __init__(self, folds: PencilFolds, y: Array, x: Array) -> None:
-        self.folds, self.y, self.x = folds, y, x
-        free, c = folds.measured.free_share(y), folds.measured.c
-        self.error = (x - y @ folds.gain) / free[:, None]  # of the held-out estimate
-        self.regressed = c * x - self.error
-        e, u = self.error * np.sqrt(free)[:, None], np.sqrt(c) * x
-        stable = np.minimum(free, folds.reference.free_share(x)) > LEAST_KEPT
+    def __init__(self, folds: PencilFolds, y: Array, x: Array, removal: Removal) -> None:
+        self.folds, self.y, self.x, self.removal = folds, y, x, removal
+        self.error, kept = gain_error(x - y @ folds.cross, removal.root * y, removal)
+        self.regressed = removal.reach * (x - self.error / removal.root)
+        e, u = self.error * np.sqrt(kept)[:, None], removal.root * x
+        stable = np.minimum(kept, kept_shares(u)) > LEAST_KEPT
         roots, self.weights, stable = downdated_pencils(folds.poles, e, u, folds.components, stable)
-        self.weights *= np.sqrt(folds.measured.view.freedom(1))
+        self.weights *= np.sqrt(removal.freedom)[:, None]
         self.squared_correlations = 1 - roots
         self.stable = stable & _inside(self.squared_correlations)
 
     def estimate_weights(self) -> Array:
-        lost = self.y[:, :, None] * (self.error[:, None] @ self.weights)
-        return self.folds.gain @ self.weights - lost
+        weights = self.folds.cross @ self.weights
+        weights -= (self.removal.root * self.y)[:, :, None] * (self.error[:, None] @ self.weights)
+        return weights
 
     def loadings(self) -> Array:
-        return self.folds.reference.loadings(
-            self.x, self.weights
-        ) / self.folds.measured.view.freedom(1)
+        loadings = self.folds.reference.loadings(self.removal.root * self.x, self.weights)
+        return np.divide(loadings, self.removal.freedom[:, None], out=loadings)
 
 
 class PrincipalFolds:
     """A bridge whose folds each whiten their own views, as they must after PCA.
 
-    The singular values of a fold's whitened cross scatter are its ρ. ``cross`` is Syx in the views'
-    coordinates. Without ``components``, the folds have only the LMMSE estimate.
+    The singular values of a fold's whitened cross scatter are its ρ. Without ``components``, the folds
+    have only the LMMSE estimate.
     """
 
     def __init__(
-        self, measured: Base, reference: Base, cross: Array, components: int | None
+        self, bridge: Regression, batch: Batch, components: int | None, ordered: bool
     ) -> None:
-        self.measured, self.reference = measured, reference
-        self.cross = reference.weights.T @ cross.T @ measured.weights
-        self.components = components and min(components, measured.view.count - 2)
-
-    def couplings(self, y: Array, x: Array, y_weights: Array, x_weights: Array) -> Array:
-        """Each fold's cross scatter, Sxy - c xyᵀ, between its whitened views."""
-        couplings = x_weights.mT @ (self.cross @ y_weights)
-        couplings -= (
-            along(self.measured.c * x, x_weights)[:, :, None] * along(y, y_weights)[:, None]
+        if bridge.measured.count < 3:
+            raise NoDowndateError
+        self.measured, self.reference = (
+            Base(view, rows) if view.axes is None else PrincipalBase(view, rows)
+            for view, rows in (
+                (bridge.measured, batch.measured),
+                (bridge.reference, batch.reference),
+            )
         )
-        return couplings
+        self.cross = self.reference.weights.T @ bridge.cross.T @ self.measured.weights
+        self.batch, self.components = (
+            batch,
+            components and min(components, bridge.measured.count - 2),
+        )
+        every = self.components == min(self.measured.kept, self.reference.kept)
+        self.ordered = ordered or not (every and has_all_components(bridge))
 
     def __call__(self, rows: slice) -> FoldBridges:
-        return _PrincipalBridges(self, self.measured[rows], self.reference[rows])
+        removal = removal_from(self.measured.view, self.batch, rows)
+        return _PrincipalBridges(self, self.measured[rows], self.reference[rows], removal)
+
+
+def couplings(cross: Array, y: Array, x: Array, y_weights: Array, x_weights: Array) -> Array:
+    """Each fold's cross scatter, Sxy less xyᵀ of the lost vectors, between its whitened views."""
+    if y_weights.shape[2] > x_weights.shape[2]:  # the narrower weights go first
+        return couplings(cross.T, x, y, x_weights, y_weights).mT
+    products = x_weights.mT @ (cross @ y_weights)
+    products -= along(x, x_weights)[:, :, None] * along(y, y_weights)[:, None]
+    return products
 
 
 def separated(squared_correlations: Array, count: int) -> Array:
@@ -238,47 +332,78 @@ def separated(squared_correlations: Array, count: int) -> Array:
 
 
 class _PrincipalBridges(FoldBridges):
-    def __init__(self, folds: PrincipalFolds, y: Array, x: Array) -> None:
-        self.y, self.x, self.unit = y, x, np.sqrt(folds.measured.view.freedom(1))
+    def __init__(self, folds: PrincipalFolds, y: Array, x: Array, removal: Removal) -> None:
+        self.y, self.x, self.removal, self.ordered = y, x, removal, folds.ordered
+        self.unit, y, x = np.sqrt(removal.freedom)[:, None], removal.root * y, removal.root * x
         self.y_weights, y_sizes, self.stable = folds.measured.whiten(y)
-        c = folds.measured.c
-        solved = along(along(c * y, self.y_weights), self.y_weights.mT)  # the fold's Syy⁻¹ (c y)
-        self.regressed = solved @ folds.cross.T - c * x * np.vecdot(y, solved)[:, None]
+        self.whitened = along(removal.reach * self.y, self.y_weights)
+        solved = along(self.whitened, self.y_weights.mT)  # by the fold's Syy
+        self.regressed = solved @ folds.cross.T - x * np.vecdot(y, solved)[:, None]
         truncated, count = isinstance(folds.reference, PrincipalBase), folds.components
         if not (truncated or count):
             return
-        x_weights, x_sizes, stable = folds.reference.whiten(x)
-        self.x_loadings = folds.reference.loadings(x, x_weights)
+        self.reference, (x_weights, x_sizes, stable) = folds.reference, folds.reference.whiten(x)
         self.stable &= stable
-        if truncated:
-            self.regressed = along(along(self.regressed, x_weights), self.x_loadings.mT)
-        if count:
-            self.stable &= (y_sizes == folds.measured.kept) & (x_sizes == folds.reference.kept)
-            self.couplings = folds.couplings(y, x, self.y_weights, x_weights)
-            self.couplings[~self.stable] = 0
-            left, correlations, _ = np.linalg.svd(self.couplings, full_matrices=False)
-            self.rotation = left[:, :, :count]
-            self.weights = x_weights @ self.rotation * self.unit
-            self.squared_correlations = np.minimum(correlations[:, :count] ** 2, 1)
-            self.stable &= _inside(self.squared_correlations) & separated(correlations**2, count)
+        self.x_weights, self.rotation = x_weights, None
+        if truncated:  # the columns are orthogonal
+            squares = np.einsum("fbk,fbk->fk", x_weights, x_weights)
+            shares = along(self.regressed, x_weights) * unit_scales(squares) ** 2
+            self.regressed = along(shares, x_weights.mT)
+        if not count:
+            return
+        self.stable &= (y_sizes == folds.measured.kept) & (x_sizes == folds.reference.kept)
+        self.x_weights = x_weights[:, :, : folds.reference.kept]
+        self.y_weights = self.y_weights[:, :, : folds.measured.kept]
+        cross = couplings(folds.cross, y, x, self.y_weights, self.x_weights)
+        cross[~self.stable] = 0
+        if self.ordered:
+            self.rotation, squares = _leading_vectors(cross, count)
+            self.squared_correlations = np.minimum(squares[:, :count], 1)
+            self.stable &= _inside(self.squared_correlations) & separated(squares, count)
+        elif cross.shape[1] > count:
+            self.rotation = np.linalg.qr(cross)[0]
+        self.cross = cross if self.rotation is None else self.rotation.mT @ cross  # of u with y
+        self.weights = self._rotated(self.x_weights) * self.unit
+        if not self.ordered:  # a correlation of 0 would leave a variate undefined
+            pivots = factor_and_solve(self.cross @ self.cross.mT, self.cross[:, :, 0])[0]
+            self.stable &= (pivots > FOLD_ERROR).all(axis=0)
+
+    def _rotated(self, columns: Array) -> Array:
+        return columns if self.rotation is None else columns @ self.rotation
 
     def estimate_weights(self) -> Array:
-        return self.y_weights @ (self.couplings.mT @ self.rotation * self.unit)
+        return self.y_weights @ (self.cross.mT * self.unit)
 
     def loadings(self) -> Array:
-        return self.x_loadings @ self.rotation / self.unit
+        loadings = self.reference.loadings(self.removal.root * self.x, self.x_weights)
+        return self._rotated(loadings) / self.unit
+
+    def channel(self) -> tuple[Array, Array]:
+        if self.ordered:
+            return super().channel()
+        v = self.whitened[:, : self.cross.shape[2]] * self.unit[:, 0]
+        if self.cross.shape[1] == self.cross.shape[2]:
+            return v, self.cross
+        axes, triangle = np.linalg.qr(self.cross.mT)
+        return along(v, axes), triangle.mT
+
+
+def _leading_vectors(matrices: Array, count: int) -> tuple[Array, Array]:
+    """The first left singular vectors, and all the squared singular values.
+
+    `eigh` takes half the time of `svd`, but finds the squares only to ROUNDING.
+    """
+    if matrices.shape[1] <= matrices.shape[2] and count < matrices.shape[1]:
+        squares, left = np.linalg.eigh(-(matrices @ matrices.mT))
+        return left[:, :, :count], -squares
+    left, values, _ = np.linalg.svd(matrices, full_matrices=False)
+    return left[:, :, :count], values**2
 
 
 def canonical_folds(
-    bridge: Regression, measured: Rows, reference: Rows, components: int | None
+    bridge: Regression, batch: Batch, components: int | None, ordered: bool = True
 ) -> PencilFolds | PrincipalFolds:
-    """The folds of a bridge that was fitted on these rows."""
-    if components and bridge.measured.axes is None and bridge.reference.axes is None:
-        return PencilFolds(bridge, measured, reference, components)
-    if bridge.measured.count < 3:
-        raise NoDowndateError
-    y, x = (
-        Base(view, rows) if view.axes is None else PrincipalBase(view, rows)
-        for view, rows in ((bridge.measured, measured), (bridge.reference, reference))
-    )
-    return PrincipalFolds(y, x, bridge.cross, components)
+    """The folds of a bridge that was fitted on these rows. See `FoldBridges` for ``ordered``."""
+    if components and not bridge.truncated:
+        return PencilFolds(bridge, batch, components)
+    return PrincipalFolds(bridge, batch, components, ordered)

@@ -5,13 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcross.bridges.downdates import RegressionFolds, canonical_folds
+from fastcross.bridges.band import BandFolds, banded
+from fastcross.bridges.downdates import RegressionFolds, canonical_folds, has_all_components
+from fastcross.bridges.grid import Grid
 from fastcross.bridges.model import BridgeModel
 from fastcross.bridges.regression import Canonical, Regression
 from fastcross.data.arrays import Array
-from fastcross.data.batch import Batch
-from fastcross.linalg.downdates import along
-from fastcross.linalg.tolerances import NoDowndateError
+from fastcross.data.batch import Batch, Window
+from fastcross.linalg.downdates import along, kept_shares
+from fastcross.linalg.ridge_spectrum import RidgeSpectrum, centred
+from fastcross.linalg.tolerances import LEAST_KEPT, NoDowndateError
 
 
 class HeldOutEstimates(NamedTuple):
@@ -26,8 +29,10 @@ def held_out_estimates(bridge: BridgeModel, batch: Batch) -> HeldOutEstimates:
 
 
 def is_plain_regression(bridge: BridgeModel) -> bool:
-    """Whether it is LMMSE without PCA, which a fold changes by rank one."""
-    return type(bridge) is Regression and not bridge.truncated
+    """Whether it estimates as LMMSE does without PCA, so that a fold changes its gain by rank one."""
+    if not (type(bridge) is Regression or type(bridge) is Canonical):
+        return False
+    return not bridge.truncated and has_all_components(bridge)
 
 
 def fold_items(bridge: Regression) -> int:
@@ -41,34 +46,57 @@ def fold_items(bridge: Regression) -> int:
 
 def _regression(bridge: Regression, batch: Batch) -> HeldOutEstimates:
     """With leverage h and residual e, the held-out estimate is x - e / (1 - h)."""
-    if bridge.truncated:
+    if not is_plain_regression(bridge):
         return _components(bridge, batch)
-    folds = RegressionFolds(bridge, batch.measured, batch.reference)
-    decoder = bridge.reference.decoder(bridge.factors[1])
+    folds = RegressionFolds(bridge.measured, bridge.reference, batch)
+    decoder = bridge.reference.decoder(bridge.cross.T @ folds.measured.weights)
 
     def estimates(rows: slice) -> tuple[Array, Array]:
-        y, _, one_less_leverage, stable = folds(rows)
-        x = np.asarray(batch.reference[rows])
-        return x - (x - decoder(y)) / one_less_leverage[:, None], stable
+        y, _, removal, stable = folds(rows)
+        x, kept = np.asarray(batch.reference[rows]), kept_shares(removal.root * y)
+        return x - (x - decoder(y)) * (removal.reach / kept[:, None]), stable
 
     return HeldOutEstimates(estimates)
 
 
 def _components(bridge: Regression, batch: Batch) -> HeldOutEstimates:
     """With CCA or PCA, each fold has components of its own, and maps its estimate back from them."""
-    components = len(bridge.correlations) if isinstance(bridge, Canonical) else None
-    folds = canonical_folds(bridge, batch.measured, batch.reference, components)
+    cut = isinstance(bridge, Canonical) and not has_all_components(bridge)
+    folds = canonical_folds(bridge, batch, bridge.rank if cut else None)
     decoder = folds.reference.view.decoder(folds.reference.directions)
 
     def estimates(rows: slice) -> tuple[Array, Array]:
         fold = folds(rows)
-        centred = along(fold.estimate, fold.loadings().mT) if components else fold.regressed
-        return decoder(centred - fold.x / (bridge.measured.size - 1)), fold.stable
+        centred = along(fold.estimate, fold.loadings().mT) if cut else fold.regressed
+        return decoder(centred - fold.removal.step * fold.x), fold.stable
 
     return HeldOutEstimates(estimates, fold_items(bridge))
 
 
+def _grid(grid: Grid, batch: Batch) -> HeldOutEstimates:
+    """With the fold's band B, and held-out residuals e of the ridge regressions: x - eₓ + B eᵧ."""
+    if not batch.leaves_single_rows or isinstance(batch.measured, Window):
+        raise NoDowndateError
+    reference = np.asarray(batch.reference)
+    y, x = centred(np.asarray(batch.measured))[1], centred(reference)[1]
+    folds, free = BandFolds(y, x, grid.band), np.full(len(y), 1 - 1 / len(y))
+    left_y, left_x = y / free[:, None], x / free[:, None]
+    if (ridge := grid.ridge[0]) < np.inf:
+        spectrum = RidgeSpectrum(y)
+        free = spectrum.free_shares(ridge)
+        with np.errstate(all="ignore"):
+            left_y, left_x = (spectrum.held_out(rows, np.array([ridge]))[0] for rows in (y, x))
+
+    def estimates(rows: slice) -> tuple[Array, Array]:
+        taps, stable = folds.taps(rows, grid.band_ridge)
+        points = reference[rows] - left_x[rows] + banded(left_y[rows], taps)
+        return points, stable & (free[rows] > LEAST_KEPT)
+
+    return HeldOutEstimates(estimates, 4 * folds.y[0].size)
+
+
 _DOWNDATES: dict[type, Callable[[Any, Batch], HeldOutEstimates]] = {
     Regression: _regression,
-    Canonical: _components,
+    Canonical: _regression,
+    Grid: _grid,
 }

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcross.classifiers.class_folds import Counts, GaussianFolds, SphericalFolds
+from fastcross.classifiers.class_folds import Carried, Change, Counts, GaussianFolds, SphericalFolds
 from fastcross.classifiers.class_models import GaussianModel
 from fastcross.classifiers.fold_scores import FoldScores, Scorer
 from fastcross.classifiers.kernel_ridge import KernelRidgeModel
@@ -37,19 +37,20 @@ def downdate_of(model: ClassifierModel, batch: Batch) -> Downdate:
 
 def _gaussian(model: GaussianModel, batch: Batch) -> Downdate:
     classes, counts = model.statistics, Counts(model.statistics)
+    folds: GaussianFolds | SphericalFolds
     if classes.spherical:
-        front, remainder, spherical = Chain(), None, SphericalFolds(counts, classes.means)
+        front, remainder, folds = Chain(), None, SphericalFolds(counts, classes.means)
     else:
         front, scatters, remainder = classes.in_support()
-        folds = GaussianFolds(counts, scatters, outside=remainder.features if remainder else 0)
+        outside = remainder.features if remainder else 0
+        folds = GaussianFolds(counts, lambda drop: Carried(scatters), outside=outside)
 
     def downdate(rows: slice, points: Array, training_rows: TrainingRows | None) -> FoldScores:
-        codes, inside = batch.codes(rows, model.classes), np.asarray(front(points), np.float64)
+        inside = np.asarray(front(points), np.float64)
         left_out = np.asarray(front(training_rows(rows))) if training_rows else inside
-        if classes.spherical:
-            return FoldScores.of(*spherical.scores(inside, left_out, codes))
         outside = remainder.squares(points, inside) if remainder else None
-        return FoldScores.of(*folds.scores(inside, left_out, codes, outside=outside))
+        change = Change(inside, left_out, outside=outside)
+        return FoldScores.of(*folds.scores(change, counts.loss(batch, rows)))
 
     return downdate
 

@@ -7,104 +7,120 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fastcross.classifiers.class_folds import Counts, Scored
+from fastcross.classifiers.class_folds import Counts, Loss
 from fastcross.classifiers.class_models import Scatters
 from fastcross.classifiers.covariances import log_density
 from fastcross.data.arrays import Array
-from fastcross.kernels.cholesky import factor_and_solve
+from fastcross.kernels.cholesky import factor_and_solve, inverse_factors
 from fastcross.linalg.downdates import along
+from fastcross.linalg.interpolation import Scored
 from fastcross.linalg.tolerances import FOLD_ERROR, LEAST_KEPT
 
 
 class ProjectedFolds:
     """``classes`` are in base coordinates. A ridge that is a matrix is too; any other is added after
-    the projection.
+    the projection. A class's volume has ``directions`` in all, with only its ridge in the further ones.
     """
 
-    def __init__(self, counts: Counts, classes: Scatters) -> None:
-        self.counts, (self.means, self.scatter, self.ridge) = counts, classes
+    def __init__(self, counts: Counts, classes: Scatters, directions: int | None = None) -> None:
+        self.counts, self.directions = counts, directions
+        self.means, self.scatter, self.ridge = classes
+        if np.ndim(self.ridge) == 2 and counts.model.shrinkage.is_linear:  # one projection serves
+            self.scatter, self.ridge = self.scatter + self.ridge, 0.0
 
     def scores(
-        self, weights: Array, points: Array, sources: Array, codes: Array, sizes: Sequence[int],
-        noise: Array | None = None,
+        self, weights: Array, points: Array, sources: Array, loss: Loss, sizes: Sequence[int],
+        noise: Array | None = None, ridge: Array | None = None,
     ) -> Scored:  # fmt: skip
         """Scores, (sizes, folds, classes), on the first few components, for each of ``sizes``.
 
         ``weights`` is (folds, base, components). ``points`` are in components, for all sizes or for
-        each; ``sources`` are the left-out rows in the base. ``noise`` adds to each component's variance.
+        each; ``sources`` are the left-out rows in the base. Each fold may have a matrix of ``noise``,
+        and one as its ``ridge``, which is all the scatter of spherical classes.
         """
-        counts, each = self.counts, np.arange(len(codes))
-        last = np.minimum(sizes, weights.shape[2]) - 1
-        deviations = along(sources - self.means[codes], weights)
+        counts, last = self.counts, np.minimum(sizes, weights.shape[2]) - 1
+        deviations = along(sources - self.means[loss.codes], weights)
         means = self.means @ weights
-        means[each, codes] -= deviations * counts.step[codes, None]
-        deviations *= np.sqrt(counts.weight[codes, None])
-        if counts.spherical:
-            scores, stable = self._spherical(weights, points, means, deviations, last)
-        else:
-            covariances, stable = self._covariances(weights, deviations, codes, noise)
-            scores, regular = _densities(
-                points, means, covariances, last, counts.model.degrees_of_freedom
+        means[np.arange(len(means)), loss.codes] -= deviations * loss.step[:, None]
+        if counts.spherical and noise is None:
+            traces, stable = self.traces(weights, sources, loss, last)
+            features = last[:, None] + 1 if self.directions is None else self.directions
+            distances = _sums(
+                last, points, lambda p: np.square(p[:, None] - means).transpose(2, 0, 1)
             )
-            scores, stable = scores + counts.log_priors(codes), stable & regular
-        return scores, stable & counts.survives(codes)
+            return distances * (-counts.lessened(loss) * features / 2 / traces)[..., None], stable
+        deviations *= np.sqrt(loss.weight)[:, None]
+        covariances, stable = self._covariances(weights, deviations, loss, noise, ridge)
+        distances, logs, regular = _distances(points, means, covariances, last)
+        width = last[:, None, None] + 1
+        if self.directions:
+            logs = logs + (self.directions - width) * np.log(counts.fold_weights(loss).ridge)
+        freedom = counts.model.degrees_of_freedom
+        scores = log_density(distances, logs, self.directions or width, freedom)
+        return scores + counts.log_priors(loss), stable & regular & loss.survives
 
-    def _spherical(
-        self, weights: Array, points: Array, means: Array, deviations: Array, last: Array
-    ) -> Scored:
-        """The variance is the trace of the pooled scatter, shared among the components."""
-        squares = np.einsum("fbk,fbk->kf", weights, self.scatter[0] @ weights)
-        whole = squares.cumsum(axis=0)[last]
-        left = whole - (deviations.T**2).cumsum(axis=0)[last]
-        variances = left / (self.counts.lessened * (last[:, None] + 1))
-        distances = _sums(last, points, lambda p: np.square(p[:, None] - means).transpose(2, 0, 1))
-        return distances * (-0.5 / variances)[..., None], (left > LEAST_KEPT * whole).all(axis=0)
+    def traces(self, weights: Array, sources: Array, loss: Loss, last: Array) -> Scored:
+        """Of each fold's pooled scatter, up to each last component: (sizes, folds)."""
+        whole = np.einsum("fbk,fbk->kf", weights, self.scatter[0] @ weights).cumsum(axis=0)[last]
+        deviations = along(sources - self.means[loss.codes], weights)
+        left = whole - loss.weight * (deviations.T**2).cumsum(axis=0)[last]
+        return left, (left > LEAST_KEPT * whole).all(axis=0) & loss.survives
 
     def _covariances(
-        self, weights: Array, deviations: Array, codes: Array, noise: Array | None
+        self,
+        weights: Array,
+        deviations: Array,
+        loss: Loss,
+        noise: Array | None,
+        given: Array | None,
     ) -> Scored:
         """(folds, classes or 1, components, components), and the folds that are stable."""
-        folds, _, width = weights.shape
+        (folds, _, width), fold = weights.shape, self.counts.fold_weights(loss)
+        if self.counts.spherical:
+            assert given is not None
+            return (given * fold.ridge[..., None] + noise)[:, None], loss.survives
         scatter = np.empty((folds, len(self.scatter), width, width))
         for place, matrix in enumerate(self.scatter):
             np.matmul(weights.mT, matrix @ weights, out=scatter[:, place])
-        own, ridge = (np.arange(folds), 0 if self.counts.pooled else codes), self.ridge
-        if np.ndim(ridge) == 2:
+        own, ridge = (np.arange(folds), 0 if self.counts.pooled else loss.codes), self.ridge
+        if given is not None:
+            ridge = given[:, None]
+        elif np.ndim(ridge) == 2:
             ridge = (weights.mT @ (ridge @ weights))[:, None]
         elif isinstance(ridge, np.ndarray):
             ridge = ridge[:width]
         scatter[own] -= deviations[:, :, None] * deviations[:, None]
-        fold = self.counts.fold_weights(codes)
         covariances = fold.covariances(scatter, ridge)
         lost = deviations * np.sqrt((fold.own + fold.pooled)[own])[:, None]
-        diagonal = np.einsum("...ii->...i", covariances)  # a view
-        stable = (LEAST_KEPT * lost**2 < diagonal[own]).all(axis=1)
+        stable = (LEAST_KEPT * lost**2 < covariances.diagonal(0, 2, 3)[own]).all(axis=1)
         if noise is not None:
             if not np.all(self.counts.model.ridge):
                 # The noise would hide a class that turns singular, which a literal refit refuses.
-                solved = factor_and_solve(
-                    covariances[own] + lost[:, :, None] * lost[:, None], lost
-                )[1]
-                stable &= (solved**2).sum(axis=0) < 1 - LEAST_KEPT
-            diagonal += noise[:, None]
+                whole = covariances[own] + lost[:, :, None] * lost[:, None]
+                stable &= (factor_and_solve(whole, lost)[1] ** 2).sum(axis=0) < 1 - LEAST_KEPT
+            covariances += noise[:, None]
         return covariances, stable
 
 
-def _densities(
-    points: Array, means: Array, covariances: Array, last: Array, freedom: float
-) -> Scored:
-    """Log densities, and the folds in which no covariance is near singular."""
-    stack = np.broadcast_to(covariances, (*means.shape, means.shape[2]))
+def _distances(
+    points: Array, means: Array, covariances: Array, last: Array
+) -> tuple[Array, Array, Array]:
+    """Squared distances, log determinants, and the folds in which no covariance is near singular."""
     variances = np.moveaxis(covariances.diagonal(0, 2, 3), 2, 0)
     regular = np.ones(len(means), bool)
+    factors = inverse_factors(covariances[:, 0])[0] if covariances.shape[1] == 1 else None
 
     def terms(point: Array) -> Array:
-        pivots, solved = factor_and_solve(stack, point[:, None] - means)
+        if factors is None:
+            pivots, solved = factor_and_solve(covariances, point[:, None] - means)
+        else:
+            solved = np.moveaxis((point[:, None] - means) @ factors.mT, 2, 0)
+            pivots = factors.diagonal(0, 1, 2).T[..., None] ** -2
         regular[:] = (pivots > FOLD_ERROR * variances).all(axis=(0, 2))
-        return np.stack([solved**2, np.log(pivots)], axis=1)
+        return np.stack(np.broadcast_arrays(solved**2, np.log(pivots)), axis=1)
 
     sums = _sums(last, points, terms)
-    return log_density(sums[:, 0], sums[:, 1], last[:, None, None] + 1, freedom), regular
+    return sums[:, 0], sums[:, 1], regular
 
 
 def _sums(last: Array, points: Array, terms: Callable[[Array], Array]) -> Array:

@@ -32,21 +32,22 @@ def ridge_scorer(fitted: GaussianModel, batch: Batch, ridges: Sequence[float]) -
     precisions, log_determinants = 1 / values, np.log(values).sum(axis=2).T[..., None]
 
     def score(rows: slice) -> FoldScores:
-        block, codes = batch.measured[rows], batch.codes(rows, fitted.classes)
+        block, loss = batch.measured[rows], counts.loss(batch, rows)
+        codes = loss.codes
         distances = np.empty((len(ridges), len(rotations), len(codes)))
         for place, (rotate, precision) in enumerate(zip(rotations, precisions, strict=True)):
             rotated = rotate(block)
             distances[:, place] = precision @ np.square(rotated, out=rotated).T
-        # In its own class the row is c times as far from the mean, and Sherman–Morrison applies.
-        own, weight = (slice(None), codes, np.arange(len(codes))), counts.weight[codes]
-        kept = 1 - weight * distances[own]
-        distances[own] *= weight**2 / kept
-        divisors = 1 / counts.fold_weights(codes).own
+        # In its own class the row is further from the mean, and Sherman–Morrison applies.
+        own = slice(None), codes, np.arange(len(codes))
+        kept = 1 - loss.weight * distances[own]
+        distances[own] *= (1 + loss.step) ** 2 / kept
+        divisors = 1 / counts.fold_weights(loss).own
         distances *= divisors.T
         distances += log_determinants
         distances[own] += np.log(kept)
-        distances -= (model.features * np.log(divisors) + 2 * counts.log_priors(codes)).T
+        distances -= (model.features * np.log(divisors) + 2 * counts.log_priors(loss)).T
         distances *= -0.5
-        return FoldScores.of(distances.mT, (kept > LEAST_KEPT).all(axis=0) & counts.survives(codes))
+        return FoldScores.of(distances.mT, (kept > LEAST_KEPT).all(axis=0) & loss.survives)
 
     return Scorer(score, model.features + len(ridges) * len(rotations))

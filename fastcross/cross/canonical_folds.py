@@ -2,20 +2,24 @@
 
 from collections.abc import Sequence
 
-from fastcross.bridges.downdates import Base, canonical_folds
-from fastcross.bridges.held_out import fold_items
-from fastcross.bridges.regression import Canonical
-from fastcross.classifiers.class_folds import Counts
+import numpy as np
+
+from fastcross.bridges.downdates import AllVariates, Base, canonical_folds, gain_error
+from fastcross.bridges.held_out import fold_items, is_plain_regression
+from fastcross.bridges.regression import Canonical, Regression
+from fastcross.classifiers.class_folds import Carried, Change, Counts, GaussianFolds, SphericalFolds
 from fastcross.classifiers.class_models import ClassModel, GaussianModel, Scatters
 from fastcross.classifiers.fold_scores import FoldScores, Scorer
 from fastcross.classifiers.projected_folds import ProjectedFolds
 from fastcross.cross.bridged import BridgedModel
 from fastcross.cross.rule import Route
+from fastcross.data.arrays import Array
 from fastcross.data.batch import Batch
 from fastcross.kernels.moments import Form
 from fastcross.kernels.projection import Chain
-from fastcross.linalg.downdates import along
+from fastcross.linalg.downdates import Removal, along, kept_shares
 from fastcross.linalg.moments import Moments
+from fastcross.linalg.tolerances import LEAST_KEPT, NoDowndateError
 
 
 def gaussian_classes(model: BridgedModel) -> ClassModel:
@@ -32,46 +36,146 @@ def class_moments(model: BridgedModel, base: Base) -> Moments:
     return moments if moments.form == form else moments.pooled()
 
 
+def shared_ridge(model: BridgedModel) -> bool:
+    """Whether all variates have one ridge, so that rotating them changes no score."""
+    return not np.ptp(gaussian_classes(model).ridge)
+
+
+class WholeSpace:
+    """The classes in all the variates of a CCA, whose ridge λ is λ/f times the scatter of x.
+
+    The variates are the first k coordinates of the base of x, times √f, in the metric of that scatter,
+    which a fold changes by rank one. If x has more coordinates, the fold also turns those k.
+    """
+
+    def __init__(self, model: BridgedModel, batch: Batch) -> None:
+        bridge, classes = model.bridge, gaussian_classes(model)
+        if not (isinstance(bridge, Canonical) and shared_ridge(model)):
+            raise NoDowndateError
+        self.variates = variates = AllVariates(bridge, batch)
+        self.counts, self.of_estimates = Counts(classes), model.rule.trains_on_estimates
+        self.ridge = 1.0 if classes.spherical else float(np.max(classes.ridge))
+        k, width = variates.count, variates.reference.kept
+        if self.of_estimates and width**2 > k**3:  # it is less work to find the k variates
+            raise NoDowndateError
+        self.gain = variates.cross.T if self.of_estimates else np.eye(k, width)
+        self.changes = self.of_estimates or k < width
+        self.moments = class_moments(
+            model, variates.measured if self.of_estimates else variates.reference
+        )
+
+    def spherical(self) -> SphericalFolds:
+        return SphericalFolds(self.counts, self.moments.means, self.gain, self.moments.scatter[0])
+
+    def change(self, y: Array, x: Array, removal: Removal) -> tuple[Change, Array]:
+        """With ``ridge`` for the scatter of x; and which folds are stable."""
+        variates, y_lost, x_lost = self.variates, removal.root * y, removal.root * x
+        explained = y @ variates.cross
+        error, kept = gain_error(x - explained, y_lost, removal)
+        stable = np.minimum(kept, kept_shares(x_lost)) > LEAST_KEPT
+        stable &= variates.keeps_rank(y_lost, x_lost)
+        if self.of_estimates:
+            points = explained - error * np.vecdot(y_lost, y)[:, None]
+            change = Change(points, y, error, y_lost, ridge=x_lost)
+        else:
+            points = x - error * (removal.reach / removal.root)
+            change = Change(points, x, ridge=x_lost)
+            if self.changes:
+                change = Change(points, x, *variates.turn(y_lost, x_lost))
+                points, ridge = (change.mapped(z, self.gain) for z in (points, x_lost))
+                change = change._replace(points=points, ridge=ridge)
+        return cleared(change, stable), stable
+
+
+def cleared(change: Change, stable: Array) -> Change:
+    """With zeros for the unstable folds, whose numbers a kernel might refuse."""
+    if stable.all():
+        return change
+    return change._make(None if part is None else np.where(stable, part.T, 0).T for part in change)
+
+
+def whole_space_scorer(model: BridgedModel, batch: Batch) -> Scorer:
+    space = WholeSpace(model, batch)
+    counts, moments, variates = space.counts, space.moments, space.variates
+
+    def carried(drop: float, total: float = np.inf) -> Carried:
+        ridge = space.ridge / (total - drop)
+        if space.changes:
+            return Carried(Scatters(moments.means, moments.scatter), space.gain, 0.0, ridge)
+        return Carried(Scatters(moments.means, moments.scatter, ridge))
+
+    usual = [variates.measured.view.freedom()] if space.ridge else []
+    folds = (
+        space.spherical()
+        if counts.spherical
+        else GaussianFolds(counts, carried, usual, space.changes, directions=variates.count)
+    )
+
+    def score(rows: slice) -> FoldScores:
+        pairs, loss = variates.pairs(rows), counts.loss(batch, rows)
+        (change, stable), freedom = space.change(*pairs), pairs[2].freedom
+        if isinstance(folds, SphericalFolds):
+            scores, kept = folds.scores(change, loss)
+        elif space.ridge:
+            change = change._replace(ridge=change.ridge * np.sqrt(space.ridge / freedom))
+            scores, kept = folds.scores(change, loss, [freedom[:, 0] + loss.drop])
+        else:
+            scores, kept = folds.scores(change._replace(ridge=None), loss)
+        return FoldScores.of(scores, stable & kept)
+
+    return Scorer(score, folds.items + 4 * sum(variates.cross.shape))
+
+
+def projected_items(model: BridgedModel, bridge: Regression) -> int:
+    """About how many numbers a fold needs, if it solves its classes in its own components."""
+    matrices = 1 if gaussian_classes(model).pooled else len(model.classes)
+    return fold_items(bridge) + bridge.rank * (len(model.classes) + matrices * bridge.rank)
+
+
 def canonical_scorer(
     model: BridgedModel, batch: Batch, sizes: Sequence[int] | None = None
 ) -> Scorer:
     """``sizes`` asks for a variant with each of these numbers of components."""
-    rule, classes, solution = model.rule, gaussian_classes(model), model.channel or model.bridge
-    assert isinstance(solution, Canonical)
-    counts, components = Counts(classes), len(solution.correlations)
-    bridges = canonical_folds(solution, batch.measured, batch.reference, components)
-    base = bridges.measured if rule.trains_on_estimates else bridges.reference
-    if rule.canonical:  # the ridge is added in the fold's own variates
-        moments = class_moments(model, base)
-        folds = ProjectedFolds(counts, Scatters(moments.means, moments.scatter, classes.ridge))
-    else:  # it was added in the reference view
-        folds = ProjectedFolds(counts, classes.scatter_along(base.view.encoder(base.weights)))
+    bridge, classes = model.bridge, gaussian_classes(model)
+    assert isinstance(bridge, Canonical)
+    counts, of_estimates = Counts(classes), model.rule.trains_on_estimates
+    bridges = canonical_folds(bridge, batch, bridge.rank, bool(sizes) or not shared_ridge(model))
+    moments = class_moments(model, bridges.measured if of_estimates else bridges.reference)
+    folds = ProjectedFolds(counts, Scatters(moments.means, moments.scatter, classes.ridge))
 
     def score(rows: slice) -> FoldScores:
-        fold, noise = bridges(rows), None
-        points, weights, left_out = fold.estimate, fold.weights, fold.x
-        if rule.trains_on_estimates:
-            weights, left_out = fold.estimate_weights(), fold.y
-        if model.channel:  # v / ρ is u plus noise of variance (1 - ρ²) / ρ²
-            points, noise = points / fold.squared_correlations, 1 / fold.squared_correlations - 1
-        points = points - along(left_out, weights) / (base.n - 1)  # about the whole's mean
-        codes = batch.codes(rows, model.classes)
-        scores, stable = folds.scores(
-            weights, points, left_out, codes, sizes or [components], noise
+        fold, loss = bridges(rows), counts.loss(batch, rows)
+        weights, left_out = (
+            (fold.estimate_weights(), fold.y) if of_estimates else (fold.weights, fold.x)
         )
+        points = fold.estimate - fold.removal.step * along(
+            left_out, weights
+        )  # about the whole's mean
+        scores, stable = folds.scores(weights, points, left_out, loss, sizes or [bridge.rank])
         return FoldScores.of(scores, stable & fold.stable)
 
-    per_class = components * (1 if classes.spherical else components)
-    return Scorer(score, fold_items(solution) + len(model.classes) * per_class)
+    return Scorer(score, projected_items(model, bridge))
 
 
 def trains_gaussian_classes(model: BridgedModel) -> bool:
     return model.rule.classifier.gaussian and not model.rule.classifier.frozen
 
 
-IN_CANONICAL_SPACE = Route(
-    "A Gaussian classifier in the canonical space",
-    "Secular equations give the fold's variates, in which each class is solved",
-    lambda model: model.rule.canonical and trains_gaussian_classes(model),
-    canonical_scorer,
+def _in_variates(model: BridgedModel) -> bool:
+    return model.rule.canonical and trains_gaussian_classes(model) and not model.rule.bridge.frozen
+
+
+IN_CANONICAL_SPACE = (
+    Route(
+        "A Gaussian classifier in all the variates of a `CCA` without PCA",
+        "The space of the variates and its metric each change by rank one",
+        lambda model: _in_variates(model) and is_plain_regression(model.bridge),
+        whole_space_scorer,
+    ),
+    Route(
+        "A Gaussian classifier in other variates",
+        "Secular equations give the fold's variates, in which each class is solved",
+        _in_variates,
+        canonical_scorer,
+    ),
 )

@@ -57,11 +57,11 @@ class EstimateRule(BridgedRule):
             _with_frozen_bridge,
         ),
         Route(
-            "`LMMSE` or `CCA` in the reference space",
+            "A bridge of ours in the reference space",
             "With leverage h and residual e, the held-out estimate is x − e/(1 − h); with components, "
-            "secular equations give it. Then the classifier's own",
-            lambda model: not model.rule.canonical,
+            "secular equations give it; a band changes by Sherman–Morrison. Then the classifier's own",
+            lambda model: not (model.rule.canonical or model.rule.bridge.frozen),
             _with_held_out_bridge,
         ),
-        IN_CANONICAL_SPACE,
+        *IN_CANONICAL_SPACE,
     )

@@ -100,6 +100,15 @@ class Batch:
             )
         return batch
 
+    @property
+    def leaves_single_rows(self) -> bool:
+        """Whether each fold of leave-one-out loses one pair, of weight 1."""
+        return self.weights is None
+
+    def leaving(self, rows: slice) -> tuple[Array | float, Array | int]:
+        """The weight, and the number, of the pairs that the fold of each of these rows leaves out."""
+        return 1.0 if self.weights is None else self.weights[rows], 1
+
     def codes(self, rows: slice, classes: Array) -> Array:
         """The index in ``classes`` of each of these rows' labels."""
         assert self.labels is not None

@@ -41,9 +41,9 @@ def curve_scorer(
 
     def score(rows: slice) -> FoldScores:
         weights, sources, points, stable = block_of(rows)
-        codes, sizes, best = batch.codes(rows, classes), range(1, size + 1), []
+        loss, sizes, best = counts["x"].loss(batch, rows), range(1, size + 1), []
         for curve, s in CURVES.items():
-            scores, kept = folds[s].scores(weights[s], points[curve], sources[s], codes, sizes)
+            scores, kept = folds[s].scores(weights[s], points[curve], sources[s], loss, sizes)
             best.append(scores.argmax(axis=2))
             stable = stable & kept
         return FoldScores(None, np.concatenate(best), np.asarray(stable))
@@ -65,7 +65,7 @@ def _refitted(batch: Batch, spaces: Spaces) -> tuple[Named, Callable[[slice], Bl
     size = spaces.size
     if size > batch.count - 2:
         raise NoDowndateError
-    bridges = canonical_folds(spaces.bridge, batch.measured, batch.reference, size)
+    bridges = canonical_folds(spaces.bridge, batch, size)
 
     def leading(base: Base, columns: Array) -> Callable[[Array], Array]:
         """Each fold's weights, on the base, of a view's first features or principal components."""
@@ -80,10 +80,11 @@ def _refitted(batch: Batch, spaces: Spaces) -> tuple[Named, Callable[[slice], Bl
     def block_of(rows: slice) -> Block:
         fold = bridges(rows)
         to_v = fold.estimate_weights() / np.sqrt(fold.squared_correlations)[:, None]
-        weights = {"x": x_leading(fold.x), "y": y_leading(fold.y), "u": fold.weights, "v": to_v}
+        x, y = fold.removal.root * fold.x, fold.removal.root * fold.y
+        weights = {"x": x_leading(x), "y": y_leading(y), "u": fold.weights, "v": to_v}
         sources = {"x": fold.x, "y": fold.y, "u": fold.x, "v": fold.y}
         points = {space: along(sources[space], weights[space]) for space in weights}
-        x_mean, u_mean = (-points[space] / (batch.count - 1) for space in "xu")
+        x_mean, u_mean = (-fold.removal.step * points[space] for space in "xu")
         points["lmmse_x"] = x_mean + along(fold.regressed, weights["x"])
         points["cca_u"] = u_mean + fold.estimate
         points["cca_x"] = x_mean + mapped_back(fold.estimate, fold.loadings().mT @ weights["x"])

@@ -1,5 +1,6 @@
 """The one table of routes to leave-one-out by downdates. Run the module for the manual's copy."""
 
+from contextlib import suppress
 from functools import lru_cache
 
 import numpy as np
@@ -9,6 +10,7 @@ from fastcross.classifiers.fold_scores import FoldScores, Scorer
 from fastcross.classifiers.model import ClassifierModel
 from fastcross.cross.bridged import ALL_FROZEN, BridgedModel
 from fastcross.cross.calibration import tempered_scorer
+from fastcross.cross.ensemble.rule import EnsembleModel
 from fastcross.cross.rule import CrossModel, Route
 from fastcross.cross.rules import RULES
 from fastcross.data.batch import Batch
@@ -29,7 +31,13 @@ ROUTES = {"": (_ONE_VIEW,)} | {name: rule.routes for name, rule in RULES.items()
 
 def scorer_of(model: ClassifierModel, batch: Batch) -> Scorer:
     """That of the first route that applies, or else a `NoDowndateError`."""
-    if batch.weights is None or model.losing(1.0, 0) is model:
+    if batch.weights is not None and batch.weights.max() > (1 - LEAST_KEPT) * batch.weights.sum():
+        raise NoDowndateError
+    if (
+        batch.weights is None
+        or not isinstance(model, EnsembleModel)
+        or model.losing(1.0, 0) is model
+    ):
         return _first_route(model, batch)
     weights = batch.weights
 
@@ -49,14 +57,14 @@ def scorer_of(model: ClassifierModel, batch: Batch) -> Scorer:
             np.hstack(best)[:, order], np.hstack(stable)[order],
         )  # fmt: skip
 
-    if weights.max() > (1 - LEAST_KEPT) * weights.sum():
-        raise NoDowndateError
     return _first_route(model, batch)._replace(score=score)
 
 
 def _first_route(model: ClassifierModel, batch: Batch) -> Scorer:
     for route in ROUTES[model.rule.name if isinstance(model, CrossModel) else ""]:
-        if route.applies(model):
+        if not route.applies(model):
+            continue
+        with suppress(NoDowndateError):
             scorer = route.scorer(model, batch)
             # A model that no fold changes is asked itself.
             if (

@@ -1,6 +1,6 @@
 """The scores of CCA in many folds at once, each of which leaves one more pair out of a base set.
 
-`PrincipalFolds` whitens each fold's views. Let y and x be whitened rows, and C their cross scatter.
+Each fold whitens its own views. Let y and x be whitened rows, and C their cross scatter.
 Its singular vectors take them to v and u, and its singular values are ρ. With every component,
 two metrics need no decomposition:
 
@@ -12,11 +12,12 @@ from typing import cast
 
 import numpy as np
 
-from fastcross.bridges.downdates import Base, PrincipalBase, PrincipalFolds, separated
+from fastcross.bridges.downdates import Base, PrincipalBase, couplings, separated
 from fastcross.bridges.linear import pca_of
 from fastcross.data.arrays import Array
 from fastcross.identification.matching import Matching
 from fastcross.identification.metrics import LEAST_NOISE, spread_of, variate_weights
+from fastcross.linalg.downdates import Removal
 from fastcross.linalg.ridge import Ridge, view_ridges, with_ridge
 from fastcross.linalg.span import Span, centre
 from fastcross.linalg.tolerances import LEAST_GAP, NOISE, NoDowndateError
@@ -53,7 +54,9 @@ class CanonicalFolds:
         bases, (y, x) = zip(
             *map(_base, rows, (members, members), ridges, pca_of(cca.pca), plan.hidden), strict=True
         )
-        self.folds = PrincipalFolds(bases[0], bases[1], y.T @ x, None)
+        self.measured, self.reference = bases
+        self.cross = bases[1].weights.T @ (x.T @ y) @ bases[0].weights
+        self.removal = Removal.of(len(y), len(y))
         self.y, self.x = (
             (base.rows - base.view.origin) @ base.view.weights(base.weights) for base in bases
         )
@@ -74,14 +77,15 @@ class CanonicalFolds:
         The arguments hold row numbers: one for each fold, then a row of them for each fold. The
         distances from one probe are right up to a common factor and term.
         """
-        y_out, x_out, others = self.y[left_out], self.x[left_out], self.folds.measured.n - 1
-        measured, reference = self.folds.measured.whiten(y_out), self.folds.reference.whiten(x_out)
-        cross = self.folds.couplings(y_out, x_out, measured.weights, reference.weights).mT
-        y = (self.y[probes] + y_out[:, None] / others) @ measured.weights
-        x = (self.x[gallery] + x_out[:, None] / others) @ reference.weights
+        y_out, x_out, (step, _, root, _) = self.y[left_out], self.x[left_out], self.removal
+        y_lost, x_lost = root * y_out, root * x_out
+        measured, reference = self.measured.whiten(y_lost), self.reference.whiten(x_lost)
+        cross = couplings(self.cross, y_lost, x_lost, measured.weights, reference.weights).mT
+        y = (self.y[probes] + step * y_out[:, None]) @ measured.weights
+        x = (self.x[gallery] + step * x_out[:, None]) @ reference.weights
         parts = [cross, y, x, measured.sizes, reference.sizes]
         if self.metric == "neighbors":
-            parts.append(self.folds.reference.loadings(x_out, reference.weights))
+            parts.append(self.reference.loadings(x_lost, reference.weights))
         stable = measured.stable & reference.stable
         if stable.all():
             return self._from_whitened(*parts)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from fastcross.data.arrays import Array
+from fastcross.data.weights import freedom_of
 from fastcross.kernels.secular import Eigenpairs, largest_of_downdate, lowest_of_pencil
 from fastcross.linalg.tolerances import LEAST_GAP, LEAST_KEPT, NOISE, ROUNDING
 
@@ -20,12 +21,38 @@ class Spectra(NamedTuple):
     stable: Array
 
 
+class Removal(NamedTuple):
+    """Columns that say what it does to rows of mass N, if the centred row z leaves with the weight w.
+
+    The mean moves by -step·z, the row is then reach·z from it, and the scatter loses root²·zzᵀ.
+    """
+
+    step: Array  # w / (N - w)
+    reach: Array
+    root: Array
+    freedom: Array  # that the scatter has left
+
+    @classmethod
+    def of(
+        cls, mass: float, count: int, weights: Array | float = 1.0, rows: Array | int = 1
+    ) -> "Removal":
+        left = mass - np.reshape(weights, (-1, 1))
+        step = np.reshape(weights, (-1, 1)) / left
+        freedom = freedom_of(left, count - np.reshape(rows, (-1, 1)))
+        return cls(step, 1 + step, np.sqrt(mass * step), freedom)
+
+
+def kept_shares(lost: Array) -> Array:
+    """1 - eᵀe: what a whitened scatter keeps along e. It is in proportion to 1 less the leverage."""
+    return 1 - np.vecdot(lost, lost)
+
+
 def downdated_whiteners(lost: Array) -> tuple[Array, Array]:
     """(1 - eeᵀ)^(-1/2), and which folds are stable.
 
     With k = 1 - eᵀe, the share that is kept along e, the matrix is 1 + eeᵀ / (k + √k).
     """
-    kept = 1 - np.vecdot(lost, lost)
+    kept = kept_shares(lost)
     share = np.maximum(kept, LEAST_KEPT)[:, None]
     outer = (lost / (share + np.sqrt(share)))[:, :, None] * lost[:, None]
     return outer + np.eye(lost.shape[1]), kept > LEAST_KEPT

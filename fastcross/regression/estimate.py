@@ -16,8 +16,7 @@ from typing import Self
 import numpy as np
 from sklearn.dummy import DummyRegressor
 
-from fastcross.bridges.band import BandFolds, BandMoments, banded, choose_band, windows
-from fastcross.bridges.grid import Grid
+from fastcross.bridges.band import BandMoments, banded, choose_band, windows
 from fastcross.bridges.grid_bridge import GridBridge
 from fastcross.bridges.held_out import HeldOutEstimates, held_out_estimates
 from fastcross.bridges.linear import LMMSE
@@ -31,7 +30,7 @@ from fastcross.data.schema import Schema
 from fastcross.kernels.projection import Projection
 from fastcross.linalg.ridge import Ridge, per_view
 from fastcross.linalg.ridge_spectrum import RidgeSpectrum, centred, column_squares, likeliest
-from fastcross.linalg.tolerances import LEAST_KEPT, NoDowndateError
+from fastcross.linalg.tolerances import NoDowndateError
 from fastcross.regression.rule import (
     TESTED,
     RegressionModel,
@@ -93,25 +92,6 @@ def _tuned(
     return rule.with_bridge(ridge=(ridge, np.inf) if on_grid else ridge)
 
 
-def _grid_estimates(grid: Grid, measured: Array, reference: Array) -> HeldOutEstimates:
-    """With the fold's band B, and held-out residuals e of the ridge regressions: x - eₓ + B eᵧ."""
-    y, x = centred(measured)[1], centred(reference)[1]
-    folds, free = BandFolds(y, x, grid.band), np.full(len(y), 1 - 1 / len(y))
-    left_y, left_x = y / free[:, None], x / free[:, None]
-    if (ridge := grid.ridge[0]) < np.inf:
-        spectrum = RidgeSpectrum(y)
-        free = spectrum.free_shares(ridge)
-        with np.errstate(all="ignore"):
-            left_y, left_x = (spectrum.held_out(rows, np.array([ridge]))[0] for rows in (y, x))
-
-    def estimates(rows: slice) -> tuple[Array, Array]:
-        taps, stable = folds.taps(rows, grid.band_ridge)
-        points = reference[rows] - left_x[rows] + banded(left_y[rows], taps)
-        return points, stable & (free[rows] > LEAST_KEPT)
-
-    return HeldOutEstimates(estimates, 4 * folds.y[0].size)
-
-
 @dataclass(frozen=True, eq=False)
 class Estimated(Solution):
     teacher: Teacher | None
@@ -134,8 +114,6 @@ class Estimated(Solution):
         bridge, measured = self.model.bridge, self.training.measured
         if self.model.rule.bridge.frozen:
             return _as_they_are(bridge.estimate(measured))
-        if isinstance(bridge, Grid):
-            return _grid_estimates(bridge, measured, self.goal)
         return held_out_estimates(bridge, Batch(measured, self.goal))
 
     def scorer_of(self, estimates: HeldOutEstimates) -> Scorer:
