@@ -12,7 +12,7 @@ from fastcross.bridges.model import BridgeModel
 from fastcross.bridges.regression import Canonical, Regression
 from fastcross.data.arrays import Array
 from fastcross.data.batch import Batch, Window
-from fastcross.linalg.downdates import along, kept_shares
+from fastcross.linalg.downdates import Removal, along, kept_shares
 from fastcross.linalg.ridge_spectrum import RidgeSpectrum, centred
 from fastcross.linalg.tolerances import LEAST_KEPT, NoDowndateError
 
@@ -75,22 +75,25 @@ def _components(bridge: Regression, batch: Batch) -> HeldOutEstimates:
 
 def _grid(grid: Grid, batch: Batch) -> HeldOutEstimates:
     """With the fold's band B, and held-out residuals e of the ridge regressions: x - eₓ + B eᵧ."""
-    if not batch.leaves_single_rows or isinstance(batch.measured, Window):
+    if isinstance(batch.measured, Window):
         raise NoDowndateError
-    reference = np.asarray(batch.reference)
-    y, x = centred(np.asarray(batch.measured))[1], centred(reference)[1]
-    folds, free = BandFolds(y, x, grid.band), np.full(len(y), 1 - 1 / len(y))
-    left_y, left_x = y / free[:, None], x / free[:, None]
+    reference, weights = np.asarray(batch.reference), batch.own_weights
+    y, x = (centred(view, weights)[1] for view in (np.asarray(batch.measured), reference))
+    weights = np.ones(len(y)) if weights is None else weights
+    removal = Removal.of(weights.sum(), len(y), *batch.leaving(slice(None)))
+    scales, roots = removal.root[:, 0] ** 2 / weights, np.sqrt(weights)[:, None]
+    folds, kept, left_y, left_x = BandFolds(y, x, grid.band, scales=scales), np.ones(len(y)), y, x
     if (ridge := grid.ridge[0]) < np.inf:
         spectrum = RidgeSpectrum(y)
-        free = spectrum.free_shares(ridge)
-        with np.errstate(all="ignore"):
-            left_y, left_x = (spectrum.held_out(rows, np.array([ridge]))[0] for rows in (y, x))
+        hat = spectrum.left * np.sqrt(spectrum.values / (spectrum.values + ridge))
+        kept -= scales * np.vecdot(hat, hat)
+        left_y, left_x = (rows - hat @ (hat.T @ rows) for rows in (y, x))
+    reach = removal.reach / roots
 
     def estimates(rows: slice) -> tuple[Array, Array]:
         taps, stable = folds.taps(rows, grid.band_ridge)
-        points = reference[rows] - left_x[rows] + banded(left_y[rows], taps)
-        return points, stable & (free[rows] > LEAST_KEPT)
+        errors = (left_x[rows] - banded(left_y[rows], taps)) * (reach[rows] / kept[rows, None])
+        return reference[rows] - errors, stable & (kept[rows] > LEAST_KEPT)
 
     return HeldOutEstimates(estimates, 4 * folds.y[0].size)
 

@@ -66,7 +66,8 @@ def _neighbors(model: Neighbors, batch: Batch) -> Downdate:
         others = found != np.arange(rows.start, rows.stop)[:, None]
         others[others.all(axis=1), k] = False
         shares = model.vote(found[others].reshape(-1, k))[None]
-        return FoldScores(shares, shares.argmax(axis=2), np.ones(len(points), bool))
+        alone = np.broadcast_to(batch.leaving(rows)[1], len(points)) == 1
+        return FoldScores(shares, shares.argmax(axis=2), alone)
 
     return downdate
 

@@ -65,6 +65,8 @@ class Batch:
     labelled: tuple[Rows, Array] | None = None
     groups: Rows | None = None  # of the pairs
     weights: Array | None = None  # of the pairs. Every other row has 1
+    # Only for downdates: the size of each pair's set of exact copies, whose summed weight it then has.
+    copies: Array | None = None
 
     @property
     def count(self) -> int:
@@ -101,13 +103,14 @@ class Batch:
         return batch
 
     @property
-    def leaves_single_rows(self) -> bool:
-        """Whether each fold of leave-one-out loses one pair, of weight 1."""
-        return self.weights is None
+    def own_weights(self) -> Array | None:
+        """Of the pairs, each without its ``copies``."""
+        return self.weights if self.copies is None else self.weights / self.copies
 
     def leaving(self, rows: slice) -> tuple[Array | float, Array | int]:
         """The weight, and the number, of the pairs that the fold of each of these rows leaves out."""
-        return 1.0 if self.weights is None else self.weights[rows], 1
+        weights = 1.0 if self.weights is None else self.weights[rows]
+        return weights, 1 if self.copies is None else self.copies[rows]
 
     def codes(self, rows: slice, classes: Array) -> Array:
         """The index in ``classes`` of each of these rows' labels."""

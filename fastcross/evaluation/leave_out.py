@@ -37,7 +37,6 @@ from fastcross.evaluation.regression import (
     leave_out_regression,
 )
 from fastcross.evaluation.results import HeldOutResult
-from fastcross.evaluation.routes import scorer_of
 from fastcross.evaluation.table import Table
 from fastcross.gaps import FillingEstimator
 from fastcross.linalg.filling import Gaps
@@ -269,7 +268,11 @@ def _of_complete(
 def one_at_a_time(problem: Problem) -> HeldOutResult:
     """An outlier trains no fold, so the model of all the rows is that of its own fold."""
     result, outliers = (
-        replace(_of_batch(problem), groups=problem.groups, weights=problem.given.weights),
+        replace(
+            _of_batch(problem.with_identical()),
+            groups=problem.groups,
+            weights=problem.given.weights,
+        ),
         problem.outliers,
     )
     if not len(outliers):
@@ -371,9 +374,7 @@ def _solve_block(
             ways[fold] = _NEEDS_OTHER_BLOCKS
 
     with progress(size, "Leave-one-out", shown=size == count) as bar:
-        downdate = scored_by(
-            lambda: problem.alone(scorer_of(problem.model, problem.batch)), store, first
-        )
+        downdate = scored_by(problem.scorer, store, first)
         run_folds(size, downdate, refit, bar.update)
     return (
         table.predictions,

@@ -15,11 +15,13 @@ from fastcross.cross.rule import Rule
 from fastcross.data.arrays import Array, Data
 from fastcross.data.batch import Batch, Fold, before_dropping, read_labelled, take
 from fastcross.data.finite import Inputs
-from fastcross.data.labels import class_labels, distinct_labels
+from fastcross.data.labels import class_labels, distinct_labels, encode_labels
 from fastcross.data.rows import as_rows
 from fastcross.data.schema import Schema
+from fastcross.data.sources import computed
 from fastcross.estimator import ScreenedEstimator, is_native, thawed
 from fastcross.evaluation.relatives import Relatives
+from fastcross.evaluation.routes import scorer_of
 from fastcross.linalg.filling import Gaps
 from fastcross.linalg.fold_samples import TrainingFold
 from fastcross.linalg.moments import Moments
@@ -99,6 +101,7 @@ class Problem:
     given: Batch
     outliers: Array
     relatives: Relatives | None  # among the rows of the batch
+    identical: Array | None = None  # masks those that a downdate leaves out with their copies
 
     @classmethod
     def of(
@@ -173,12 +176,32 @@ class Problem:
 
     def alone(self, scorer: Scorer) -> Scorer:
         """A downdate leaves out one row, so the folds of rows with relatives count as unstable."""
+        return _only_for(scorer, ~self.relatives.affected) if self.relatives else scorer
+
+    def scorer(self) -> Scorer:
+        """The model's downdate. A set of identical pairs leaves as one pair of their summed weight."""
+        batch, identical = self.batch, self.identical
+        if self.relatives is None or identical is None:
+            return self.alone(scorer_of(self.model, batch))
+        codes = self.relatives.groups
+        sizes, masses = (np.bincount(codes, weights)[codes] for weights in (None, batch.weights))
+        own = 1.0 if batch.weights is None else batch.weights
+        weights, copies = np.where(identical, masses, own), np.where(identical, sizes, 1)
+        scorer = scorer_of(self.model, replace(batch, weights=weights, copies=copies))
+        return _only_for(scorer, identical | ~self.relatives.affected)
+
+    def with_identical(self) -> "Problem":
+        """With the sets of identical pairs found, but for any that is a whole class."""
         if self.relatives is None:
-            return scorer
-        alone = ~self.relatives.affected
-        if not alone.any():
-            raise NoDowndateError
-        return scorer._replace(score=lambda rows: scorer.score(rows).only_where(alone[rows]))
+            return self
+        codes, classes = (
+            self.relatives.groups,
+            encode_labels(np.asarray(computed(self.batch.labels)))[1],
+        )
+        sizes = np.bincount(codes)[codes]
+        identical = self.relatives.identical(self.batch) & (sizes > 1)
+        identical &= sizes < np.bincount(classes)[classes]
+        return replace(self, identical=identical) if identical.any() else self
 
     def model_of(self, fold: Fold) -> ClassifierModel:
         """Of a fold of the batch: solved by the estimator's own code, from what is left of the sample."""
@@ -193,3 +216,9 @@ class Problem:
         with blas_for(self.batch.size):
             rows = take(self.batch.measured, fold.test) if tests is None else tests
             return self.model_of(fold).outcome(rows)
+
+
+def _only_for(scorer: Scorer, folds: Array) -> Scorer:
+    if not folds.any():
+        raise NoDowndateError
+    return scorer._replace(score=lambda rows: scorer.score(rows).only_where(folds[rows]))

@@ -88,6 +88,18 @@ class Relatives:
         codes[self.parents[0]] = self.codes[self.parents[1]]
         return np.unique(codes[: self.count], return_inverse=True)[1]
 
+    def identical(self, batch: Batch) -> Array:
+        """Mask the tested rows whose only relatives are equal to them in both views and the label."""
+        assert batch.labels is not None
+        codes, differs = self.codes[: self.count], np.zeros(self.codes.max() + 1, bool)
+        differs[self.codes[self.count :]] = differs[self.codes[self.parents]] = True
+        one = np.empty(len(differs), np.intp)
+        one[codes] = np.arange(self.count)
+        hashes = (source_of(view).mapped(_hashes) for view in (batch.measured, batch.reference))
+        for values in map(np.asarray, map(computed, (*hashes, batch.labels))):
+            differs[codes[values != values[one[codes]]]] = True
+        return ~differs[codes]
+
     def repeats(self, labels: Array) -> Array:
         """The tested rows that add nothing: interpolated ones, and later copies with the same label."""
         keys = np.column_stack([self.codes[: self.count], encode_labels(labels)[1]])

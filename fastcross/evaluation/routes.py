@@ -31,7 +31,9 @@ ROUTES = {"": (_ONE_VIEW,)} | {name: rule.routes for name, rule in RULES.items()
 
 def scorer_of(model: ClassifierModel, batch: Batch) -> Scorer:
     """That of the first route that applies, or else a `NoDowndateError`."""
-    if batch.weights is not None and batch.weights.max() > (1 - LEAST_KEPT) * batch.weights.sum():
+    if batch.weights is not None and batch.weights.max() > (1 - LEAST_KEPT) * np.sum(
+        batch.own_weights
+    ):
         raise NoDowndateError
     if (
         batch.weights is None

@@ -19,7 +19,7 @@ from fastcross.classifiers.fold_scores import FoldScores, Scorer
 from fastcross.classifiers.gaussian import QuadraticClassifier
 from fastcross.classifiers.ridge_folds import ridge_scorer
 from fastcross.cross.bridged import BridgedRule
-from fastcross.cross.channel import components_scorer
+from fastcross.cross.channel_folds import components_scorer
 from fastcross.cross.classifier import CrossClassifier, Labelled
 from fastcross.cross.rule import CrossModel
 from fastcross.data.arrays import Array, Data
