@@ -1,4 +1,5 @@
 import tracemalloc
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -98,12 +99,46 @@ def test_every_combination_equals_naive_refits(backend, shape, bridge):
             cross(bridge, kind, rule, space), measured, y, reference=reference
         )
         assert_naive(result, measured, y, reference)
-        if (
-            kind != "neighbours"
-            and (kind, rule) != ("mean", "channel")
-            and (rule, space) != ("refit", "reference")
-        ):
+        if kind != "neighbours" and (shape, kind, rule) != ("wide", "quadratic", "refit"):
             assert result.path == "rank-one"
+
+
+GAUSSIAN = [
+    fc.QuadraticClassifier(3.0, ridge_rows=2, **SHAPED[0]),
+    fc.LinearClassifier(1.5),
+    fc.NearestMeanClassifier(),
+]
+RULES = ("estimate", "refit", "channel")
+
+
+@pytest.mark.parametrize("widths", [(4, 6), (6, 4)], ids=str)
+@pytest.mark.parametrize("pca", [None, (3, None), 3], ids=str)
+def test_all_components_equal_naive_refits(backend, widths, pca):
+    measured, y, reference = two_views(21, *widths)
+    for parts in product(GAUSSIAN, RULES, ("reference", "canonical")):
+        model = fc.CrossClassifier(fc.CCA(3 if pca else 4, (0.3, 0.6), pca), *parts)
+        result = fc.leave_one_out(model, measured, y, reference=reference)
+        assert (result.path, result.recomputed) == ("rank-one", 0)
+        assert_naive(result, measured, y, reference)
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_a_rare_feature_takes_a_component_with_its_row(rule):
+    measured, y, reference = two_views(30, 5, 4)
+    reference[:, 0] = np.arange(30) == 2
+    for classifier, space in product(GAUSSIAN, ("reference", "canonical")):
+        model = fc.CrossClassifier(fc.CCA(ridge=2.0), classifier, rule, space)
+        assert_literal(model, measured, y, reference, rows=[1, 2])
+
+
+@pytest.mark.parametrize("ridge", [5.0, np.inf])
+@pytest.mark.parametrize(("rule", "band"), [("estimate", 0), ("estimate", 1), ("refit", 0)])
+def test_a_grid_bridge_is_downdated(rule, band, ridge):
+    measured, y, reference = two_views(45, 5, 5)
+    for classifier in GAUSSIAN:
+        model = fc.CrossClassifier(fc.GridBridge(ridge, band=band, band_ridge=2), classifier, rule)
+        result = assert_literal(model, measured + reference, y, reference, rows=[0, 7, 20])
+        assert (result.path, result.recomputed) == ("rank-one", 0)
 
 
 @pytest.mark.parametrize("shape", ["p > q", "wide"])

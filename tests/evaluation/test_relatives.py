@@ -53,6 +53,32 @@ def test_copies_and_outliers_give_what_a_literal_refit_gives(estimator, width):
         assert_allclose(result.probabilities[test], expected, atol=1e-8)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        CHANNEL,
+        fc.CrossClassifier(),
+        fc.CrossClassifier(fc.CCA(2, pca=3)),
+        fc.CrossClassifier(fc.GridBridge(), fc.NearestMeanClassifier()),
+        fc.QuadraticClassifier(1.0),
+        fc.KernelRidgeClassifier(),
+    ],
+    ids=repr,
+)
+def test_only_copies_that_differ_cost_a_refit(rng, estimator, weighted):
+    pairs = generated(40, 5)[0].at(np.repeat(np.arange(40), np.arange(40) % 3 + 2))
+    pairs.labels[0] = pairs.labels[pairs.labels != pairs.labels[0]][0]
+    weights = rng.integers(1, 4, len(pairs.labels)) / 2 if weighted else None
+    result = evaluated(estimator, pairs, sample_weight=weights)
+    assert (result.path, result.recomputed) == ("rank-one", 2)
+    for row in 0, 3, 6:
+        train = result.groups != result.groups[row]
+        more = {"sample_weight": weights[train]} if weighted else {}
+        expected = refitted(result.estimator, pairs, train, [row], **more)
+        assert_allclose(result.probabilities[[row]], expected, atol=1e-8)
+
+
 @pytest.mark.parametrize("jitter", [0, 0.05])
 @pytest.mark.parametrize(
     ("estimator", "cv"),
@@ -113,7 +139,7 @@ def test_dask_and_long_tables_find_the_same_copies_and_outliers(count):
     lazy = evaluated(CHANNEL, Pairs(*(da.from_array(part, count // 2) for part in pairs)))
     assert_array_equal(local.groups[count:], local.groups[:30])
     assert (local.recomputed, lazy.error, lazy.confidence_interval()) == (
-        60, local.error, local.confidence_interval()
+        0, local.error, local.confidence_interval()
     )  # fmt: skip
     assert_allclose(np.asarray(lazy.probabilities), local.probabilities, atol=1e-8)
 
