@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -109,7 +109,8 @@ _Parts = TypeVar("_Parts", Loss, Change)
 
 
 def some(parts: _Parts, folds: Folds) -> _Parts:
-    return parts._make(None if part is None else part[folds] for part in parts)
+    kept: list[Any] = [None if part is None else part[folds] for part in parts]
+    return type(parts)(*kept)
 
 
 class _Classes(NamedTuple):
@@ -213,7 +214,7 @@ class GaussianFolds:
                 distances, logs = distances / scales, logs + self.directions * np.log(scales)
         scores = log_density(distances, logs, self.directions, counts.model.degrees_of_freedom)
         twice = self.gain_changes or change.ridge is not None
-        return scores.T, (kept > (LEAST_KEPT_TWICE if twice else LEAST_KEPT)).all(axis=0)
+        return scores.T, kept.min(axis=0) > (LEAST_KEPT_TWICE if twice else LEAST_KEPT)
 
     def _downdated(
         self, classes: _Classes, vectors: Vectors, change: Change, loss: Loss, losing: bool,

@@ -1,6 +1,7 @@
 """Leave-one-out of Gaussian classes that are seen in each fold's own canonical variates."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -91,7 +92,8 @@ def cleared(change: Change, stable: Array) -> Change:
     """With zeros for the unstable folds, whose numbers a kernel might refuse."""
     if stable.all():
         return change
-    return change._make(None if part is None else np.where(stable, part.T, 0).T for part in change)
+    parts: list[Any] = [None if part is None else np.where(stable, part.T, 0).T for part in change]
+    return Change(*parts)
 
 
 def whole_space_scorer(model: BridgedModel, batch: Batch) -> Scorer:

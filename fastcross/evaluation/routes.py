@@ -31,9 +31,8 @@ ROUTES = {"": (_ONE_VIEW,)} | {name: rule.routes for name, rule in RULES.items()
 
 def scorer_of(model: ClassifierModel, batch: Batch) -> Scorer:
     """That of the first route that applies, or else a `NoDowndateError`."""
-    if batch.weights is not None and batch.weights.max() > (1 - LEAST_KEPT) * np.sum(
-        batch.own_weights
-    ):
+    own = batch.own_weights
+    if own is not None and np.max(batch.leaving(slice(None))[0]) > (1 - LEAST_KEPT) * own.sum():
         raise NoDowndateError
     if (
         batch.weights is None
