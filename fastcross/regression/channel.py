@@ -32,32 +32,35 @@ from fastcross.linalg.tolerances import FOLD_ERROR, LEAST_KEPT, LEAST_KEPT_BY_FE
 from fastcross.regression.estimate import with_band
 from fastcross.regression.rule import RegressionModel, RegressionRule, Solution, in_turn, predicted
 from fastcross.regression.training import Training
+from fastcross.runtime.products import gram, product
+from fastcross.runtime.threads import cut, run_tasks
 
 _EXACT, _ROUGH = FOLD_ERROR / 100, 1e-4  # what conjugate gradients leave of a residual
 _LEAST_NOISE = 1e-6  # of a feature's variance: what is left of less has cancelled in a fold
 _MOST_STEPS = 300  # ten pairs take about 40, and more pairs fewer
+_QR_ROWS = 1024
 
 
 @dataclass(frozen=True, eq=False)
 class Carried(Solution):
     spectrum: RidgeSpectrum
     size: float  # of the ridge, in the spectrum's units
-    errors: Array
+    targets: Array  # of the spectrum's rows, of which the labelled ones come first
 
-    @property
+    @cached_property
     def own_errors(self) -> Array:
-        return self.errors
+        labelled = slice(len(self.targets) - self.training.count)
+        with np.errstate(all="ignore"):
+            return self.spectrum.held_out(self.targets, np.array([self.size]), labelled)[0]
 
     @cached_property
     def reference_noise(self) -> Array | float:
         """White noise shows as the median eigenvalue of the labelled rows."""
-        (through, *others), rows = (
-            in_turn(self.model.bridge.estimate, self.model.steps[0]),
-            centred(self.training.known[0])[1],
-        )
+        through, *others = in_turn(self.model.bridge.estimate, self.model.steps[0])
         if others or not isinstance(through, Projection):
             return 0.0
-        values = np.linalg.eigvalsh(rows @ rows.T if len(rows) < rows.shape[1] else rows.T @ rows)
+        rows = centred(self.training.known[0])[1]
+        values = np.linalg.eigvalsh(gram(rows.T if len(rows) < rows.shape[1] else rows))
         return np.median(values) / max(rows.shape) * np.vecdot(through.matrix.T, through.matrix.T)
 
     def taught(self, pairs: slice) -> Array:
@@ -72,8 +75,11 @@ def _has_band(solution: Solution) -> bool:
 
 
 def _root(rows: Array) -> Array:
-    """No more rows than columns, with the same scatter."""
-    return np.asarray(np.linalg.qr(rows, "r")) if len(rows) > rows.shape[1] else rows
+    """No more rows than columns, with the same scatter. Very tall rows go by blocks, in the cache."""
+    count, width = rows.shape
+    if len(blocks := cut(count, max(_QR_ROWS, 4 * width))) > 1:
+        return _root(np.vstack(run_tasks(lambda block: _root(rows[block]), blocks)))
+    return np.asarray(np.linalg.qr(rows, "r")) if count > width else rows
 
 
 class _ChannelFolds:
@@ -91,16 +97,14 @@ class _ChannelFolds:
         (mean, self.rows), (self.offset, self.targets) = map(centred, training.known)
         self.bands, self.gap = BandFolds(self.x, self.y, grid.band), mean - pair_mean
         self.cross, self.lost = self.rows.T @ self.targets, float(training.pairs_teach)
-        self.ridge, self.squares = (
-            np.asarray(solution.model.rule.ridge),
-            np.vecdot(self.y.T, self.y.T),
-        )
+        self.ridge = np.asarray(solution.model.rule.ridge)
+        self.squares = np.einsum("ij,ij->j", self.y, self.y)
         self.known_root = _root(self.rows)
         self.y_root, self.x_root = np.hsplit(_root(np.hstack([self.y, self.x])), 2)
 
     @property
     def scorer(self) -> Scorer:
-        return Scorer(self.score, 4 * self.bands.y[0].size + 12 * self.y.shape[1])
+        return Scorer(self.score, 2 * self.bands.y[0].size + 12 * self.y.shape[1])
 
     @cached_property
     def _ordinary(self) -> Array:
@@ -133,30 +137,29 @@ class _ChannelFolds:
         noise, kept = self._noise(rows, taps)
         ridge, stable = weight * self.ridge * noise, stable & kept & self._ordinary[rows]
 
-        def times_scatter(w: Array) -> Array:
-            u = transposed(w, taps)
-            residuals = weight * (w @ self.y_root.T - u @ self.x_root.T)
+        def times_scatter(w: Array, u: Array) -> Array:
+            """Sw, given u = Hᵀw."""
+            residuals = weight * (product(w, self.y_root.T) - product(u, self.x_root.T))
             lost = weight * c * (np.vecdot(w, y) - np.vecdot(u, x))[:, None]
-            in_x = u @ self.known_root.T @ self.known_root - residuals @ self.x_root + lost * x
-            in_x -= c_known * np.vecdot(u, own)[:, None] * own
-            in_y = residuals @ self.y_root - lost * y + ridge * w
+            in_x = product(product(u, self.known_root.T), self.known_root) + lost * x
+            in_x -= product(residuals, self.x_root) + c_known * np.vecdot(u, own)[:, None] * own
+            in_y = product(residuals, self.y_root) - lost * y + ridge * w
             return banded(in_x, taps) + in_y
 
         left = c * y - banded(self.gap + x / (n - 1) - own / (count - 1), taps)
-        solved, direction = np.zeros_like(left), spectrum.solved(left, size)
+        u, direction = np.zeros_like(left), spectrum.solved(left, size)  # u becomes HᵀS⁻¹(y - m)
         energy = np.vecdot(left, direction)
         goal = self.tolerance**2 * energy
         for _ in range(_MOST_STEPS):
             if not (active := stable & (energy > goal)).any():
                 break
-            pushed = times_scatter(direction)
+            pushed = times_scatter(direction, carried := transposed(direction, taps))
             step = np.where(active, energy / np.vecdot(direction, pushed), 0)[:, None]
-            solved += step * direction
+            u += step * carried
             left -= step * pushed
             pulled = spectrum.solved(left, size)
             energy, before = np.vecdot(left, pulled), energy
             direction = pulled + np.where(active, energy / before, 0)[:, None] * direction
-        u = transposed(solved, taps)
         pull = 1 / (count - 1) + c_known * np.vecdot(u, own)
         predictions = self.offset + u @ self.cross - pull[:, None] * target
         return predicted(predictions, stable & (np.abs(energy) <= goal))
@@ -225,10 +228,8 @@ class ChannelRegression(RegressionRule):
         else:
             spectrum, size = RidgeSpectrum(rows, units, groups, shares), self.ridge
         steps = (Projection(mean, spectrum.weights(targets, size), offset),)
-        with np.errstate(all="ignore"):
-            errors = spectrum.held_out(targets, np.array([size]), slice(count))[0]
         model = RegressionModel(steps, resolved, bridge, schemas)
-        return Carried(model, training, spectrum, size, errors)
+        return Carried(model, training, spectrum, size, targets)
 
 
 def _noise_scatter(left: Array, whole: Array, count: float) -> Array:
