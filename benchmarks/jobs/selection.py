@@ -48,18 +48,22 @@ def selector_transform(rows, width, layout):
 
 
 def numpy_shapes(X, y):
-    X = np.asarray(X)[np.argsort(y, kind="stable")]
+    return _shape_clusters(np.asarray(X)[np.argsort(y, kind="stable")])
+
+
+def _shape_clusters(X):
     shifted = X + np.abs(X.min(axis=0))
     shapes = np.ascontiguousarray((shifted / shifted.sum(axis=0)).cumsum(axis=0).T)
     return fcluster(linkage(shapes, "average"), 10, "maxclust")
 
 
 def numpy_shape_selection(X, y):
-    """The whole job, with Fisher's ratio in NumPy: f_classif would add checks and p-values."""
+    """The whole job: an order of the rows by their levels, and Fisher's ratio without p-values."""
     X, members = np.asarray(X), (y == np.unique(y)[:, None]).astype(float)
-    centred = X - X.mean(axis=0)
-    between = (1 / members.sum(axis=1)) @ (members @ centred) ** 2
-    clusters, scores = numpy_shapes(X, y), between / np.einsum("ij,ij->j", centred, centred)
+    centred, sizes = X - X.mean(axis=0), members.sum(axis=1)
+    levels = centred @ (1 / np.ptp(X, axis=0))
+    clusters = _shape_clusters(X[np.lexsort((levels, members @ levels / sizes @ members))])
+    scores = (1 / sizes) @ (members @ centred) ** 2 / np.einsum("ij,ij->j", centred, centred)
     return [np.where(clusters == c, scores, -1).argmax() for c in np.unique(clusters)]
 
 

@@ -57,7 +57,8 @@ def plain(data, size, direction="forward"):
     )
 
 
-def by_distance(data, size, criterion):
+def by_distance(data, size, criterion, ridge="auto"):
+    """The peer chooses no ridge and looks for no outliers or copies, so only 0 is like for like."""
     X, y = data()
 
     def batched():
@@ -66,7 +67,7 @@ def by_distance(data, size, criterion):
             tried = [[*subset, j] for j in range(X.shape[1]) if j not in subset]
             subset = tried[separation(models, tried, criterion).argmax()]
 
-    ours = fastcross.SequentialSelector(size, criterion, floating=False)
+    ours = fastcross.SequentialSelector(size, criterion, floating=False, ridge=ridge)
     return Contest(partial(ours.fit, X, y), batched)
 
 
@@ -109,6 +110,8 @@ JOBS = [
                by_distance, partial(labelled, 200, 2000, 2), 10, "bhattacharyya"),
     sequential("Jeffries–Matusita, 10 of 100, 8 classes, frame", "batched NumPy",
                by_distance, partial(labelled, 5000, 100, 8, "frame"), 10, "jeffries-matusita"),
+    sequential("Jeffries–Matusita, 10 of 100, 8 classes, frame, ridge=0", "batched NumPy",
+               by_distance, partial(labelled, 5000, 100, 8, "frame"), 10, "jeffries-matusita", 0),
     sequential("Jeffries–Matusita, 6 of 30, 25 classes", "batched NumPy",
                by_distance, partial(labelled, 2000, 30, 25), 6, "jeffries-matusita"),
     bound(f"10 of 30, the first columns of {SONAR}", partial(sonar, 30), 10, target=100),
