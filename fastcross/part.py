@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from sklearn.base import clone
-from sklearn.utils import get_tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from fastcross.data.arrays import Array
@@ -33,9 +33,7 @@ class Part(Record):
 
     @property
     def estimator_type(self) -> str | None:
-        """As scikit-learn's tags have it, or None for an estimator without them."""
-        tagged = hasattr(self.estimator, "__sklearn_tags__")
-        return get_tags(self.estimator).estimator_type if tagged else None
+        return kind_of(self.estimator)
 
     @property
     def screened(self) -> bool:
@@ -46,6 +44,16 @@ class Part(Record):
     @property
     def automatic(self) -> bool:
         return self.screened and bool(self.estimator.automatic)
+
+
+def tags_of(estimator: object) -> Tags | None:
+    """None for a model that does not follow scikit-learn's conventions."""
+    return get_tags(estimator) if hasattr(estimator, "__sklearn_tags__") else None
+
+
+def kind_of(estimator: object) -> str | None:
+    """Its type, such as "classifier" or "regressor", if its tags give one."""
+    return tags.estimator_type if (tags := tags_of(estimator)) else None
 
 
 def weight_argument(estimator: Any, weights: Array | None) -> dict[str, Array]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from fastcross.classifiers.base import Classifier, SampleClassifier
@@ -16,11 +16,11 @@ from fastcross.estimator import is_native
 from fastcross.kernels.moments import Form
 from fastcross.linalg.fold_samples import TrainingFold
 from fastcross.linalg.sample import Sample
-from fastcross.part import Part, weight_argument
+from fastcross.part import Part, kind_of, weight_argument
 
 
 def is_a_classifier(estimator: object) -> bool:
-    return hasattr(estimator, "__sklearn_tags__") and bool(is_classifier(estimator))
+    return kind_of(estimator) == "classifier"
 
 
 def model_of(fitted: Any) -> ClassifierModel:

@@ -6,7 +6,7 @@ from typing import Any, cast
 import numpy as np
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
-from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from fastcross.classifiers.model import Outcome
@@ -17,6 +17,7 @@ from fastcross.data.rows import as_rows
 from fastcross.data.sources import computed
 from fastcross.evaluation.problem import check_values
 from fastcross.evaluation.relatives import Relatives
+from fastcross.part import tags_of
 
 Arguments = dict[str, Data]  # keywords for ``fit``
 
@@ -41,7 +42,7 @@ def _outcome(
     train = fold.training_rows(len(y))
     arguments = fold_arguments(arguments, fold, train)
     training, tested = _safe_indexing(X, train), _safe_indexing(X, fold.test)
-    if hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.pairwise:
+    if (tags := tags_of(estimator)) and tags.input_tags.pairwise:
         if np.shape(X) != (len(y), len(y)):
             raise ValueError(f"a precomputed kernel must be square, but X has shape {np.shape(X)}")
         training, tested = (_safe_indexing(rows, train, axis=1) for rows in (training, tested))
@@ -65,10 +66,8 @@ def relatives_of(X: Data, labels: Array, reference: Data, labelled: Data) -> Rel
     """None also for texts, missing values and whatever else only a pipeline can read."""
     try:
         check_values(X=X, reference=reference)
-        rows, extra = (
-            as_rows(X, "X"),
-            None if labelled is None else read_labelled(labelled, "labelled"),
-        )
+        rows = as_rows(X, "X")
+        extra = None if labelled is None else read_labelled(labelled, "labelled")
         target = rows if reference is None else as_rows(reference, "reference")
     except (ValueError, TypeError):
         return None

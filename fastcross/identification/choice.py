@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,8 +29,6 @@ from fastcross.linalg.whitening import UnsolvableError
 from fastcross.runtime.blas import serial_blas
 from fastcross.runtime.threads import run_tasks
 
-Candidate = tuple[int, float, str]  # the index of a bridge, a share of its ridge, and a metric
-
 _GRID_BRIDGES = BridgePart.of(GridBridge()), BridgePart.of(GridBridge(np.inf))
 # The ridge that predicts best blurs the detail that tells identities apart, so less is tried too.
 _RIDGE_SHARES = (0.1, 0.01, 1.0)
@@ -43,6 +42,20 @@ _NEIGHBORS = 10
 # where the linear fit leaves little to learn from.
 _MOST_ERROR_LEFT, _PAIRS_TO_CORRECT = 0.95, 4
 _TRIAL_LANDMARKS = 1500
+
+
+class Candidate(NamedTuple):
+    bridge: int  # its index among those tried
+    share: float  # of its ridge
+    metric: str
+
+
+class Losses(NamedTuple):
+    """Of each held-out pair."""
+
+    log_rank: Array
+    missed: Array  # the share of its nearest reference rows, if "neighbors" competes; else 0
+    identity: Array  # whose pairs count as one observation
 
 
 def choose(plan: Matching, measured: Rows, reference: Rows, codes: Array | None) -> Matching:
@@ -63,23 +76,26 @@ def choose(plan: Matching, measured: Rows, reference: Rows, codes: Array | None)
         check_result(view)
 
     def choose_on(given: Matching, y: Rows, x: Rows) -> Matching:
+        """On the rows in features or in coordinates, with the ``given`` plan for that form."""
         y, x = np.asarray(y), np.asarray(x)
         named = _identities(x, None if codes is None else codes[rows])
-        on_grid = plan.open_kind and plan.may_share_grid and plan.metric != "neighbors"
+        on_grid = plan.no_bridge_given and plan.may_share_grid and plan.metric != "neighbors"
         grids = _GRID_BRIDGES if on_grid else ()
-        plans = [replace(given, bridge=part, open_kind=False) for part in (*grids, plan.bridge)]
+        plans = [
+            replace(given, bridge=part, no_bridge_given=False) for part in (*grids, plan.bridge)
+        ]
         ridges: tuple[Ridge, ...] = ()
         if _tunes_ridge(plan):
             pairs = (y, x, named) if count <= most else (measured, reference, codes)
             ridges = tuple(view.ridge for view in plans[-1].canonical_views(*pairs)[:2])
         judged = Subset.at(np.arange(len(y)), [y, x], None, named, 0).ordered().judged
-        tried = judged.views[0], judged.views[1], _by_distance(judged)
+        trial = judged.views[0], judged.views[1], _by_distance(judged)  # the views, and groups
         # Where an identity has several reference rows, those are a row's neighbours, and rank judges them.
         one_row_each = named is None or len(np.unique(named)) > same_rows(x).max()
-        neighbors = plan.open_kind and plan.metric == "auto" and one_row_each
+        neighbors = plan.no_bridge_given and plan.metric == "auto" and one_row_each
         if plan.metric == "neighbors":
             index, share, metric = -1, 1.0, plan.metric
-        elif losses := _validate(plans, ridges, *tried, neighbors):
+        elif losses := _validate(plans, ridges, *trial, neighbors):
             index, share, metric = _winner(losses)
         else:
             index, share, metric = -1, _RIDGE_SHARES[0], plan.metrics[0]
@@ -87,7 +103,7 @@ def choose(plan: Matching, measured: Rows, reference: Rows, codes: Array | None)
         if _tunes_ridge(best):
             best = best.with_ridge(_with_share(best, ridges, share))
         enough = count >= _PAIRS_TO_CORRECT * plan.schemas[0].width
-        if best.landmarks is None and metric == "neighbors" and enough and _is_curved(best, *tried):
+        if best.landmarks is None and metric == "neighbors" and enough and _is_curved(best, *trial):
             best = replace(best, landmarks=min(count, MOST_LANDMARKS))
         return replace(best, metric=metric, hidden=plan.hidden)
 
@@ -104,16 +120,17 @@ def _evenly_spread(rows: Rows, count: int) -> Array:
     return np.sort(order[np.linspace(0, len(order) - 1, count).astype(np.intp)])
 
 
-def _winner(losses: dict[Candidate, Array]) -> Candidate:
+def _winner(losses: dict[Candidate, Losses]) -> Candidate:
     """The earliest candidate whose log rank is within one standard error of the best.
 
     "neighbors" takes its place if that is better by more, once missed neighbours count too.
     """
-    rivals = [candidate for candidate in losses if candidate[2] != "neighbors"]
-    identities = np.unique(losses[rivals[0]][2], return_inverse=True)[1]
-    best = rivals[first_within_error(np.array([losses[rival][0] for rival in rivals]), identities)]
+    rivals = [candidate for candidate in losses if candidate.metric != "neighbors"]
+    identities = np.unique(losses[rivals[0]].identity, return_inverse=True)[1]
+    log_ranks = np.array([losses[rival].log_rank for rival in rivals])
+    best = rivals[first_within_error(log_ranks, identities)]
     last = [best, *(candidate for candidate in losses if candidate not in rivals)]
-    both = np.array([losses[candidate][:2].sum(axis=0) for candidate in last])
+    both = np.array([losses[candidate].log_rank + losses[candidate].missed for candidate in last])
     return last[first_within_error(both, identities)]
 
 
@@ -167,22 +184,14 @@ def same_rows(rows: Array) -> Array:
 
 
 def _validate(
-    plans: list[Matching],
-    ridges: tuple[Ridge, ...],
-    y: Array,
-    x: Array,
-    groups: Array,
+    plans: list[Matching], ridges: tuple[Ridge, ...], y: Array, x: Array, groups: Array,
     neighbors: bool,
-) -> dict[Candidate, Array]:
-    """The losses of held-out pairs, under each candidate that every fold can fit.
-
-    Their first row is the log rank. If ``neighbors`` compete, the second is the share of a pair's
-    nearest reference rows that its probe misses. The third is its identity, whose pairs are one observation.
-    """
+) -> dict[Candidate, Losses]:  # fmt: skip
+    """The losses of held-out pairs, under each candidate that every fold can fit."""
     if groups.max() + 1 < _FEWEST_IDENTITIES:
         return {}
 
-    def run(task: tuple[int, int]) -> dict[Candidate, Array]:
+    def run(task: tuple[int, int]) -> dict[Candidate, Losses]:
         index, fold = task
         held = groups % _FOLDS == fold
         tested = np.flatnonzero(held)
@@ -195,24 +204,22 @@ def _validate(
         wanted = top_k(entries, entries, k)[1] if k else None
         try:
             for share, space in _spaces(plans[index], ridges, y[~held], x[~held], neighbors):
-                points, loss = (
-                    (probe_points(space, probes), entry_points(space, entries)),
-                    np.vstack([np.zeros((2, len(own))), groups[tested]]),
-                )
-                loss[0] = np.log(own_ranks(*points, own, own)[0])
+                points = probe_points(space, probes), entry_points(space, entries)
+                log_ranks, missed = np.log(own_ranks(*points, own, own)[0]), np.zeros(len(own))
                 if wanted is not None:
-                    loss[1] = 1 - shared_neighbors(top_k(*points, k)[1], wanted)
-                losses[index, share, space.metric] = loss
+                    missed = 1 - shared_neighbors(top_k(*points, k)[1], wanted)
+                candidate = Candidate(index, share, space.metric)
+                losses[candidate] = Losses(log_ranks, missed, groups[tested])
         except too_few_pairs:
             return {}
         return losses
 
     folds = min(-(-_ENOUGH_PROBES * _FOLDS // len(y)), _FOLDS)
-    losses: dict[Candidate, list[Array]] = {}
+    losses: dict[Candidate, list[Losses]] = {}
     for found in run_tasks(run, list(product(range(len(plans)), range(folds)))):
         for candidate, loss in found.items():
             losses.setdefault(candidate, []).append(loss)
-    return {key: np.hstack(parts) for key, parts in losses.items() if len(parts) == folds}
+    return {key: Losses(*np.hstack(parts)) for key, parts in losses.items() if len(parts) == folds}
 
 
 def _spaces(

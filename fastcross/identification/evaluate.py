@@ -121,10 +121,8 @@ def evaluate_identification(
         outliers = screening.outliers if screening else np.empty(0, np.intp)
         kept = np.arange(n)
         if len(outliers) and protocol != "folds":  # their folds are downdates of one set of pairs
-            kept, rows, target = (
-                np.delete(kept, outliers),
-                *(without_rows(v, outliers) for v in (rows, target)),
-            )
+            kept = np.delete(kept, outliers)
+            rows, target = without_rows(rows, outliers), without_rows(target, outliers)
             codes = by_first_row(codes[kept])
         study = study_of(*plan.in_coordinates(rows, target))
         check_finite(study.measured, "measured")

@@ -70,9 +70,10 @@ class GridFolds:
 
         # Their products under the inverse scatter of all the rows, then of the fold's (Woodbury).
         products, converged = self._products(vectors, gain - self.gain)
-        middle, kept = _inverse(np.linalg.inv(q) - self.weight * products[:, 4:, 4:])
-        with_lost = products[:, :4, 4:]
-        products = products[:, :4, :4] + self.weight * with_lost @ middle @ with_lost.mT
+        tested, lost = slice(4), slice(4, None)
+        middle, kept = _inverse(np.linalg.inv(q) - self.weight * products[:, lost, lost])
+        with_lost = products[:, tested, lost]
+        products = products[:, tested, tested] + self.weight * with_lost @ middle @ with_lost.mT
         squares, across = products.diagonal(0, 1, 2), products[:, :2, 2:]
         stable &= regular & converged & kept
         stable &= squares.min(axis=1) > 10 * NOISE * squares.max(axis=1)  # no row is at the mean

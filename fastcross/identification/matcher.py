@@ -179,16 +179,13 @@ class CrossMatcher(Estimator):
                 screening, pairs = plan.screening(rows, target), Batch(rows, target, groups=codes)
                 self.outliers_ = screening.outliers if screening else np.empty(0, np.intp)
                 pairs = pairs.without(self.outliers_, self.outliers_[:0])
-                kept = (
-                    pairs.measured,
-                    pairs.reference,
-                    None if codes is None else np.asarray(pairs.groups),
-                )
-                plan = choose(plan, *kept)
-                bridge = plan.solve(*kept)
+                views = pairs.measured, pairs.reference
+                codes = None if codes is None else np.asarray(pairs.groups)
+                plan = choose(plan, *views, codes)
+                bridge = plan.solve(*views, codes)
                 if screening and screening.faults:
                     plan = plan.with_bridge(outliers=screening.faults)
-                self.model_ = plan.space(bridge, *kept[:2])
+                self.model_ = plan.space(bridge, *views)
                 self.landmarks_ = min(plan.landmarks or 0, pairs.measured.shape[0])
             given, frozen = thawed(self.bridge)
             self.bridge_ = given if frozen else plan.bridge.fitted(bridge, schemas)

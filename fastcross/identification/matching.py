@@ -34,15 +34,12 @@ _LINEAR = CCA, LMMSE, GridBridge  # under one ridge for a view, these treat its 
 class Matching:
     """A matcher's parameters, checked, and what is known of its views beyond their rows."""
 
-    bridge: BridgePart  # under `open_kind`, the CCA that competes with the grid bridges
+    bridge: BridgePart
     metric: str
     schemas: Schemas
-    open_kind: bool = False
+    no_bridge_given: bool = False  # then `bridge` is a CCA, with which the grid bridges compete
     hidden: tuple[int, int] = (0, 0)  # the features of each view that coordinates leave out
-    shared_units: tuple[bool, bool] = (
-        False,
-        False,
-    )  # so "auto" need not try a unit for each feature
+    shared_units: tuple[bool, bool] = False, False  # if so, "auto" tries no unit for each feature
     landmarks: int | None = 0  # None for "auto"
 
     @classmethod
@@ -71,6 +68,7 @@ class Matching:
 
     @property
     def tries_units(self) -> bool:
+        """Whether the bridge chooses between one ridge for a view and one for each feature."""
         linear = self.bridge.is_a(CCA) or self.bridge.is_a(LMMSE)
         return linear and not self.bridge.frozen and self.has_auto_ridge
 
@@ -79,7 +77,7 @@ class Matching:
         """Whether feature j may mean the same in both views, to a bridge that would use it."""
         y, x = self.schemas
         alike = y.width == x.width and same_images(y.images, x.images)
-        return alike and (self.open_kind or self.bridge.is_a(GridBridge))
+        return alike and (self.no_bridge_given or self.bridge.is_a(GridBridge))
 
     @property
     def banded(self) -> bool:
@@ -131,14 +129,14 @@ class Matching:
             return self, measured, reference
         if any(np.ndim(np.asarray(ridge)) for ridge in self.ridges):
             return self, measured, reference
-        first, second = (shared or not self.tries_units for shared in self.shared_units)
-        if first and second:
+        reduce_y, reduce_x = (shared or not self.tries_units for shared in self.shared_units)
+        if reduce_y and reduce_x:
             y, x = reduce_views([measured, reference], self.may_share_grid)
         elif self.may_share_grid:  # the coordinates of one view alone would leave that grid
             y, x = measured, reference
         else:
-            y = reduce_views([measured], False)[0] if first else measured
-            x = reduce_views([reference], False)[0] if second else reference
+            y = reduce_views([measured], False)[0] if reduce_y else measured
+            x = reduce_views([reference], False)[0] if reduce_x else reference
         hidden = self.schemas[0].width - y.shape[1], self.schemas[1].width - x.shape[1]
         return replace(self, hidden=hidden), y, x
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtri
-from sklearn.base import BaseEstimator, clone, is_regressor
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
 from fastcross.bridges.base import Bridge
@@ -24,6 +24,7 @@ from fastcross.identification.gallery import Gallery, search_rows
 from fastcross.identification.matcher import CrossMatcher
 from fastcross.kernels.search import Transform, top_k
 from fastcross.linalg.whitening import unit_scales
+from fastcross.part import kind_of
 from fastcross.runtime.checks import check_choice, check_count
 from fastcross.runtime.progress import progress
 from fastcross.runtime.records import Record
@@ -165,7 +166,7 @@ def evaluate_recall(
         schemas[1].check(gallery, entries, "gallery", "reference")
     size = entries.shape[0]
     k = check_count(k, "k", size - 1, "the gallery's entries less one")
-    _check_model(model, frozen, measured, reference)
+    _check_model(model, frozen, reference)
     y, x = np.asarray(y), np.asarray(x)
     check_finite(y, "measured")
     check_finite(x, "reference")
@@ -196,11 +197,8 @@ def evaluate_recall(
     return Recall(k, np.concatenate(recalls)[order], tested[order], size)
 
 
-def _check_model(model: BaseEstimator, frozen: bool, measured: Data, reference: Data) -> None:
-    if not (
-        isinstance(model, CrossMatcher)
-        or (hasattr(model, "__sklearn_tags__") and is_regressor(model))
-    ):
+def _check_model(model: BaseEstimator, frozen: bool, reference: Data) -> None:
+    if not (isinstance(model, CrossMatcher) or kind_of(model) == "regressor"):
         raise ValueError(f"model must be a CrossMatcher, a bridge or a regressor, not {model!r}")
     if frozen and isinstance(model, CrossMatcher):
         model.read_gallery(reference)

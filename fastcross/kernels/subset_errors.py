@@ -21,11 +21,11 @@ class Tally(NamedTuple):
     unstable: dict[int, Array]  # for some steps, the positions of rows that are in neither sum
 
 
-def class_places(counts: Array) -> tuple[list[slice], int]:
+def class_segments(counts: Array) -> tuple[list[slice], int]:
     """Where each class's rows lie when every class starts a strip, and the length of it all."""
     ends = np.cumsum([0] + [round_up(count, DOUBLE_STRIP) for count in counts.tolist()]).tolist()
-    spans = [slice(start, start + int(n)) for start, n in zip(ends, counts, strict=False)]
-    return spans, ends[-1]
+    segments = [slice(start, start + int(n)) for start, n in zip(ends, counts, strict=False)]
+    return segments, ends[-1]
 
 
 class HeldOutRows:
@@ -38,19 +38,21 @@ class HeldOutRows:
     ----------
     vectors : (1, features, positions) or (1 + 2 classes, features, positions)
         g alone, the same for every class; or e, and then g and s of each class.
-    spans : where each class's rows lie, from `class_places`. Empty slices are skipped.
+    segments : where each class's rows lie, from `class_segments`. Empty slices are skipped.
     means : (classes, features)
         To g is added the mean of the row's class less that of the class that is scored.
     downdates : (classes, 2), reach and loss
     """
 
-    def __init__(self, vectors: Array, spans: list[slice], means: Array, downdates: Array) -> None:
+    def __init__(
+        self, vectors: Array, segments: list[slice], means: Array, downdates: Array
+    ) -> None:
         self.vectors = vectors
         self.means, self.downdates = np.ascontiguousarray(means), np.ascontiguousarray(downdates)
         strips = [
-            (start, owner, min(DOUBLE_STRIP, span.stop - start))
-            for owner, span in enumerate(spans)
-            for start in range(span.start, span.stop, DOUBLE_STRIP)
+            (start, owner, min(DOUBLE_STRIP, segment.stop - start))
+            for owner, segment in enumerate(segments)
+            for start in range(segment.start, segment.stop, DOUBLE_STRIP)
         ]
         self.strips = np.array(strips, np.int64).reshape(-1, 3)
 
@@ -92,11 +94,8 @@ class HeldOutRows:
         # The edges depend on the shape alone, so threads cannot change the sums.
         work = len(marks) * DOUBLE_STRIP * classes * min(count, 3)
         work *= steps * (terms * slots + 64) + slots**2
-        parts = (
-            1 << max(work // thresholds.SMALL_JOB, 1).bit_length()
-            if 2 * work > thresholds.SMALL_JOB
-            else 1
-        )
+        small = thresholds.SMALL_JOB
+        parts = 1 << max(work // small, 1).bit_length() if 2 * work > small else 1
         sums = run_tasks(run, cut(len(marks), -(-len(marks) // parts)))
         errors, likelihoods = (reduce(add, field) for field in zip(*sums, strict=True))
         marked = np.flatnonzero(marks.any(axis=0)).tolist()

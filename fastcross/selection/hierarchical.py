@@ -6,13 +6,14 @@ from typing import Self
 import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator, clone
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.finite import check_finite
 from fastcross.data.pairing import aligned
 from fastcross.data.tables import is_table
+from fastcross.part import tags_of
 from fastcross.runtime.checks import check_count
 from fastcross.selection.base import ScoringSelector, check_feature_count
 
@@ -179,8 +180,8 @@ class HierarchicalSelector(ScoringSelector):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        if hasattr(self.selector, "__sklearn_tags__"):
-            tags.target_tags.required = get_tags(self.selector).target_tags.required
+        if inner := tags_of(self.selector):
+            tags.target_tags.required = inner.target_tags.required
         return tags
 
 

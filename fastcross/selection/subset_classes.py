@@ -12,7 +12,7 @@ from fastcross.classifiers.parameters import ClassSolver
 from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.labels import encode_labels
 from fastcross.kernels.layout import aligned_zeros
-from fastcross.kernels.subset_errors import class_places
+from fastcross.kernels.subset_errors import class_segments
 from fastcross.linalg.ridge import as_ridge
 from fastcross.linalg.sample import Sample
 from fastcross.linalg.screening import screened_sample
@@ -45,7 +45,7 @@ class Candidates:
         self.moments = sample.reduced([0.0])[0]
         self.total = self.moments.total()
         self.varies = self.total.squares[0] > 0
-        self.segments, self.length = class_places(self.moments.counts)
+        self.segments, self.length = class_segments(self.moments.counts)
 
     def columns(self, features: Array) -> Array:
         blocks = cut(self.count, max(CONVERTED_ITEMS // self.width, 1))

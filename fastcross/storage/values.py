@@ -1,7 +1,7 @@
 """Records as JSON and arrays, and back.
 
 None, booleans, text, finite floats and integers that a float holds stand for themselves. Any other
-value is ``[place]``, its place in a list of ``[kind, contents]``, so it is stored once however often
+value is ``[index]``, its index in a list of ``[kind, contents]``, so it is stored once however often
 it is used. An entry refers only to earlier ones.
 """
 
@@ -44,17 +44,17 @@ class Encoder:
     def __init__(self) -> None:
         self.entries: list[Json] = []
         self.arrays: dict[str, Array] = {}
-        self._places: dict[int, tuple[int, object]] = {}  # holding a value keeps its id its own
+        self._indices: dict[int, tuple[int, object]] = {}  # holding a value keeps its id its own
 
     def __call__(self, value: Any) -> Json:
         if value is None or type(value) in (bool, str):
             return value
         if type(value) in (int, float) and abs(value) < 2**53:
             return value
-        if id(value) not in self._places:
+        if id(value) not in self._indices:
             self.entries.append(self._entry(value))
-            self._places[id(value)] = len(self.entries) - 1, value
-        return [self._places[id(value)][0]]
+            self._indices[id(value)] = len(self.entries) - 1, value
+        return [self._indices[id(value)][0]]
 
     def _entry(self, value: Any) -> tuple[str, Json]:
         cls = type(value)
@@ -122,9 +122,8 @@ def decode(entries: list[Json], arrays: dict[str, Array], version: int) -> objec
                 return items if kind == "objects" else items.astype("T")
             case "random state" | "generator":
                 state = value(contents)
-                bits = {name: getattr(np.random, name) for name in _GENERATORS}[
-                    state["bit_generator"]
-                ]()
+                allowed = {name: getattr(np.random, name) for name in _GENERATORS}
+                bits = allowed[state["bit_generator"]]()
                 if kind == "generator":
                     bits.state = state
                     return np.random.Generator(bits)
