@@ -25,7 +25,7 @@ lint: $(VENV)/.group-lint
 	$(BIN)/mypy
 
 docs: $(VENV)/.group-docs
-	$(BIN)/python -m sphinx --fail-on-warning --fresh-env --quiet docs build/site
+	$(BIN)/python -m sphinx --fail-on-warning --fresh-env --jobs auto --quiet docs build/site
 
 sanitize: $(VENV)/.group-test
 	PYTHON=$(BIN)/python .ci/sanitize $(TESTS)

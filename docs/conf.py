@@ -1,6 +1,7 @@
 """Sphinx's settings for ``make docs``. The pages are plain Markdown; the reference is written here."""
 
 import inspect
+import re
 from pathlib import Path
 
 from docutils import nodes
@@ -24,6 +25,7 @@ add_module_names = False
 toc_object_entries_show_parents = "hide"
 
 SUBJECTS = exported() | result_types()
+CLASSES = {name for name, subject in SUBJECTS.items() if inspect.isclass(subject)}
 
 
 def full_name(name):
@@ -32,7 +34,7 @@ def full_name(name):
 
 def reference_page(name, subject):
     title = f"{name}\n{'=' * len(name)}\n\n"
-    if not inspect.isclass(subject):
+    if name not in CLASSES:
         return f"{title}.. autofunction:: {full_name(name)}\n"
     signature = "" if name in fastcross.__all__ else "()"  # users do not build results
     in_order = sorted(methods(subject), key=lambda method: method != "fit")
@@ -57,21 +59,32 @@ def page_name(name):
     return name if name in fastcross.__all__ else f"{name}-result"
 
 
+def link(name, shown):
+    return addnodes.pending_xref(
+        "", shown, refdomain="py", reftype="obj", reftarget=full_name(name)
+    )
+
+
 class LinkNames(SphinxTransform):
-    """Turn code that starts with a public name, such as `CCA` or `forecast(model)`, into a link."""
+    """Link public names to their pages: in code such as `forecast(model)`, in See Also, and as types."""
 
     default_priority = 500
 
     def apply(self):
         for code in list(self.document.findall(nodes.literal)):
             name = code.astext().removeprefix("fastcross.").partition("(")[0].partition(".")[0]
-            linked = isinstance(code.parent, nodes.reference | nodes.title | addnodes.pending_xref)
-            if name in SUBJECTS and not linked:
-                link = addnodes.pending_xref(
-                    refdomain="py", reftype="obj", reftarget=full_name(name)
-                )
-                code.replace_self(link)
-                link += code
+            if name in SUBJECTS and not isinstance(code.parent, nodes.reference | nodes.title):
+                if not isinstance(code.parent, addnodes.pending_xref):
+                    code.replace_self(link(name, code.deepcopy()))
+                elif code.parent["refdomain"] == "py" and code.astext() == name:
+                    code.parent["reftarget"] = full_name(name)
+        for kind in self.document.findall(lambda node: node.tagname in ("term", "classifier")):
+            if len(kind) == 1 and isinstance(kind[0], nodes.Text):
+                words = re.split(r"(\w+)", kind[0])
+                kind[:] = [
+                    link(word, nodes.Text(word)) if word in CLASSES else nodes.Text(word)
+                    for word in words
+                ]
 
 
 class KeepUnderscores(SphinxTransform):
