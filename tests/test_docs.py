@@ -1,7 +1,9 @@
 """The manual's examples run, its links lead somewhere, and it lists every public name."""
 
+import json
 import re
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -89,3 +91,12 @@ def test_public_names_have_docstrings(name):
 def test_the_api_page_lists_the_public_names():
     cells = re.findall(r"^\| (`.*?) \|", prose(ROOT / "docs" / "api.md"), re.MULTILINE)
     assert sorted(re.findall(r"`(\w+)", " ".join(cells))) == sorted(fastcross.__all__)
+
+
+def test_the_readme_picture_shows_the_saved_errors():
+    saved = json.loads((ROOT / "benchmarks" / "accuracy" / "results.json").read_text("utf8"))
+    tasks = [row for row in saved["classification"] if "Our error" in row]
+    columns = "Our error", "Best recipe's"
+    errors = [f"{100 * float(task[column]):.1f}" for column in columns for task in tasks]
+    texts = ElementTree.parse(ROOT / "docs" / "accuracy.svg").getroot().itertext()
+    assert [text for text in texts if re.fullmatch(r"\d+\.\d", text)] == errors
