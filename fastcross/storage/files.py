@@ -13,7 +13,7 @@ import numpy as np
 from fastcross.data.arrays import Array
 from fastcross.estimator import thawed
 from fastcross.runtime.records import VERSION, stored_name
-from fastcross.storage.archive import mapped_arrays, write_arrays
+from fastcross.storage.archive import read_arrays, write_arrays
 from fastcross.storage.states import StorageError, check_version
 from fastcross.storage.values import Encoder, decode
 
@@ -59,7 +59,6 @@ def save(model: object, path: str | os.PathLike[str]) -> None:
         )
     document = json.dumps({"format": FORMAT, "version": VERSION, "entries": encode.entries})
     arrays = encode.arrays | {"document": np.frombuffer(document.encode(), np.uint8)}
-    members = arrays | {"checksum": np.array(checksum(arrays))}
     target = Path(os.path.realpath(path))
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot save to {path}: there is no folder {target.parent}")
@@ -68,7 +67,7 @@ def save(model: object, path: str | os.PathLike[str]) -> None:
         with draft.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, draft)
-            write_arrays(file, members)
+            write_arrays(file, arrays, lambda: {"checksum": np.array(checksum(arrays))})
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
@@ -118,10 +117,8 @@ def load(path: str | os.PathLike[str], *, mmap: bool = False) -> Any:
                 f"{path} was not written by fastcross.save. If it is a pickle that you trust, open "
                 "it with joblib.load"
             )
-        file.seek(0)
         try:
-            arrays = mapped_arrays(file) if mmap else dict(np.load(file, allow_pickle=False))
-            return _model(arrays, whole=not mmap)
+            return _model(read_arrays(file, mmap), whole=not mmap)
         except (MemoryError, ImportError):
             raise
         except StorageError as error:

@@ -347,3 +347,17 @@ def test_a_document_that_this_release_did_not_write_is_refused(path, change, mes
     rewrite(path, arrays | {"document": np.frombuffer(document, "u1")}, matching_checksum=True)
     with pytest.raises(ValueError, match=message):
         fc.load(path)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_large_arrays_come_back_whole_and_their_damage_is_found(path, rng, order):
+    model = fc.LMMSE(np.asarray(rng.random((500, 400)), order=order))
+    fc.save(model, path)
+    ridge = fc.load(path).ridge
+    np.testing.assert_array_equal(ridge, model.ridge)
+    assert ridge.flags.writeable and ridge.strides == model.ridge.strides
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match="damaged"):
+        fc.load(path)
