@@ -113,7 +113,7 @@ KERNEL void column_deficits(const void *tile, int64_t size, int64_t stride, int6
 }
 
 /* A counting sort: afterwards group g has the rows order[starts[g]:starts[g + 1]]. */
-static void sort_by_group(const int64_t *codes, int64_t count, int64_t groups, int64_t *starts,
+KERNEL void sort_by_group(const int64_t *codes, int64_t count, int64_t groups, int64_t *starts,
                           int64_t *order)
 {
     for (int64_t g = 0; g < groups + 2; g++) starts[g] = 0;

@@ -178,9 +178,10 @@ class Estimator(BaseEstimator, Record):
 
     def for_columns(self, *schemas: Schema) -> Self:
         """The estimator, with each parameter that is keyed by column name in its view's order."""
-        if not any(schema.names for schema in schemas):
+        ordered = self._by_column(*schemas) if any(schema.names for schema in schemas) else {}
+        if all(value is getattr(self, name) for name, value in ordered.items()):
             return self
-        return clone(self).set_params(**self._by_column(*schemas))
+        return clone(self).set_params(**ordered)
 
     def _by_column(self, *schemas: Schema) -> dict[str, object]:
         return {}

@@ -70,13 +70,13 @@ def partial_moments(
             blocks = [native(view[rows]) for view in views]
             left, right = blocks[0], blocks[-1]
             some = _NO_WEIGHTS if weights is None else weights[rows]
-            order, sizes = _by_group(
+            order, starts = _by_group(
                 len(left), None if codes is None else codes[rows], groups, some
             )
-            counts += sizes
+            counts += starts[1:] - starts[:-1]
             kernel("moments.accumulate_moments")(
                 left, left.itemsize, left.shape[1], right, right.itemsize, width - left.shape[1],
-                order, sizes.cumsum(), groups, weights is not None, some, diagonal, work, stride,
+                order, starts[1:], groups, weights is not None, some, diagonal, work, stride,
                 panels, masses, means, scatter, 0 if form == "pooled" else items // groups, *band,
             )  # fmt: skip
         if not diagonal:
@@ -109,14 +109,15 @@ def _bands(width: int, count: int) -> list[tuple[int, int]]:
 
 
 def _by_group(count: int, codes: Array | None, groups: int, weights: Array) -> tuple[Array, Array]:
-    """The rows in order of their groups, without those of weight 0, and each group's size."""
+    """The rows in order of their groups, without those of weight 0, and the edges of the groups."""
     if weights.size and not weights.min():
         kept = np.flatnonzero(weights > 0)
-        order, sizes = _by_group(
+        order, starts = _by_group(
             len(kept), None if codes is None else codes[kept], groups, _NO_WEIGHTS
         )
-        return kept[order], sizes
+        return kept[order], starts
     if codes is None:
-        return np.arange(count), np.array([count])
-    order = np.argsort(codes.astype(np.min_scalar_type(groups)), kind="stable")
-    return order, np.bincount(codes, minlength=groups)
+        return np.arange(count), np.array([0, count])
+    order, starts = np.empty(count, np.int64), np.empty(groups + 2, np.int64)
+    kernel("columns.sort_by_group")(codes.astype(np.int64), count, groups, starts, order)
+    return order, starts[:-1]

@@ -108,7 +108,6 @@ def column_deficits(
             store(sums + j, load(sums + j) + summed)
 
 
-@shared
 def sort_by_group(
     codes: Integers, count: int, groups: int, starts: Integers, order: Integers
 ) -> None:
@@ -124,6 +123,9 @@ def sort_by_group(
         starts[codes[i] + 1] += 1
 
 
+_sort_by_group = shared(sort_by_group)
+
+
 def column_group_sums(
     tile: Rows, size: int, stride: int, by_column: int, count: int, width: int, codes: Integers,
     groups: int, order: Integers, seen: Integers, step: int, origins: Doubles,
@@ -136,7 +138,7 @@ def column_group_sums(
     """
     starts = order + count
     down, across = (1, stride) if by_column else (stride, 1)
-    sort_by_group(codes, count, groups, starts, order)
+    _sort_by_group(codes, count, groups, starts, order)
     for g in range(groups):
         if not seen[g] and starts[g] < starts[g + 1]:
             for j in range(width):
