@@ -84,7 +84,11 @@ def downdated_spectra(whole: Array, lost: Array, count: int, share: float | None
 
 
 def _values_above(limits: Array, whole: Array, lost: Array) -> Array:
-    """As many as the whole has above t, less one if the secular function 1 - Σe² / (whole - t) < 0."""
+    """How many eigenvalues of each fold's diag(whole) - eeᵀ lie above its limit t.
+
+    They interlace with ``whole``. So they are as many as it has above t, less one if the secular
+    function 1 - Σe² / (whole - t) is negative.
+    """
     gaps = whole - limits[:, None]
     return np.count_nonzero(gaps > 0, axis=1) - (np.vecdot(lost / gaps, lost) > 1)
 
@@ -114,9 +118,10 @@ def least_gaps(squares: Array) -> Array:
 
 
 def _roots_below(limits: Array, poles: Array, e: Array, u: Array) -> Array:
-    """By Sylvester's law of inertia. With D = 1 / (poles - μ), the roots below μ number
+    """How many roots of each fold's pencil lie below its limit μ, by Sylvester's law of inertia.
 
-    #(poles < μ) - 1 + #(negative eigenvalues of [[1 - eᵀDe, -eᵀDu], [-eᵀDu, -1/μ - uᵀDu]]).
+    With D = 1 / (poles - μ), that is #(poles < μ) - 1 plus the number of negative eigenvalues of
+    [[1 - eᵀDe, -eᵀDu], [-eᵀDu, -1/μ - uᵀDu]].
     """
     inverses = 1 / (poles - limits[:, None])
     weighted = inverses * e
@@ -126,5 +131,5 @@ def _roots_below(limits: Array, poles: Array, e: Array, u: Array) -> Array:
 
 
 def along(rows: Array, weights: Array) -> Array:
-    """Each row under its own fold's weights."""
+    """Each row times its own fold's matrix: (folds, p) and (folds, p, k) give (folds, k)."""
     return (rows[:, None] @ weights)[:, 0]

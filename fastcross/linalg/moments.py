@@ -73,7 +73,8 @@ class Moments(Record):
 
     References
     ----------
-    Chan, Golub and LeVeque (1979), for merging moments.
+    T. F. Chan, G. H. Golub and R. J. LeVeque, "Updating formulae and a pairwise algorithm for
+    computing sample variances", report STAN-CS-79-773, Stanford University, 1979.
 
     Examples
     --------

@@ -84,7 +84,8 @@ class BranchAndBoundSelector(Selector):
 
     References
     ----------
-    Narendra and Fukunaga (1977).
+    P. M. Narendra and K. Fukunaga, "A branch and bound algorithm for feature subset selection",
+    IEEE Transactions on Computers 26(9), 1977.
 
     Examples
     --------

@@ -65,8 +65,8 @@ def selection_score(accuracies: ArrayLike, dependent: bool = False) -> float:
 
     References
     ----------
-    C. Ünsalan and A. Erçil's comparison of feature selection methods, IEEE SIU, 1998. It gives no
-    weights; these reproduce its table.
+    C. Ünsalan and A. Erçil's comparison of feature selection methods (in Turkish), Proceedings of
+    IEEE SIU, 1998. It gives no weights; these reproduce its table.
 
     Examples
     --------
@@ -218,7 +218,8 @@ def compare_selectors(
 
     References
     ----------
-    C. Ünsalan and A. Erçil's comparison of feature selection methods, IEEE SIU, 1998.
+    C. Ünsalan and A. Erçil's comparison of feature selection methods (in Turkish), Proceedings of
+    IEEE SIU, 1998.
 
     Examples
     --------

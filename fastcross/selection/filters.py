@@ -66,7 +66,8 @@ class EntropySelector(_Filter):
 
     References
     ----------
-    C. Ünsalan and A. Erçil's comparison of feature selection methods, IEEE SIU, 1998.
+    C. Ünsalan and A. Erçil's comparison of feature selection methods (in Turkish), Proceedings of
+    IEEE SIU, 1998.
 
     Examples
     --------
@@ -147,7 +148,8 @@ class FisherSelector(_Filter):
 
     References
     ----------
-    C. Ünsalan and A. Erçil's comparison of feature selection methods, IEEE SIU, 1998.
+    C. Ünsalan and A. Erçil's comparison of feature selection methods (in Turkish), Proceedings of
+    IEEE SIU, 1998.
 
     Examples
     --------

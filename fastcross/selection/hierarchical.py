@@ -60,7 +60,8 @@ class HierarchicalSelector(ScoringSelector):
 
     References
     ----------
-    C. Ünsalan and A. Erçil's comparison of feature selection methods, IEEE SIU, 1998.
+    C. Ünsalan and A. Erçil's comparison of feature selection methods (in Turkish), Proceedings of
+    IEEE SIU, 1998.
 
     Examples
     --------

@@ -160,7 +160,8 @@ class SequentialSelector(Selector):
 
     References
     ----------
-    Pudil, Novovičová and Kittler (1994), for floating search.
+    P. Pudil, J. Novovičová and J. Kittler, "Floating search methods in feature selection", Pattern
+    Recognition Letters 15(11), 1994.
 
     Examples
     --------

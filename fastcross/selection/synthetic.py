@@ -44,7 +44,8 @@ def make_paper_set(
 
     References
     ----------
-    C. Ünsalan and A. Erçil's comparison of feature selection methods, IEEE SIU, 1998.
+    C. Ünsalan and A. Erçil's comparison of feature selection methods (in Turkish), Proceedings of
+    IEEE SIU, 1998.
 
     Examples
     --------
