@@ -2,11 +2,13 @@
 
 Outliers go in one pass. The choice is made on 2,048 distinct rows, in as few folds as test 400 of
 them, and one eigendecomposition serves every shrinkage. Near copies, units, scales and tails, which
-"auto" also weighs, are left out.
+"auto" also weighs, are left out. BLAS is held to one thread, which is quicker at these sizes.
 """
 
 import numpy as np
 from scipy.linalg import lapack
+
+from fastcross.runtime.blas import serial_blas
 
 SHRINKAGES = np.array([1e-6, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.9])
 MULTIPLES = np.logspace(-12, 2, 57)
@@ -42,6 +44,7 @@ def class_scatter(X, y):
     return means, np.array([rows.T @ rows for rows in centred]), np.bincount(y)
 
 
+@serial_blas()
 def best_shrinkage(X, y, owns=(0,), densities=False):
     """The shrinkage, and then the share of each class's own covariance, of least held-out loss.
 
@@ -83,6 +86,7 @@ def best_shrinkage(X, y, owns=(0,), densities=False):
     return shrinkage, owns[np.argmin(losses)]
 
 
+@serial_blas()
 def best_ridge(X, targets):
     """By generalised cross-validation, as a share of the way to the identity."""
     rows = some_distinct(X, 4 * X.shape[1])

@@ -54,6 +54,9 @@ def partial_moments(
         min(_CHUNK * groups, 8 * thresholds.CONVERTED_ITEMS // width),
         1,
     )
+    block_rows = (
+        block_rows // _CHUNK * _CHUNK or block_rows
+    )  # each chunk is a pass over the scatter
     # One spare half strip keeps the rows of a chunk out of each other's cache sets.
     stride = round_up(width, DOUBLE_STRIP) + DOUBLE_STRIP // 2
 
