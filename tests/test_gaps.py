@@ -387,6 +387,13 @@ def test_copies_with_other_gaps_do_not_flatter_a_regression():
     assert fc.forecast(model).r2 < 0.1
 
 
+def test_na_among_objects_is_a_gap():
+    measured, reference, _ = views()
+    frame = pd.DataFrame(holed(measured)).astype("Float64").astype(object)
+    found, expected = (fc.LMMSE().fit(x, reference).predict(x) for x in (frame, holed(measured)))
+    assert_array_equal(found, expected)
+
+
 def test_gaps_do_not_make_a_row_familiar(rng):
     X, y = rng.normal(size=(80, 6)), np.arange(80) % 2
     model, rows = fc.CrossClassifier().fit(X, y), np.array([X[0], [np.nan] * 6])

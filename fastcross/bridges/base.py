@@ -21,6 +21,7 @@ from fastcross.data.weights import (
 from fastcross.estimator import R2Mixin, ScreenedEstimator, from_model
 from fastcross.gaps import FillingEstimator, taking_gaps
 from fastcross.kernels.projection import Map, Projection
+from fastcross.linalg.ridge import per_view
 from fastcross.linalg.sample import Sample
 from fastcross.runtime.blas import blas_for
 from fastcross.runtime.memory import check_memory
@@ -58,6 +59,15 @@ class Bridge(R2Mixin, _Transformer, auto_wrap_output_keys=None):
     def solve(self, pairs: Sample) -> BridgeModel:
         """The model of a sample of pairs. The estimator stays as it is."""
         raise NotImplementedError
+
+    def sample(self, measured: Rows, reference: Rows, weights: Array | None = None) -> Sample:
+        """What `solve` needs of these pairs."""
+        return Sample.for_axes([measured, reference], self.wanted_axes(), weights)
+
+    def wanted_axes(self) -> tuple[object, object]:
+        """The ``pca`` of each view."""
+        pca = getattr(self, "pca", None)
+        return per_view(tuple(pca) if isinstance(pca, list) else pca, "pca")
 
     def solve_alone(self, pairs: Sample) -> BridgeModel:
         """The model of its own `fit`, where no rule or matcher builds on it."""
@@ -166,9 +176,7 @@ class Bridge(R2Mixin, _Transformer, auto_wrap_output_keys=None):
                 widths = rows.shape[1], target.shape[1]
                 batches, sample, screening = self._admitted(batch, widths, earlier)
                 for part in batches:
-                    sample = Sample.of([part.measured, part.reference], weights=part.weights).after(
-                        sample
-                    )
+                    sample = self.sample(part.measured, part.reference, part.weights).after(sample)
                 assert sample
                 self.sample_ = replace(sample, subset=screening.pairs) if screening else sample
                 self.model_ = self.for_columns(*schemas).solve_alone(self.sample_)

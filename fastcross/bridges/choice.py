@@ -41,6 +41,7 @@ _TALL = 10  # independent rows per feature, from which the moments judge
 _EVEN = 0.5  # and no row has more leverage than this; beyond it, a row outweighs all the others
 _SURELY_TALL = 25  # distinct rows per feature, from which near copies are not looked for
 _LARGEST_GROUP = 256  # rows; more are thinned, as a group's cost is cubic
+_MOST_TARGETS = 2048  # beyond, half as many mixtures of them give each row's loss to 4%
 _SKETCH = 8  # mixtures of the targets, on which the search for the best ridge starts
 # Of a feature's variance to a shared unit. No ridge in that unit reaches such a feature, and a larger
 # one would round the others out of the eigenvalues, so it gets that share of its own unit.
@@ -143,7 +144,8 @@ class _Choice:
     def _moments_judge(self, *sides: int) -> bool:
         """Whether they may stand for the rows, in a model of the features of these views."""
         subset, width = self.subset, max(self.views[side].kept_width for side in sides)
-        if self.pairs.moments is None or subset is None:
+        wide = self.pairs.moments is None and self.pairs.count <= max(self.pairs.widths)
+        if wide or subset is None:
             return subset is None
         if subset.complete and (
             self._distinct_count < _TALL * width or self._leverage(*sides) > _EVEN
@@ -364,8 +366,13 @@ def _narrow(targets: Array) -> Array:
     """No more columns than rows, with the same Gram matrix and so the same losses."""
     if targets.shape[1] <= 2 * len(targets):
         return np.asarray(targets)
-    factor, pivots, rank, _ = lapack.dpstrf(gram(targets.T), lower=True)
-    return np.asarray(np.tril(factor)[np.argsort(pivots), :rank])
+    factor, pivots, rank, _ = lapack.dpstrf((targets @ targets.T).T, lower=True, overwrite_a=True)
+    factor = np.tril(factor[:, :rank])
+    if rank > _MOST_TARGETS:
+        factor = product(
+            factor, np.random.default_rng(0).standard_normal((rank, _MOST_TARGETS // 2))
+        )
+    return np.asarray(factor[np.argsort(pivots)])
 
 
 @lru_cache(4)

@@ -59,9 +59,9 @@ class BridgePart(Part):
 
     def sample(self, measured: Rows, reference: Rows, weights: Array | None = None) -> Sample:
         """What `solve` needs of the pairs: our bridges their moments, any other their rows."""
-        return Sample.of(
-            [measured, reference], widest=0 if self.native else EVERY_ROW, weights=weights
-        )
+        if self.native:
+            return self.estimator.sample(measured, reference, weights)
+        return Sample.of([measured, reference], widest=EVERY_ROW, weights=weights)
 
     def solve(self, pairs: Sample | None, schemas: Schemas | None = None) -> BridgeModel:
         """The model of the pairs; a frozen bridge needs none. ``schemas`` name their columns."""

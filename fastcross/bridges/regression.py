@@ -11,6 +11,8 @@ from fastcross.bridges.model import BridgeModel
 from fastcross.data.arrays import Array
 from fastcross.kernels.projection import Chain, Projection
 from fastcross.linalg.canonical import canonical_weights
+from fastcross.linalg.leading import LeadingSpan
+from fastcross.linalg.moments import Moments
 from fastcross.linalg.ridge import Requested, Ridge
 from fastcross.linalg.sample import Sample
 from fastcross.linalg.views import View
@@ -98,6 +100,13 @@ class Regression(BridgeModel):
         check_memory(
             2 * len(view.origin) ** 2, "the error covariance", "reduce the reference view first"
         )
+        if isinstance(view.span, LeadingSpan):  # most of the error lies outside it
+            assert self.sample
+            y, x = self.sample.views
+            weights, back = self.factors[0], view.directions(self.factors[1])
+            explained = back @ (self.measured.encoder(weights)(y).T @ (x - view.origin))
+            scatter = Moments.of_views([x], None).scatter[0] + back @ back.T
+            return (scatter - explained - explained.T) / view.freedom()
         return view.directions(view.directions(self.error_scatter()).T) / view.freedom()
 
 

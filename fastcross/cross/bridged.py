@@ -184,8 +184,9 @@ class BridgedRule(Rule[BridgedSample]):
                 )
         elif labels is not None and self.bridge.native:  # one pass serves both parts
             both = LabelledPairs.of(
-                batch.measured, batch.reference, labels, form or "diagonal", batch.weights
-            )
+                batch.measured, batch.reference, labels, form or "diagonal", batch.weights,
+                self.bridge.estimator.wanted_axes(),
+            )  # fmt: skip
             pairs, means = (
                 both.pairs().after(pairs),
                 means + both.means() if means else both.means(),

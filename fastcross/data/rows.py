@@ -118,6 +118,7 @@ def _objects_as_numbers(array: Array, name: str) -> Array:
     try:
         return array.astype(np.float64)
     except (TypeError, ValueError):
+        array = np.where(np.vectorize(_is_na, [bool])(array), np.nan, array)
         for index, value in np.ndenumerate(np.atleast_2d(array)):
             try:
                 float(np.nan if value is None else value)
@@ -126,7 +127,12 @@ def _objects_as_numbers(array: Array, name: str) -> Array:
                 kind = ValueError if isinstance(value, str) else kind
                 where = f"row {index[0]}, column {index[1]}"
                 raise kind(f"{name} holds {value!r} at {where}: {error}") from error
-        raise
+        return array.astype(np.float64)
+
+
+def _is_na(value: object) -> bool:
+    """pandas' NA, which alone is its own answer to a comparison."""
+    return not isinstance(value, bool | np.generic | np.ndarray) and (value == value) is value
 
 
 def check_width(rows: Rows, name: str, width: int, source: str) -> None:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     import scipy.sparse  # which takes longer than NumPy, and so waits for its first use
 
 _DENSE_ITEMS = 2**22  # 32 MB: a block of a product, and the largest `Mixtures` that is written out
+_SLAB_CELLS = 2**19
 _CROWDED = 16  # with more than one cell in so many stored, a column is multiplied sooner by BLAS
 
 
@@ -63,19 +64,34 @@ class SparseRows(NDArrayOperatorsMixin, Record):
     def __len__(self) -> int:
         return len(self.starts) - 1
 
-    def _matrix(self, values: Array) -> "scipy.sparse.csr_array":
+    def _matrix(self, values: Array, turned: bool = False) -> "scipy.sparse.csr_array":
+        """On these very arrays: SciPy's constructor would copy those that are part of larger ones."""
         import scipy.sparse
 
-        return scipy.sparse.csr_array((values, self.columns, self.starts), self.shape)
+        kind = scipy.sparse.csc_array if turned else scipy.sparse.csr_array
+        matrix = kind(self.shape[:: -1 if turned else 1])
+        matrix.data, matrix.indices, matrix.indptr = values, self.columns, self.starts
+        return matrix
 
     @cached_property
     def stored(self) -> "scipy.sparse.csr_array":
         return self._matrix(self.values)
 
     @cached_property
+    def transposed(self) -> "scipy.sparse.csc_array":
+        return self._matrix(self.values, turned=True)
+
+    def slabs(self) -> list["SparseRows"]:
+        """The rows in turn, in parts whose temporaries stay small."""
+        parts = len(self.values) // max(_SLAB_CELLS, len(self.fill)) + 1
+        return (
+            [self[part] for part in cut(len(self), -(-len(self) // parts))] if parts > 1 else [self]
+        )
+
+    @cached_property
     def counts(self) -> Array:
         """Of the stored cells in each column."""
-        return np.bincount(self.columns, minlength=len(self.fill))
+        return sum(np.bincount(slab.columns, minlength=len(self.fill)) for slab in self.slabs())
 
     @cached_property
     def split(self) -> tuple["scipy.sparse.csr_array", Array]:
@@ -100,10 +116,17 @@ class SparseRows(NDArrayOperatorsMixin, Record):
             return np.asarray(self[[rows]])[0, columns]
         if isinstance(columns, int | np.integer):
             return np.asarray(self[rows, [columns]])[:, 0]
-        stored = self.stored[rows]
-        if not (isinstance(columns, slice) and columns == slice(None)):
-            stored = stored[:, columns]
-        return SparseRows.of(stored, self.fill[columns])
+        if isinstance(rows, slice) and (span := range(len(self))[rows]) and span.step == 1:
+            starts = self.starts[span.start : span.stop + 1]
+            cells = slice(starts[0], starts[-1])
+            some = SparseRows(
+                self.values[cells], self.columns[cells], starts - starts[0], self.fill
+            )
+        else:
+            some = SparseRows.of(self.stored[rows], self.fill)
+        if isinstance(columns, slice) and columns == slice(None):
+            return some
+        return SparseRows.of(some.stored[:, columns], self.fill[columns])
 
     def copy(self) -> "SparseRows":
         return SparseRows.of(self.stored.copy(), self.fill)
@@ -129,7 +152,8 @@ class SparseRows(NDArrayOperatorsMixin, Record):
             (stored, fill), other = self.split, np.asarray(inputs[inputs[0] is self])
             if inputs[0] is self:
                 return stored @ other + (fill @ other if fill.any() else 0)
-            return other @ stored + (other.sum(axis=-1)[..., None] * fill if fill.any() else 0)
+            mixed = (self._matrix(stored.data, turned=True) @ other.T).T
+            return mixed + (other.sum(axis=-1)[..., None] * fill if fill.any() else 0)
         if ufunc is np.vecdot:
             return (inputs[0] * inputs[1]).sum(axis=1)
         cells = [self._cells(operand) for operand in inputs]
@@ -165,7 +189,7 @@ class SparseRows(NDArrayOperatorsMixin, Record):
         if axis:
             sums = self @ np.ones(len(self.fill))
         else:
-            sums = np.bincount(self.columns, self.values, len(self.fill))
+            sums = sum(np.bincount(s.columns, s.values, len(self.fill)) for s in self.slabs())
             sums = sums + self.fill * (len(self) - self.counts)
         sums = sums.sum() if axis is None else sums
         return sums if self.dtype.kind == "f" else sums.astype(np.int64)
@@ -192,6 +216,8 @@ class SparseRows(NDArrayOperatorsMixin, Record):
         return self.astype(bool).sum(1) > 0 if axis else self.astype(bool).max(axis)
 
     def all(self, axis: int | None = None) -> Array:
+        if axis is None and self.fill.all():
+            return np.asarray(self.values.all())
         return self.astype(bool).min(axis)
 
     def median(self, axis: int) -> Array | None:

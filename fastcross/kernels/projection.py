@@ -7,7 +7,7 @@ import numpy as np
 
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import check_result
-from fastcross.data.sparse import Mixtures, SparseRows, as_array
+from fastcross.data.sparse import Mixtures, SparseRows
 from fastcross.kernels.backends import kernel
 from fastcross.kernels.layout import DOUBLE_STRIP, aligned, check_stored, most_rows, native, panels
 from fastcross.runtime.products import product
@@ -66,7 +66,9 @@ class Projection(Map):
             raise ValueError(f"the map takes {width} features, not {rows.shape[1]}")
         if isinstance(rows, SparseRows) or isinstance(self.matrix, Mixtures):
             with np.errstate(all="ignore"):
-                return (as_array(rows) - self.origin) @ self.matrix + self.offset
+                slabs = rows.slabs() if isinstance(rows, SparseRows) else [np.asarray(rows)]
+                mapped = [(slab - self.origin) @ self.matrix for slab in slabs]
+                return np.concatenate(mapped) + self.offset
         out, packed = np.empty((n, columns)), self._packed
 
         def fill(part: slice) -> None:

@@ -49,7 +49,8 @@ def row_hashes(views: Sequence[Rows]) -> Array:
         run_tasks(fill, row_blocks(n, work, most=_most_rows(*dense)))
     for view in views:
         if isinstance(view, SparseRows):
-            hashes += _sparse_hashes(view, keys[edge : edge + view.shape[1]])
+            own = keys[edge : edge + view.shape[1]]
+            hashes += np.concatenate([_sparse_hashes(slab, own) for slab in view.slabs()])
         edge += view.shape[1]
     return _scrambled(hashes.view(np.uint64))
 
@@ -68,7 +69,8 @@ def scaled_lengths(rows: Rows, centre: Array, scales: Array) -> Array:
     """The length of ``(row - centre) * scales`` for each row. NaN and infinity pass through."""
     if isinstance(rows, SparseRows):
         with np.errstate(all="ignore"):
-            return np.sqrt(np.maximum((((rows - centre) * scales) ** 2).sum(axis=1), 0))
+            sums = [(((slab - centre) * scales) ** 2).sum(axis=1) for slab in rows.slabs()]
+            return np.sqrt(np.maximum(np.concatenate(sums), 0))
     n, width = rows.shape
     squares = np.zeros(n)
     run_tasks(

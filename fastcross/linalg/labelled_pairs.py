@@ -7,6 +7,7 @@ import numpy as np
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.labels import distinct_labels
 from fastcross.kernels.moments import Form
+from fastcross.linalg.leading import has_leading_span
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.sample import Sample
 
@@ -25,6 +26,7 @@ class LabelledPairs:
     labels: Rows
     moments: Moments
     weights: Array | None
+    axes: tuple[object, object]  # as in `Sample.for_axes`
 
     @classmethod
     def of(
@@ -34,19 +36,21 @@ class LabelledPairs:
         labels: Rows,
         wanted: Form,
         weights: Array | None = None,
+        axes: tuple[object, object] = (None, None),
     ) -> "LabelledPairs":
         count, widths = measured.shape[0], (measured.shape[1], reference.shape[1])
-        form: Form = "pooled" if count > max(widths) else "diagonal"
+        leads = any(map(has_leading_span, (measured, reference), axes))
+        form: Form = "pooled" if count > max(widths) and not leads else "diagonal"
         if (wanted, form) == ("full", "pooled"):
             most_classes = min(count / 8, _MOST_ITEMS / sum(widths)) / sum(widths)
             form = "full" if len(distinct_labels(labels)) <= most_classes else form
         moments = Moments.of_views([measured, reference], labels, form, weights)
-        return cls((measured, reference), labels, moments, weights)
+        return cls((measured, reference), labels, moments, weights, axes)
 
     def pairs(self) -> Sample:
         """The bridge's sample, equal to ``Sample.of(views)``."""
         if self.moments.form == "diagonal":
-            return Sample.of(self.views, weights=self.weights)
+            return Sample.for_axes(self.views, self.axes, self.weights)
         widths = tuple(view.shape[1] for view in self.views)
         total = replace(self.moments.total(), form="full")
         return Sample(widths, "full", total, widest=max(widths))

@@ -1,9 +1,11 @@
 """Training data as models need it: moments when it is tall, its rows while it is wide."""
 
+import math
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,9 @@ from fastcross.data.weights import (
 )
 from fastcross.kernels.moments import Form
 from fastcross.kernels.projection import Map
+from fastcross.kernels.screening import row_hashes
 from fastcross.linalg.choice import Judged
+from fastcross.linalg.leading import has_leading_span
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.span import Span
 from fastcross.linalg.subset import Subset
@@ -27,6 +31,7 @@ from fastcross.runtime.records import Record
 from fastcross.runtime.threads import run_tasks
 
 EVERY_ROW = sys.maxsize  # as ``widest``, for a model that needs the rows themselves
+_COPIED_CELLS = 2**20
 _ROUNDING = 4 * np.finfo(np.float64).eps
 
 
@@ -44,6 +49,8 @@ class Sample(Record):
     shared_units : whether the features of each view are known to share a unit
     weights : of the rows that are kept, all above 0
     for_classes : whether a bridge of these pairs will feed a classifier of reference rows
+    leading : whether the rows are kept for a bridge that finds a `LeadingSpan` of them
+    borrowed : if a view is too large to copy, and so is still the caller's, the sum of the rows' hashes
     """
 
     widths: tuple[int, ...]
@@ -57,6 +64,8 @@ class Sample(Record):
     shared_units: tuple[bool, bool] = (False, False)
     weights: Array | None = None
     for_classes: bool = False
+    leading: bool = False
+    borrowed: int = 0
 
     @classmethod
     def of(
@@ -73,20 +82,28 @@ class Sample(Record):
             return cls(
                 widths, form, Moments.of_views(list(views), labels, form, weights), widest=widest
             )
-        kept = tuple(
-            as_array(v).copy() if isinstance(v, SparseRows) else np.array(v) for v in views
-        )
+        kept = tuple(map(_kept, views))
         if not all(np.isfinite(view).all() for view in kept):
             raise NotFiniteError
-        return cls(
-            widths,
-            form,
-            None,
-            kept,
-            None if labels is None else np.array(labels),
-            widest,
-            weights=weights,
+        labels, borrows = None if labels is None else np.array(labels), any(map(is_, kept, views))
+        hashed = int(row_hashes(kept).sum()) if borrows else 0
+        return cls(widths, form, None, kept, labels, widest, weights=weights, borrowed=hashed)
+
+    @classmethod
+    def for_axes(
+        cls, views: Sequence[Rows], axes: Sequence[object], weights: Array | None = None
+    ) -> "Sample":
+        """Of pairs that will be cut to so many principal ``axes``.
+
+        If those are few, sparse rows are kept until they outweigh their scatter.
+        """
+        if weights is not None or not any(map(has_leading_span, views, axes)):
+            return cls.of(views, weights=weights)
+        cells = sum(
+            len(v.values) if isinstance(v, SparseRows) else math.prod(v.shape) for v in views
         )
+        widest = views[0].shape[0] * sum(view.shape[1] for view in views) ** 2 // max(cells, 1)
+        return replace(cls.of(views, widest=widest), leading=True)
 
     @property
     def count(self) -> int:
@@ -123,15 +140,25 @@ class Sample(Record):
         )
 
     def __add__(self, other: "Sample") -> "Sample":
+        if self.borrowed and self.borrowed != int(row_hashes(self.views).sum()):
+            raise ValueError(
+                "the sparse matrix of an earlier batch was too large to copy, and has since been "
+                "changed in place: call fit, or give each batch a matrix of its own"
+            )
         if self.moments or other.moments:
             moments = self.as_moments() + other.as_moments()
-            return replace(self, moments=moments, views=(), labels=None, subset=None, weights=None)
+            return replace(
+                self, moments=moments, views=(), labels=None, subset=None, weights=None, borrowed=0
+            )
         views = [np.concatenate(pair) for pair in zip(self.views, other.views, strict=True)]
         labels = None
         if self.labels is not None and other.labels is not None:
             labels = join_labels(self.labels, other.labels)
         weights = join_weights((self.weights, self.count), (other.weights, other.count))
-        return Sample.of(views, labels, self.form, self.widest, weights)
+        both = Sample.of(views, labels, self.form, max(self.widest, other.widest), weights)
+        return replace(
+            both, leading=(self.leading or other.leading) and weights is None, borrowed=0
+        )
 
     def after(self, earlier: "Sample | None") -> "Sample":
         return self if earlier is None else earlier + self
@@ -179,19 +206,33 @@ class Sample(Record):
         A view whose ridge differs by feature is scaled so that its ridge is 1. Spans that suit the
         ridges may be ``known``.
         """
+        spans = self.spans(ridges, known)
+        return self.within(spans), spans
+
+    def spans(self, ridges: Sequence[object], known: Sequence[Span | None]) -> list[Span | None]:
         if self.moments:
-            return _without_noise(self.moments), [None] * len(self.widths)
+            return [None] * len(self.widths)
         # A spectrum runs on one thread. It takes longer than the Gram matrix up to 8 features a row.
         side_by_side = (
             not any(known) and self.count <= min(self.widths) <= max(self.widths) < 8 * self.count
         )
-        spans = run_tasks(
+        return run_tasks(
             lambda i: known[i] or _span(self.views[i], ridges[i], self.weights),
             range(len(self.views)),
             side_by_side * 2 * spectrum_work(self.count),
         )
+
+    def within(self, spans: Sequence[Span | None]) -> Moments:
+        if self.moments:
+            return _without_noise(self.moments)
         views = [s.coordinates if s else view for s, view in zip(spans, self.views, strict=True)]
-        return _without_noise(Moments.of_views(views, self.labels, self.form, self.weights)), spans
+        return _without_noise(Moments.of_views(views, self.labels, self.form, self.weights))
+
+
+def _kept(view: Rows) -> Array:
+    if not isinstance(view, SparseRows):
+        return np.array(view)
+    return as_array(view if len(view.values) > _COPIED_CELLS else view.copy())
 
 
 def _outweighs(lost: Moments, whole: Moments) -> bool:

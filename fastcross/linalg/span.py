@@ -100,8 +100,11 @@ class Span(Record):
     ----------
     squares : the scatter along each axis, falling
     coordinates : (rows, axes)
-    rows, coefficients : the axes are the columns of ``rows.T @ coefficients``
+    rows, coefficients : the axes are the columns of ``rows.T @ coefficients``; those are None where
+        they are the coordinates over the squares
     """
+
+    coefficients: Array | None = None
 
     def __init__(
         self, rows: Rows, units: Array | None = None, weights: Array | None = None
@@ -114,14 +117,13 @@ class Span(Record):
                 self.origin, centred = centred_rows(as_array(rows), weights)
                 self.rows = centred if units is None else centred / units
                 gram = check_result(self.rows @ self.rows.T * roots * np.sqrt(weights))
-        self.squares, vectors = spectrum(gram)
+        self.squares, vectors = spectrum(gram, overwrite=True)
         if not len(self.squares):
             raise UnsolvableError(f"no feature varies among the {len(gram)} sample(s)")
-        self.coordinates: Array = vectors * np.sqrt(self.squares)
-        self.coefficients = vectors / np.sqrt(self.squares)
         if weights is not None:
-            self.coordinates /= roots
-            self.coefficients *= roots
+            self.coefficients = vectors / np.sqrt(self.squares) * roots
+            vectors /= roots
+        self.coordinates: Array = np.multiply(vectors, np.sqrt(self.squares), out=vectors)
         if is_steep(self.squares, len(gram) - 1):
             self._regrade(roots)
 
@@ -162,9 +164,13 @@ class Span(Record):
     def varying(self) -> Array:
         return np.asarray(self.rows.any(axis=0))
 
+    @property
+    def _shares(self) -> Array:
+        return self.coordinates / self.squares if self.coefficients is None else self.coefficients
+
     def _lift(self, vectors: Array, power: int) -> Array:
         """Columns that mix the axes, as columns of features times a power of their units."""
-        mixtures = product(self.coefficients, vectors).T
+        mixtures = product(self._shares, vectors).T
         if isinstance(self.rows, SparseRows):
             return (
                 self.rows if self.units is None else self.rows * self.units**power
@@ -194,4 +200,4 @@ class Span(Record):
     def restrict(self, weights: Array) -> Array:
         """Columns of weights on the features, as they act on points of the span."""
         scaled = weights if self.units is None else weights * self.units[:, None]
-        return product(self.coefficients.T, product(self.rows, scaled))
+        return product(self._shares.T, product(self.rows, scaled))

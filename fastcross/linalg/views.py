@@ -4,19 +4,22 @@ import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
-from fastcross.data.arrays import Array
+from fastcross.data.arrays import Array, Rows
 from fastcross.data.weights import (
     freedom_of,
 )
 from fastcross.kernels.projection import Projection
+from fastcross.linalg.diagonal import Diagonal
+from fastcross.linalg.leading import LeadingSpan, has_leading_span
 from fastcross.linalg.ridge import Ridge, with_ridge
 from fastcross.linalg.sample import Sample
 from fastcross.linalg.span import Span
 from fastcross.linalg.ties import HiddenTieError, earliest_first, runs
-from fastcross.linalg.tolerances import NOISE, TIE
+from fastcross.linalg.tolerances import NOISE, TIE, NoDowndateError
 from fastcross.linalg.whitening import (
     UnsolvableError,
     graded_spectrum,
@@ -25,6 +28,7 @@ from fastcross.linalg.whitening import (
     whitener,
 )
 from fastcross.runtime.checks import check_count
+from fastcross.runtime.products import product
 from fastcross.runtime.records import Record
 from fastcross.runtime.threads import cut
 
@@ -83,6 +87,8 @@ class View(Record):
         """The scatter of what is kept, with the ridge."""
         if self.axes is None:
             ridge = self.span.ridge_inside(self.ridge) if self.span else self.ridge
+            if isinstance(self.scatter, Diagonal):
+                return cast(Array, Diagonal(self.scatter.values + ridge))
             return with_ridge(self.scatter, ridge)
         scatter = self.kept_scatter(self.scatter)
         if not isinstance(self.ridge, np.ndarray):
@@ -93,6 +99,8 @@ class View(Record):
     @cached_property
     def whitener(self) -> Array:
         """W, (coordinates, rank), which takes the ridged scatter to 1."""
+        if isinstance(self.ridged, Diagonal):
+            return cast(Array, Diagonal(self.ridged.values**-0.5))
         matrix = whitener(self.ridged)
         return matrix if self.axes is None else self.axes @ matrix
 
@@ -103,7 +111,9 @@ class View(Record):
 
     def rank(self) -> int:
         """The rank of what is kept, without the ridge."""
-        return (whitener(self.scatter) if self.axes is None else self.axes).shape[1]
+        if self.axes is not None:
+            return self.axes.shape[1]
+        return len(self.scatter) if self.span else whitener(self.scatter).shape[1]
 
     def loadings(self, weights: Array) -> Array:
         """The ridged scatter times columns of weights: the way back from what they measure."""
@@ -129,8 +139,11 @@ class View(Record):
 
         In a wide view, whose features share a unit, covariance takes the place of correlation.
         """
-        scales = 1.0 if self.span else unit_scales(self.scatter.diagonal())[:, None]
-        return np.asarray(self.directions(self.scatter @ weights)) * scales
+        covariances = np.asarray(self.directions(self.scatter @ weights))
+        if self.span and self.count <= len(self.origin):
+            return covariances
+        squares = self.span.feature_squares if self.span else self.scatter.diagonal()
+        return covariances * unit_scales(squares)[:, None]
 
     def signs(self, weights: Array) -> Array:
         """Signs that make each variate correlate positively with the feature that it follows most."""
@@ -154,17 +167,18 @@ def split_views(
 
     Spans that suit the ridges may be ``known``.
     """
-    moments, spans = pairs.reduced(
-        [r if p is None else 0.0 for r, p in zip(ridges, pca, strict=True)], known
-    )
-    edge = spans[0].coordinates.shape[1] if spans[0] else pairs.widths[0]
-    parts = slice(edge), slice(edge, None)
+    if pairs.leading and pairs.moments is None:
+        known = [
+            span or _leading(*view) for span, *view in zip(known, pairs.views, pca, strict=True)
+        ]
+    spans = pairs.spans([r if p is None else 0.0 for r, p in zip(ridges, pca, strict=True)], known)
+    origins, scatters, cross, mass = _statistics(pairs, spans)
     views = []
-    for side, (name, part, span) in enumerate(zip(NAMES, parts, spans, strict=True)):
-        scatter = moments.scatter[0, part, part]
+    for side, (name, origin, scatter, span) in enumerate(
+        zip(NAMES, origins, scatters, spans, strict=True)
+    ):
         if not scatter.diagonal().max() > 0:
             raise UnsolvableError(f"no feature of {name} varies among the {pairs.count} sample(s)")
-        origin = span.origin if span else moments.means[0, part]
         view = View(
             name,
             pairs.count,
@@ -175,18 +189,50 @@ def split_views(
             ridges[side],
             pca[side],
             pairs.hidden[side],
-            moments.mass if pairs.weighted else None,
+            mass if pairs.weighted else None,
         )
         views.append(view if view.pca is None else _with_axes(view))
-    return views[0], views[1], moments.scatter[0, parts[0], parts[1]]
+    return views[0], views[1], cross
+
+
+def _leading(rows: Rows, pca: Components) -> Span | None:
+    return LeadingSpan.of(rows, cast(int, pca)) if has_leading_span(rows, pca) else None
+
+
+def _statistics(
+    pairs: Sample, spans: Sequence[Span | None]
+) -> tuple[list[Array], list[Array], Array, float]:
+    """Each view's origin and scatter, the cross scatter, and the mass."""
+    if not any(spans) or any(span and span.coefficients is not None for span in spans):
+        moments = pairs.within(spans)
+        edge = spans[0].coordinates.shape[1] if spans[0] else pairs.widths[0]
+        parts, scatter = (slice(edge), slice(edge, None)), moments.scatter[0]
+        origins = [
+            s.origin if s else moments.means[0, p] for s, p in zip(spans, parts, strict=True)
+        ]
+        return origins, [scatter[p, p] for p in parts], scatter[parts], moments.mass
+
+    def of_view(rows: Array, span: Span | None) -> tuple[Array, Array, Array]:
+        if span:
+            return span.origin, cast(Array, Diagonal(span.squares)), span.coordinates
+        moments = Sample.of([rows]).within([None])
+        origin, scatter = moments.means[0], moments.scatter[0]
+        return origin, scatter, (rows - origin) * (scatter.diagonal() > 0)
+
+    origins, scatters, (y, x) = map(list, zip(*map(of_view, pairs.views, spans), strict=True))
+    return origins, scatters, product(y.T, x), pairs.count
 
 
 def principal_axes(scatter: Array, span: Span | None) -> tuple[Array, Array]:
-    """The falling eigenvalues of a view's scatter, and their vectors."""
+    """All the falling eigenvalues of a view's scatter, and their vectors."""
+    if isinstance(span, LeadingSpan):
+        raise NoDowndateError
     return (span.squares, np.eye(len(scatter))) if span else graded_spectrum(scatter)
 
 
 def _with_axes(view: View) -> View:
+    if isinstance(view.span, LeadingSpan):
+        return replace(view, axes=np.eye(len(view.scatter)))
     values, axes = principal_axes(view.scatter, view.span)
     count = view.components(values)
     for run in runs(-np.diff(values) <= TIE * values[:-1], count):

@@ -5,7 +5,7 @@ A *graded* matrix has features of such different scales that its plain spectrum 
 """
 
 import numpy as np
-from scipy.linalg import lapack, qr, svd
+from scipy.linalg import eigh, lapack, qr, svd
 
 from fastcross.data.arrays import Array, Data
 from fastcross.data.finite import check_finite
@@ -14,6 +14,7 @@ from fastcross.linalg.tolerances import NOISE, is_regular
 
 # A Cholesky factor whitens only this far from singular; nearer, eigenvalues must settle the rank.
 _CHOLESKY_NOISE = 1e-8
+_LARGE_ITEMS = 2**22
 _STEEP = 1e-7  # of the largest eigenvalue: below it, half the digits are gone
 _UNEVEN = 1e4  # times the median variance: a feature on a scale 100 times the others'
 
@@ -37,9 +38,16 @@ def unit_scales(squares: Array) -> Array:
     return 1 / np.sqrt(np.where(squares > 0, squares, np.inf))
 
 
-def spectrum(matrix: Array) -> tuple[Array, Array]:
+def eigenpairs(matrix: Array, overwrite: bool = False) -> tuple[Array, Array]:
+    """Rising. NumPy lets other threads run, but needs room for 5 such matrices where SciPy needs 3."""
+    if matrix.size <= _LARGE_ITEMS:
+        return np.linalg.eigh(matrix)
+    return eigh(matrix.T, lower=False, overwrite_a=overwrite, check_finite=False, driver="evd")
+
+
+def spectrum(matrix: Array, overwrite: bool = False) -> tuple[Array, Array]:
     """The eigenvalues above rounding noise, largest first, and their vectors."""
-    values, vectors = np.linalg.eigh(matrix)  # which, unlike SciPy's, lets other threads run
+    values, vectors = eigenpairs(np.asarray(matrix), overwrite)
     kept = np.flatnonzero(values > NOISE * max(values[-1], 0))[::-1]
     return values[kept], vectors[:, kept]
 

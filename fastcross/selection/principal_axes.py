@@ -8,8 +8,8 @@ from scipy.linalg import blas, eigh, lapack
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from fastcross.data.arrays import Array, Rows
-from fastcross.data.finite import check_result
 from fastcross.data.sparse import SparseRows, as_array
+from fastcross.linalg.leading import LANCZOS_SIZE, LEAST_SHARE, LeadingSpan, has_leading_span
 from fastcross.linalg.sample import Sample
 from fastcross.linalg.span import Span, centre
 from fastcross.linalg.ties import earliest_first, runs
@@ -19,9 +19,6 @@ from fastcross.linalg.whitening import UnsolvableError, leading_signs, spectrum
 
 # The mean, the falling eigenvalues, a function that gives that many axes, and the total scatter.
 Spectrum = tuple[Array, Array, Callable[[int], Array], float]
-_LANCZOS_SIZE = 600  # smaller matrices are quicker made tridiagonal
-_LANCZOS_ERROR = 1e-10  # of each pair's residual, as a share of its eigenvalue
-_LEAST_SHARE = 1e-8  # of the largest eigenvalue; below it the whole spectrum must decide the rank
 
 
 def principal_axes(rows: Rows, wanted: float) -> tuple[Array, Array, Array, float]:
@@ -33,7 +30,7 @@ def principal_axes(rows: Rows, wanted: float) -> tuple[Array, Array, Array, floa
         int(wanted) if isinstance(wanted, numbers.Integral) and 8 * wanted <= min(rows.shape) else 0
     )
     solve = _from_scatter if rows.shape[0] > rows.shape[1] else _from_gram
-    found = _from_products(rows, few) if few and isinstance(rows, SparseRows) else None
+    found = _from_products(rows, few) if has_leading_span(rows, few) else None
     mean, squares, leading, trace = found or solve(rows, few)
     count = kept_components(wanted, squares, trace, rows.shape[1], "X")
     ties = list(runs(-np.diff(squares) <= TIE * squares[:-1], count))
@@ -70,44 +67,18 @@ def _from_gram(rows: Rows, few: int) -> Spectrum:
 
 
 def _from_products(rows: SparseRows, few: int) -> Spectrum | None:
-    """By Lanczos on v -> ZᵀZv, where the scatter would outweigh the rows. None at a tie, or near the rank."""
-    (count, width), stored = rows.shape, rows.split[0]
-    if min(count, width) < max(_LANCZOS_SIZE, 16 * few) or min(count, width) ** 2 < stored.nnz:
-        return None
-    mean = check_result(np.ones(count) @ stored / count)
-    trace = check_result(stored.data @ stored.data) - count * mean @ mean
-    if not trace > _LEAST_SHARE**0.5 * count * mean @ mean:  # or the mean would cancel
-        return None
-
-    def scatter_times(vector: Array) -> Array:
-        along = stored @ vector
-        along -= along.mean()
-        return np.asarray(along @ stored - along.sum() * mean)
-
-    def largest(times: Callable[[Array], Array], pairs: int, error: float) -> tuple[Array, Array]:
-        start = np.random.default_rng(pairs).standard_normal(width)
-        product = LinearOperator((width, width), times, dtype=np.float64)
-        return eigsh(product, pairs, which="LA", v0=start, tol=error)
-
-    try:  # One start finds one vector for each eigenvalue, so another looks for what it missed.
-        values, axes = largest(scatter_times, few + 1, _LANCZOS_ERROR)
-        missed = largest(lambda v: scatter_times(v) - axes @ (values * (v @ axes)), 1, 1e-3)[0]
-    except ArpackError:
-        return None
-    tied = (np.diff(values) <= TIE * values[1:]).any() or missed[0] > values[:2].mean()
-    if tied or values[1] <= _LEAST_SHARE * values[-1]:
-        return None
-    return mean, values[:0:-1], lambda count: axes[:, :0:-1], trace
+    span = LeadingSpan.of(rows, few)
+    return span and (span.origin, span.squares, lambda count: span.rows.T, span.total.sum())
 
 
 def _few_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array] | None:
     """The largest eigenpairs of a lower triangle, falling; None at a tie, or near the rank."""
     size = len(matrix)
-    if size >= max(_LANCZOS_SIZE, 16 * count) and (found := _by_lanczos(matrix, count)):
+    if size >= max(LANCZOS_SIZE, 16 * count) and (found := _by_lanczos(matrix, count)):
         return found
     values, vectors = eigh(matrix, subset_by_index=(size - count - 1, size - 1), check_finite=False)
     # Where the cut falls among equal eigenvalues, LAPACK can return too few.
-    if len(values) <= count or not _are_distinct(values) or values[1] <= _LEAST_SHARE * values[-1]:
+    if len(values) <= count or not _are_distinct(values) or values[1] <= LEAST_SHARE * values[-1]:
         return None
     return values[:0:-1], vectors[:, :0:-1]
 
@@ -130,7 +101,7 @@ def _by_lanczos(matrix: Array, count: int) -> tuple[Array, Array] | None:
         values, vectors = eigsh(product, count, which="LA", v0=start, maxiter=50)
     except ArpackError:
         return None
-    if not (values[0] > _LEAST_SHARE * values[-1] and _are_distinct(values)):
+    if not (values[0] > LEAST_SHARE * values[-1] and _are_distinct(values)):
         return None
     rest = blas.dsyrk(1.0, vectors * np.sqrt(values), -1.0, scaled, overwrite_c=True)
     rest[np.diag_indices(len(rest))] += values[0] * (1 - LEAST_GAP)

@@ -15,6 +15,7 @@ import fastcross as fc
 from fastcross.data import sparse as door
 from fastcross.data.rows import as_rows
 from fastcross.kernels.screening import row_hashes
+from fastcross.linalg import leading, sample
 from tests.data import test_public_calls as public
 
 
@@ -59,6 +60,7 @@ every_model = pytest.mark.parametrize("model", MODELS, ids=lambda e: "".join(rep
 def corpus(request, monkeypatch):
     if request.param.startswith("too"):
         monkeypatch.setattr(door, "_DENSE_ITEMS", 500)
+        monkeypatch.setattr(door, "_SLAB_CELLS", 100)
     measured, y, reference = documents(110, 24 if request.param == "tall" else 300)
     return measured[:90], y[:90], reference[:90], measured[90:]
 
@@ -173,6 +175,44 @@ def test_equal_components_are_all_found(backend):
     rows = sparse.kron(sparse.eye_array(3), documents(300, 210)[0])
     found, expected = (fc.PrincipalComponents(6).fit(x) for x in (rows, rows.toarray()))
     assert_allclose(found.components_, expected.components_, atol=1e-7)
+
+
+@pytest.mark.parametrize("shape", [(150, 60), (50, 120)])
+@pytest.mark.parametrize(
+    "model",
+    [
+        fc.LMMSE(pca=3), fc.LMMSE(1.0, pca=(3, None)), fc.CCA(2, pca=3),
+        fc.CrossClassifier(fc.LMMSE(pca=3)), fc.CrossClassifier(fc.CCA(2, pca=3)),
+        fc.CrossClassifier(fc.LMMSE(pca=3), rule="estimate"),
+    ],
+    ids=lambda e: "".join(repr(e).split()),
+)  # fmt: skip
+def test_a_bridge_on_leading_axes_alone(model, shape, monkeypatch):
+    monkeypatch.setattr(leading, "LANCZOS_SIZE", 10)
+    measured, y, reference = data = documents(*shape, words=6)
+    fitted, whole = clone(model), clone(model)
+    with fc.options(backend="c"):
+        found, expected = answer(fitted, *data, measured), answer(whole, *dense(data), measured)
+        assert_allclose(found, expected, atol=1e-6)
+        if isinstance(model, fc.CrossClassifier):
+            assert isinstance(fitted.model_.bridge.measured.span, leading.LeadingSpan)
+            assert fc.forecast(fitted).error == pytest.approx(fc.forecast(whole).error)
+        else:
+            assert isinstance(fitted.model_.measured.span, leading.LeadingSpan)
+            assert_allclose(fitted.error_covariance_, whole.error_covariance_, atol=1e-8)
+            more = documents(*shape, words=6, seed=1)
+            found = answer(fitted, *more, measured, "partial_fit")
+            assert_allclose(found, answer(whole, *dense(more), measured, "partial_fit"), atol=1e-6)
+
+
+def test_a_matrix_that_was_not_copied_must_not_change(monkeypatch):
+    monkeypatch.setattr(sample, "_COPIED_CELLS", 10)
+    measured, _, reference = documents(30, 60)
+    bridge = fc.LMMSE(1.0).partial_fit(measured, reference).partial_fit(measured, reference)
+    bridge.fit(measured, reference)
+    measured.data[0] += 1
+    with pytest.raises(ValueError, match="changed in place"):
+        bridge.partial_fit(measured, reference)
 
 
 def test_few_components_of_many_rows(backend):
