@@ -260,6 +260,9 @@ class Mixtures(NDArrayOperatorsMixin, Record):
                 return (other if shares is None else other @ shares.T) @ self.rows
             return self.rows @ other if shares is None else shares.T @ (self.rows @ other)
         if ufunc is np.matmul and inputs[0] is self:
+            if shares is None and isinstance(other, SparseRows):
+                parts = cut(len(other), max(_DENSE_ITEMS // other.shape[1], 256))
+                return sum(np.asarray(self.rows[p]).T @ np.asarray(other[p]) for p in parts)
             shares = np.asarray(other) if shares is None else shares @ np.asarray(other)
             count, width = self.rows.shape
             large = shares.ndim == 2 and width > count and width * shares.shape[1] > _DENSE_ITEMS

@@ -17,6 +17,7 @@ from fastcross.data.batch import Batch, Fold
 from fastcross.data.indexing import sized, without_ids
 from fastcross.data.pairing import check_same_length
 from fastcross.data.sources import computed
+from fastcross.data.sparse import as_array
 from fastcross.data.targets import as_targets, is_flat
 from fastcross.data.weights import (
     weights_at,
@@ -187,12 +188,13 @@ class _Problem:
         self.estimator, self.model = fitted.resolved(), fitted.model_
         given, schemas = clone(estimator).read(X, y, reference, labelled, None, weights)
         self.measured, self.outliers = (
-            np.asarray(given.measured),
+            as_array(given.measured),
             np.union1d(fitted.outliers_, given.weightless),
         )
         self.kept = np.delete(np.arange(given.count), self.outliers)
         batch = given.without(self.outliers, fitted.labelled_outliers_)
-        self.training = rows = Training.of(batch, schemas, self.model.rule.bridge.frozen)
+        rows = Training.of(batch, schemas, self.model.rule.bridge.frozen)
+        self.training = rows if self.model.rule.takes_sparse else rows.written_out()
         # To copies, all rows are of one class.
         extra = rows.labelled and (rows.labelled[0], np.zeros(len(rows.labelled[0]), np.int8))
         one_class = Batch(rows.measured, rows.reference, np.zeros(rows.count, np.int8), extra)

@@ -11,6 +11,7 @@ import numpy as np
 
 from fastcross.data.arrays import Array
 from fastcross.data.finite import check_result
+from fastcross.data.sparse import as_array
 from fastcross.linalg.ridge import Ridge
 from fastcross.linalg.ridge_path import RidgePath
 from fastcross.linalg.span import centred_rows
@@ -27,7 +28,7 @@ _COLUMNS = 384  # of residuals, over all ridges, in one product
 
 def centred(rows: Array, weights: Array | None = None) -> tuple[Array, Array]:
     """The mean, and the rows less it, each times the root of any weight."""
-    mean, rows = centred_rows(np.asarray(rows), weights)
+    mean, rows = centred_rows(as_array(rows), weights)
     return mean, rows if weights is None else rows * np.sqrt(weights)[:, None]
 
 
@@ -65,7 +66,7 @@ class RidgeSpectrum:
         self.shares = np.full(len(rows), 1 / len(rows)) if shares is None else shares
         with np.errstate(all="ignore"):
             products = gram(self.rows.T if self.wide else self.rows)
-        self.values, self._vectors = spectrum(check_result(products))
+        self.values, self._vectors = spectrum(check_result(products), overwrite=True)
 
     @cached_property
     def left(self) -> Array:
@@ -105,6 +106,7 @@ class RidgeSpectrum:
         self, targets: Array, ridges: Array, tested: slice, summary: Callable[[Array], Array]
     ) -> list[Array]:
         """For each block of the targets, a summary of its residuals: (ridges, targets, rows)."""
+        targets = np.asarray(targets)
         along, left, kept = product(targets.T, self.left), self.left[tested], self._kept(ridges)
 
         def of_block(block: slice) -> Array:
@@ -118,7 +120,7 @@ class RidgeSpectrum:
         """The held-out residuals of the tested rows' centred targets: (ridges, rows, targets)."""
         if self.groups is not None:
             path = RidgePath(self.left * np.sqrt(self.values), self.values, self.groups)
-            parts = path.split(targets)
+            parts = path.split(np.asarray(targets))
             return np.array([path.held_out(ridge, *parts)[tested] for ridge in ridges])
         residuals = np.concatenate(self._residuals(targets, ridges, tested, np.asarray), axis=1)
         return np.divide(residuals.mT, self.free_shares(ridges, tested)[..., None], order="C")

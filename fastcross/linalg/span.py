@@ -104,8 +104,6 @@ class Span(Record):
         they are the coordinates over the squares
     """
 
-    coefficients: Array | None = None
-
     def __init__(
         self, rows: Rows, units: Array | None = None, weights: Array | None = None
     ) -> None:
@@ -120,6 +118,7 @@ class Span(Record):
         self.squares, vectors = spectrum(gram, overwrite=True)
         if not len(self.squares):
             raise UnsolvableError(f"no feature varies among the {len(gram)} sample(s)")
+        self.coefficients: Array | None = None
         if weights is not None:
             self.coefficients = vectors / np.sqrt(self.squares) * roots
             vectors /= roots

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastcross.data.arrays import Array, Rows
+from fastcross.data.sparse import as_array
 from fastcross.kernels.projection import Projection
 from fastcross.linalg.ridge_spectrum import centred
 from fastcross.regression.training import Training
@@ -38,7 +39,7 @@ class Novelty(Record):
 
     def __call__(self, rows: Rows) -> Array:
         scaled, explained = (
-            (np.asarray(rows) - self.explained.origin) * self.scales,
+            (as_array(rows) - self.explained.origin) * self.scales,
             self.explained.finite(rows),
         )
         return self.floor + (np.vecdot(scaled, scaled) - np.vecdot(explained, explained)).clip(0)

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from fastcross.bridges.grid import Stretch
+from fastcross.bridges.linear import CCA, LMMSE
 from fastcross.bridges.model import BridgeModel
 from fastcross.bridges.part import BridgePart, Schemas
 from fastcross.classifiers.fold_scores import FoldScores, Scorer
@@ -44,6 +45,12 @@ class RegressionRule(Record):
     def solve(self, training: Training) -> "Solution":
         """Anything "auto" is chosen on held-out rows, so there must be no copies."""
         raise NotImplementedError
+
+    @property
+    def takes_sparse(self) -> bool:
+        """Whether its parts work on sparse rows as they are."""
+        linear = self.bridge.is_a(LMMSE) or self.bridge.is_a(CCA)
+        return linear and self.regressor.estimator is None and self.name != "channel"
 
     def teacher(self, training: Training) -> Teacher:
         return self.regressor.teacher(training, self.ridge)

@@ -9,6 +9,7 @@ from fastcross.bridges.linear import LMMSE
 from fastcross.bridges.part import BridgePart
 from fastcross.data.arrays import Array
 from fastcross.data.schema import same_images
+from fastcross.data.sparse import SparseRows
 from fastcross.linalg.choice import first_within_error
 from fastcross.linalg.ridge import Requested
 from fastcross.linalg.ridge_spectrum import centred, column_squares
@@ -29,6 +30,7 @@ _FEWEST_ROWS = 3  # two to fit a line, and one to test it
 # far more. So it must win by this many.
 _GRID_MARGIN = 3
 _GRID_RATIO = 0.75  # ten pairs of spectra give up to 0.4 on one grid, and from 0.95 when scrambled
+_MOST_ON_A_GRID = 2**25  # cells of a sparse view, which a grid would write out
 _MANY = 10**9  # degrees of freedom
 _TRUSTED_PAIRS = 10  # so many labelled pairs weigh as much as the estimate that needs no such pair
 
@@ -41,6 +43,8 @@ def candidates(
     y, x = training.schemas
     reordered = y.names != x.names and set(y.names or ()) == set(x.names or ())
     alike = y.width == x.width and same_images(y.images, x.images) and not reordered
+    if isinstance(training.measured, SparseRows) and training.measured.size > _MOST_ON_A_GRID:
+        alike = False
     plain, ours = BridgePart.of(LMMSE()), regressor.estimator is None
     grid = BridgePart.of(GridBridge(band=0 if training.one_view else "auto"))
     parts = [bridge] if bridge else [grid, plain] if alike and rule != "pseudo-label" else [plain]
@@ -60,6 +64,8 @@ def candidates(
 
 def fit(rules: list[RegressionRule], training: Training, groups: Array | None) -> RegressionModel:
     """The model of the rule that does best on held-out pairs, with its error bars."""
+    if not all(rule.takes_sparse for rule in rules):
+        training = training.written_out()
     few, pair_copies, labelled_copies = training.distinct(groups)
     _check_enough(few, rules[0])
     solutions = [rule.solve(few) for rule in rules]

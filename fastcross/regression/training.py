@@ -10,6 +10,7 @@ from fastcross.bridges.part import Schemas
 from fastcross.data.arrays import Array
 from fastcross.data.batch import Batch, Fold
 from fastcross.data.labels import encode_labels
+from fastcross.data.sparse import as_array
 from fastcross.data.weights import join_weights, weights_at
 from fastcross.kernels.screening import row_hashes
 from fastcross.linalg.ridge_spectrum import RidgeSpectrum, centred, own_units
@@ -35,13 +36,20 @@ class Training:
 
     @classmethod
     def of(cls, batch: Batch, schemas: Schemas, frozen_bridge: bool) -> "Training":
-        measured = np.asarray(batch.measured, np.float64)
+        measured = as_array(batch.measured, np.float64)
         one_view = batch.reference is batch.measured
-        reference = measured if one_view else np.asarray(batch.reference, np.float64)
+        reference = measured if one_view else as_array(batch.reference, np.float64)
         targets = None if batch.labels is None else np.asarray(batch.labels)
-        extra = batch.labelled and (np.asarray(batch.labelled[0], np.float64), batch.labelled[1])
+        extra = batch.labelled and (as_array(batch.labelled[0], np.float64), batch.labelled[1])
         has_reference = not (one_view and frozen_bridge)
         return cls(measured, reference, targets, extra, schemas, has_reference, None, batch.weights)
+
+    def written_out(self) -> "Training":
+        """With dense rows."""
+        measured, extra = np.asarray(self.measured), self.labelled
+        reference = measured if self.one_view else np.asarray(self.reference)
+        extra = extra and (np.asarray(extra[0]), extra[1])
+        return replace(self, measured=measured, reference=reference, labelled=extra)
 
     @property
     def count(self) -> int:

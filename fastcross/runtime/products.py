@@ -37,7 +37,7 @@ def product(a: NDArray, b: NDArray) -> NDArray:
 def gram(rows: NDArray) -> NDArray:
     """``rows.T @ rows``, at half the work of `product`, and exactly symmetric."""
     count, width = rows.shape
-    if rows.size * width < 2 * thresholds.SMALL_JOB:
+    if not isinstance(rows, np.ndarray) or rows.size * width < 2 * thresholds.SMALL_JOB:
         return rows.T @ rows
     with serial_blas():
         parts = _blocks(count, 4 * width)

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import Ridge
 
 import fastcross as fc
 from fastcross.data import sparse as door
@@ -91,6 +92,27 @@ def test_pairs_without_labels(corpus, frozen):
 
     with fc.options(backend="c"):
         assert_allclose(probabilities(*corpus), probabilities(*dense(corpus)), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {}, {"rule": "estimate"}, {"rule": "refit"}, {"rule": "channel"}, {"bridge": fc.CCA(3)},
+        {"regressor": Ridge()},
+    ],
+    ids=str,
+)  # fmt: skip
+def test_the_dense_regression(corpus, parts):
+    def answers(measured, y, reference, tests):
+        model, rows, others = fc.CrossRegressor(**parts), measured[:40], reference[:40, 1:]
+        model.fit(rows, y[:40] + 0.5, reference=others)
+        held_out = fc.leave_out(
+            model, rows, y[:40] + 0.5, reference=others, cv=2 if parts else "loo"
+        )
+        return np.hstack([*model.predict(tests, return_std=True), held_out.predictions])
+
+    with fc.options(backend="c"):
+        assert_allclose(answers(*corpus), answers(*dense(corpus)), atol=1e-6)
 
 
 def test_ridge_regression_against_its_formula(backend, corpus):
@@ -189,7 +211,7 @@ def test_equal_components_are_all_found(backend):
 )  # fmt: skip
 def test_a_bridge_on_leading_axes_alone(model, shape, monkeypatch):
     monkeypatch.setattr(leading, "LANCZOS_SIZE", 10)
-    measured, y, reference = data = documents(*shape, words=6)
+    measured = (data := documents(*shape, words=6))[0]
     fitted, whole = clone(model), clone(model)
     with fc.options(backend="c"):
         found, expected = answer(fitted, *data, measured), answer(whole, *dense(data), measured)

@@ -12,13 +12,15 @@ their span H is 0, and all classes are alike.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy.linalg import cholesky, solve_triangular
 
-from fastcross.classifiers.blend.examples import Examples, Source, Sums
+from fastcross.classifiers.blend.examples import Examples, Source, Sums, all_rows, all_weights
 from fastcross.classifiers.blend.judge import Judge, Settings, best_ridge
 from fastcross.classifiers.blend.members import ABSENT, Member, RidgeRegression
-from fastcross.classifiers.blend.spectrum import Spectrum
+from fastcross.classifiers.blend.spectrum import LinearFeatures, Spectrum, principal_axes
 from fastcross.classifiers.covariances import divisors_of
 from fastcross.classifiers.subspaces import (
     OWN_SHARE,
@@ -31,6 +33,8 @@ from fastcross.cross.ensemble.estimate import least_squares_ridge
 from fastcross.data.arrays import Array
 from fastcross.kernels.projection import Map
 from fastcross.linalg.tolerances import LEAST_KEPT
+from fastcross.linalg.whitening import eigenpairs
+from fastcross.runtime import products
 from fastcross.runtime.records import Record
 
 
@@ -55,13 +59,29 @@ class ReferenceClasses(Record):
             return Sums((targets.sum(axis=0), targets.T @ x, x.T @ weighted))
 
         first, *others = (source.summed(sums) for source in sources)
-        counts, totals, products = sum(others, first)
+        counts, totals, squares = sum(others, first)
         means = totals / divisors_of(counts)[:, None]
         along = np.reshape(
             directions @ spectrum.axes,
-            (len(counts), directions.shape[0] // len(counts), len(products)),
+            (len(counts), directions.shape[0] // len(counts), len(squares)),
         )
-        return cls(counts, means, products - means.T @ totals, along)
+        return cls(counts, means, squares - means.T @ totals, along)
+
+    def own(self, share: float) -> Array:
+        """√share F"""
+        return np.sqrt(share) * self.directions[:, : None if share else 0]
+
+
+def _shared_covariance(
+    regression: RidgeRegression, measured: Spectrum, pooled: Array, noise_weight: float
+) -> Array:
+    """Hᵀ(1 - share)PH + R. Of a wide view it has rows × rows items, so it is formed in place."""
+    gain = regression.coefficients
+    shared = products.product(
+        gain.T, products.product(pooled, gain) - noise_weight * regression.cross
+    )
+    shared[np.diag_indices_from(shared)] += noise_weight * measured.values
+    return shared
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,28 +104,21 @@ class CarriedClasses(Record):
         lost_pairs: float = 0, lost_labels: float = 0,
     ) -> "CarriedClasses":  # fmt: skip
         """With the divisors of a fold that has lost some rows."""
-        gain, noise_weight = (
-            regression.coefficients,
-            1 / float(divisors_of(measured.mass - lost_pairs)),
-        )
+        noise_weight = 1 / float(divisors_of(measured.mass - lost_pairs))
         weight = (1 - share) / float(divisors_of(classes.counts.sum() - lost_labels))
         pooled = weight * classes.scatter
-        residual = np.diag(measured.values) - regression.cross.T @ gain
-        values, axes = np.linalg.eigh(gain.T @ pooled @ gain + noise_weight * residual)
-        gain = gain @ axes
-        own = np.sqrt(share) * classes.directions[:, : None if share else 0]
-        values = np.maximum(values, 0)
+        shared = _shared_covariance(regression, measured, pooled, noise_weight)
+        values, axes = eigenpairs(shared, overwrite=True)
+        gain, own = products.product(regression.coefficients, axes), classes.own(share)
         return cls(
-            pooled,
-            weight,
-            noise_weight,
-            axes,
-            values,
-            gain,
-            classes.means @ gain,
-            own,
+            pooled, weight, noise_weight, axes, np.maximum(values, 0), gain, classes.means @ gain, own,
             _times(own, gain),
-        )
+        )  # fmt: skip
+
+    @cached_property
+    def vectors(self) -> WeakKeyDictionary[Examples, tuple[Array, ...]]:
+        """Of held-out rows, for any ridge. They go when either the rows or these classes do."""
+        return WeakKeyDictionary()
 
     def whitened(self, ridge: float) -> tuple[Array, Array, Array]:
         """The scales that make the shared part 1, and in them each class's `inverse_directions`."""
@@ -128,12 +141,19 @@ class ChannelMember(Member):
 
     @cached_property
     def _form(self) -> tuple[Array, Array]:
-        carried = CarriedClasses.of(self.regression, self.measured, self.classes, self.share)
-        scales, turns, volumes = carried.whitened(self.ridge)
-        means, directions = carried.means * scales, turns @ (carried.directions * scales)
-        constants = np.where(self.classes.counts > 0, -volumes, ABSENT)
-        matrix, offsets = subspace_form(means, directions, constants)
-        return carried.axes * scales @ matrix, offsets
+        classes, gain = self.classes, self.regression.coefficients
+        pooled = (1 - self.share) / divisors_of(classes.counts.sum()) * classes.scatter
+        noise_weight = 1 / float(divisors_of(self.measured.mass))
+        shared = _shared_covariance(self.regression, self.measured, pooled, noise_weight)
+        shared[np.diag_indices_from(shared)] += self.ridge
+        root = cholesky(shared.T, overwrite_a=True, check_finite=False)
+        rows = _times(np.concatenate([classes.means[:, None], classes.own(self.share)], 1), gain)
+        whitened = solve_triangular(root, np.concatenate(rows).T, "T", check_finite=False)
+        whitened = whitened.T.reshape(rows.shape)
+        turns, volumes = inverse_directions(whitened[:, 1:])
+        constants = np.where(classes.counts > 0, -volumes, ABSENT)
+        matrix, offsets = subspace_form(whitened[:, 0], turns @ whitened[:, 1:], constants)
+        return solve_triangular(root, matrix, check_finite=False), offsets
 
     def scores(self, examples: Examples) -> Array:
         matrix, offsets = self._form
@@ -157,11 +177,12 @@ class ChannelMember(Member):
         """
         carried, counts = self.in_folds, self.classes.counts
         assert carried
-        y, e, b, u, a, free, pull, own_shift = examples.once(
-            carried, lambda: self._vectors(examples)
-        )
+        if examples not in carried.vectors:
+            carried.vectors[examples] = self._vectors(examples)
+        y, e, b, u, a, free, pull, own_shift = carried.vectors[examples]
         scales, turns, volumes = carried.whitened(self.ridge)
-        plain, means = np.array([y, e, b, u]) * scales, carried.means * scales
+        plain, means = np.array([y, e, b, u]), carried.means * scales
+        plain *= scales
         directions = turns @ (carried.directions * scales)
         along = _times(plain, directions.reshape(len(means) * turns.shape[1], len(scales)).T)
         along = along.reshape(4, len(y), *turns.shape[:2])
@@ -223,6 +244,20 @@ def _times(stack: Array, matrix: Array) -> Array:
     """``stack @ matrix``, as one product."""
     first, second, width = stack.shape
     return (stack.reshape(first * second, width) @ matrix).reshape(first, second, matrix.shape[1])
+
+
+def spectrum_within(source: Source, features: LinearFeatures, landmarks: Array) -> Spectrum:
+    """`Spectrum.linear`, within the span of some landmark rows."""
+    ends, weights = features.scaled(landmarks), all_weights(source)
+    vectors, values = principal_axes(ends @ ends.T)
+    basis = ends.T @ (vectors / np.sqrt(values))
+    rows = features.scaled(all_rows(source, features.view))
+    weights = np.ones(len(rows)) if weights is None else weights
+    rows -= (mean := weights @ rows / weights.sum())
+    points = products.product(rows, basis) * np.sqrt(weights)[:, None]
+    vectors, values = principal_axes(products.gram(points))
+    axes = products.product(basis, vectors)
+    return Spectrum(features, len(rows), mean, axes, values, float(weights.sum()))
 
 
 def channel_candidate(

@@ -29,7 +29,7 @@ from fastcross.classifiers.fold_scores import FoldScores, Scorer
 from fastcross.classifiers.model import ClassifierModel
 from fastcross.classifiers.part import model_of
 from fastcross.classifiers.subspaces import Familiarity, stacked_directions
-from fastcross.cross.ensemble.channel import channel_candidate
+from fastcross.cross.ensemble.channel import channel_candidate, spectrum_within
 from fastcross.cross.ensemble.estimate import estimate_candidate
 from fastcross.cross.ensemble.sample import PAIRS, EnsembleSample
 from fastcross.cross.ensemble.settings import check_names
@@ -46,6 +46,10 @@ from fastcross.linalg.screening import Screening
 from fastcross.linalg.whitening import UnsolvableError
 from fastcross.part import weight_argument
 from fastcross.runtime.progress import progress
+
+# Of a wide reference view, the channel uses the span of at most so many pairs. On that of all n, a fit
+# would hold 22 matrices of n × n.
+_SPAN_LANDMARKS = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -306,7 +310,15 @@ def _through_reference(
     if "scales" in settings.of("teacher"):
         part = settings.of("teacher")
     features = linear_features(rows, -1, part("scales", lambda: kernel_scales(judge, -1)), part)
-    reference = [Spectrum.linear(source, features) for source in judge.sources]
+    (whole, *folds), span = judge.sources, settings.of("reference span")
+    if _SPAN_LANDMARKS < whole.count <= rows.shape[1] or "landmarks" in span:
+        kept = [sample.kept[kind].views[-1] for kind in PAIRS if kind in sample.kept]
+        # The last rows, since the first ones judge.
+        last = span("landmarks", lambda: np.concatenate(kept)[-_SPAN_LANDMARKS:].copy())
+        reference = [spectrum_within(whole, features, last)]
+    else:
+        reference = [Spectrum.linear(whole, features)]
+    reference += [Spectrum.linear(fold, features) for fold in folds]
     if set(sample.kept) != {"without_labels"}:
         labelled, directions = None, np.zeros((0, rows.shape[1]))
         if (kept := sample.kept.get("labelled")) and kept.labels is not None:
