@@ -10,8 +10,7 @@
  *
  * A panel holds 32 rows: a strip for each four features, and in each lane a row's four codes, plus 128. */
 
-#include "heap.h"
-#include "prefilter.h"
+#include "survivors.h"
 
 enum { RUN = 16, STRIP_BYTES = 128 }; /* a run is 16 strips */
 enum { UNIT = 0, NORM = 32, ERROR = 64, MEASURES = 96 }; /* strips of unit, |x| and |e| */
@@ -133,84 +132,59 @@ INLINE void multiply_codes(const uint8_t *panel, const uint8_t *queries, const i
     }
 }
 
-/* For each of `count` queries of a panel, a bit for each row of a gallery's panel that its bound cannot
- * rule out. Returns a bit for each query that has any. */
-static APART uint32_t survivors(const uint8_t *panel, const float *measures, const uint8_t *queries,
-                                const int64_t *starts, const float *own, const float *limits, int64_t count,
-                                int64_t quads, float share, uint32_t *lanes)
+/* bounds[i * chunk + j] = half a lower bound of the scaled squared distance from query i of one panel to
+ * row j of a gallery's panel. */
+static APART void bound_by_codes(const uint8_t *panel, const float *measures, const uint8_t *queries,
+                                 const int64_t *starts, const float *own, int64_t count, int64_t quads,
+                                 float share, float *bounds, int64_t chunk)
 {
     words sums[FLOAT_STRIP * PARTS];
     if (has_quads()) multiply_codes(panel, queries, starts, count, quads, 1, sums);
     else multiply_codes(panel, queries, starts, count, quads, 0, sums);
-    uint32_t any = 0;
+    floats halves[PARTS];
+    EACH_PART(p) {
+        floats norm = load_floats(measures + NORM + p * FLOAT_LANES);
+        halves[p] = share * norm * norm;
+    }
     for (int64_t i = 0; i < count; i++) {
-        uint32_t passing = 0;
+        float unit = own[UNIT + i], norm = own[NORM + i], error = own[ERROR + i];
         EACH_PART(p) {
             const float *row = measures + p * FLOAT_LANES;
-            floats norm = load_floats(row + NORM);
             floats products = __builtin_convertvector((float_mask)sums[i * PARTS + p], floats) * load_floats(row + UNIT);
-            floats most = fmadd_floats(norm, splat_floats(own[ERROR + i]), splat_floats(limits[i]));
-            most = fmadd_floats(load_floats(row + ERROR), splat_floats(own[NORM + i] + own[ERROR + i]), most);
-            most = fmadd_floats(products, splat_floats(own[UNIT + i]), most);
-            passing |= below_floats(share * norm * norm, most) << (p * FLOAT_LANES);
+            floats most = fmadd_floats(load_floats(row + NORM), splat_floats(error), splat_floats(-share * norm * norm));
+            most = fmadd_floats(load_floats(row + ERROR), splat_floats(norm + error), most);
+            store_floats(bounds + i * chunk + p * FLOAT_LANES, halves[p] - fmadd_floats(products, splat_floats(unit), most));
         }
-        lanes[i] = passing;
-        any |= (uint32_t)(passing != 0) << i;
     }
-    return any;
-}
-
-/* A lower bound of the squared distance of two float32 rows, in a third of the time of measuring it. */
-INLINE double bound_of_pair(const float *a, const float *b, int64_t width)
-{
-    floats sums[PARTS] = {{0}};
-    for (int64_t t = 0; t + FLOAT_STRIP <= width; t += FLOAT_STRIP) EACH_PART(p) {
-        floats difference = load_floats(a + t + p * FLOAT_LANES) - load_floats(b + t + p * FLOAT_LANES);
-        sums[p] = fmadd_floats(difference, difference, sums[p]);
-    }
-    EACH_PART(p) if (p) sums[0] += sums[p];
-    float lanes[FLOAT_LANES];
-    store_floats(lanes, sums[0]);
-    double sum = total(load_widened(lanes) + load_widened(lanes + DOUBLE_LANES));
-    return sum < INFINITY ? (1 - bound_slack(width)) * sum - BOUND_FLOOR : 0;
 }
 
 /* Measure directly every row that its codes cannot rule out, and keep a heap per query. The queries come
- * packed too, and their codes are spoilt. One that would measure more than `budget` rows gets -1 as its
- * first index. Returns how many are so unresolved. */
+ * packed too, and their codes are spoilt. One that measures over `budget` rows before the last chunk
+ * gets -1 as its first index. Returns how many are so unresolved. */
 KERNEL int64_t code_search(const void *queries, int64_t query_size, int64_t n, const void *gallery,
                            int64_t gallery_size, int64_t m, int64_t width, int64_t k, double scale,
                            int64_t budget, uint8_t *query_codes, const float *query_measures,
-                           const uint8_t *codes, const float *measures, float *limits, int64_t *work,
-                           double *distances, int64_t *indices)
+                           const uint8_t *codes, const float *measures, int64_t chunk, float *bounds,
+                           int64_t *work, double *distances, int64_t *indices)
 {
     int64_t quads = (width + 3) / 4, runs = (quads + RUN - 1) / RUN, unresolved = 0;
     int64_t *measured = work, *starts = work + n;
-    double share = (1 - 4 * bound_slack(width)) / 2;
-    uint32_t lanes[FLOAT_STRIP];
+    float share = (1 - 4 * bound_slack(width)) / 2;
     sign_queries(query_codes, n, quads, starts);
     clear_heaps(distances, indices, n * k);
-    for (int64_t i = 0; i < n; i++) limits[i] = INFINITY, measured[i] = 0;
-    for (int64_t start = 0; start < m && unresolved < n; start += FLOAT_STRIP)
+    for (int64_t i = 0; i < n; i++) measured[i] = 0;
+    for (int64_t start = 0; start < m && unresolved < n; start += chunk)
         for (int64_t first = 0; first < n; first += FLOAT_STRIP) {
-            const float *own = query_measures + 3 * first;
-            uint32_t any = survivors(codes + 4 * quads * start, measures + 3 * start, query_codes + 4 * quads * first,
-                                     starts + runs * first, own, limits + first, smaller(FLOAT_STRIP, n - first),
-                                     quads, share, lanes);
-            for (; any; any &= any - 1) {
-                int64_t lane = __builtin_ctz(any), i = first + lane;
-                double *best = distances + i * k, norm = own[NORM + lane];
-                for (uint32_t rows = lanes[lane]; rows && start + __builtin_ctz(rows) < m; rows &= rows - 1) {
-                    int64_t j = start + __builtin_ctz(rows);
-                    measured[i]++;
-                    if (query_size + gallery_size == 8 &&
-                        bound_of_pair((const float *)queries + i * width, (const float *)gallery + j * width, width) > best[0])
-                        continue;
-                    double distance = squared_distance(queries, query_size, i, gallery, gallery_size, j, width);
-                    offer(best, indices + i * k, k, j, distance, j);
-                }
-                limits[i] = best[0] * scale * scale * (0.5 + 0x1p-22) + 2 * BOUND_FLOOR - share * norm * norm;
-                if (best[0] == 0 || measured[i] > budget) limits[i] = -INFINITY; /* later copies lose the tie */
+            int64_t count = smaller(FLOAT_STRIP, n - first), rows = smaller(chunk, m - start);
+            for (int64_t j = start; j < start + rows; j += FLOAT_STRIP)
+                bound_by_codes(codes + 4 * quads * j, measures + 3 * j, query_codes + 4 * quads * first,
+                               starts + runs * first, query_measures + 3 * first, count, quads, share,
+                               bounds + (j - start), chunk);
+            for (int64_t i = first; i < first + count; i++) {
+                if (measured[i] > budget) continue;
+                int64_t more = measure_chunk(queries, query_size, i, gallery, gallery_size, start, rows, width, k,
+                                             scale, 1, bounds + (i - first) * chunk, distances + i * k, indices + i * k);
+                if (start + rows < m) measured[i] += more;
                 unresolved += measured[i] > budget;
             }
         }

@@ -1,9 +1,18 @@
 /* Heaps of the k nearest rows so far. Of equal distances, the higher index is farther. */
 #pragma once
 
-#include "vector.h"
+#include "tile.h"
 
 enum { LONGEST_SORT = 64 };
+
+/* squared_distance, with the usual item sizes as constants, which GCC does not hoist by itself. */
+static APART double measure(const void *a, int64_t a_size, int64_t i, const void *b, int64_t b_size, int64_t j,
+                            int64_t width)
+{
+    if (a_size + b_size == 8) return squared_distance(a, 4, i, b, 4, j, width);
+    if (a_size + b_size == 16) return squared_distance(a, 8, i, b, 8, j, width);
+    return squared_distance(a, a_size, i, b, b_size, j, width);
+}
 
 INLINE int farther(double a, int64_t i, double b, int64_t j) { return (a > b) | ((a == b) & (i > j)); }
 

@@ -2,9 +2,9 @@
  * distances, nearest first, ties to the lowest index. */
 
 #include "differences.h"
-#include "heap.h"
+#include "survivors.h"
 
-enum { DEPTH = 256, DIRECT_BATCH = 32, DIRECT_BOUNDS = 4096 };
+enum { DIRECT_BATCH = 32, DIRECT_BOUNDS = 4096 };
 
 /* Write the bounds of a tile's first `used` rows; after the first run of features, add to them. */
 INLINE void add_bounds(float_tile tile, int used, const float *norms, float share, int64_t later,
@@ -64,74 +64,6 @@ static int bound_by_products(const void *queries, int64_t query_size, int64_t fi
     return fits;
 }
 
-/* A row whose bound is not below this is farther than `distance`. */
-INLINE float bound_limit(double distance, double scale)
-{
-    return distance * scale * scale * (0.5 + 0x1p-22) + BOUND_FLOOR;
-}
-
-/* A bit for each of the `wanted` lanes with the least bounds, if they are below `limit`. Infinity pads
- * the `count` bounds to whole strips. `positions` gets the start of the strip with each lane's least. */
-static uint32_t promising_lanes(const float *bounds, int64_t count, int64_t wanted, float limit, float *positions)
-{
-    floats least[PARTS], position[PARTS] = {{0}}, rank[PARTS] = {{0}};
-    EACH_PART(p) least[p] = load_floats(bounds + p * FLOAT_LANES);
-    for (int64_t j = FLOAT_STRIP; j < count; j += FLOAT_STRIP) EACH_PART(p) {
-        floats bound = load_floats(bounds + j + p * FLOAT_LANES);
-        position[p] = where_below(bound, least[p], splat_floats(j), position[p]);
-        least[p] = minimum_floats(least[p], bound);
-    }
-    float lows[FLOAT_STRIP];
-    EACH_PART(p) {
-        store_floats(lows + p * FLOAT_LANES, least[p]);
-        store_floats(positions + p * FLOAT_LANES, position[p]);
-    }
-    for (int lane = 0; lane < FLOAT_STRIP; lane++) EACH_PART(p)
-        rank[p] = where_below(splat_floats(lows[lane]), least[p], rank[p] + 1, rank[p]);
-    uint32_t lanes = 0;
-    EACH_PART(p) {
-        uint32_t best = below_floats(rank[p], splat_floats(wanted));
-        lanes |= (best & below_floats(least[p], splat_floats(limit))) << (p * FLOAT_LANES);
-    }
-    return lanes;
-}
-
-/* Offer one query's heap the rows of a chunk that their bounds do not rule out. The k most promising
- * go first, where the heap is empty or rows are costly to measure. Returns how many were measured. */
-static int64_t measure_chunk(const void *queries, int64_t query_size, int64_t i, const void *gallery,
-                             int64_t gallery_size, int64_t start, int64_t count, int64_t width, int64_t k,
-                             double scale, float *bounds, double *best, int64_t *found)
-{
-    int64_t seen = start;
-    for (int64_t j = count; j < round_up(count, FLOAT_STRIP); j++) bounds[j] = INFINITY;
-    while ((!start || width > DEPTH) && seen < start + k) {
-        float positions[FLOAT_STRIP];
-        uint32_t lanes = promising_lanes(bounds, count, start + k - seen, bound_limit(best[0], scale), positions);
-        if (!lanes) break;
-        for (; lanes && seen < start + k; lanes &= lanes - 1) {
-            int64_t row = start + (int64_t)positions[__builtin_ctz(lanes)] + __builtin_ctz(lanes);
-            bounds[row - start] = INFINITY;
-            double distance = squared_distance(queries, query_size, i, gallery, gallery_size, row, width);
-            offer(best, found, k, seen++, distance, row);
-        }
-    }
-    floats limit = splat_floats(bound_limit(best[0], scale));
-    for (int64_t j = 0; j < count; j += FLOAT_STRIP) {
-        uint32_t lanes = 0;
-        EACH_PART(p)
-            lanes |= below_floats(load_floats(bounds + j + p * FLOAT_LANES), limit) << (p * FLOAT_LANES);
-        if (!lanes) continue;
-        if (best[0] == 0 && found[0] < start + j) break; /* later copies lose the tie */
-        for (; lanes; lanes &= lanes - 1) {
-            int64_t row = start + j + __builtin_ctz(lanes);
-            double distance = squared_distance(queries, query_size, i, gallery, gallery_size, row, width);
-            offer(best, found, k, seen++, distance, row);
-        }
-        limit = splat_floats(bound_limit(best[0], scale));
-    }
-    return seen - start;
-}
-
 /* Measure directly every row that its bound cannot rule out, and keep a heap per query. Bounds by
  * products give way to bounds by differences once the rows that they let through cost more than those.
  * Returns 0, or -1 if a row does not fit float32. */
@@ -158,7 +90,7 @@ KERNEL int64_t heap_search(const void *queries, int64_t query_size, int64_t n, c
                 for (float *own = bounds; i < stop && credit >= 0; i++, own += chunk) {
                     int64_t measured =
                         measure_chunk(queries, query_size, i, gallery, gallery_size, start, rows, width, k,
-                                      sharpest ? 1 : scale, own, distances + i * k, indices + i * k);
+                                      sharpest ? 1 : scale, 0, own, distances + i * k, indices + i * k);
                     if (!sharpest) credit += allowed - measured;
                 }
             }
@@ -186,12 +118,12 @@ KERNEL int64_t direct_search(const void *queries, int64_t query_size, int64_t n,
                 double *best = distances + i * k;
                 int64_t *found = indices + i * k;
                 if (fits) {
-                    measure_chunk(queries, query_size, i, gallery, gallery_size, start, rows, width, k, 1,
+                    measure_chunk(queries, query_size, i, gallery, gallery_size, start, rows, width, k, 1, 0,
                                   bounds + (i - first) * chunk, best, found);
                     continue;
                 }
                 for (int64_t j = start; j < start + rows; j++) {
-                    double distance = squared_distance(queries, query_size, i, gallery, gallery_size, j, width);
+                    double distance = measure(queries, query_size, i, gallery, gallery_size, j, width);
                     finite &= distance < INFINITY;
                     offer(best, found, k, j, distance, j);
                 }

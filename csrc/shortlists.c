@@ -124,8 +124,7 @@ KERNEL int64_t shortlist_search(const void *queries, int64_t query_size, int64_t
                     break;
                 }
                 int64_t j = positions[at];
-                double distance =
-                    squared_distance(queries, query_size, first + i, gallery, gallery_size, j, width);
+                double distance = measure(queries, query_size, first + i, gallery, gallery_size, j, width);
                 insert_sorted(best, found, smaller(slot, k), k, distance, j);
             }
         }

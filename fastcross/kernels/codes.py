@@ -12,17 +12,19 @@ from fastcross.runtime import thresholds
 from fastcross.runtime.records import Record
 from fastcross.runtime.threads import round_up, row_blocks, run_tasks
 
+_CHUNK = 8192  # rows, whose most promising are measured first; 2,048 to 16,384 are within 10%
+_WIDEST = 2**16  # features; no sum of products overflows 32 bits
 _RUN = 64  # features, as in the kernels
 _PACKING = 12  # the work of packing a number, in multiply-adds
 
 
 def codes_help(m: int, width: int, k: int = 1) -> bool:
     """Whether codes, once they are packed, are the fastest way through a gallery of this shape."""
-    return (
-        thresholds.NARROWEST_CODES <= width <= thresholds.WIDEST_CODES
-        and m >= thresholds.CODED_ROWS * k
-        and m * width >= thresholds.CODED_ITEMS * k
-    )
+    # The bound's margin grows as the root of the width, beside the spread of the distances.
+    sharp = m >= k * (8 + width**2 // 24_000) and width <= _WIDEST
+    # Short rows gain little from integers, but much from measuring the most promising first.
+    gains = width >= thresholds.NARROWEST_CODES or m <= 100 * width * k
+    return sharp and gains and m * width * k >= thresholds.CODED_ITEMS
 
 
 def codes_pay(n: int, m: int, width: int, k: int) -> bool:
@@ -90,11 +92,12 @@ class Codes(Record):
         if own is None:
             return -1
         budget = 16 * k + m // 4  # measuring more rows costs more than the float32 prefilter
+        chunk = round_up(min(m, _CHUNK), FLOAT_STRIP) | FLOAT_STRIP  # odd strips spread over the cache
+        bounds = aligned(min(n, FLOAT_STRIP) * chunk, np.float32)
         work = np.empty(round_up(n, FLOAT_STRIP) * (width // _RUN + 2), np.int64)
         return kernel("codes.code_search")(
             queries, queries.itemsize, n, gallery, gallery.itemsize, m, width, k, self.scale, budget,
-            own.panels, own.measures, self.panels, self.measures, np.empty(n, np.float32), work,
-            distances, indices,
+            own.panels, own.measures, self.panels, self.measures, chunk, bounds, work, distances, indices,
         )  # fmt: skip
 
 

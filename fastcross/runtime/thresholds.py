@@ -17,13 +17,9 @@ PREFILTER_SETUP = 500_000  # less cannot repay the float32 prefilter
 FEW_QUERIES = 24  # up to here heaps beat shortlists; on a large gallery, up to ten times as many
 LONGEST_SHORTLIST = 48
 WIDEST_SHORTLIST = 512
-CODED_QUERIES = 12  # the fewest that repay rounding a gallery to 8 bits
-CODED_ROWS = 128  # for each neighbour, the fewest rows and numbers in a gallery that codes speed up
-CODED_ITEMS = 32_768
-NARROWEST_CODES = 16
-WIDEST_CODES = (
-    8192  # the bound's margin grows as the root of the width, beside the distances' spread
-)
+CODED_QUERIES = 24  # the fewest that repay rounding a gallery to 8 bits
+CODED_ITEMS = 2**16  # a gallery's numbers times k; with fewer, codes save nothing
+NARROWEST_CODES = 24  # shorter rows go faster through shortlists, if the gallery is long
 
 # Other kernels.
 FEW_ROWS = (

@@ -11,8 +11,6 @@ q'·g' is summed exactly, in integers. No term is above 4 |q| |g|, since |e| ≤
 A panel holds 32 rows: a strip for each four features, and in each lane a row's four codes, plus 128.
 """
 
-from math import inf
-
 from numba import types
 
 from fastcross.kernels.numba_backend.compiling import (
@@ -25,7 +23,7 @@ from fastcross.kernels.numba_backend.compiling import (
     inline,
     shared,
 )
-from fastcross.kernels.numba_backend.heap import clear_heaps, offer, sort_heap
+from fastcross.kernels.numba_backend.heap import clear_heaps, sort_heap
 from fastcross.kernels.numba_backend.lowering import TILE_ROWS
 from fastcross.kernels.numba_backend.prefilter import (
     BOUND_FLOOR,
@@ -37,26 +35,22 @@ from fastcross.kernels.numba_backend.quads import (
     HAS_QUADS,
     STRIP_BYTES,
     add_run,
-    as_floats,
     load_sums,
     store_quads,
 )
-from fastcross.kernels.numba_backend.tile import prefetch_items, squared_distance
+from fastcross.kernels.numba_backend.survivors import measure_chunk
+from fastcross.kernels.numba_backend.tile import prefetch_items
 from fastcross.kernels.numba_backend.vector import (
     FLOAT_STRIP,
     absolute,
-    bits,
     floats_on_stack,
     fmadd,
     load,
-    lowest_bit,
     maximum,
-    on_stack,
     smaller,
     splat_floats,
     square_root,
     store,
-    total,
     untyped,
 )
 
@@ -146,13 +140,13 @@ def sign_queries(codes: Bytes, n: int, quads: int, runs: int, starts: Integers) 
 
 
 @shared
-def survivors(
-    panel: Bytes, measures: Floats, queries: Bytes, starts: Integers, own: Floats, limits: Floats,
-    count: int, quads: int, share: float, lanes: Integers,
-) -> int:  # fmt: skip
-    """For each of ``count`` queries of a panel, a bit for each row that its bound cannot rule out.
+def bound_by_codes(
+    panel: Bytes, measures: Floats, queries: Bytes, starts: Integers, own: Floats, count: int,
+    quads: int, share: float, bounds: Floats, chunk: int,
+) -> None:  # fmt: skip
+    """Half a lower bound of each scaled squared distance between two panels.
 
-    Returns a bit for each query that has any.
+    That of query i and gallery row j goes to bounds[i * chunk + j].
     """
     sums, whole = floats_on_stack(SUMS), count & -TILE_ROWS
     for t in range(0, quads, RUN):
@@ -163,71 +157,48 @@ def survivors(
             add_run(run, codes + 4 * i, start + i, TILE_ROWS, steps, t, sums + i * FLOAT_STRIP)
         for i in range(whole, count):
             add_run(run, codes + 4 * i, start + i, 1, steps, t, sums + i * FLOAT_STRIP)
-    passing, half = 0, share * load(measures + NORM) * load(measures + NORM)
+    units, norms, errors = load(measures + UNIT), load(measures + NORM), load(measures + ERROR)
+    halves = share * norms * norms
     for i in range(count):
-        most = fmadd(load(measures + NORM), own[ERROR + i], limits[i])
-        most = fmadd(load(measures + ERROR), own[NORM + i] + own[ERROR + i], most)
-        most = fmadd(load_sums(sums + i * FLOAT_STRIP) * load(measures + UNIT), own[UNIT + i], most)
-        lanes[i] = rows = bits(half < most)
-        passing |= (rows != 0) << i
-    return passing
-
-
-@inline
-def bound_of_pair(a: Floats, b: Floats, width: int) -> float:
-    """A lower bound of the squared distance of float32 rows, in a third of the time of measuring it."""
-    sums = splat_floats(0.0)
-    for t in range(0, width & -FLOAT_STRIP, FLOAT_STRIP):
-        difference = load(a + t) - load(b + t)
-        sums = fmadd(difference, difference, sums)
-    result = total(sums)
-    return (1 - bound_slack(width)) * result - BOUND_FLOOR if result < inf else 0.0
+        unit, norm, error = own[UNIT + i], own[NORM + i], own[ERROR + i]
+        most = fmadd(errors, norm + error, fmadd(norms, error, -share * norm * norm))
+        most = fmadd(load_sums(sums + i * FLOAT_STRIP) * units, unit, most)
+        store(bounds + i * chunk, halves - most)
 
 
 def code_search(
     queries: Rows, query_size: int, n: int, gallery: Rows, gallery_size: int, m: int, width: int,
     k: int, scale: float, budget: int, query_codes: Bytes, query_measures: Floats, codes: Bytes,
-    measures: Floats, limits: Floats, work: Integers, distances: Doubles, indices: Integers,
+    measures: Floats, chunk: int, bounds: Floats, work: Integers, distances: Doubles,
+    indices: Integers,
 ) -> int:  # fmt: skip
     """Measure directly every row that its codes cannot rule out, and keep a heap per query.
 
-    The queries come packed too, and their codes are spoilt. One that would measure more than
-    ``budget`` rows gets -1 as its first index. Returns how many are so unresolved.
+    The queries come packed too, and their codes are spoilt. One that measures over ``budget`` rows
+    before the last chunk gets -1 as its first index. Returns how many are so unresolved.
     """
     quads, unresolved = (width + 3) >> 2, 0
-    runs, share = (quads + RUN - 1) // RUN, (1 - 4 * bound_slack(width)) / 2
-    measured, starts, lanes = work, work + n, on_stack(work, FLOAT_STRIP)
+    runs, share = (quads + RUN - 1) // RUN, types.float32((1 - 4 * bound_slack(width)) / 2)
+    measured, starts = work, work + n
     sign_queries(query_codes, n, quads, runs, starts)
     clear_heaps(distances, indices, n * k)
     for i in range(n):
-        limits[i], measured[i] = inf, 0
-    for start in range(0, m, FLOAT_STRIP):
+        measured[i] = 0
+    for start in range(0, m, chunk):
         for first in range(0, n if unresolved < n else 0, FLOAT_STRIP):
-            own = query_measures + 3 * first
-            passing = survivors(
-                codes + 4 * quads * start, measures + 3 * start, query_codes + 4 * quads * first,
-                starts + runs * first, own, limits + first, smaller(FLOAT_STRIP, n - first), quads,
-                share, lanes,
-            )  # fmt: skip
-            while passing:
-                lane = lowest_bit(passing)
-                passing &= passing - 1
-                i, rows, norm = first + lane, lanes[lane], types.float64(own[NORM + lane])
-                best = distances + i * k
-                while rows and start + lowest_bit(rows) < m:
-                    j = start + lowest_bit(rows)
-                    rows &= rows - 1
-                    measured[i] += 1
-                    pair = as_floats(queries) + i * width, as_floats(gallery) + j * width
-                    if query_size + gallery_size == 8 and bound_of_pair(*pair, width) > best[0]:
-                        continue
-                    distance = squared_distance(
-                        queries, query_size, i, gallery, gallery_size, j, width
-                    )
-                    offer(best, indices + i * k, k, j, distance, j)
-                limit = best[0] * scale * scale * (0.5 + 2.0**-22) + 2 * BOUND_FLOOR
-                done = best[0] == 0 or measured[i] > budget  # later copies lose the tie
-                limits[i] = -inf if done else limit - share * norm * norm
+            count, rows = smaller(FLOAT_STRIP, n - first), smaller(chunk, m - start)
+            own = query_codes + 4 * quads * first, starts + runs * first, query_measures + 3 * first
+            for j in range(start, start + rows, FLOAT_STRIP):
+                panel = codes + 4 * quads * j, measures + 3 * j
+                bound_by_codes(*panel, *own, count, quads, share, bounds + (j - start), chunk)
+            for i in range(first, first + count):
+                if measured[i] > budget:
+                    continue
+                more = measure_chunk(
+                    queries, query_size, i, gallery, gallery_size, start, rows, width, k, scale, True,
+                    bounds + (i - first) * chunk, distances + i * k, indices + i * k,
+                )  # fmt: skip
+                measured[i] += more if start + rows < m else 0
                 unresolved += measured[i] > budget
     for i in range(n):
         sort_heap(distances + i * k, indices + i * k, k)

@@ -17,7 +17,6 @@ from fastcross.kernels.numba_backend.differences import GROUP, bound_by_differen
 from fastcross.kernels.numba_backend.heap import clear_heaps, offer, sort_heap
 from fastcross.kernels.numba_backend.lowering import HALF_TILE, TILE_ROWS
 from fastcross.kernels.numba_backend.prefilter import (
-    BOUND_FLOOR,
     NORM_CEILING,
     bound_slack,
     exact_in_float32,
@@ -25,26 +24,21 @@ from fastcross.kernels.numba_backend.prefilter import (
     narrow_panel,
     score_tile,
 )
+from fastcross.kernels.numba_backend.survivors import DEPTH, measure_chunk
 from fastcross.kernels.numba_backend.tile import Tile, squared_distance
 from fastcross.kernels.numba_backend.vector import (
     DOUBLE_STRIP,
     FLOAT_STRIP,
     ROW_PADDING,
-    bits,
-    choose,
     floats_on_stack,
     fmadd,
     load,
-    lowest_bit,
-    minimum,
     on_stack,
     round_up,
     smaller,
-    splat_floats,
     store,
 )
 
-DEPTH = 256
 DIRECT_BATCH, DIRECT_BOUNDS = 32, 4096
 
 
@@ -109,75 +103,6 @@ def bound_by_products(
     return fits
 
 
-@inline
-def bound_limit(distance: float, scale: float) -> float:
-    """A row whose bound is not below this is farther than ``distance``."""
-    return distance * scale * scale * (0.5 + 2.0**-22) + BOUND_FLOOR
-
-
-@inline
-def promising_lanes(
-    bounds: Floats, count: int, wanted: int, limit: float, positions: Floats
-) -> int:
-    """A bit for each of the ``wanted`` lanes with the least bounds, if they are below ``limit``.
-
-    Infinity pads the ``count`` bounds to whole strips. ``positions`` gets the start of the strip with
-    each lane's least.
-    """
-    least, position, rank = load(bounds), splat_floats(0.0), splat_floats(0.0)
-    for j in range(FLOAT_STRIP, count, FLOAT_STRIP):
-        position = choose(load(bounds + j) < least, splat_floats(j), position)
-        least = minimum(least, load(bounds + j))
-    store(positions, least)
-    for lane in range(FLOAT_STRIP):
-        rank = choose(positions[lane] < least, rank + 1, rank)
-    store(positions, position)
-    return bits((rank < wanted) & (least < limit))
-
-
-@shared
-def measure_chunk(
-    queries: Rows, query_size: int, i: int, gallery: Rows, gallery_size: int, start: int,
-    count: int, width: int, k: int, scale: float, bounds: Floats, best: Doubles, found: Integers,
-) -> int:  # fmt: skip
-    """Offer one query's heap the rows of a chunk that their bounds do not rule out.
-
-    The k most promising go first, where the heap is empty or rows are costly to measure.
-    Returns how many were measured.
-    """
-    seen, positions = start, on_stack(bounds, FLOAT_STRIP)
-    for j in range(count, round_up(count, FLOAT_STRIP)):
-        bounds[j] = inf
-    while (not start or width > DEPTH) and seen < start + k:
-        lanes = promising_lanes(
-            bounds, count, start + k - seen, bound_limit(best[0], scale), positions
-        )
-        if not lanes:
-            break
-        while lanes and seen < start + k:
-            row = start + int(positions[lowest_bit(lanes)]) + lowest_bit(lanes)
-            lanes &= lanes - 1
-            bounds[row - start] = inf
-            distance = squared_distance(queries, query_size, i, gallery, gallery_size, row, width)
-            offer(best, found, k, seen, distance, row)
-            seen += 1
-    limit = splat_floats(bound_limit(best[0], scale))
-    for j in range(0, count, FLOAT_STRIP):
-        lanes = bits(load(bounds + j) < limit)
-        if not lanes:
-            continue
-        if best[0] == 0 and found[0] < start + j:
-            break  # later copies lose the tie
-        while lanes:
-            row = start + j + lowest_bit(lanes)
-            lanes &= lanes - 1
-            distance = squared_distance(queries, query_size, i, gallery, gallery_size, row, width)
-            offer(best, found, k, seen, distance, row)
-            seen += 1
-        limit = splat_floats(bound_limit(best[0], scale))
-    return seen - start
-
-
 def heap_search(
     queries: Rows, query_size: int, n: int, gallery: Rows, gallery_size: int, m: int, width: int,
     k: int, origin: Doubles, scale: float, batch: int, chunk: int, work: Floats,
@@ -208,7 +133,7 @@ def heap_search(
                 while i < stop and credit >= 0:
                     measured = measure_chunk(
                         queries, query_size, i, gallery, gallery_size, start, rows, width, k,
-                        1.0 if sharpest else scale, own, distances + i * k, indices + i * k,
+                        1.0 if sharpest else scale, False, own, distances + i * k, indices + i * k,
                     )  # fmt: skip
                     credit += 0 if sharpest else allowed - measured
                     i, own = i + 1, own + chunk
@@ -241,7 +166,7 @@ def direct_search(
                 if fits:
                     measure_chunk(
                         queries, query_size, i, gallery, gallery_size, start, rows, width, k, 1.0,
-                        bounds + (i - first) * chunk, best, found,
+                        False, bounds + (i - first) * chunk, best, found,
                     )  # fmt: skip
                     continue
                 for j in range(start, start + rows):
