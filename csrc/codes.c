@@ -69,6 +69,7 @@ KERNEL int64_t pack_codes(const void *rows, int64_t size, int64_t m, int64_t wid
                     quad |= ((words)shifted & 255) << 8 * byte;
                     squares = fmadd_floats(error, error, squares);
                 }
+                prefetch_byte(codes, (quads + t) * STRIP_BYTES + 4 * lane);
                 memcpy(codes + t * STRIP_BYTES + 4 * lane, &quad, sizeof quad);
                 errors += squares;
             }

@@ -8,16 +8,15 @@
 INLINE void enlist(const floats *score, const floats *position, float shift, float *lows, float *positions,
                    int64_t slots)
 {
-    EACH_PART(p) {
-        floats previous = splat_floats(-INFINITY), previous_position = splat_floats(0);
-        for (int64_t at = p * FLOAT_LANES; at < slots * FLOAT_STRIP; at += FLOAT_STRIP) {
-            floats low = load_floats(lows + at), low_position = load_floats(positions + at);
-            floats entering = where_below(score[p], previous, previous_position, position[p] + shift);
-            store_floats(lows + at, minimum_floats(low, maximum_floats(previous, score[p])));
-            store_floats(positions + at, where_below(score[p], low, entering, low_position));
-            previous = low;
-            previous_position = low_position;
-        }
+    floats sinking[PARTS], place[PARTS];
+    EACH_PART(p) sinking[p] = score[p], place[p] = position[p] + shift;
+    for (int64_t slot = 0; slot < slots; slot++) EACH_PART(p) {
+        int64_t at = slot * FLOAT_STRIP + p * FLOAT_LANES;
+        floats low = load_floats(lows + at), low_position = load_floats(positions + at);
+        store_floats(lows + at, minimum_floats(low, sinking[p]));
+        store_floats(positions + at, where_below(sinking[p], low, place[p], low_position));
+        place[p] = where_below(sinking[p], low, low_position, place[p]);
+        sinking[p] = maximum_floats(low, sinking[p]);
     }
 }
 

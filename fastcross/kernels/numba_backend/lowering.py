@@ -115,6 +115,8 @@ def emit_store(builder: Builder, pointer: Value, value: Value, count: Value = No
     """Store a vector, as float32 if the pointer says so."""
     if pointer.type.pointee != value.type.element:
         value = builder.fptrunc(value, ir.VectorType(ir.FloatType(), value.type.count))
+    # LLVM would turn the store of a choice between new and old into a masked one, and halve its speed.
+    value = emit_math("arithmetic.fence")(builder, value)
     pointer = builder.bitcast(pointer, value.type.as_pointer())
     name = f"llvm.masked.store.{_suffix(value.type)}.p0"
     return _partial(

@@ -44,14 +44,11 @@ TILE_FLOATS = TILE_ROWS * FLOAT_STRIP
 @inline
 def enlist(score: Vector, position: Vector, lows: Floats, positions: Floats, slots: int) -> None:
     """Merge one gallery row into each lane's sorted list of its ``slots`` lowest scores."""
-    previous, previous_position = splat_floats(-inf), splat_floats(0.0)
-    for slot in range(slots):
-        at = slot * FLOAT_STRIP
+    for at in range(0, slots * FLOAT_STRIP, FLOAT_STRIP):
         low, low_position = load(lows + at), load(positions + at)
-        entering = choose(score < previous, previous_position, position)
-        store(lows + at, minimum(low, maximum(previous, score)))
-        store(positions + at, choose(score < low, entering, low_position))
-        previous, previous_position = low, low_position
+        store(lows + at, minimum(low, score))
+        store(positions + at, choose(score < low, position, low_position))
+        score, position = maximum(low, score), choose(score < low, low_position, position)
 
 
 @shared
