@@ -92,7 +92,9 @@ class Codes(Record):
         if own is None:
             return -1
         budget = 16 * k + m // 4  # measuring more rows costs more than the float32 prefilter
-        chunk = round_up(min(m, _CHUNK), FLOAT_STRIP) | FLOAT_STRIP  # odd strips spread over the cache
+        chunk = (
+            round_up(min(m, _CHUNK), FLOAT_STRIP) | FLOAT_STRIP
+        )  # odd strips spread over the cache
         bounds = aligned(min(n, FLOAT_STRIP) * chunk, np.float32)
         work = np.empty(round_up(n, FLOAT_STRIP) * (width // _RUN + 2), np.int64)
         return kernel("codes.code_search")(

@@ -12,7 +12,7 @@ from benchmarks.job import all_jobs
 
 PEERS = [
     *("faiss", "cca_zoo", "cca_zoo.linear", "mlxtend", "mlxtend.feature_selection"),
-    *("chemotools", "chemotools.adaptation"),
+    *("chemotools", "chemotools.adaptation", "usearch", "usearch.index", "numkong"),
 ]
 NOT_TIMED = {
     *("options", "backend_info"),  # settings
