@@ -27,9 +27,9 @@ from fastcross.cross.rule import Route
 from fastcross.data.arrays import Array
 from fastcross.data.batch import Batch
 from fastcross.data.schema import Schema
-from fastcross.kernels.projection import Projection
-from fastcross.linalg.ridge import Ridge, per_view
-from fastcross.linalg.ridge_spectrum import RidgeSpectrum, centred, column_squares, likeliest
+from fastcross.kernels.projection import Map, Projection
+from fastcross.linalg.ridge import per_view
+from fastcross.linalg.ridge_spectrum import RidgeSpectrum, centred, column_squares
 from fastcross.linalg.tolerances import NoDowndateError
 from fastcross.regression.rule import (
     TESTED,
@@ -39,24 +39,21 @@ from fastcross.regression.rule import (
     in_turn,
     predicted,
 )
-from fastcross.regression.teacher import ForeignTeacher, RidgeTeacher, Teacher, unit_choices
+from fastcross.regression.teacher import ForeignTeacher, RidgeTeacher, Teacher, best_ridge
 from fastcross.regression.training import Training, few_folds
+from fastcross.runtime.products import product
 
-Head = Callable[[Array], Array]  # from estimates to targets
+Head = Map | None  # from estimates to targets, unless they are the targets themselves
 
 
 def with_band(rule: RegressionRule, y: Array, x: Array, groups: Array | None) -> RegressionRule:
     """The rule, with the band of its `GridBridge` chosen on one pair of each group."""
     bridge = rule.bridge.estimator
     bridge.check_parameters(y.shape[1])
-    rows = (
-        slice(None)
-        if groups is None or groups.max() < 2
-        else np.unique(groups, return_index=True)[1]
-    )
-    band, ridge = choose_band(
-        centred(y[rows])[1], centred(x[rows])[1], bridge.band, bridge.band_ridge
-    )
+    if groups is not None and groups.max() >= 2:
+        firsts = np.unique(groups, return_index=True)[1]
+        y, x = y[firsts], x[firsts]
+    band, ridge = choose_band(centred(y)[1], centred(x)[1], bridge.band, bridge.band_ridge)
     return rule.with_bridge(band=band, band_ridge=ridge)
 
 
@@ -68,28 +65,40 @@ def _tuned(
     on_grid = part.is_a(GridBridge)
     if part.frozen or not (on_grid or (part.is_a(LMMSE) and bridge.pca is None)):
         return rule
-    (_, y), (_, d) = centred(training.measured), centred(reference)
-    ridge: object = per_view(bridge.ridge, "ridge")[0] if on_grid else bridge.ridge
+    ridge = per_view(bridge.ridge, "ridge")[0] if on_grid else bridge.ridge
+    automatic, goal = isinstance(ridge, str) and ridge == "auto", centred(reference)[1]
     if on_grid:
-        rule = with_band(rule, y, d, training.groups)
-    if isinstance(ridge, str) and ridge == "auto":
-        if on_grid:
-            chosen = rule.bridge.estimator
-            moments = BandMoments.of_windows(windows(y, chosen.band), d)
-            d -= banded(y, moments.taps(chosen.band_ridge))
-        tested, wanted = reference[:TESTED], head(reference[:TESTED])
-        scales = column_squares(centred(wanted)[1]) ** -0.5
-
-        def best(units: Ridge) -> tuple[float, Ridge]:
-            spectrum = RidgeSpectrum(y, units, training.groups)
-            residuals = spectrum.held_out(d, spectrum.ridges, slice(TESTED))
-            errors = head(np.concatenate(tested - np.array(residuals))).reshape(-1, *wanted.shape)
-            losses = (((errors - wanted) * scales) ** 2).sum(axis=(1, 2))
-            index = likeliest(losses, len(wanted))
-            return losses[index], float(spectrum.ridges[index]) * units
-
-        ridge = min(map(best, [1.0] if on_grid else unit_choices(y)), key=lambda pair: pair[0])[1]
+        y = centred(training.measured)[1]
+        rule = with_band(rule, y, goal, training.groups)
+        if automatic:  # the regression learns what the band leaves
+            moments = BandMoments.of_windows(windows(y, rule.bridge.estimator.band), goal)
+            goal -= banded(y, moments.taps(rule.bridge.estimator.band_ridge))
+    if automatic:
+        spectra = map(training.spectrum, (False,) if on_grid else (False, True))
+        tested = reference[:TESTED]
+        spectrum, size = best_ridge(spectra, _losses(goal, tested, head), len(tested))
+        ridge = size * spectrum.units
     return rule.with_bridge(ridge=(ridge, np.inf) if on_grid else ridge)
+
+
+def _losses(goal: Array, tested: Array, head: Head) -> Callable[[RidgeSpectrum], Array]:
+    """Under each ridge, how far the ``head`` puts the held-out estimates from the ``tested`` rows.
+
+    An estimate is its row less the held-out residual of ``goal``. A linear head carries residuals
+    to residuals, so it is applied first, to leave one column for each target.
+    """
+    wanted, rows = head(tested) if head else tested, slice(len(tested))
+    scales = column_squares(centred(wanted)[1]) ** -0.5
+    if head is None or isinstance(head, Projection):
+        columns = (product(goal, head.matrix) if head else goal) * scales
+        return lambda spectrum: spectrum.squared_errors(columns, rows).sum(axis=1)
+
+    def losses(spectrum: RidgeSpectrum) -> Array:
+        estimates = tested - spectrum.held_out(goal, spectrum.ridges, rows)
+        errors = head(np.concatenate(estimates)).reshape(-1, *wanted.shape) - wanted
+        return ((errors * scales) ** 2).sum(axis=(1, 2))
+
+    return losses
 
 
 @dataclass(frozen=True, eq=False)
@@ -220,7 +229,7 @@ class PseudoLabelRegression(RegressionRule):
             teacher = self.teacher(training)
             rule, goal = replace(self, ridge=teacher.ridge), teacher.predict(training.reference)
         views, schemas = (training.measured, goal), (training.schemas[0], Schema(goal.shape[1]))
-        resolved, bridge = _tuned(rule, training, goal, np.asarray).solved_bridge(
+        resolved, bridge = _tuned(rule, training, goal, None).solved_bridge(
             *views, schemas, training.weights
         )
         same = Projection(np.zeros(goal.shape[1]), np.eye(goal.shape[1]))
@@ -245,7 +254,7 @@ class RefitRegression(RegressionRule):
     def solve(self, training: Training) -> Solution:
         rule: RegressionRule = self
         if self.bridge.is_a(GridBridge):
-            rule = _tuned(self, training, training.reference, np.asarray)
+            rule = _tuned(self, training, training.reference, None)
         rule, bridge = rule.solved_bridge(
             training.measured, training.reference, training.schemas, training.weights
         )
