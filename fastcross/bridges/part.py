@@ -55,7 +55,14 @@ class BridgePart(Part):
         if isinstance(self.estimator, Bridge):
             return self.estimator.reference_schema_
         width = ForeignBridge(self.estimator).estimate(rows[:1]).shape[1]
-        return given if reference is not None and given.width == width else Schema(width)
+        if reference is None:
+            return Schema(width)
+        if given.width != width:
+            raise ValueError(
+                f"reference has {given.width} features, but the frozen bridge estimates {width}. A "
+                "bridge predicts reference rows; give CrossRegressor a model of targets as regressor="
+            )
+        return given
 
     def sample(self, measured: Rows, reference: Rows, weights: Array | None = None) -> Sample:
         """What `solve` needs of the pairs: our bridges their moments, any other their rows."""

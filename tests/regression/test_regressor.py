@@ -290,6 +290,7 @@ def test_bad_input_is_named_and_changes_nothing():
     assert_array_equal(model.predict(y), expected)
     for message, parameters in {
         "rule must be": {"rule": "best"},
+        "estimates 2.*as regressor=": {"bridge": FrozenEstimator(Ridge().fit(x, z))},
         "use CrossClassifier": {"regressor": LogisticRegression()},
         "takes no regressor": {"regressor": Ridge(), "rule": "channel"},
         "ridge is for the default": {"regressor": Ridge(), "ridge": 1},
