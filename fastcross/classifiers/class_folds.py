@@ -52,16 +52,20 @@ class Counts:
         return Loss(codes, mass / left, masses * mass / left, drop, survives)
 
     def own(self, codes: Array) -> Array:
+        """A mask, (folds, classes), of the class of each fold's row."""
         return codes[:, None] == np.arange(len(self.counts))
 
     def weights(self, drop: Array | float, losing: Array | bool) -> Weights:
-        """Of covariances whose own scatter is ``losing`` the row, or only the pooled scatter is."""
+        """The terms of each covariance, in a fold that takes ``drop`` degrees of freedom.
+
+        The pooled scatter always loses them. A class's own scatter does where ``losing`` is True.
+        """
         each = self.each.sum(keepdims=True) if self.pooled else self.each
         left = each - drop * losing
         return self.model.shrinkage.weights(left * (left > NOISE * each), each.sum() - drop)
 
     def fold_weights(self, loss: Loss) -> Weights:
-        """(folds, classes), or (folds, 1) if pooled."""
+        """The terms of the covariances in each fold: (folds, classes), or (folds, 1) if pooled."""
         return self.weights(loss.drop[:, None], self.pooled or self.own(loss.codes))
 
     def log_priors(self, loss: Loss) -> Array:
@@ -75,9 +79,10 @@ class Counts:
 
 
 class Carried(NamedTuple):
-    """The classes N(Mμ, M P Mᵀ + N), with μ and P from ``classes``, and the ``gain`` M, or else 1.
+    """Gaussian classes after a linear map and added noise: N(Mμ, M P Mᵀ + N).
 
-    N is ``noise``, plus ``ridge`` under the class's weight for it.
+    μ and P come from ``classes``, and M is the ``gain``, or 1 without one. N is ``noise``, plus
+    ``ridge`` times the weight that the class gives its ridge.
     """
 
     classes: Scatters
@@ -98,7 +103,7 @@ class Change(NamedTuple):
     outside: Array | None = None  # the points' squared lengths in features that have only a ridge
 
     def mapped(self, vectors: Array, gain: Array | None) -> Array:
-        """Each fold's vector under its own M."""
+        """Each fold's vector times that fold's gain, M - error × leverᵀ."""
         mapped = vectors if gain is None else vectors @ gain.T
         if self.error is None or self.lever is None:
             return mapped
@@ -109,6 +114,7 @@ _Parts = TypeVar("_Parts", Loss, Change)
 
 
 def some(parts: _Parts, folds: Folds) -> _Parts:
+    """The same named tuple for some of its folds."""
     kept: list[Any] = [None if part is None else part[folds] for part in parts]
     return type(parts)(*kept)
 
@@ -165,7 +171,10 @@ class GaussianFolds:
         return gain, under(self.counts.weights(drop, True)), intact
 
     def scores(self, change: Change, loss: Loss, parameters: Sequence[Array] = ()) -> Scored:
-        """``parameters`` have a value for each fold."""
+        """Log probabilities up to a term for each fold, (folds, classes), and the stable folds.
+
+        ``parameters`` are the further arguments of ``carried``, each with a value for every fold.
+        """
 
         def evaluate(values: tuple[float, ...], folds: Folds) -> Scored:
             try:
@@ -240,7 +249,7 @@ class GaussianFolds:
 
 
 def _items(counts: Counts, gain: Array | None) -> int:
-    """The numbers that a fold needs. Classes count for little: each has a fixed cost per block."""
+    """About how many numbers a fold needs. Classes count little, as their cost is mostly per block."""
     return 4 * len(counts.counts) + (0 if gain is None else 2 * sum(gain.shape))
 
 
@@ -291,7 +300,7 @@ class SphericalFolds:
             self.trace = np.vdot(gain @ within, gain)
 
     def traces(self, change: Change, loss: Loss) -> Scored:
-        """Of each fold's pooled scatter."""
+        """The trace of each fold's pooled scatter, and which folds are stable."""
         trace, (_, sources, error, lever, _, ridge, _) = self.trace, change
         deviations = change.mapped(sources - self.means[loss.codes], self.gain)
         squares = np.vecdot(deviations, deviations)

@@ -44,17 +44,17 @@ class Gram:
         ratio = 1 + weight * self(name, name)
         self.log_determinant = self.log_determinant + np.log(ratio)
         self.kept = self.kept * np.clip(ratio, 0, 1)
-        for place, a in enumerate(self.names):
+        for index, a in enumerate(self.names):
             share = weight / ratio * self(a, name)
-            for b in self.names[place:]:
+            for b in self.names[index:]:
                 self.at[frozenset((a, b))] = self(a, b) - share * self(b, name)
 
 
 class Gaussians:
-    """Classes before the change, with a covariance each or one for all.
+    """The classes before the change, with a covariance each or one for all.
 
-    They take "point" about each class's mean. If there are ``couplings``, the last vector is
-    "coupled", and stands for its product with the class's coupling.
+    Of the named vectors, "point" is measured from each class's mean. If there are ``couplings``,
+    one matrix for each class, the last vector is "coupled" and is multiplied by that matrix first.
     """
 
     def __init__(self, means: Array, covariances: Array, couplings: Array | None) -> None:
@@ -70,7 +70,10 @@ class Gaussians:
             self.whiteners = ClassWhiteners(means, self.factors, self.couplings)
 
     def gram(self, vectors: Vectors, codes: Array | None = None) -> Gram:
-        """In every class, (classes, folds); or in the one that ``codes`` gives each fold, (folds,)."""
+        """The vectors' inner products under every class's precision, each (classes, folds).
+
+        With ``codes``, only under the class that they give each fold, (folds,).
+        """
         if codes is not None:
             return Gram(vectors, self._own_products(vectors, codes), self.log_determinants[codes])
         multiply = self._pooled_products if self.pooled else self.whiteners.products

@@ -18,8 +18,11 @@ from fastcross.linalg.tolerances import FOLD_ERROR, LEAST_KEPT
 
 
 class ProjectedFolds:
-    """``classes`` are in base coordinates. A ridge that is a matrix is too; any other is added after
-    the projection. A class's volume has ``directions`` in all, with only its ridge in the further ones.
+    """Scores against classes that each fold projects with its own weights.
+
+    ``classes`` are in the base coordinates, which all folds share. A ridge that is a matrix is
+    projected with them, and any other is added afterwards. If ``directions`` exceeds the
+    components, the log determinants count that many, with only the ridge in the further ones.
     """
 
     def __init__(self, counts: Counts, classes: Scatters, directions: int | None = None) -> None:
@@ -60,7 +63,7 @@ class ProjectedFolds:
         return scores + counts.log_priors(loss), stable & regular & loss.survives
 
     def traces(self, weights: Array, sources: Array, loss: Loss, last: Array) -> Scored:
-        """Of each fold's pooled scatter, up to each last component: (sizes, folds)."""
+        """The trace of each fold's pooled scatter up to each ``last`` component, (sizes, folds)."""
         whole = np.einsum("fbk,fbk->kf", weights, self.scatter[0] @ weights).cumsum(axis=0)[last]
         deviations = along(sources - self.means[loss.codes], weights)
         left = whole - loss.weight * (deviations.T**2).cumsum(axis=0)[last]
@@ -74,7 +77,7 @@ class ProjectedFolds:
         noise: Array | None,
         given: Array | None,
     ) -> Scored:
-        """(folds, classes or 1, components, components), and the folds that are stable."""
+        """The covariances, (folds, classes or 1, components, components), and the stable folds."""
         (folds, _, width), fold = weights.shape, self.counts.fold_weights(loss)
         if self.counts.spherical:
             assert given is not None

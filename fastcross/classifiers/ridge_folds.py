@@ -15,7 +15,11 @@ _LEAST_EIGENVALUE = 1e-7  # of the largest; eigenvalues are right only to its ro
 
 
 def ridge_scorer(fitted: GaussianModel, batch: Batch, ridges: Sequence[float]) -> Scorer:
-    """One variant per ridge. In a class's eigenbasis, a ridge only reweights squared coordinates."""
+    """A scorer with one variant for each ridge.
+
+    In a class's eigenbasis a ridge only reweights the squared coordinates, so all share one
+    rotation.
+    """
     model, counts = fitted.statistics, Counts(fitted.statistics)
     if (
         model.span
@@ -35,9 +39,9 @@ def ridge_scorer(fitted: GaussianModel, batch: Batch, ridges: Sequence[float]) -
         block, loss = batch.measured[rows], counts.loss(batch, rows)
         codes = loss.codes
         distances = np.empty((len(ridges), len(rotations), len(codes)))
-        for place, (rotate, precision) in enumerate(zip(rotations, precisions, strict=True)):
+        for code, (rotate, precision) in enumerate(zip(rotations, precisions, strict=True)):
             rotated = rotate(block)
-            distances[:, place] = precision @ np.square(rotated, out=rotated).T
+            distances[:, code] = precision @ np.square(rotated, out=rotated).T
         # In its own class the row is further from the mean, and Sherman–Morrison applies.
         own = slice(None), codes, np.arange(len(codes))
         kept = 1 - loss.weight * distances[own]

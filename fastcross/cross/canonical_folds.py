@@ -43,10 +43,11 @@ def shared_ridge(model: BridgedModel) -> bool:
 
 
 class WholeSpace:
-    """The classes in all the variates of a CCA, whose ridge λ is λ/f times the scatter of x.
+    """Gaussian classes in all the k variates of a CCA, written in coordinates that no fold changes.
 
-    The variates are the first k coordinates of the base of x, times √f, in the metric of that scatter,
-    which a fold changes by rank one. If x has more coordinates, the fold also turns those k.
+    The variates are the first k coordinates of the whitened x, times √f for its f degrees of
+    freedom. So a ridge λ on the variates is λ/f times the scatter of x, which a fold changes by
+    rank one. If x has more than k coordinates, the fold also rotates the space of the first k.
     """
 
     def __init__(self, model: BridgedModel, batch: Batch) -> None:
@@ -69,7 +70,10 @@ class WholeSpace:
         return SphericalFolds(self.counts, self.moments.means, self.gain, self.moments.scatter[0])
 
     def change(self, y: Array, x: Array, removal: Removal) -> tuple[Change, Array]:
-        """With ``ridge`` for the scatter of x; and which folds are stable."""
+        """What leaving out these pairs does to the classes, and which folds are stable.
+
+        The change's ``ridge`` is the vector that the scatter of x loses.
+        """
         variates, y_lost, x_lost = self.variates, removal.root * y, removal.root * x
         explained = y @ variates.cross
         error, kept = gain_error(x - explained, y_lost, removal)
@@ -89,7 +93,7 @@ class WholeSpace:
 
 
 def cleared(change: Change, stable: Array) -> Change:
-    """With zeros for the unstable folds, whose numbers a kernel might refuse."""
+    """The change with zeros for the unstable folds, whose numbers a kernel might refuse."""
     if stable.all():
         return change
     parts: list[Any] = [None if part is None else np.where(stable, part.T, 0).T for part in change]
@@ -137,7 +141,10 @@ def projected_items(model: BridgedModel, bridge: Regression) -> int:
 def canonical_scorer(
     model: BridgedModel, batch: Batch, sizes: Sequence[int] | None = None
 ) -> Scorer:
-    """``sizes`` asks for a variant with each of these numbers of components."""
+    """Leave-one-out of Gaussian classes, solved in each fold's own leading variates.
+
+    ``sizes`` asks for a variant with each of these numbers of components.
+    """
     bridge, classes = model.bridge, gaussian_classes(model)
     assert isinstance(bridge, Canonical)
     counts, of_estimates = Counts(classes), model.rule.trains_on_estimates
@@ -150,9 +157,8 @@ def canonical_scorer(
         weights, left_out = (
             (fold.estimate_weights(), fold.y) if of_estimates else (fold.weights, fold.x)
         )
-        points = fold.estimate - fold.removal.step * along(
-            left_out, weights
-        )  # about the whole's mean
+        # The fold's estimate is about its own mean, and the classes about that of all the rows.
+        points = fold.estimate - fold.removal.step * along(left_out, weights)
         scores, stable = folds.scores(weights, points, left_out, loss, sizes or [bridge.rank])
         return FoldScores.of(scores, stable & fold.stable)
 

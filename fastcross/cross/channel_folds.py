@@ -42,13 +42,16 @@ from fastcross.linalg.tolerances import LEAST_KEPT, NoDowndateError
 
 
 def space_to_u(channel: Canonical, canonical: bool) -> Projection:
-    """From the classifier's space."""
+    """The map from the classifier's space to the channel's variates u."""
     size = len(channel.correlations)
     return Projection(np.zeros(size), np.eye(size)) if canonical else channel.to_u
 
 
 def _along(classes: ClassModel, projection: Projection) -> Scatters:
-    """The scatter of spherical classes is only a ridge: this one, times their scatter per feature."""
+    """The classes' means, scatter and ridge after a projection.
+
+    Spherical classes have only a ridge, which the caller multiplies by their scatter per feature.
+    """
     if not classes.spherical:
         return classes.scatter_along(projection)
     metric = projection.matrix.T @ projection.matrix
@@ -94,7 +97,11 @@ def _with_frozen_bridge(model: BridgedModel, batch: Batch) -> Scorer:
 
 
 def _with_changing_gain(model: BridgedModel, batch: Batch) -> Scorer:
-    """Both views are whitened, so H is their cross scatter, and R is (1 - HHᵀ) / f."""
+    """Leave-one-out of a channel with all components, whose gain H a fold changes by rank one.
+
+    Both views are whitened, so H is their cross scatter, and R is (1 - HHᵀ) / f for f degrees of
+    freedom.
+    """
     channel, classes = model.channel, gaussian_classes(model)
     assert channel
     if batch.count < 3:

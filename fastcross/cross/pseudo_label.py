@@ -43,7 +43,7 @@ class PseudoLabelSample(CrossSample):
 
 @dataclass(frozen=True, eq=False)
 class PseudoLabelModel(CrossModel):
-    """The student knows ``taught``: those of the ``classes`` that some pair was given."""
+    """A student, whose answers are widened from the classes it was ``taught`` to all of them."""
 
     saved = ("classes", "student", "taught", "choices", "rule_name", "space")
 
@@ -145,7 +145,10 @@ def _carried_rows(
 
 @dataclass(frozen=True, eq=False)
 class PseudoLabelRule(Rule[PseudoLabelSample]):
-    """Labelled pairs need no teacher, so their student is a classifier of the measured view alone."""
+    """Trains the ``student`` on the pairs' measured rows.
+
+    Labelled pairs need no teacher, so their student is a classifier of the measured view alone.
+    """
 
     name, teaches = "pseudo-label", True
     routes = (
