@@ -41,34 +41,39 @@ def flat(views):
     return [view.reshape(len(view), -1).astype(float) for view in views]
 
 
-def thesis_matcher():
-    return fastcross.CrossMatcher(fastcross.CCA(ridge=0, pca=50), "euclidean")
+def thesis_matcher(size=50):
+    return fastcross.CrossMatcher(fastcross.CCA(ridge=0, pca=size), "euclidean")
 
 
-def gram_fold(grams, held):
+def gram_fold(grams, held, size=50):
     """The thesis's scores among held-out pairs, from Gram matrices."""
     train, bases, points = np.delete(np.arange(len(grams[0])), held), [], []
     for gram in grams:
         columns = gram[:, train] - gram[np.ix_(train, train)].mean(axis=0)
         columns -= columns.mean(axis=1, keepdims=True)
         values, vectors = np.linalg.eigh(columns[train])
-        bases.append(vectors[:, -50:])
-        points.append(columns[held] @ bases[-1] / values[-50:])
+        bases.append(vectors[:, -size:])
+        points.append(columns[held] @ bases[-1] / values[-size:])
     left, _, right = np.linalg.svd(bases[0].T @ bases[1])
     v, u = points[0] @ left, points[1] @ right.T
     return (v * v).sum(axis=1)[:, None] + (u * u).sum(axis=1) - 2 * v @ u.T
 
 
-def leave_pair_out(count, matcher=thesis_matcher):
+def leave_pair_out(count, size=50, matcher=None):
     views, sample = [view[:count] for view in faces()], 15
     grams = [view @ view.T for view in flat(views)]
 
     def peer():
         with serial_blas():  # eigh is quicker so
-            return [gram_fold(grams, [0, other]) for other in range(1, sample + 1)]
+            return [gram_fold(grams, [0, other], size) for other in range(1, sample + 1)]
 
     return Contest(
-        partial(fastcross.evaluate_identification, matcher(), *views, protocol="leave-pair-out"),
+        partial(
+            fastcross.evaluate_identification,
+            matcher or thesis_matcher(size),
+            *views,
+            protocol="leave-pair-out",
+        ),
         peer,
         count * (count - 1) / 2 / sample,
     )
@@ -246,8 +251,10 @@ EVALUATE, GRAM_LOOP = "evaluate_identification", "NumPy on one Gram matrix, eigh
 JOBS = [
     Job(EVALUATE, "leave-pair-out, 188 faces, 50 components", GRAM_LOOP,
         partial(leave_pair_out, 188), 15, in_mean=False),
+    Job(EVALUATE, "leave-pair-out, 123 faces, 35 components", GRAM_LOOP,
+        partial(leave_pair_out, 123, 35), 30, in_mean=False),
     Job(EVALUATE, "leave-pair-out, 60 faces, defaults", GRAM_LOOP,
-        partial(leave_pair_out, 60, fastcross.CrossMatcher), in_mean=False),
+        partial(leave_pair_out, 60, 50, fastcross.CrossMatcher()), in_mean=False),
     Job(EVALUATE, "training-gallery, 188 faces, 50 components", "scikit-learn's PCA in each fold",
         training_gallery, 300, in_mean=False),
     Job(EVALUATE, "5 folds, 188 faces, 50 components", GRAM_LOOP, wide_folds),

@@ -48,6 +48,24 @@ def against_one_fit(name):
     )
 
 
+def pairing(bridge, classifier, rule, space, n, width):
+    model = fc.CrossClassifier(bridge, classifier, rule, space)
+    measured, y, reference = pairs(n, width, width, 10)
+    return Contest(
+        partial(fc.leave_one_out, model, measured, y, reference=reference),
+        lambda: model.fit(measured, y, reference=reference).predict_proba(measured),
+    )
+
+
+def copies(model):
+    """Each of 1,000 pairs four times."""
+    measured, y, reference = (np.repeat(part, 4, axis=0) for part in pairs(1000, 32, 32, 10))
+    return Contest(
+        partial(fc.leave_one_out, model, measured, y, reference=reference),
+        lambda: model.fit(measured, y, reference=reference).predict_proba(measured),
+    )
+
+
 def against_cross_val_predict(name):
     """It insists on testing every row, so it is timed on 10 folds of 90% of the rows each."""
     ours, (measured, y, reference) = held_out(MODELS[name])
@@ -122,6 +140,15 @@ GRIDS = {
         {"bridge__ridge": list(np.logspace(-1, 3, 8))},
     ),
 }
+PAIRINGS = [
+    (fc.CCA(), fc.QuadraticClassifier(), "channel", "canonical", 1000, 128),
+    (fc.CCA(), fc.NearestMeanClassifier(), "refit", "canonical", 2000, 256),
+    (fc.LMMSE(), fc.NearestMeanClassifier(), "channel", "reference", 2000, 256),
+    (fc.GridBridge(), fc.QuadraticClassifier(), "refit", "reference", 2000, 256),
+    (fc.CCA(16), fc.QuadraticClassifier(), "refit", "reference", 1000, 64),
+    (fc.LMMSE(pca=16), fc.QuadraticClassifier(), "channel", "reference", 1000, 64),
+    (fc.CCA(pca=32), fc.QuadraticClassifier(), "channel", "reference", 1000, 256),
+]
 NEAREST_MEAN, QUADRATIC, DEFAULTS, ESTIMATE, CHANNEL = MODELS
 JOBS = [
     *(
@@ -132,6 +159,16 @@ JOBS = [
         job("leave_one_out against one fit", name, "our fit and predict_proba",
             partial(against_one_fit, name), 1 / most)
         for name, most in [(ESTIMATE, 5), (CHANNEL, 15)]
+    ),
+    *(
+        job("leave_one_out of each pairing", "{}, {}, {}, {}; {:,} pairs of {}".format(*case),
+            "our fit and predict_proba", partial(pairing, *case), 1 / 25)
+        for case in PAIRINGS
+    ),
+    *(
+        job("leave_one_out of copies", f"{rule}, 1,000 × (32 + 32) four times",
+            "our fit and predict_proba", partial(copies, fc.CrossClassifier(rule=rule)), 1 / 5)
+        for rule in ("ensemble", "channel")
     ),
     *(
         job("leave_one_out against refits", name, "cross_val_predict of our estimator",

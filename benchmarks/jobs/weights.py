@@ -25,6 +25,7 @@ CASES = [
     ("Moments.of", fc.Moments.of, "weights", (50_000, 64, 4), False),
     ("QuadraticClassifier.fit", fc.QuadraticClassifier().fit, "sample_weight", (21_000, 45, 7), False),
     ("leave_one_out", leave_one_out(fc.QuadraticClassifier()), "sample_weight", (21_000, 45, 7), True),
+    ("leave_one_out", leave_one_out(fc.QuadraticClassifier()), "sample_weight", (21_000, 45, 7), False),
     ("leave_one_out", leave_one_out(fc.CrossClassifier()), "sample_weight", (400, 20, 4), False),
 ]  # fmt: skip
 JOBS = [

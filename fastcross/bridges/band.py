@@ -93,14 +93,16 @@ def _shared(scatter: Array, cross: Array) -> Array:
 
 
 class BandFolds:
-    """The taps in the folds that each leave out one of the centred pairs."""
+    """The taps in the folds that each leave out one of the centred pairs.
 
-    def __init__(self, y: Array, x: Array, band: int, features: slice = slice(None)) -> None:
-        self.y, self.x, self.c = (
-            windows(y, band)[:, features],
-            x[:, features],
-            len(y) / (len(y) - 1),
-        )
+    A fold loses ``c`` times the outer products of its pair, which by default is n / (n - 1).
+    """
+
+    def __init__(
+        self, y: Array, x: Array, band: int, features: slice = slice(None), c: Array | None = None
+    ) -> None:
+        self.y, self.x = windows(y, band)[:, features], x[:, features]
+        self.c = np.full(len(y), len(y) / (len(y) - 1)) if c is None else c
         self.moments = BandMoments.of_windows(self.y, self.x)
         self.sums = self.moments.scatter.sum(axis=0), self.moments.cross.sum(axis=0)
 
@@ -112,10 +114,12 @@ class BandFolds:
     def _shared(self, rows: slice) -> tuple[Array, Array]:
         """(folds, taps), and which folds are stable."""
         y, band, (whole, cross) = self.y[rows], self.y.shape[2] // 2, self.sums
-        scatter = whole - self.c * y.mT @ y
+        scatter = whole - self.c[rows, None, None] * (y.mT @ y)
         stable = scatter[:, band, band] > LEAST_KEPT_BY_FEATURE * whole[band, band]
         scatter[~stable] = np.eye(len(whole))
-        return _shared(scatter, cross - self.c * np.einsum("ijk,ij->ik", y, self.x[rows])), stable
+        return _shared(
+            scatter, cross - self.c[rows, None] * np.einsum("ijk,ij->ik", y, self.x[rows])
+        ), stable
 
     def taps(self, rows: slice, ridge: float) -> tuple[Array, Array]:
         """(folds, features, taps) by Sherman–Morrison, and which folds are stable."""
@@ -128,8 +132,8 @@ class BandFolds:
         inverse = vectors / (values + ridge)[:, None] @ vectors.mT
         y = self.y[rows].transpose(1, 0, 2)
         taps, pulled = (self.moments.cross[:, None] + ridge * shared) @ inverse, y @ inverse
-        free = 1 - self.c * np.vecdot(y, pulled)
-        taps -= pulled * (self.c * (self.x[rows].T - np.vecdot(y, taps)) / free)[..., None]
+        free = 1 - self.c[rows] * np.vecdot(y, pulled)
+        taps -= pulled * (self.c[rows] * (self.x[rows].T - np.vecdot(y, taps)) / free)[..., None]
         return taps.transpose(1, 0, 2), stable & (free > LEAST_KEPT).all(axis=0)
 
     def losses(self, rows: slice, ridges: Sequence[float]) -> list[Array]:

@@ -4,6 +4,7 @@ A `Removal` says what a fold takes from each scatter: the outer product of a *lo
 multiple of the centred row. Results have the folds on their first axis.
 """
 
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -86,15 +87,24 @@ class Base:
 class PrincipalBase(Base):
     """A base of all a view's principal axes. Each fold keeps the first few of its own."""
 
-    def __init__(self, view: View, rows: Rows) -> None:
+    def __init__(self, view: View, rows: Rows, spectrum: tuple[Array, Array] | None = None) -> None:
         if np.ndim(view.ridge) or view.count < 3:
             raise NoDowndateError
-        self.values, axes = principal_axes(view.scatter, view.span)
+        self.values, axes = spectrum or principal_axes(view.scatter, view.span)
         super().__init__(view, rows, axes)
         self.directions, self.share = axes, wanted_share(view.pca)
         most = min(len(self.values), view.count - 2)
         self.kept = most if view.pca is None else min(view.components(self.values), most)
         self.solved = min(self.kept + _SPARE_COMPONENTS, most) if self.share else self.kept
+
+    def without(self, lost: Array) -> tuple["PrincipalBase", Array]:
+        """The base of one fold, and its axes in this one."""
+        count = min(len(self.values), self.view.count - 2)
+        (values,), (axes,), sizes, stable = downdated_spectra(self.values, lost, count, None)
+        if not stable[0] or sizes[0] < count:
+            raise NoDowndateError
+        view = replace(self.view, count=self.view.count - 1, scatter=np.diag(values))
+        return PrincipalBase(view, self.rows, (values, self.directions @ axes)), axes
 
     def axes(self, lost: Array) -> Spectra:
         return downdated_spectra(self.values, lost, self.solved, self.share)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcross.bridges.band import BandFolds, banded, windows
+from fastcross.bridges.band import BandFolds, banded
 from fastcross.bridges.downdates import RegressionFolds, canonical_folds, has_all_components
 from fastcross.bridges.grid import Grid
 from fastcross.bridges.model import BridgeModel
@@ -82,9 +82,7 @@ def _grid(grid: Grid, batch: Batch) -> HeldOutEstimates:
     weights = np.ones(len(y)) if weights is None else weights
     removal = Removal.of(weights.sum(), len(y), *batch.leaving(slice(None)))
     scales, roots = removal.root[:, 0] ** 2 / weights, np.sqrt(weights)[:, None]
-    folds, kept, left_y, left_x = BandFolds(y, x, grid.band), np.ones(len(y)), y, x
-    lost = np.sqrt(scales / folds.c)[:, None]  # the rows that it is to leave out, by their weights
-    folds.y, folds.x = windows(y * lost, grid.band), x * lost
+    folds, kept, left_y, left_x = BandFolds(y, x, grid.band, c=scales), np.ones(len(y)), y, x
     if (ridge := grid.ridge[0]) < np.inf:
         spectrum = RidgeSpectrum(y)
         hat = spectrum.left * np.sqrt(spectrum.values / (spectrum.values + ridge))

@@ -14,7 +14,6 @@ from fastcross.classifiers.neighbors import Neighbors
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.batch import Batch
 from fastcross.kernels.projection import Chain
-from fastcross.kernels.search import top_k
 from fastcross.linalg.tolerances import NoDowndateError
 
 TrainingRows = Callable[[slice], Rows]  # some of the rows that a classifier was trained on
@@ -62,7 +61,7 @@ def _neighbors(model: Neighbors, batch: Batch) -> Downdate:
         raise NoDowndateError
 
     def downdate(rows: slice, points: Array, training_rows: TrainingRows | None) -> FoldScores:
-        found = top_k(points, model.gallery, k + 1)[1]
+        found = model.nearest(points, k + 1, batch.count)
         others = found != np.arange(rows.start, rows.stop)[:, None]
         others[others.all(axis=1), k] = False
         shares = model.vote(found[others].reshape(-1, k))[None]

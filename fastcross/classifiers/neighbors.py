@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from fastcross.classifiers.base import SampleClassifier
 from fastcross.classifiers.model import ClassifierModel
@@ -19,7 +20,13 @@ from fastcross.kernels.layout import native
 from fastcross.kernels.search import Part, packed_top_k
 from fastcross.linalg.filling import Familiar
 from fastcross.linalg.sample import Sample
+from fastcross.linalg.tolerances import LEAST_GAP
 from fastcross.runtime.checks import check_count
+from fastcross.runtime.threads import cut, run_tasks
+
+_TREE_ROWS = (
+    2048  # times 2^features: from so many queries and entries, a tree beats comparing them all
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +47,33 @@ class Neighbors(ClassifierModel):
         return rows, Codes.kept(rows)
 
     def probabilities(self, rows: Rows) -> Array:
-        return self.vote(packed_top_k(rows, [self.packed], self.k)[1])
+        return self.vote(self.nearest(rows, self.k, rows.shape[0]))
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(self.gallery, balanced_tree=False, compact_nodes=False)
+
+    def nearest(self, rows: Rows, k: int, total: int) -> Array:
+        """Each row's neighbours, nearest first. ``total`` is how many rows are to be asked about.
+
+        Many rows of very few features go through a k-d tree, which leaves ties to the search.
+        """
+        count, width = self.gallery.shape
+        dense = isinstance(rows, np.ndarray) and isinstance(self.gallery, np.ndarray)
+        if not (
+            dense
+            and k < count
+            and min(count, total) >> width >= _TREE_ROWS
+            and np.isfinite(rows).all()
+        ):
+            return packed_top_k(rows, [self.packed], k)[1]
+        tree, parts = self._tree, cut(rows.shape[0], _TREE_ROWS)
+        found = run_tasks(lambda part: tree.query(rows[part], k + 1), parts)
+        distances, neighbors = map(np.concatenate, zip(*found, strict=True))
+        tied = np.flatnonzero(~(distances[:, :-1] < (1 - LEAST_GAP) * distances[:, 1:]).all(axis=1))
+        if len(tied):
+            neighbors[tied, :k] = packed_top_k(rows[tied], [self.packed], k)[1]
+        return neighbors[:, :k]
 
     def vote(self, neighbors: Array) -> Array:
         """Each class's share of the votes, given each row's neighbours, nearest first."""

@@ -6,8 +6,12 @@ two metrics need no decomposition:
 
     estimate    ‖x - Cᵀy‖², if x has no more components than y
     likelihood  (y - Cx)ᵀ (1 - CCᵀ)⁻¹ (y - Cx), up to a term that is the same for all x
+
+The euclidean metric and the cosine need only the orthogonal factor of C, and only so well that it
+decides which of two entries is nearer.
 """
 
+from copy import copy
 from typing import cast
 
 import numpy as np
@@ -17,11 +21,14 @@ from fastcross.bridges.linear import pca_of
 from fastcross.data.arrays import Array
 from fastcross.identification.matching import Matching
 from fastcross.identification.metrics import LEAST_NOISE, spread_of, variate_weights
-from fastcross.linalg.downdates import Removal
+from fastcross.linalg.downdates import Removal, along
 from fastcross.linalg.ridge import Ridge, view_ridges, with_ridge
 from fastcross.linalg.span import Span, centre
 from fastcross.linalg.tolerances import LEAST_GAP, NOISE, NoDowndateError
-from fastcross.linalg.views import Components, View
+from fastcross.linalg.views import Components, View, wanted_share
+
+# Four steps raise singular values from the first to beyond the second, and decide four folds in five.
+_LEAST_SINGULAR, _NEARLY_ONE = 0.1, 0.9
 
 
 def _base(
@@ -71,6 +78,21 @@ class CanonicalFolds:
         # A fit drops the directions that only a ridge fills, and these bases do not.
         self.padded = any(type(base) is Base and np.any(base.view.ridge) for base in bases)
 
+    def without(self, row: int) -> "CanonicalFolds":
+        """Those of the base set less one row. Its principal axes come from a secular equation too."""
+        bases, (step, _, root, _) = (self.measured, self.reference), self.removal
+        if not all(isinstance(base, PrincipalBase) and base.view.count > 4 for base in bases):
+            raise NoDowndateError
+        folds, y, x = copy(self), self.y[[row]], self.x[[row]]
+        folds.measured, y_axes = cast(PrincipalBase, self.measured).without(root * y)
+        folds.reference, x_axes = cast(PrincipalBase, self.reference).without(root * x)
+        folds.y, folds.x = (self.y + step * y) @ y_axes, (self.x + step * x) @ x_axes
+        folds.cross = x_axes.T @ (self.cross - root**2 * x.T @ y) @ y_axes
+        folds.removal = Removal.of(folds.measured.view.count, folds.measured.view.count)
+        if self.metric == "neighbors":
+            folds.products = x_axes.T @ self.products @ x_axes
+        return folds
+
     def distances(self, left_out: Array, probes: Array, gallery: Array) -> tuple[Array, Array]:
         """Squared distances, (folds, probes, entries), and which folds are stable.
 
@@ -87,12 +109,23 @@ class CanonicalFolds:
         if self.metric == "neighbors":
             parts.append(self.reference.loadings(x_lost, reference.weights))
         stable = measured.stable & reference.stable
-        if stable.all():
+        distances, waiting = np.zeros((*probes.shape, gallery.shape[1])), stable
+        if self._orders_roughly and gallery.shape[1] == 2:
+            distances, sure = _ordered_distances(cross, y, x, self.metric == "cosine")
+            waiting = stable & ~(sure & (np.minimum(*parts[3:]) == cross.shape[1]))
+        if waiting.all():
             return self._from_whitened(*parts)
-        distances = np.zeros((*probes.shape, gallery.shape[1]))
-        if len(folds := np.flatnonzero(stable)):
+        if len(folds := np.flatnonzero(waiting)):
             distances[folds], stable[folds] = self._from_whitened(*(part[folds] for part in parts))
         return distances, stable
+
+    @property
+    def _orders_roughly(self) -> bool:
+        """Whether `_ordered_distances` applies: the views have as many components, and keep all."""
+        size = self.measured.kept
+        every = size == self.reference.kept and (self.components or size) >= size
+        fixed = not any(wanted_share(base.view.pca) for base in (self.measured, self.reference))
+        return self.metric in ("euclidean", "cosine") and every and fixed and not self.padded
 
     def pair_distances(self, pairs: Array) -> tuple[Array, Array]:
         """Those within pairs of rows, of which the first is outside the base set already."""
@@ -130,18 +163,46 @@ class CanonicalFolds:
             spread = spread_of(loadings.mT @ self.products @ loadings)
             v, u = v @ spread, u @ spread
         if self.metric == "cosine":
-            for points in (v, u):
-                lengths = np.linalg.norm(points, axis=2, keepdims=True)
-                stable &= (
-                    lengths.min(axis=(1, 2)) > 10 * NOISE
-                )  # a row at the mean has no direction
-                points /= np.maximum(lengths, NOISE)
+            stable &= _normalise(v) & _normalise(u)
         return _squared_distances(v, u), stable
 
 
 def _squared_distances(probes: Array, entries: Array) -> Array:
     differences = probes[:, :, None] - entries[:, None]
     return np.einsum("fpek,fpek->fpe", differences, differences)
+
+
+def _ordered_distances(cross: Array, y: Array, x: Array, cosine: bool) -> tuple[Array, Array]:
+    """Rough distances to two entries, and the folds in which they are sure to be in the right order.
+
+    With C = UΣVᵀ, v·u is yᵀUVᵀx. A few steps of the Newton–Schulz iteration, each scaled to lift the
+    small singular values most, give Q = U f(Σ) Vᵀ with 0 ≤ f ≤ 1. As 1 - f ≤ 1 - f², the error of
+    yᵀQd is at most the root of (‖y‖² - ‖Qᵀy‖²)(‖d‖² - ‖Qd‖²).
+    """
+    sure = np.ones(len(y), bool)
+    if cosine:  # ρv·ρu is (Cᵀy)ᵀ VUᵀ (Cx)
+        y, x, cross = y @ cross, x @ cross.mT, cross.mT
+        sure = _normalise(y) & _normalise(x)
+    least = _LEAST_SINGULAR
+    while least < _NEARLY_ONE:
+        scale = np.sqrt(3 / (1 + least + least**2))
+        factor = (cross.mT * (-(scale**3) / 2)) @ cross
+        np.einsum("fii->fi", factor)[...] += 1.5 * scale
+        cross, least = cross @ factor, scale * least * (3 - (scale * least) ** 2) / 2
+    turned, gap = y @ cross, x[:, 0] - x[:, 1]
+    squares, image = np.vecdot(y, y), along(gap, cross.mT)
+    distances = squares[..., None] + np.vecdot(x, x)[:, None] - 2 * turned @ x.mT
+    missing = (np.vecdot(gap, gap) - np.vecdot(image, image))[:, None]
+    bounds = 2 * np.sqrt(np.abs((squares - np.vecdot(turned, turned)) * missing))
+    bounds += LEAST_GAP * distances.sum(axis=2)  # a near tie is never sure
+    return distances, sure & (np.abs(distances[..., 0] - distances[..., 1]) > bounds).all(axis=1)
+
+
+def _normalise(points: Array) -> Array:
+    """In place. Returns the folds in which no point is at the mean, and so has no direction."""
+    lengths = np.linalg.norm(points, axis=2, keepdims=True)
+    points /= np.maximum(lengths, NOISE)
+    return np.asarray(lengths.min(axis=(1, 2)) > 10 * NOISE)
 
 
 def _above(matrices: Array, floor: float) -> bool:

@@ -157,6 +157,13 @@ class _PairFolds:
         self.study = study
         self.refit(first, second)  # refuses what a literal fit refuses
         self.grid = study.grid_folds()
+        self.canonical = study.canonical_folds(np.arange(len(study.codes)))
+
+    def _without(self, first: int) -> CanonicalFolds | None:
+        if self.canonical:
+            with suppress(NoDowndateError):
+                return self.canonical.without(first)
+        return self.study.canonical_folds(self.study.codes != first)
 
     def refit(self, first: int, second: int) -> tuple[Array, Array]:
         """The rows of the two identities, and whether each loses to the other identity."""
@@ -167,7 +174,7 @@ class _PairFolds:
     def losses(self, first: int, others: Array, advance: Advance) -> Array:
         """How often each row loses, in the folds of one identity with each of some others."""
         pairs = np.column_stack([np.full(len(others), first), others])
-        folds = self.grid or self.study.canonical_folds(self.study.codes != first)
+        folds = self.grid or self._without(first)
         losses = np.zeros(len(self.study.codes), np.int64)
         downdated = np.zeros(pairs.shape, np.int64)
 

@@ -153,3 +153,11 @@ def test_sentence_embeddings_keep_more_neighbors_than_procrustes(dataset):
     for model in LMMSE(), CrossMatcher():
         frozen = FrozenEstimator(model.fit(y[pairs], x[pairs]))
         assert evaluate_recall(frozen, y[asked], x[asked], x[indexed]).recall > rival
+
+
+def test_many_rows_of_one_feature_have_the_neighbours_that_a_few_have(rng):
+    X, tests = rng.standard_normal((2, 4200, 1))
+    X[:200], tests[:200] = X[:200].round(1), tests[:200].round(2)  # ties
+    model = fc.NeighborsClassifier(4).fit(X, rng.integers(3, size=4200))
+    expected = np.concatenate([model.predict_proba(half) for half in np.split(tests, 2)])
+    np.testing.assert_array_equal(model.predict_proba(tests), expected)
