@@ -1,6 +1,8 @@
 """The pytest plugin of .ci/sanitize: keep the tests that ask for a C backend."""
 
+import os
 from pathlib import Path
+from zlib import crc32
 
 import pytest
 
@@ -15,10 +17,12 @@ def pytest_configure():
 
 @pytest.hookimpl(wrapper=True)
 def pytest_generate_tests(metafunc):
-    """Give the tests of both backends each instruction set in their place."""
+    """Give the tests of both backends each instruction set in their place, or with TAKE_TURNS one."""
     chosen = (mark.args[0] for mark in metafunc.definition.iter_markers("parametrize"))
     if "backend" in metafunc.fixturenames and not any("backend" in names for names in chosen):
         names = [f"c-{name}" for name in instruction_sets()]
+        if os.environ.get("TAKE_TURNS"):
+            names = [names[crc32(metafunc.definition.nodeid.encode()) % len(names)]]
         metafunc.definition.add_marker(pytest.mark.parametrize("backend", names, indirect=True))
     return (yield)
 

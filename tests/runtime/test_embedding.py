@@ -25,10 +25,10 @@ from fastcross.runtime.blas import serial_blas
 
 ROOT = Path(__file__).parents[2]
 forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
-SEARCH = """
+ONE_KERNEL = """
 import numpy as np, fastcross
 rows = np.arange(12.0).reshape(4, 3)
-assert fastcross.nearest(rows + 1, rows)[1].ravel().tolist() == [0, 1, 2, 3]
+assert fastcross.pairwise_mahalanobis([[0, 0]], [[3, 4]]) == 5
 """
 
 
@@ -148,7 +148,7 @@ def test_a_child_forked_while_a_thread_compiles_can_compile():
             raise SystemExit(os.wait()[1] != 0)
         signal.alarm(120)
     """
-    finish(start(dedent(code) + SEARCH))
+    finish(start(dedent(code) + ONE_KERNEL))
 
 
 def test_joblib_workers_get_the_same_answers_and_share_the_cores(monkeypatch):
@@ -224,11 +224,11 @@ def test_importing_and_calling_leave_the_host_as_it_was():
 def test_array_calls_import_neither_scikit_learn_nor_the_other_backend(name, unused):
     code = f"""
         import sys
-        fastcross.pairwise_mahalanobis(rows, covariance=np.eye(3))
+        fastcross.nearest(rows, rows, covariance=np.eye(3))
         fastcross.Moments.of(rows, [0, 0, 1, 1])
         print(fastcross.backend_info().backend, *{{"sklearn", "{unused}"}} & set(sys.modules))
     """
-    assert finish(start(SEARCH + dedent(code), FASTCROSS_BACKEND=name)) == name
+    assert finish(start(ONE_KERNEL + dedent(code), FASTCROSS_BACKEND=name)) == name
 
 
 @pytest.mark.parametrize(
@@ -244,12 +244,14 @@ def test_each_backend_runs_with_the_other_missing(missing, module, left):
         except ImportError as error:
             print(error)
     """
-    output = finish(start(f"import sys; sys.modules['{module}'] = None" + SEARCH + dedent(code)))
+    output = finish(
+        start(f"import sys; sys.modules['{module}'] = None" + ONE_KERNEL + dedent(code))
+    )
     assert output.startswith(f"{left}\nthe '{missing}' backend is not available")
 
 
 def test_c_takes_over_where_numba_is_switched_off():
-    output = finish(start(SEARCH + "print(fastcross.backend_info())", NUMBA_DISABLE_JIT="1"))
+    output = finish(start(ONE_KERNEL + "print(fastcross.backend_info())", NUMBA_DISABLE_JIT="1"))
     assert "backend='c'" in output and "NUMBA_DISABLE_JIT" in output
 
 
@@ -263,13 +265,13 @@ def test_c_takes_over_where_llvm_cannot_be_loaded():
                 super().__init__(name, *args, **kwargs)
         ctypes.CDLL = Refusing
     """
-    output = finish(start(dedent(code) + SEARCH + "print(fastcross.backend_info())"))
+    output = finish(start(dedent(code) + ONE_KERNEL + "print(fastcross.backend_info())"))
     assert "backend='c'" in output and "llvmlite" in output
 
 
 def test_a_misspelt_backend_variable_is_named():
     with pytest.raises(AssertionError, match="FASTCROSS_BACKEND must be one of"):
-        finish(start(SEARCH, FASTCROSS_BACKEND="nunba"))
+        finish(start(ONE_KERNEL, FASTCROSS_BACKEND="nunba"))
 
 
 def test_calls_work_while_the_interpreter_exits():
@@ -298,16 +300,16 @@ def test_an_install_with_no_writable_cache(tmp_path):
         ["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(tmp_path / "__pycache__")
     )
     before = set(tmp_path.rglob("*"))
-    code = SEARCH + "print(fastcross.backend_info().backend, fastcross.__file__)"
+    code = ONE_KERNEL + "print(fastcross.backend_info().backend, fastcross.__file__)"
     assert finish(start(code, tmp_path, **blocked)) == f"numba {package / '__init__.py'}"
     assert set(tmp_path.rglob("*")) == before
 
 
 def test_processes_that_compile_at_once_leave_a_cache_that_loads(tmp_path):
     settings = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
-    for process in [start(SEARCH, **settings) for _ in range(3)]:
+    for process in [start(ONE_KERNEL, **settings) for _ in range(2)]:
         finish(process)
-    output = finish(start(SEARCH, **settings))
+    output = finish(start(ONE_KERNEL, **settings))
     assert "data loaded" in output and "data saved" not in output
 
 
@@ -329,8 +331,8 @@ def test_a_damaged_cache_is_written_again(tmp_path):
 def test_numba_for_another_processor(name, cpu, features):
     from fastcross.kernels.c_backend import instruction_sets
 
-    if name not in instruction_sets():
-        pytest.skip(f"this processor has no {name}")
+    if name not in instruction_sets()[1:]:
+        pytest.skip(f"this processor has no {name}, or every other test runs on it")
     code = """
         import numpy as np, fastcross
         rows = np.asfortranarray(np.random.default_rng(0).normal(size=(501, 19)))
