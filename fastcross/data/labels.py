@@ -1,7 +1,9 @@
 """Checking labels, and numbering the classes that they name."""
 
 import numbers
+from collections import defaultdict
 from collections.abc import Callable, Iterable
+from itertools import count
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from fastcross.data.sources import computed, is_dask, source_of
 from fastcross.data.tables import values_of
 
 _SMALL_LABEL = 2**12  # whole numbers below this power of two are looked up in a table
+_FEW_ROWS = 2048
 
 
 def as_labels(labels: Data, name: str, first: int = 0) -> Array:
@@ -89,7 +92,7 @@ def check_declared(labels: Rows, classes: Data) -> None:
 
 
 def _check_one_kind(labels: Array, name: str, first: int = 0) -> None:
-    if all(issubclass(kind, str) for kind in set(map(type, labels))):
+    if all(issubclass(kind, str) for kind in set(map(type, labels.tolist()))):
         return
     for row, label in enumerate(labels, first):
         if not isinstance(label, str | numbers.Real | np.bool_) or label != label:
@@ -101,17 +104,27 @@ def _check_one_kind(labels: Array, name: str, first: int = 0) -> None:
 def encode_labels(labels: Rows) -> tuple[Array, Array]:
     """The sorted classes, and each row's index among them in a small integer type."""
     labels = np.asarray(labels)
-    classes = distinct_labels(labels)
     if labels.dtype.kind == "O":
-        indices = {label: index for index, label in enumerate(classes)}
-        return classes, np.fromiter(map(indices.__getitem__, labels), np.int32, len(labels))
-    if _are_small(classes):
+        met: dict[object, int] = defaultdict(count().__next__)
+        firsts = np.fromiter(map(met.__getitem__, labels.tolist()), np.int32, len(labels))
+        names = np.array(list(met), object)
+        order = names.argsort()
+        return names[order], order.argsort().astype(np.int32)[firsts]
+    if _are_small(labels):
+        classes = _distinct(labels)
         if classes[-1] == len(classes) - 1:
             return classes, labels.astype(np.int32)
         table = np.zeros(int(classes[-1]) + 1, np.int32)
         table[classes] = np.arange(len(classes))
         return classes, table[labels]
-    return classes, np.searchsorted(classes, labels).astype(np.int32)
+    # A few rows show most classes, and looking the others up is quicker than sorting them.
+    classes = np.unique(labels[:: len(labels) // _FEW_ROWS + 1])
+    codes = np.searchsorted(classes, labels)
+    if (missed := classes.take(codes, mode="clip") != labels).any():
+        known, classes = classes, np.union1d(classes, labels[missed])
+        codes = np.searchsorted(classes, known).take(codes, mode="clip")
+        codes[missed] = np.searchsorted(classes, labels[missed])
+    return classes, codes.astype(np.int32)
 
 
 def distinct_labels(labels: Rows) -> Array:
@@ -122,7 +135,7 @@ def distinct_labels(labels: Rows) -> Array:
 def _distinct(labels: Array) -> Array:
     labels = np.asarray(labels)
     if labels.dtype.kind == "O":
-        return np.array(sorted(set(labels)), object)
+        return np.array(sorted(set(labels.tolist())), object)
     if _are_small(labels):
         present = np.zeros(_SMALL_LABEL, bool)
         present[labels] = True
