@@ -76,6 +76,7 @@ class Base:
         return self.view.loadings(self.weights)
 
     def whiten(self, lost: Array) -> Whitening:
+        """The whitener of each fold, whose scatter has lost one vector's outer product."""
         weights, stable = downdated_whiteners(lost)
         return Whitening(weights, np.full(len(lost), self.kept), stable)
 
@@ -116,7 +117,7 @@ class PrincipalBase(Base):
         return Whitening(axes, sizes, stable)
 
     def loadings(self, lost: Array, weights: Array) -> Array:
-        """The columns are orthogonal, so each goes back by the inverse of its length."""
+        """The way back from `whiten`. Its columns are orthogonal, so each is divided by its square."""
         return weights * unit_scales(np.einsum("fbk,fbk->fk", weights, weights))[:, None] ** 2
 
 
@@ -131,7 +132,7 @@ def gain_error(residuals: Array, lost: Array, removal: Removal) -> tuple[Array, 
 
 
 class RegressionFolds:
-    """The pairs of a regression on all of y."""
+    """What each fold of a regression on all of y leaves out: its pair, and their `Removal`."""
 
     def __init__(self, measured: View, reference: View, batch: Batch) -> None:
         self.measured, self.view, self.batch = Base(measured, batch.measured), reference, batch
@@ -183,13 +184,13 @@ class FoldBridges:
         raise NotImplementedError
 
     def channel(self) -> tuple[Array, Array]:
-        """v of the left-out row, and the covariance of u with v, which if ordered is its diagonal ρ."""
+        """The left-out row's v, and the covariance of u with v, or if ordered its diagonal ρ."""
         rho = np.sqrt(self.squared_correlations)
         return self.estimate / rho, rho
 
 
 def _inside(squared_correlations: Array) -> Array:
-    """The folds whose falling ρ² keep clear of 1 and of 0, as scores divide by ρ and by 1 - ρ²."""
+    """A mask of the folds whose ρ² all keep clear of 0 and 1, as scores divide by ρ and 1 - ρ²."""
     return np.minimum(1 - squared_correlations[:, 0], squared_correlations[:, -1]) > FOLD_ERROR
 
 
@@ -214,7 +215,10 @@ class Variates:
 
 
 class AllVariates(Variates):
-    """With all k components a fold needs no roots, for only the space of its variates matters."""
+    """The folds of a CCA that keeps all its k components.
+
+    Only the space that a fold's variates span then matters, so no secular equation need be solved.
+    """
 
     def __init__(self, bridge: Canonical, batch: Batch) -> None:
         self.count = k = len(bridge.correlations)

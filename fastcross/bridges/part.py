@@ -35,13 +35,14 @@ class BridgePart(Part):
         return part
 
     def is_a(self, kind: type[Bridge]) -> bool:
-        """Whether it is of this kind, and does nothing in a way of its own."""
+        """Whether it is this bridge of ours, and no subclass overrides how it fits or answers."""
         return self.native and isinstance(self.estimator, kind)
 
     def reference_schema(self, measured: Schema, rows: Rows, reference: Data) -> Schema:
-        """The reference view that this bridge joins to a measured one, or else an error.
+        """The schema of the reference view, once it is checked that this bridge joins the two.
 
-        That is the view of ``reference``, which only a frozen bridge can do without.
+        A frozen bridge knows its own. Any other takes that of ``reference``, or without one the
+        measured view's.
         """
         given = measured if reference is None else Schema.of(reference, as_target(reference)[0])
         if not self.frozen:

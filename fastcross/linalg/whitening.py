@@ -53,11 +53,12 @@ def spectrum(matrix: Array, overwrite: bool = False) -> tuple[Array, Array]:
 
 
 def spectrum_work(size: int) -> int:
-    """The multiply-adds of a matrix product that takes as long, measured at sizes from 100 to 600."""
+    """The cost of `spectrum` in multiply-adds of a matrix product, as timed at sizes 100 to 600."""
     return 4 * size * (size + 64) ** 2
 
 
 def is_steep(values: Array, rank: int) -> bool:
+    """Whether falling eigenvalues lack some of the ``rank``, or span too much to trust the least."""
     return len(values) < rank or values[-1] < _STEEP * values[0]
 
 

@@ -37,7 +37,10 @@ class Sums(tuple[Array, ...]):
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """The first view is the one to classify, and the last is the reference view."""
+    """Rows in memory, with their targets.
+
+    The first view is the one to classify, and the last is the reference view.
+    """
 
     views: tuple[Array, ...]
     targets: Array  # (rows, classes)
@@ -54,7 +57,7 @@ class Examples:
         teacher: Teacher | None = None,
         weights: Array | None = None,
     ) -> "Examples":
-        """Without labels the targets are the teacher's, and without that they are 0."""
+        """Rows whose targets are their labels, or else the teacher's probabilities, or else 0."""
         rows = tuple(check_result(as_array(view, np.float64)) for view in views)
         targets = np.zeros((len(rows[0]), len(classes)))
         if labels is None:
@@ -81,7 +84,7 @@ class Examples:
 
     @property
     def each(self) -> Array | float:
-        """The weights, as a column."""
+        """Each row's weight, as a column; 1 without weights."""
         return 1.0 if self.weights is None else self.weights[:, None]
 
     def weighted(self, values: Array) -> Array:
@@ -106,7 +109,7 @@ class Examples:
         return Examples(views, self.targets[rows], self.known[rows], weights_at(self.weights, rows))
 
     def once(self, key: object, compute: Callable[[], Result]) -> Result:
-        """A function of the views alone, which many candidates share."""
+        """``compute()``, cached under ``key``. It may depend only on the views, not on the targets."""
         if key not in self._results:
             self._results[key] = compute()
         return self._results[key]
@@ -129,7 +132,10 @@ class Stream:
         return sum(views[0].shape[0] for views, *_ in self.parts)
 
     def summed(self, function: Callable[[Examples], Result], taught: bool = False) -> Result:
-        """``function`` of every slab, added up. The teacher is asked only if it is ``taught``."""
+        """The sum of ``function`` over all the slabs.
+
+        The teacher is slow, so unlabelled rows get their targets only if ``taught`` is True.
+        """
         classes, teacher = self.classes, self.teacher if taught else None
 
         def of_block(labels: Rows | None, weights: Array | None, *views: Rows) -> Result:

@@ -50,10 +50,11 @@ class Settings:
 
 @dataclass(frozen=True, eq=False)
 class Judge:
-    """A candidate is a list of members: one trained on each of the `sources`.
+    """Gives the held-out scores of candidates.
 
-    The first source has all the rows. If the judged ``rows`` are independent it is the only one, and
-    they are held out by downdates. Otherwise each further source lacks a fold of whole groups.
+    A candidate is a list of members, one trained on each of the ``sources``. The first source has
+    all the rows. If the judged ``rows`` are independent it is the only one, and they are held out
+    by downdates. Otherwise each further source lacks one fold of whole groups.
     """
 
     sources: list[Source]
@@ -62,10 +63,8 @@ class Judge:
     rows: Examples
     groups: Array
     log_priors: Array
-    shift: Array | float = 0.0  # from those to the priors that new rows are to have
-    drawn: Array | None = (
-        None  # if the rows have weights, masks those that judge: see `Subset.drawn`
-    )
+    shift: Array | float = 0.0  # added to those, it gives the log priors of new rows
+    drawn: Array | None = None  # with weights, a mask of the rows that judge; see `Subset.drawn`
     codes: Array | None = None  # the fold of each row
 
     @classmethod
@@ -78,7 +77,11 @@ class Judge:
         in_folds: bool = False,
         drawn: Array | None = None,
     ) -> "Judge":
-        """``rows`` are among the ``whole``, and those that share a code in ``groups`` are related."""
+        """A judge that tests ``rows``, which are some of the ``whole``.
+
+        Rows that share a code in ``groups`` are held out together. If nearly all stand alone, only
+        those are tested, by downdates, unless ``in_folds`` forbids it.
+        """
         whole = rows if rows.count == whole.count else whole
         judging = np.ones(rows.count, bool) if drawn is None else drawn
         alone = np.flatnonzero((np.bincount(groups)[groups] == 1) & judging)
@@ -104,10 +107,11 @@ class Judge:
         cls, whole: Source, subsets: Sequence[Subset], classes: Array, counts: Array | None,
         teacher: Teacher | None = None, every_row: bool = False,
     ) -> "Judge":  # fmt: skip
-        """On the first rows of each subset, in proportion to the rows that it stands for.
+        """A judge that tests the first rows of each subset, in proportion to the rows it stands for.
 
-        The priors come from the ``counts`` of the classes, or else from those rows' targets. Unless
-        ``every_row`` is to be learnt from, interpolated rows are dropped if all the others are at hand.
+        The priors come from the ``counts`` of the classes, or else from those rows' targets. If the
+        subsets hold all the rows, interpolated ones are dropped from training too, unless
+        ``every_row`` is True.
         """
         count = sum(subset.count for subset in subsets)
         share = 1 if count <= 2 * JUDGED_ROWS else JUDGED_ROWS / count
@@ -137,12 +141,12 @@ class Judge:
 
     @property
     def targets(self) -> Array:
-        """Of the judged rows, in the order of their scores."""
+        """The targets of the tested rows, in the order of their scores."""
         return np.concatenate([test.targets for test in self.tests])
 
     @cached_property
     def brief(self) -> "Judge":
-        """One that tests fewer rows if there are many classes, for a search that asks it often."""
+        """A judge that tests fewer rows if there are many classes, for a search that asks it often."""
         most = max(_MOST_SCORES // len(self.log_priors), _FEWEST_ROWS)
         if (step := sum(map(len, self.folds)) // most) < 2:
             return replace(self)  # not itself, or only the collector of cycles would free its rows
@@ -151,7 +155,11 @@ class Judge:
 
     @property
     def margin(self) -> float:
-        """The least gain in log loss worth a change. With true labels, luck would flatter the error."""
+        """The least gain in summed log loss for which a setting is changed.
+
+        It is larger if the targets are true labels, since chasing luck in those would flatter the
+        error.
+        """
         return 0.5 if self.rows.known.all() else 0.05
 
     def representatives(self, most: int) -> Examples:
@@ -164,7 +172,7 @@ class Judge:
         return rows[kept[np.linspace(0, len(kept) - 1, min(most, len(kept))).astype(int)]]
 
     def relabelled(self, targets: Array) -> "Judge":
-        """With new `targets`, if it holds every row."""
+        """The same with new ``targets`` for the tested rows. It must hold every training row."""
         every = self.rows.targets.copy()
         every[np.concatenate(self.folds)] = targets
         rows = replace(self.rows, targets=every)
@@ -178,7 +186,11 @@ class Judge:
         self, candidate: Sequence[Value], left_out: Callable[[Value, Examples], Array],
         new: Callable[[Value, Examples], Array],
     ) -> Array:  # fmt: skip
-        """A result for each judged row: by a downdate if it is ``left_out``, else as a ``new`` row."""
+        """A candidate's held-out result for each tested row.
+
+        ``left_out(member, rows)`` gives it by downdates, and ``new(member, rows)`` from a fold's
+        member.
+        """
         if len(candidate) == 1:
             return left_out(candidate[0], self.tests[0])
         return np.concatenate(list(map(new, candidate[1:], self.tests)))
@@ -189,14 +201,14 @@ class Judge:
         )
 
     def loss(self, candidate: Sequence[Member]) -> float:
-        """The cross-entropy of its held-out scores, at their best temperature."""
+        """The cross-entropy of a candidate's held-out scores, at their best temperature."""
         scores = self.brief.scores(candidate)
         scores = softened(scores, typical_gap(scores) if candidate[0].gaussian else None)
         return tempered_loss(scores, self.brief.targets, self.log_priors)[0]
 
 
 def _log_shares(counts: Array) -> Array:
-    """By Laplace's rule of succession."""
+    """The log of each class's share, with one row added to each: Laplace's rule of succession."""
     return np.log((counts + 1) / (counts + 1).sum())
 
 
@@ -241,6 +253,6 @@ def descend(
 def best_ridge(
     loss: Callable[[float], float], unit: float, margin: float = 0.0, low: float = -4
 ) -> tuple[float, float]:
-    """From 10^low to 100 ``unit``s, to half a decade; and its loss."""
+    """The best ridge from 10^low to 100 times ``unit``, to half a decade, and its ``loss``."""
     share, least = descend(lambda share: loss(share * unit), -1, low, 2, (1, 0.5), margin)
     return share * unit, least

@@ -83,7 +83,10 @@ def kernel_scales(judge: Judge, view: int = 0) -> Array:
 
 
 def linear_features(rows: Array, view: int, scales: Array, settings: Settings) -> LinearFeatures:
-    """A feature in a unit of its own is clipped, or one that barely varied could decide the class."""
+    """The view's features under these scales, with bounds if each has a unit of its own.
+
+    Without the bounds, a feature that barely varied in training could decide a new row's class.
+    """
     if len(scales) != rows.shape[1]:
         raise ValueError(
             f"the settings are for a view of {len(scales)} features, not {rows.shape[1]}: "
@@ -100,7 +103,7 @@ def linear_features(rows: Array, view: int, scales: Array, settings: Settings) -
 
 
 def landmarks_of(judge: Judge, settings: Settings, rows: Array, most: int) -> Array | None:
-    """The first of these rows, which are in no telling order; or None if every row can be one."""
+    """The kernel's landmarks: the first ``most`` of a fair sample; None if every row can be one."""
     if judge.sources[0].count <= most and "landmarks" not in settings:
         return None
     return settings("landmarks", lambda: rows[:most].astype(np.float64))
@@ -163,7 +166,7 @@ class OneView:
 
 
 def blend_of_labelled(judge: Judge, classes: Array, settings: Settings) -> Blend:
-    """The best classifier of a view that we know, with calibrated probabilities."""
+    """The default teacher: a calibrated blend of all the members, fitted to labelled rows."""
     view = OneView.of(judge, settings)
     candidates = view.candidates(judge)
     scores = {name: judge.scores(candidate) for name, candidate in candidates.items()}

@@ -37,7 +37,7 @@ def log_softmax(scores: Array) -> Array:
 
 
 def _standardised(scores: Array) -> tuple[Array, Array]:
-    """Scores of (members, rows, classes) with no term per row and a unit spread; and that spread."""
+    """Scores, (members, rows, classes), centred in each row and of unit spread; and each spread."""
     scores = scores - scores.mean(axis=2, keepdims=True)
     spreads = np.sqrt((scores**2).mean(axis=(1, 2))) + _LEAST_SPREAD
     return scores / spreads[:, None, None], spreads
@@ -76,38 +76,42 @@ class Pooled(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Pool:
+    """The members' held-out scores and the rows' targets t, from which the weights are fitted."""
+
     scores: Array  # (members, rows, classes)
     targets: Array
     log_priors: Array
 
     @cached_property
     def evenness(self) -> float:
-        """The weights' log prior is this times Σ ln(share of their sum) + ln(sum).
+        """The strength of the prior that keeps the members' weights even.
 
-        It is 2r⁴, where r is the share of the loss that the best member leaves. So on noise luck cannot
-        pick the members, and held-out errors look 1 point too low where they would look 6.
+        The log prior is this times (Σ ln(weight / sum) + ln(sum)). It is 2r⁴, where r is the share
+        of the priors' loss that the best member leaves. So on noise luck cannot pick the members:
+        held-out errors then look 1 point too low, where without it they would look 6.
         """
         least = min(tempered_loss(s, self.targets, self.log_priors)[0] for s in self.scores)
         whole = max(-(self.targets @ self.log_priors).sum(), least, _LEAST_SPREAD)
         return max(2 * (least / whole) ** 4, _LEAST_EVENNESS)
 
     def logs(self, weights: Array, offsets: Array) -> Array:
-        """ln s."""
+        """The blend's log probabilities, ln s."""
         return log_softmax(np.tensordot(weights, self.scores, 1) + offsets)
 
     def posteriors(self, logs: Array, strength: float) -> tuple[Array, float]:
-        """q, and the loss."""
+        """The classes' probabilities given both views, q, at b = ``strength``; and the loss."""
         strength = max(strength, _LEAST_STRENGTH)
         joint = self.targets * np.exp(np.maximum(strength * (logs - self.log_priors), -600))
         sums = joint.sum(axis=1, keepdims=True)
         return joint / sums, float(-np.log(sums).sum() / strength)
 
     def independence(self) -> float:
-        """The strength b, from the correlation ρ of ln t with ln s within classes.
+        """The strength b: how far the two views may be taken to err independently.
 
-        The classes are those that independent views would give, under which ρ is 0 but for chance.
-        It is also 0 where the views share nothing. At b = 1 a teacher that knows nothing fits any s, so
-        b stays near 0 until the pairs show that the views agree.
+        It falls with the correlation ρ of ln t and ln s within classes, for the classes that
+        independent views would give. Under independence ρ is 0 but for chance. But it is also 0
+        where the views share nothing, and at b = 1 a teacher that knows nothing fits any s. So b
+        stays near 0 until the pairs show that the views agree.
         """
         guessed = np.count_nonzero(self.targets, axis=1) > 1  # b has no say in a certain target
         if not guessed.any():

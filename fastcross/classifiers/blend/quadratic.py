@@ -37,7 +37,7 @@ class QuadraticMember(Member):
 
     @classmethod
     def of(cls, spectrum: Spectrum, z: Array, targets: Array, ridge: float) -> "QuadraticMember":
-        """From the coordinates of labelled rows, and a ``ridge`` for the spectrum's count of rows."""
+        """Fit to the coordinates z of labelled rows. ``ridge`` is on the spectrum's scatter."""
         counts, codes = targets.sum(axis=0), targets.argmax(axis=1)
         means = targets.T @ z / np.maximum(counts, 1)[:, None]
         deviations = z - means[codes]
@@ -64,9 +64,9 @@ class QuadraticMember(Member):
 def quadratic_and_scores(
     spectrum: Spectrum, rows: Examples, folds: Array, ridge: float, drawn: Array | None = None
 ) -> tuple[QuadraticMember, Array]:
-    """The member of these rows, and each one's scores by that of the other ``folds``.
+    """The member fitted to all these rows, and each row's scores from a fit without its fold.
 
-    Of weighted rows it learns from those that were ``drawn``.
+    If the rows have weights, it learns only from those that were ``drawn``.
     """
     drawn = np.ones(rows.count, bool) if drawn is None else drawn
     z, scores = spectrum.coordinates(rows), np.empty_like(rows.targets)

@@ -149,14 +149,14 @@ class Spectrum(Record):
         return cls(features, source.count, mean, product(whitener.T, vectors), values, mass)
 
     def _knowing(self, source: Source, points: Array) -> "Spectrum":
-        """The eigenvectors of a Gram matrix give its rows' coordinates for nothing."""
+        """Cache the training rows' coordinates, which the Gram matrix's eigenvectors already gave."""
         if isinstance(source, Examples):
             source.once(self, lambda: points)
         return self
 
     @property
     def mean_value(self) -> float:
-        """The unit of a ridge."""
+        """The mean eigenvalue, which is the unit of a ridge."""
         linear = isinstance(self.features, LinearFeatures)  # a kernel's rank depends on rounding
         size = len(self.values) if linear else min(self.count, len(self.mean))
         return float(self.values.sum() / max(size, 1)) or 1.0
@@ -165,7 +165,7 @@ class Spectrum(Record):
         return examples.once(self, lambda: product(self.features(examples) - self.mean, self.axes))
 
     def turns_sums(self, source: Source) -> bool:
-        """Over many rows it is quicker to turn the sums onto the axes than each row."""
+        """Whether to rotate sums onto the axes instead of rows, which is quicker for many rows."""
         return isinstance(source, Stream) and self.count > len(self.mean)
 
     def _turned(self, totals: Array, products: Array) -> Array:
@@ -174,7 +174,11 @@ class Spectrum(Record):
     def cross(
         self, source: Source, outputs: "Callable[[Examples], Array] | Spectrum"
     ) -> tuple[Array, Array]:
-        """Σ t and Σ zᵀt over the training rows, for their ``outputs`` t, or coordinates in those."""
+        """Σ t and Σ zᵀt over the training rows.
+
+        t is what ``outputs`` gives for each row, or if that is a spectrum the row's coordinates in
+        it.
+        """
         if isinstance(outputs, Spectrum):
             if not (isinstance(source, Stream) and outputs.turns_sums(source)):
                 return self.cross(source, outputs.coordinates)
@@ -204,11 +208,11 @@ class Spectrum(Record):
         return totals, self._turned(totals, sums.T), squares
 
     def class_sums(self, source: Source) -> tuple[Array, Array]:
-        """`cross` for the targets."""
+        """Σ t and Σ zᵀt over the training rows, for their targets t."""
         return self._class_sums(source)[:2]
 
     def class_squares(self, source: Source) -> Array:
-        """Σ t |z|²."""
+        """Σ t |z|² over the training rows, for their targets t."""
         return self._class_sums(source)[2]
 
     def map(self, coefficients: Array, offset: Array) -> Map:
@@ -230,7 +234,10 @@ def _weights(source: Source) -> tuple[Array | None, float]:
 
 
 def _gram_axes(gram: Array, weights: Array | None, size: float = 0) -> tuple[Array, Array, Array]:
-    """From centred rows' Gram matrix: each row's share in each axis, its coordinates, and the scatter."""
+    """The principal axes of centred rows, from their Gram matrix.
+
+    It returns the axes as mixtures of the rows, the rows' coordinates on them, and the eigenvalues.
+    """
     roots = np.ones((len(gram), 1)) if weights is None else np.sqrt(weights)[:, None]
     vectors, values = principal_axes(gram if weights is None else gram * roots * roots.T, size)
     return vectors * (roots / np.sqrt(values)), vectors * (np.sqrt(values) / roots), values

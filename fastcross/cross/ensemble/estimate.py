@@ -23,10 +23,8 @@ from fastcross.linalg.tolerances import LEAST_KEPT
 Outputs: TypeAlias = Callable[[Examples], Array] | Spectrum  # or the coordinates in one
 
 _LEAST_PROBABILITY = 1e-4  # an estimate is not a reference row, so no class is ruled out
-_ON_A_GRID = (
-    0.5  # of the variance of x, which αy must explain for the views to count as on one grid
-)
-_CLOSE = 0.1  # of that variance, which a close estimate may miss
+_ON_A_GRID = 0.5  # the share of x's variance that αy must explain, for the views to be on one grid
+_CLOSE = 0.1  # the share of it that a close estimate may miss
 _MOST_ESTIMATED = 2**25  # cells of a sparse view: estimates are dense, and several copies take 1 GB
 
 
@@ -108,7 +106,11 @@ def estimate_candidate(
     judge: Judge, spectra: Sequence[Spectrum], measured: LinearFeatures, reference: Spectrum,
     teacher: Teacher, settings: Settings, only_if_close: bool,
 ) -> list[EstimateMember]:  # fmt: skip
-    """``spectra`` are of the measured view. Errors count in the units of ``reference``."""
+    """The estimate member for each of the judge's sources, or none if it is of no use.
+
+    ``spectra`` are of the measured view, and errors count in the units of ``reference``. With
+    ``only_if_close``, the estimate must explain most of the reference view's variance.
+    """
     units = reference.features
     assert isinstance(units, LinearFeatures)
     if isinstance(rows := judge.rows.views[1], SparseRows) and rows.size > _MOST_ESTIMATED:

@@ -23,12 +23,14 @@ _MOST_ROWS, _MOST_ITEMS = 2**14, 2**24  # of a kind: 16 rows for each landmark, 
 
 @dataclass(frozen=True, eq=False)
 class EnsembleSample(CrossSample):
-    """One batch is learnt from in full, wherever it lies. Of several, the ``kept`` rows are."""
+    """The rows that the ensemble learns from, by kind.
+
+    A single batch is used ``whole``, wherever it lies. After several, only the ``kept`` subsets
+    are.
+    """
 
     kept: dict[str, Subset] = field(default_factory=dict)
-    screened: dict[str, Subset] = field(
-        default_factory=dict
-    )  # the first of those, with their groups
+    screened: dict[str, Subset] = field(default_factory=dict)  # their first rows, with groups
     whole: dict[str, Part] = field(default_factory=dict)  # the one batch, until it is solved
 
     def plus(self, batch: Batch) -> "EnsembleSample":
@@ -52,9 +54,10 @@ class EnsembleSample(CrossSample):
         return replace(self, screened={kind: vars(screening)[kind].subset for kind in self.kept})
 
     def without_twins(self) -> tuple["EnsembleSample", Array]:
-        """With each ``labelled`` row that is also a pair's reference row taken as that pair's label.
+        """The sample in which a ``labelled`` copy of a pair's reference row labels that pair.
 
-        Else it would train the very folds that hold its pair out. Also the hashes of those rows.
+        Otherwise the row would train the very folds that hold its pair out. The hashes of such rows
+        are returned too.
         """
         rows, none = self.kept.get("labelled"), np.empty(0, np.uint64)
         if rows is None or not all(subset.complete for subset in self.kept.values()):
@@ -97,11 +100,11 @@ class EnsembleSample(CrossSample):
         return replace(self, kept=kept, screened={}, whole={})
 
     def classes(self, kinds: Sequence[str]) -> list[Array]:
-        """Those of each of these labelled kinds. A subset has some rows of every class."""
+        """The classes of each of these labelled kinds. A subset has some rows of every class."""
         return [distinct_labels(_labels(self.kept[kind].labels)) for kind in kinds]
 
     def counts(self, kinds: Sequence[str], classes: Array) -> tuple[Array, Array]:
-        """The rows of each class; and as many in all, shared out by weight."""
+        """The number of rows of each class, and the same total shared out by the classes' weights."""
 
         def of_block(labels: Array, weights: Array | None) -> Array:
             codes = np.searchsorted(classes, labels)
@@ -112,7 +115,7 @@ class EnsembleSample(CrossSample):
         return counts, masses * (counts.sum() / (masses.sum() or 1))
 
     def judged(self, kind: str) -> Subset:
-        """In the order of their hashes, so the first rows stand for the `part`."""
+        """The subset to judge on, sorted by hash, so that its first rows are a fair sample."""
         count = self.part(kind)[0][0].shape[0]
         return replace(self.screened.get(kind, self.kept[kind]), count=count)
 
@@ -123,6 +126,6 @@ def _labels(labels: Array | None) -> Array:
 
 
 def _singles(hashes: Array) -> Array:
-    """Rows that repeat may agree with others by chance."""
+    """The hashes that occur once. Rows that repeat may agree with others by chance."""
     distinct, counts = np.unique(hashes, return_counts=True)
     return distinct[counts == 1]
