@@ -31,6 +31,7 @@ from fastcross.linalg.filling import (
 )
 from fastcross.linalg.sample import Sample
 from fastcross.linalg.screening import Screening
+from fastcross.linalg.whitening import UnsolvableError
 from fastcross.runtime.records import Record
 from fastcross.runtime.threads import run_tasks
 
@@ -83,6 +84,8 @@ class FillingEstimator(Estimator):
     _familiar: Familiars = (None, None)  # if it has not
     _replay: Replay | None = None
     _given: tuple[int, int] | None = None  # the pairs and the labelled rows, once any were sorted
+    _waits = False  # whether the batches so far have no row to learn from, and lie in the replay
+    _adds = False  # during partial_fit
     _met_gap = False  # while a fit is run again
 
     def __sklearn_tags__(self) -> Tags:
@@ -114,12 +117,17 @@ class FillingEstimator(Estimator):
             if self._met_gap:
                 fit()
                 del self._met_gap
+            self.__dict__.pop("_adds", None)
             self._familiar = (None, None) if self._gaps else self._kept_rows()
             if not hasattr(type(self), "partial_fit"):  # only a further batch would need it
                 self.__dict__.pop("screening_", None)
             if self._gaps and self._gaps is not self.gaps and not self._unsolved:
                 self._gaps = self._with_priors(self._gaps)
         return self
+
+    def _earlier_sample(self) -> Any:
+        self._adds = True
+        return super()._earlier_sample()
 
     def _labels(self, y: Data, **rows: Rows) -> Array:
         return partly_labelled(y, **rows) if self._met_gap else class_labels(y, "y", **rows)
@@ -150,7 +158,7 @@ class FillingEstimator(Estimator):
         return self._given[0] if self._given else super()._pairs_so_far()
 
     def _pieces(self, batch: Batch, earlier: Kept | None) -> tuple[list[Piece], Kept | None]:
-        if earlier is None:
+        if earlier is None and not (self._waits and self._adds):
             for name in "_gaps", "_familiar", "_replay", "_given", "screening_":
                 self.__dict__.pop(name, None)
         if isinstance(self.gaps, Gaps):
@@ -177,8 +185,12 @@ class FillingEstimator(Estimator):
             given = given[0] + batch.count, given[1] + len(lacks.labelled)
         if earlier is None and not any(piece.batch.count for piece in pieces):
             needs = "a label" if batch.reference is batch.measured else "both views"
-            raise ValueError(f"no row has {needs} and a cell that is not NaN: give some that do")
+            self._waits = self._replay is not None
+            raise (UnsolvableError if self._waits else ValueError)(
+                f"no row has {needs} and a cell that is not NaN: give some that do"
+            )
         self._given = given
+        self.__dict__.pop("_waits", None)
         return pieces, earlier
 
     def _learn_gaps(self, before: Replay, batch: Batch) -> None:

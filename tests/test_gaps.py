@@ -394,6 +394,27 @@ def test_na_among_objects_is_a_gap():
     assert_array_equal(found, expected)
 
 
+@pytest.mark.parametrize("model", [fc.LMMSE(), fc.CrossClassifier(fc.LMMSE())], ids=repr)
+def test_the_first_batch_of_an_outer_join_may_have_no_pair(model):
+    measured, reference, labels = views()
+    measured[:10], batched = np.nan, clone(model)
+    for rows in slice(10), slice(10, None):
+        batched.partial_fit(measured[rows], labels[rows], reference=reference[rows])
+    whole = clone(model).fit(measured, labels, reference=reference)
+    assert_allclose(answers(batched, measured), answers(whole, measured), atol=1e-8)
+    with pytest.raises(ValueError, match="no row has both views"):
+        whole.fit(measured[:10], labels[:10], reference=reference[:10])
+
+
+def test_a_forecast_fills_its_labelled_rows():
+    measured, reference, labels = views()
+    model = fc.CrossClassifier(fc.LMMSE()).fit(holed(measured), labels, reference=holed(reference))
+    rows = holed(views(seed=1)[0])
+    filled = model.resolved().gaps.measured(rows)[0]
+    error = fc.forecast(model, labelled_measured=(rows, labels), priors="uniform").error
+    assert error == pytest.approx(1 - model.score(filled, labels))
+
+
 def test_gaps_do_not_make_a_row_familiar(rng):
     X, y = rng.normal(size=(80, 6)), np.arange(80) % 2
     model, rows = fc.CrossClassifier().fit(X, y), np.array([X[0], [np.nan] * 6])

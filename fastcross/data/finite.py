@@ -7,6 +7,7 @@ import numpy as np
 
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.sources import source_of
+from fastcross.data.sparse import SparseRows
 from fastcross.runtime.threads import cut
 
 _REMEDY = "fill it in or drop the row"
@@ -49,6 +50,8 @@ def _graver(earlier: ValueError | None, later: ValueError | None) -> ValueError 
 def _complaint(rows: Rows, name: str, first: int, remedy: str = _REMEDY) -> ValueError | None:
     def of_block(start: int, block: Rows) -> ValueError | None:
         gap = None
+        if isinstance(block, SparseRows) and np.isfinite(block).all():
+            return None
         for part in cut(block.shape[0], max(2**18 // block.shape[1], 1)):
             values = np.asarray(block[part])
             if not (finite := np.isfinite(values)).all():

@@ -151,7 +151,9 @@ class SparseRows(NDArrayOperatorsMixin, Record):
         if ufunc is np.matmul:
             (stored, fill), other = self.split, np.asarray(inputs[inputs[0] is self])
             if inputs[0] is self:
-                return stored @ other + (fill @ other if fill.any() else 0)
+                mapped = stored @ other
+                mapped += fill @ other if fill.any() else 0
+                return mapped
             mixed = (self._matrix(stored.data, turned=True) @ other.T).T
             return mixed + (other.sum(axis=-1)[..., None] * fill if fill.any() else 0)
         if ufunc is np.vecdot:
@@ -167,18 +169,33 @@ class SparseRows(NDArrayOperatorsMixin, Record):
         result = _FUNCTIONS[function](*args, **options) if function in _FUNCTIONS else None
         return _densely(function, args, options) if result is None else result
 
+    def columns_at(self, places: Array, width: int) -> Array:
+        """Some columns of D as a dense array: those that have ``places`` below its ``width``."""
+        dense = np.zeros((len(self), width + 1))
+        rows = np.repeat(np.arange(len(self)), np.diff(self.starts))
+        dense[rows, places[self.columns]] = self.split[0].data
+        return dense[:, :width]
+
+    @cached_property
+    def factors(self) -> tuple[Array, Array, "scipy.sparse.csr_array"]:
+        """Dᵀ in two parts: the places of the crowded columns, those as a dense array, and the rest."""
+        crowded = self.counts * _CROWDED > len(self)
+        places = np.where(crowded, crowded.cumsum() - 1, count := int(crowded.sum()))
+        rest = self._matrix(self.split[0].data * ~crowded[self.columns], turned=True).tocsr()
+        rest.eliminate_zeros()
+        return places, self.columns_at(places, count).T, rest
+
     def products(self, other: "SparseRows") -> Array:
         """``self @ other.T``"""
-        (left, own), (right, fill) = self.split, other.split
-        crowded = other.counts * _CROWDED > len(other)
-        dense, rest = right[:, crowded].toarray().T, right[:, ~crowded].T.tocsr()
+        (left, own), (right, fill), (places, dense, rest) = self.split, other.split, other.factors
         out, shared = np.empty((len(self), len(other))), right @ own + own @ fill
+        stored = SparseRows(left.data, self.columns, self.starts, np.zeros(len(own)))
         for part in cut(len(self), max(_DENSE_ITEMS // max(dense.shape), 1)):
-            block = left[part]
-            np.matmul(block[:, crowded].toarray(), dense, out=out[part])
-            out[part] += (block[:, ~crowded] @ rest).toarray()
+            block = stored[part]
+            (block.stored @ rest).toarray(out=out[part])
+            out[part] += block.columns_at(places, len(dense)) @ dense
             out[part] += shared
-            out[part] += (block @ fill)[:, None]
+            out[part] += (block.stored @ fill)[:, None]
         return out
 
     @property
@@ -231,7 +248,7 @@ class SparseRows(NDArrayOperatorsMixin, Record):
 class Mixtures(NDArrayOperatorsMixin, Record):
     """``rows.T @ shares``, or if ``turned`` its transpose: mixtures of sparse rows, not written out.
 
-    Without shares, each is one row.
+    Without shares, each is one row. A few are written out, but never the span of the rows.
     """
 
     ndim = 2
@@ -265,7 +282,8 @@ class Mixtures(NDArrayOperatorsMixin, Record):
                 return sum(np.asarray(self.rows[p]).T @ np.asarray(other[p]) for p in parts)
             shares = np.asarray(other) if shares is None else shares @ np.asarray(other)
             count, width = self.rows.shape
-            large = shares.ndim == 2 and width > count and width * shares.shape[1] > _DENSE_ITEMS
+            mixed = shares.shape[1] if shares.ndim == 2 and width > count else 0
+            large = width * mixed > _DENSE_ITEMS or 2 * mixed > count
             return Mixtures(self.rows, shares) if large else (shares.T @ self.rows).T
         if ufunc is np.matmul:
             sparse_rows = isinstance(other, SparseRows)

@@ -12,13 +12,14 @@ from fastcross.cross.classifier import CrossClassifier
 from fastcross.cross.estimator import Labelled
 from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.batch import read_labelled
-from fastcross.data.finite import check_finite
+from fastcross.data.finite import Inputs, check_finite
 from fastcross.data.schema import Schema
 from fastcross.estimator import thawed
 from fastcross.evaluation.gaussian_forecast import GaussianClasses
 from fastcross.evaluation.held_out_pairs import held_out_tests, keeps_pairs
 from fastcross.evaluation.regression_forecast import RegressionForecast, regression_forecast
 from fastcross.evaluation.results import wilson_interval
+from fastcross.linalg.filling import Filler, Gaps
 from fastcross.regression.regressor import CrossRegressor
 from fastcross.runtime.blas import blas_for
 from fastcross.runtime.checks import check_choice
@@ -216,10 +217,12 @@ def forecast(
             "pairs: use leave_one_out"
         )
     known = seen = None
+    gaps = fitted.resolved().gaps if labelled is not None or labelled_measured is not None else None
+    fillers = (gaps.measured, gaps.reference) if isinstance(gaps, Gaps) else (None, None)
     if labelled is not None:
-        known = _read(labelled, "labelled", model.sample.schemas[1], classes)
+        known = _read(labelled, "labelled", model.sample.schemas[1], classes, fillers[1])
     if labelled_measured is not None:
-        seen = _read(labelled_measured, "labelled_measured", fitted.schema_, classes)
+        seen = _read(labelled_measured, "labelled_measured", fitted.schema_, classes, fillers[0])
     if priors is None:
         priors = getattr(thawed(fitted.classifier)[0], "priors", None)
     with blas_for(fitted.n_features_in_):
@@ -252,13 +255,17 @@ def forecast(
     return Forecast(error, spread, confusion, classes, shares, distances, bounds, method, tests)
 
 
-def _read(given: Data, name: str, schema: Schema, classes: Array) -> tuple[Rows, Array]:
+def _read(
+    given: Data, name: str, schema: Schema, classes: Array, filler: Filler | None
+) -> tuple[Rows, Array]:
     rows, labels = read_labelled(given, name, partial(schema.read, source="the fitted view"))
     if strays := set(np.unique(labels).tolist()) ^ set(classes.tolist()):
         raise ValueError(
             f"{name} must have the classifier's classes, but only one of them has "
             f"{sorted(strays, key=str)[:5]}"
         )
+    with Inputs(**{name: rows}):
+        rows = filler.filled(rows) if filler else rows
     check_finite(rows, name)
     return rows, np.asarray(labels)
 

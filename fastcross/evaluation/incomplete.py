@@ -21,6 +21,7 @@ from fastcross.data.labels import class_labels, distinct_labels, encode_labels
 from fastcross.data.rows import as_rows
 from fastcross.data.schema import Schema
 from fastcross.data.sources import computed
+from fastcross.data.sparse import SparseRows, as_array
 from fastcross.data.tables import framed
 from fastcross.data.targets import as_targets
 from fastcross.data.weights import weights_at
@@ -32,8 +33,9 @@ from fastcross.evaluation.relatives import Relatives
 from fastcross.evaluation.results import HeldOutResult
 from fastcross.evaluation.routes import scorer_of
 from fastcross.evaluation.table import Table
-from fastcross.linalg.dependence import Links
+from fastcross.linalg.dependence import Links, Related
 from fastcross.linalg.filling import hidden_copies
+from fastcross.linalg.leading import whole_spectra
 from fastcross.linalg.tolerances import NoDowndateError
 from fastcross.regression.regressor import CrossRegressor
 
@@ -51,22 +53,24 @@ class Incomplete:
     hidden_copies: Links
 
     @classmethod
+    @whole_spectra()
     def of(
         cls, estimator: Any, X: Data, y: Data, reference: Data, labelled: Any, groups: Data,
         weights: Array | None,
     ) -> "Incomplete":  # fmt: skip
         """From aligned inputs."""
         X, reference, regresses = computed(X), computed(reference), _regresses(estimator)
-        measured = np.asarray(as_rows(X, "X"))
-        target = measured if reference is None else np.asarray(as_rows(reference, "reference"))
+        measured = as_array(as_rows(X, "X"))
+        target = measured if reference is None else as_array(as_rows(reference, "reference"))
         labels = (partly_known if regresses else partly_labelled)(y, X=measured)
         extra = labelled and read_labelled(
             labelled, "labelled", as_rows, as_targets if regresses else class_labels
         )
         batch = Batch(
-            measured, target, labels, extra and (np.asarray(extra[0]), extra[1]), weights=weights
+            measured, target, labels, extra and (as_array(extra[0]), extra[1]), weights=weights
         )
-        lacks, copies, fitted = Lacks.of(batch), hidden_copies([batch]), clone(estimator)
+        lacks, fitted = Lacks.of(batch), clone(estimator)
+        copies = hidden_copies([batch]) if lacks.cells else Related().copies
         if lacks.cells and fitted.gaps == "auto":
             fitted.gaps = "always"  # a frozen bridge does not read its rows
         arguments = {"reference": reference, "labelled": labelled, "groups": groups}
@@ -106,6 +110,8 @@ class Incomplete:
 
         def given(rows: Any, blank: Array, view: int) -> Data:
             rows = np.where(blank[:, None], np.nan, rows) if blank.any() else rows
+            if isinstance(rows, SparseRows):
+                return rows.stored
             return framed(rows, self.schemas[view].names)
 
         batch, lacks, arguments = self.batch, self.lacks, dict[str, Data]()
@@ -124,6 +130,8 @@ class Incomplete:
 
         def distinct(rows: Any, blank: Array) -> Array:
             """Blank rows are all filled alike, and yet no copies: noise keeps them apart."""
+            if not blank.any():
+                return rows
             return rows + blank[:, None] * rows.std(axis=0) * rng.normal(size=rows.shape)
 
         measured, extra = distinct(batch.measured, lacks.measured), batch.labelled

@@ -24,6 +24,7 @@ from fastcross.evaluation.relatives import Relatives
 from fastcross.evaluation.routes import scorer_of
 from fastcross.linalg.filling import Gaps
 from fastcross.linalg.fold_samples import TrainingFold
+from fastcross.linalg.leading import whole_spectra
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.tolerances import NoDowndateError
 from fastcross.part import weight_argument
@@ -117,7 +118,8 @@ class Problem:
         arguments = fit_arguments(estimator, reference, labelled, groups, weights)
         if thawed(getattr(estimator, "bridge", None))[1]:
             check_values(X=measured)  # which the fit may not read
-        fitted = clone(estimator).fit(X, labels, **arguments)
+        with whole_spectra():
+            fitted = clone(estimator).fit(X, labels, **arguments)
         resolved, present = fitted.resolved(), distinct_labels(labels)
         solver = solver_of(resolved)
         if isinstance(present[0], str) != isinstance(fitted.classes_[0], str):

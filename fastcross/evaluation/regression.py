@@ -27,6 +27,7 @@ from fastcross.evaluation.driver import run_folds, scored_by
 from fastcross.evaluation.folds import CV, is_leave_one_out, split
 from fastcross.evaluation.literal import Arguments, fit_clone, fold_arguments, relatives_of
 from fastcross.evaluation.relatives import Relatives
+from fastcross.linalg.leading import whole_spectra
 from fastcross.regression.regressor import CrossRegressor
 from fastcross.regression.training import Training
 from fastcross.runtime.blas import blas_for
@@ -150,6 +151,7 @@ def is_cross_regressor(estimator: object) -> bool:
     return isinstance(last, CrossRegressor)
 
 
+@whole_spectra()
 def leave_out_regression(
     estimator: Any, X: Data, y: Data, reference: Data, labelled: Labelled | None, cv: CV, groups: Data,
     weights: Array | None, n_jobs: int | None,

@@ -238,7 +238,9 @@ def same_where_known(rows: Array) -> Links:
         rare = counts[codes] <= _MOST_SHARING
         order = np.argsort(codes[rare], kind="stable")
         ordered, same = known[rare][order], np.diff(codes[rare][order]) == 0
-        found.append(np.array([ordered[:-1][same], ordered[1:][same]]))
-    links, shared = np.unique(np.hstack(found), axis=1, return_counts=True)
-    links = links[:, shared > 1]
-    return links[:, np.array([not np.any(np.abs(rows[a] - rows[b]) > 0) for a, b in links.T], bool)]
+        found.append(ordered[:-1][same] * len(rows) + ordered[1:][same])
+    pairs, shared = np.unique(np.concatenate(found), return_counts=True)
+    links = np.array(np.divmod(pairs[shared > 1], len(rows)))
+    parts = cut(links.shape[1], max(_BLOCK_ITEMS // rows.shape[1], 1))
+    differ = [(np.abs(np.subtract(*rows[links[:, part]])) > 0).any(axis=1) for part in parts]
+    return links[:, ~np.concatenate([np.empty(0, bool), *differ])]

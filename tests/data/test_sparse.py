@@ -13,6 +13,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
 
 import fastcross as fc
+from fastcross.cross.ensemble import rule
 from fastcross.data import sparse as door
 from fastcross.data.rows import as_rows
 from fastcross.kernels.screening import row_hashes
@@ -199,6 +200,32 @@ def test_equal_components_are_all_found(backend):
     assert_allclose(found.components_, expected.components_, atol=1e-7)
 
 
+def test_the_channel_on_the_span_of_some_pairs(monkeypatch):
+    monkeypatch.setattr(rule, "_SPAN_LANDMARKS", 20)
+    measured, y, reference = data = documents(45, 90)
+    with fc.options(backend="c"):
+        model = fc.CrossClassifier().fit(measured, y, reference=reference).resolved()
+        assert len(model.settings["reference span: landmarks"]) == 20
+        model.settings["weights"]["channel"] = 1.0
+        found = fc.leave_one_out(model, measured, y, reference=reference).probabilities[:1]
+        others = [part[1:] for part in dense(data)]
+        assert_allclose(found, answer(model, *others, measured[:1]), atol=1e-6)
+
+
+def test_partly_labelled_rows_stay_sparse(monkeypatch):
+    measured, y, _ = documents(40, 200)
+    y, sizes = np.where(np.arange(40) % 4, y, np.nan), []
+    with fc.options(backend="c"):
+        expected = fc.leave_out(fc.LinearClassifier(1.0), measured.toarray(), y, cv=2)
+        monkeypatch.setattr(
+            door, "check_memory", lambda items, what, _: sizes.append((what, items))
+        )
+        monkeypatch.setattr(door, "_DENSE_ITEMS", 500)
+        found = fc.leave_out(fc.LinearClassifier(1.0), measured, y, cv=2)
+    assert_allclose(found.probabilities, expected.probabilities, atol=1e-6)
+    assert all(items < 40 * 200 for what, items in sizes if "dense array" in what)
+
+
 @pytest.mark.parametrize("shape", [(150, 60), (50, 120)])
 @pytest.mark.parametrize(
     "model",
@@ -219,6 +246,12 @@ def test_a_bridge_on_leading_axes_alone(model, shape, monkeypatch):
         if isinstance(model, fc.CrossClassifier):
             assert isinstance(fitted.model_.bridge.measured.span, leading.LeadingSpan)
             assert fc.forecast(fitted).error == pytest.approx(fc.forecast(whole).error)
+            result, exact = (
+                fc.leave_one_out(model, rows, y, reference=other)
+                for rows, y, other in (data, dense(data))
+            )
+            assert result.path == exact.path
+            assert_allclose(result.probabilities, exact.probabilities, atol=1e-6)
         else:
             assert isinstance(fitted.model_.measured.span, leading.LeadingSpan)
             assert_allclose(fitted.error_covariance_, whole.error_covariance_, atol=1e-8)

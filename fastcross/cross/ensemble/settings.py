@@ -20,7 +20,8 @@ _OF_A_BLEND = [
 ]
 _NAMES = {
     *(blend + name for blend in ("", "teacher: ", "draft: ") for name in _OF_A_BLEND),
-    *("reference: scales", "reference: bounds", "unpaired: sharpness", "unpaired: priors"),
+    *("reference: scales", "reference: bounds", "reference span: landmarks"),
+    *("unpaired: sharpness", "unpaired: priors"),
 }
 
 
