@@ -29,13 +29,13 @@ _JUDGED_TAPS, _JUDGED_ROWS = 1024, 128  # are enough to choose between so few ca
 
 
 def windows(rows: Array, band: int) -> Array:
-    """(rows, features, taps), as a view."""
+    """Each feature with its ``band`` neighbours on either side: (rows, features, taps), as a view."""
     padded = np.pad(rows, ((0, 0), (band, band)), "edge") if band else rows
     return sliding_window_view(padded, 2 * band + 1, axis=1)
 
 
 def banded(rows: Array, taps: Array | float) -> Array:
-    """The rows under one gain, under (features, taps), or each under its own such taps."""
+    """The banded map of the rows. ``taps`` is one gain, (features, taps), or that for each row."""
     if not isinstance(taps, np.ndarray):
         return rows * taps
     return np.einsum("...k,...k->...", windows(rows, taps.shape[-1] // 2), taps)
@@ -144,10 +144,10 @@ class BandFolds:
 
 
 def choose_band(y: Array, x: Array, band: int | str, ridge: float | str) -> tuple[int, float]:
-    """What is "auto", from independent centred pairs: those that predict held-out pairs best.
+    """The band and its ridge that predict held-out pairs best, from independent centred pairs.
 
-    Logarithms keep one pair with a stray baseline from deciding. A needless band costs little and a
-    missing one much, so the narrower is preferred only in a tie.
+    The errors are summed as logarithms, so that one pair with a stray baseline cannot decide. A
+    needless band costs little and a missing one much, so the narrower is preferred only in a tie.
     """
     count, width = y.shape
     unit = check_result(np.array(np.vdot(y, y))) / width

@@ -156,7 +156,7 @@ class Span(Record):
         return bool(np.ptp(inside) < 10 * ROUNDING * inside[0])
 
     def ridge_inside(self, ridge: float | Array) -> float:
-        """A ridge on the features, in proportion to the squared units, as one on the coordinates."""
+        """The ridge on the coordinates that equals this ridge on the features, which it `suits`."""
         return float(np.ravel(ridge)[0] / (1 if self.units is None else self.units[0] ** 2))
 
     @property
@@ -168,7 +168,7 @@ class Span(Record):
         return self.coordinates / self.squares if self.coefficients is None else self.coefficients
 
     def _lift(self, vectors: Array, power: int) -> Array:
-        """Columns that mix the axes, as columns of features times a power of their units."""
+        """Columns in the coordinates as columns among the features, times ``units ** power``."""
         mixtures = product(self._shares, vectors).T
         if isinstance(self.rows, SparseRows):
             return (
