@@ -249,10 +249,8 @@ class AllVariates(Variates):
         g = (y @ self.axes / self.rho - x[:, :k]) / kept_shares(x)[:, None]
         squares = np.vecdot(g, g), np.vecdot(x[:, k:], x[:, k:])
         angles = np.arctan(np.sqrt(squares[0] * squares[1]) / (1 - np.vecdot(g, x[:, :k])))[:, None]
-        axis, toward = (
-            g * unit_scales(squares[0])[:, None],
-            x[:, k:] * unit_scales(squares[1])[:, None],
-        )
+        axis = g * unit_scales(squares[0])[:, None]
+        toward = x[:, k:] * unit_scales(squares[1])[:, None]
         return axis, np.hstack([2 * np.sin(angles / 2) ** 2 * axis, np.sin(angles) * toward])
 
 
@@ -318,10 +316,8 @@ class PrincipalFolds:
             )
         )
         self.cross = self.reference.weights.T @ bridge.cross.T @ self.measured.weights
-        self.batch, self.components = (
-            batch,
-            components and min(components, bridge.measured.count - 2),
-        )
+        self.batch = batch
+        self.components = components and min(components, bridge.measured.count - 2)
         every = self.components == min(self.measured.kept, self.reference.kept)
         self.ordered = ordered or not (every and has_all_components(bridge))
 

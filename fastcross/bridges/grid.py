@@ -126,10 +126,8 @@ class Grid(BridgeModel):
                 chosen.ridge[0] * weight if isinstance(ridges[0], str) else ridges[0],
                 ridges[1],
             )
-            band, band_ridge = (
-                chosen.band,
-                chosen.band_ridge * weight if isinstance(band_ridge, str) else band_ridge,
-            )
+            band = chosen.band
+            band_ridge = chosen.band_ridge * weight if isinstance(band_ridge, str) else band_ridge
         if band == 0 or not (isinstance(band, str) or isinstance(band_ridge, str)):
             size, pull = int(band), float(band_ridge if band else np.inf)
         else:
@@ -166,10 +164,8 @@ def _held_out_ridge(judged: Judged, gain: Array | float) -> float:
     if judged.codes.max() < 1:
         return np.inf
     y, x = (centred(view)[1] for view in judged.views)
-    path, d = (
-        RidgeSpectrum(y, 1.0, None if judged.independent else judged.codes),
-        x - banded(y, gain),
-    )
+    path = RidgeSpectrum(y, 1.0, None if judged.independent else judged.codes)
+    d = x - banded(y, gain)
     if path.wide:  # the same lengths, in fewer columns
         values, vectors = spectrum(d @ d.T)
         d = vectors * np.sqrt(values)

@@ -125,12 +125,10 @@ class Sharpened(Regression):
 
     @cached_property
     def estimate(self) -> Map:  # type: ignore[override]
-        y, x, s, (weights, directions) = (
-            self.measured,
-            self.reference,
-            self.sharpening,
-            self.factors,
-        )
+        y = self.measured
+        x = self.reference
+        s = self.sharpening
+        weights, directions = self.factors
         if self.ratios is None:
             return Chain(
                 y.encoder(weights), x.decoder(directions + s * product(self.contrast, directions))

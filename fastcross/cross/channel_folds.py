@@ -194,10 +194,8 @@ def components_scorer(
             ridge, stable = ridge * (traces[0] / count)[:, None, None], stable & kept
         elif classes.spherical:
             size, kept = in_reference(rows, loss)
-            ridge, stable = (
-                weights.mT @ (scatters.ridge @ weights) * size[:, None, None],
-                stable & kept,
-            )
+            ridge = weights.mT @ (scatters.ridge @ weights) * size[:, None, None]
+            stable = stable & kept
         points = v - fold.removal.step * along(fold.x, weights)  # about the whole's mean
         noise = with_ridge(_squared(cross, -1.0), 1.0)
         scores, kept = folds.scores(weights, points, fold.x, loss, sizes or [count], noise, ridge)

@@ -217,10 +217,8 @@ class PseudoLabelRule(Rule[PseudoLabelSample]):
             teacher = self._teacher(
                 known + extra, sample.schemas[1], first.weights if known else None
             )
-            model, soft = (
-                model_of(teacher),
-                isinstance(self.student.estimator, KernelRidgeClassifier),
-            )
+            model = model_of(teacher)
+            soft = isinstance(self.student.estimator, KernelRidgeClassifier)
             classes = np.sort(model.classes)
             if known:  # a frozen teacher may not know them all
                 classes = distinct_labels(join_labels(classes, distinct_labels(known[0][1])))
@@ -259,10 +257,8 @@ class PseudoLabelRule(Rule[PseudoLabelSample]):
         rows, labels = parts[0]
         for more, names in parts[1:]:
             weights = join_weights((weights, rows.shape[0]), (None, more.shape[0]))
-            rows, labels = (
-                np.concatenate([rows, more]),
-                join_labels(np.asarray(labels), np.asarray(names)),
-            )
+            rows = np.concatenate([rows, more])
+            labels = join_labels(np.asarray(labels), np.asarray(names))
         return _fitted(self.classifier, rows, labels, schema, None, weights)
 
 

@@ -132,12 +132,10 @@ def _under_gain(
 
     def score(rows: slice) -> FoldScores:
         y, x, removal, stable = bridges(rows)
-        loss, lost, points, alphas = (
-            counts.loss(bridges.batch, rows),
-            removal.root * y,
-            y @ fixed.T,
-            [],
-        )
+        loss = counts.loss(bridges.batch, rows)
+        lost = removal.root * y
+        points = y @ fixed.T
+        alphas = []
         if slope:
             alpha, kept = slope.in_folds(lost, removal.root * x)
             alphas = [np.where(stable := stable & kept, alpha, slope.usual)]
@@ -192,10 +190,8 @@ def _in_components(model: BridgedModel, batch: Batch) -> Scorer:
             loadings = fold.loadings()
             products = loadings.mT @ (metric @ loadings)
             factors, inflations = inverse_factors(products)
-            weights, stable = (
-                weights @ (products @ factors.mT),
-                stable & (inflations < 1 / LEAST_KEPT),
-            )
+            weights = weights @ (products @ factors.mT)
+            stable = stable & (inflations < 1 / LEAST_KEPT)
         scores, kept = folds.scores(weights, along(fold.y, weights), fold.y, loss, [components])
         return FoldScores.of(scores, stable & kept)
 

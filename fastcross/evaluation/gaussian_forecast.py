@@ -54,10 +54,8 @@ class GaussianClasses:
         else:
             known = known_classes(model, bridge, weights)
         if labelled_measured:
-            sample, to_s = (
-                Sample.of(labelled_measured[:1], labelled_measured[1]),
-                new_rows.canonical.to_estimated_u(),
-            )
+            sample = Sample.of(labelled_measured[:1], labelled_measured[1])
+            to_s = new_rows.canonical.to_estimated_u()
             seen = KnownClasses.of(sample, bridge, to_s, weights, estimated=True)
         known = known or seen
         return cls(model, bridge, new_rows, known, seen) if known else None
@@ -75,10 +73,8 @@ class GaussianClasses:
                 seen.counts, seen.means, seen.covariances, no_noise
             )
         else:
-            variables, pairs = (
-                Variables.of(self.bridge, known.weights, known.estimated),
-                _labelled_pairs(model, self.bridge),
-            )
+            variables = Variables.of(self.bridge, known.weights, known.estimated)
+            pairs = _labelled_pairs(model, self.bridge)
             means, covariances = self.new_rows.carry(
                 variables, known.counts, known.means, known.covariances, pairs
             )

@@ -351,11 +351,9 @@ def _solve_block(
     problem = replace(
         problem, batch=Batch(measured, reference, labels, labelled, weights=problem.batch.weights)
     )
-    table, ways, classes = (
-        _table(problem, size),
-        np.full(size, _DOWNDATED, np.int8),
-        problem.model.classes,
-    )
+    table = _table(problem, size)
+    ways = np.full(size, _DOWNDATED, np.int8)
+    classes = problem.model.classes
 
     def store(folds: slice, scores: FoldScores) -> None:
         shares = None if scores.probabilities is None else scores.probabilities[0]
@@ -420,10 +418,8 @@ def _by_refits(
     X, reference = computed(X), computed(reference)
     if reference is not None:  # parts of two indexes that pair by position would no longer do so
         X, reference, groups = map(without_ids, (X, reference, computed(groups)))
-    labels, arguments = (
-        class_labels(y),
-        fit_arguments(estimator, reference, labelled, computed(groups), weights),
-    )
+    labels = class_labels(y)
+    arguments = fit_arguments(estimator, reference, labelled, computed(groups), weights)
     check_same_length(X=_with_shape(X), y=labels, reference=_with_shape(reference))
     if isinstance(estimator, Classifier):
         check_values(X=X, reference=reference, labelled=_rows_of(labelled))

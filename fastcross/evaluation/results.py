@@ -155,10 +155,8 @@ class HeldOutResult(Record):
         """As many independent tests as would give the error the variance that its groups give it."""
         if self._given_groups is None:
             return np.inf
-        sizes, wrong = (
-            np.bincount(self._given_groups, self.weights),
-            self.predictions != self.labels,
-        )
+        sizes = np.bincount(self._given_groups, self.weights)
+        wrong = self.predictions != self.labels
         errors = np.bincount(
             self._given_groups, wrong if self.weights is None else wrong * self.weights
         )

@@ -325,10 +325,8 @@ def _try_together(
         assert scores.probabilities is not None
         folds = np.flatnonzero(scores.stable)
         codes = batch.codes(rows, problem.model.classes)[folds]
-        errors, losses = (
-            scores.best[:, folds] != codes,
-            _surprise(scores.probabilities[:, folds, codes]),
-        )
+        errors = scores.best[:, folds] != codes
+        losses = _surprise(scores.probabilities[:, folds, codes])
         sums[0, rows.start] = np.array([errors.sum(axis=1), losses.sum(axis=1)])
 
     def refit(row: int) -> None:

@@ -61,11 +61,9 @@ def partial_moments(
     stride = round_up(width, DOUBLE_STRIP) + DOUBLE_STRIP // 2
 
     def accumulate(part: slice, band: tuple[int, int], scatter: Array) -> Sums:
-        counts, masses, means = (
-            np.zeros(groups, np.int64),
-            np.zeros(groups),
-            np.zeros((groups, width)),
-        )
+        counts = np.zeros(groups, np.int64)
+        masses = np.zeros(groups)
+        means = np.zeros((groups, width))
         work = aligned_zeros(min(n, _CHUNK), stride)
         panels = aligned(0 if diagonal else work.size + stride)
         for start in range(part.start, part.stop, block_rows):

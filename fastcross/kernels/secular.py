@@ -41,11 +41,9 @@ def _solve(poles: Array, e: Array, u: Array, first: int, count: int) -> Eigenpai
         raise ValueError(
             f"cannot find {count} roots among {len(poles)} poles with weights {e.shape}"
         )
-    roots, vectors, stable = (
-        np.empty((n, count)),
-        np.empty((n, width, count)),
-        np.ones(n, np.int64),
-    )
+    roots = np.empty((n, count))
+    vectors = np.empty((n, width, count))
+    stable = np.ones(n, np.int64)
     poles, e, u = map(np.ascontiguousarray, (poles, e, u))
     work = aligned(3 * width * DOUBLE_STRIP)
     kernel("secular.pencil_roots")(

@@ -39,10 +39,8 @@ def canonical_weights(
             rest[:] = rest @ view.break_tie(view.whitener @ rest, count - correlated)
 
     unit = np.sqrt(measured.freedom())
-    b, a = (
-        product(measured.whitener, left[:, :count]) * unit,
-        product(reference.whitener, right[:, :count]) * unit,
-    )
+    b = product(measured.whitener, left[:, :count]) * unit
+    a = product(reference.whitener, right[:, :count]) * unit
     a_signs = b_signs = reference.signs(a)
     if correlated < count:
         b_signs = np.where(np.arange(count) < correlated, a_signs, measured.signs(b))

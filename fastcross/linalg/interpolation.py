@@ -48,10 +48,8 @@ def interpolated(evaluate: Evaluate, parameters: Sequence[Array]) -> Scored:
             kinds = (values > middle).astype(np.intp)
         groups, indices = members(kinds), np.arange(len(every))[folds]
         parts = [solve(fixed, indices[group]) for group in groups]
-        scores, stable = (
-            np.empty((parts[0][0].shape[1], len(values))).T,
-            np.empty(len(values), bool),
-        )
+        scores = np.empty((parts[0][0].shape[1], len(values))).T
+        stable = np.empty(len(values), bool)
         for group, part in zip(groups, parts, strict=True):
             scores[group], stable[group] = part
         return scores, stable

@@ -263,10 +263,8 @@ def _sparse_sums(
 ) -> list[Sums]:
     """`partial_moments` in the diagonal form, from the stored cells alone."""
     weights = np.ones(views[0].shape[0]) if weights is None else weights
-    rows, codes = (
-        np.hstack([as_array(view, np.float64) for view in views]),
-        0 * weights if codes is None else codes,
-    )
+    rows = np.hstack([as_array(view, np.float64) for view in views])
+    codes = 0 * weights if codes is None else codes
     counts, masses = np.zeros(groups, np.int64), np.zeros(groups)
     means, squares = np.zeros((2, groups, rows.shape[1]))
     for group in np.unique(codes[weights > 0]).astype(int):

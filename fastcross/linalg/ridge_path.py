@@ -117,10 +117,8 @@ class RidgePath:
             own, size = residuals[rows], rows.shape[1]
             if size == 1:
                 left = block[:, 0, 0] - (1 / totals) @ (own[:, 0] ** 2).T
-                logs, forms = (
-                    np.log(left / block[:, 0, 0]),
-                    (1 / left - 1 / block[:, 0, 0])[..., None],
-                )
+                logs = np.log(left / block[:, 0, 0])
+                forms = (1 / left - 1 / block[:, 0, 0])[..., None]
             else:
                 left = np.array([block - (own / total) @ own.mT for total in totals])
                 logs = np.linalg.slogdet(left)[1] - np.linalg.slogdet(block)[1]

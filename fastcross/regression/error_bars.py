@@ -38,10 +38,8 @@ class Novelty(Record):
         return cls(scales, Projection(mean, axes), (1 + 1 / count) / typical)
 
     def __call__(self, rows: Rows) -> Array:
-        scaled, explained = (
-            (as_array(rows) - self.explained.origin) * self.scales,
-            self.explained.finite(rows),
-        )
+        scaled = (as_array(rows) - self.explained.origin) * self.scales
+        explained = self.explained.finite(rows)
         return self.floor + (np.vecdot(scaled, scaled) - np.vecdot(explained, explained)).clip(0)
 
 

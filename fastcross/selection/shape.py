@@ -123,10 +123,8 @@ class ShapeSelector(ScoringSelector):
                     np.asarray(rows), labels, wanted, self.linkage, self.shift, window
                 )
             self._score_name = "minus the mean distance" if labels is None else "Fisher's ratio"
-            varying, constant = (
-                np.flatnonzero(self.clusters_ >= 0),
-                np.flatnonzero(self.clusters_ < 0),
-            )
+            varying = np.flatnonzero(self.clusters_ >= 0)
+            constant = np.flatnonzero(self.clusters_ < 0)
             ranked = varying[best_first(self.scores_[varying])]
             best = ranked[np.unique(self.clusters_[ranked], return_index=True)[1]]
             self._keep(np.concatenate([best, constant])[:wanted])

@@ -129,10 +129,8 @@ class Judge:
             else reduce(Subset.joined, [replace(f, views=()) for f in firsts]).drawn()
         )
         groups = np.concatenate([part.codes * len(parts) + i for i, part in enumerate(parts)])
-        seen, interpolated = (
-            rows.targets[... if drawn is None else drawn].sum(axis=0),
-            any(part.interpolated for part in parts),
-        )
+        seen = rows.targets[... if drawn is None else drawn].sum(axis=0)
+        interpolated = any(part.interpolated for part in parts)
         log_priors = _log_shares(seen if counts is None else counts)
         if interpolated and sum(sizes) == count and not every_row:
             own = _log_shares(seen) if rows.known.all() else log_priors

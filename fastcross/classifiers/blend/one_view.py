@@ -171,16 +171,12 @@ def blend_of_labelled(judge: Judge, classes: Array, settings: Settings) -> Blend
     candidates = view.candidates(judge)
     scores = {name: judge.scores(candidate) for name, candidate in candidates.items()}
     if judge.rows.count > 1 and len(view.linear[0].values):
-        folds, ridge = (
-            fold_codes(judge.rows, judge.groups),
-            settings.of("linear discriminant")["ridge"],
-        )
+        folds = fold_codes(judge.rows, judge.groups)
+        ridge = settings.of("linear discriminant")["ridge"]
         member, held_out = quadratic_and_scores(
             view.linear[0], judge.rows, folds, ridge, judge.drawn
         )
-        candidates["quadratic"], scores["quadratic"] = (
-            [member],
-            held_out[np.concatenate(judge.folds)],
-        )
+        candidates["quadratic"] = [member]
+        scores["quadratic"] = held_out[np.concatenate(judge.folds)]
     verdict = weigh(candidates, scores, judge, judge.targets, classes, settings)
     return verdict.panel.blend(classes, view.features.clip)

@@ -68,11 +68,9 @@ def pairwise_distances(
 ) -> int:  # fmt: skip
     """out[i * stride + j] = |a[i] - b[j]|, or its square. Returns 0 if a norm is not finite."""
     panels, b_norms = work, work + chunk * width
-    rows, a_norms, products = (
-        b_norms + chunk,
-        on_stack(work, TILE_ROWS),
-        on_stack(work, TILE_DOUBLES),
-    )
+    rows = b_norms + chunk
+    a_norms = on_stack(work, TILE_ROWS)
+    products = on_stack(work, TILE_DOUBLES)
     finite = True
     for start in range(0, m, chunk):
         count = smaller(chunk, m - start)

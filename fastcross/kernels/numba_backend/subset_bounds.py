@@ -115,11 +115,9 @@ def bound_subsets(
     keeping = (covariances, kept_levels, 1.0) + shape  # noqa: RUF005
     while counters[DEPTH] >= 0:
         depth = counters[DEPTH]
-        node, count, values = (
-            nodes + depth * (features + 2),
-            features - depth,
-            level(dropping, depth),
-        )
+        node = nodes + depth * (features + 2)
+        count = features - depth
+        values = level(dropping, depth)
         order, kept = node + 2, node[0]
         if node[1] == wanted:
             needed = kept  # features without which the best so far cannot be beaten
