@@ -130,6 +130,7 @@ def test_regression(rule, shape, rng):
     result = fc.leave_one_out(weighted, *data[:2], reference=reference, sample_weight=weights)
     expected = fitted(result.estimator, data, weights, slice(1, None)).predict(measured[:1])
     assert_allclose(result.predictions[:1], expected, atol=1e-6)
+    assert result.path == "rank-one" or result.estimator.rule in ("refit", "channel")
     assert_allclose(result.rmse**2, np.average((result.predictions - data[1]) ** 2, 0, weights))
 
 

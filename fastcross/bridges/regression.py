@@ -1,8 +1,8 @@
 """LMMSE, CCA and the channel, from the scatter of pairs. x is the reference view, y the measured."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 
@@ -68,11 +68,6 @@ class Regression(BridgeModel):
     def estimate(self) -> Chain:
         weights, directions = self.factors
         return Chain(self.measured.encoder(weights), self.reference.decoder(directions))
-
-    def per(self, weight: float) -> Self:
-        """The same bridge, with its statistics as `View.per` gives them."""
-        measured, reference = self.measured.per(weight), self.reference.per(weight)
-        return replace(self, measured=measured, reference=reference, cross=self.cross / weight)
 
     def error_scatter(self) -> Array:
         """Sxx - Sxy Syy⁻¹ Syx where nothing is truncated, in the reference's coordinates."""

@@ -56,10 +56,6 @@ class ClassifierModel(Record):
         logs = self.log_probabilities(rows)
         return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs
 
-    def losing(self, weight: float, code: int) -> "ClassifierModel":
-        """The model whose downdate takes out rows of this weight and class. Itself, if one serves for all."""
-        return self
-
     def outcome(self, rows: Rows) -> Outcome:
         shares = self.probabilities(rows)
         return Outcome(self.classes[shares.argmax(axis=1)], shares, self.classes)

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastcross.bridges.model import BridgeModel, ForeignBridge
 from fastcross.bridges.part import Schemas
-from fastcross.bridges.regression import Canonical, Regression
+from fastcross.bridges.regression import Canonical
 from fastcross.classifiers.fold_scores import FoldScores, Scorer
 from fastcross.classifiers.model import ClassifierModel, Outcome
 from fastcross.cross.rule import NO_LABELS, CrossModel, CrossSample, Route, Rule
@@ -70,15 +70,6 @@ class BridgedModel(CrossModel):
 
     def outcome(self, rows: Rows) -> Outcome:
         return self.head.outcome(self.front(rows))
-
-    def losing(self, weight: float, code: int) -> "BridgedModel":
-        frozen = self.rule.classifier.frozen
-        model = self if frozen else replace(self, classifier=self.classifier.losing(weight, code))
-        if self.rule.bridge.frozen or not isinstance(self.bridge, Regression):
-            return model
-        return replace(
-            model, bridge=self.bridge.per(weight), channel=self.channel and self.channel.per(weight)
-        )
 
     @cached_property
     def working_width(self) -> int:

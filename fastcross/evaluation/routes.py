@@ -1,24 +1,20 @@
 """The one table of routes to leave-one-out by downdates. Run the module for the manual's copy."""
 
 from contextlib import suppress
-from functools import lru_cache
 
 import numpy as np
 
 from fastcross.classifiers.downdates import own_rows_scorer
-from fastcross.classifiers.fold_scores import FoldScores, Scorer
+from fastcross.classifiers.fold_scores import Scorer
 from fastcross.classifiers.model import ClassifierModel
 from fastcross.cross.bridged import ALL_FROZEN, BridgedModel
 from fastcross.cross.calibration import tempered_scorer
-from fastcross.cross.ensemble.rule import EnsembleModel
 from fastcross.cross.rule import CrossModel, Route
 from fastcross.cross.rules import RULES
 from fastcross.data.batch import Batch
-from fastcross.data.groups import members
 from fastcross.linalg.tolerances import LEAST_KEPT, NoDowndateError
 from fastcross.regression.rules import RULES as REGRESSION_RULES
 
-_CACHED_SCORERS = 32  # each holds several copies of the classes' covariances
 _ONE_VIEW = Route(
     "A Gaussian, kernel ridge or k-neighbours classifier",
     "A class loses one outer product, by Sherman–Morrison and the determinant lemma; leverages; a search finds "
@@ -34,34 +30,6 @@ def scorer_of(model: ClassifierModel, batch: Batch) -> Scorer:
     own = batch.own_weights
     if own is not None and np.max(batch.leaving(slice(None))[0]) > (1 - LEAST_KEPT) * own.sum():
         raise NoDowndateError
-    if (
-        batch.weights is None
-        or not isinstance(model, EnsembleModel)
-        or model.losing(1.0, 0) is model
-    ):
-        return _first_route(model, batch)
-    weights = batch.weights
-
-    @lru_cache(_CACHED_SCORERS)
-    def scorer(key: complex) -> Scorer:
-        return _first_route(model.losing(key.real, int(key.imag)), batch)
-
-    def score(rows: slice) -> FoldScores:
-        """A row's weight changes its fold's divisors, so each weight of a class has its own downdate."""
-        keys = weights[rows] + 1j * batch.codes(rows, model.classes)
-        keys, kinds = np.unique(keys, return_inverse=True)
-        groups = members(kinds)
-        parts = [scorer(key).score(rows.start + g) for key, g in zip(keys, groups, strict=True)]
-        order, (shares, best, stable) = np.argsort(np.concatenate(groups)), zip(*parts, strict=True)
-        return FoldScores(
-            None if shares[0] is None else np.hstack(shares)[:, order],
-            np.hstack(best)[:, order], np.hstack(stable)[order],
-        )  # fmt: skip
-
-    return _first_route(model, batch)._replace(score=score)
-
-
-def _first_route(model: ClassifierModel, batch: Batch) -> Scorer:
     for route in ROUTES[model.rule.name if isinstance(model, CrossModel) else ""]:
         if not route.applies(model):
             continue

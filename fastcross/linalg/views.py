@@ -51,20 +51,15 @@ class View(Record):
     pca: Components = None  # what gave the axes
     hidden: int = 0  # as in `Sample`
     mass: float | None = None  # the sum of the weights, if the rows have any
-    unit: float = 1.0  # the weight that counts as 1 in the scatter and the ridge
-
-    def per(self, weight: float) -> "View":
-        """With this weight as the unit, so that a row which has it leaves as an unweighted one does."""
-        return replace(self, scatter=self.scatter / weight, ridge=self.ridge / weight, unit=weight)
 
     @property
     def size(self) -> float:
         """The number of rows that the scatter stands for."""
-        return self.count if self.mass is None else self.mass / self.unit
+        return self.count if self.mass is None else self.mass
 
     def freedom(self, lost: int = 0) -> float:
         """The scatter's degrees of freedom, once it has ``lost`` rows."""
-        return float(freedom_of((self.size - lost) * self.unit, self.count - lost)) / self.unit
+        return float(freedom_of(self.size - lost, self.count - lost))
 
     @property
     def shared_units(self) -> bool:

@@ -170,9 +170,9 @@ class ChannelRegression(RegressionRule):
     name = "channel"
     routes = (
         Route(
-            "`GridBridge`",
+            "`GridBridge`, without weights",
             "Sherman–Morrison gives each feature's band, and conjugate gradients the weights",
-            _has_band,
+            lambda solution: _has_band(solution) and solution.training.weights is None,
             lambda solution, pairs: _ChannelFolds(solution, _EXACT).scorer,
         ),
     )

@@ -123,7 +123,7 @@ class Estimated(Solution):
         bridge, measured = self.model.bridge, self.training.measured
         if self.model.rule.bridge.frozen:
             return _as_they_are(bridge.estimate(measured))
-        return held_out_estimates(bridge, Batch(measured, self.goal))
+        return held_out_estimates(bridge, Batch(measured, self.goal, weights=self.training.weights))
 
     def scorer_of(self, estimates: HeldOutEstimates) -> Scorer:
         def score(rows: slice) -> FoldScores:

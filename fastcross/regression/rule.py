@@ -142,7 +142,7 @@ class Solution:
     def scorer(self) -> Scorer:
         """Of exact leave-one-out, by the first route that applies, or else a `NoDowndateError`."""
         for route in self.model.rule.routes:
-            if route.applies(self) and self.training.weights is None:
+            if route.applies(self):
                 return route.scorer(self, Batch(self.training.measured, self.training.reference))
         raise NoDowndateError
 

@@ -86,15 +86,17 @@ class RidgeTeacher(Teacher):
             centred(rows, weights),
             centred(targets, weights),
         )
+        self.roots = np.ones(len(self.targets)) if weights is None else np.sqrt(weights)
+        shares = None if weights is None else weights / weights.sum()
         if isinstance(ridge, str):
-            spectra = (RidgeSpectrum(rows, units, groups) for units in unit_choices(rows))
+            spectra = (RidgeSpectrum(rows, units, groups, shares) for units in unit_choices(rows))
             scaled = self.targets / np.sqrt(column_squares(self.targets))
             self.spectrum, self.size = best_ridge(
                 spectra, lambda spectrum: spectrum.squared_errors(scaled).sum(axis=1), len(rows)
             )
         else:
             units, self.size = (ridge, 1.0) if isinstance(ridge, np.ndarray) else (1.0, ridge)
-            self.spectrum = RidgeSpectrum(rows, units, groups)
+            self.spectrum = RidgeSpectrum(rows, units, groups, shares)
         self.ridge = self.size * self.spectrum.units
         self.predict = Projection(self.mean, self.spectrum.weights(self.targets, self.size), offset)
 
@@ -106,6 +108,8 @@ class RidgeTeacher(Teacher):
     def without(self, rows: slice, points: Array) -> tuple[Array, Array]:
         """A row's pull on a prediction is its weight there times its held-out error."""
         weights = self.spectrum.influence(points - self.mean, self.size, rows)
+        # The errors are those of rows times the roots of their weights, which the mean is not.
+        weights += self.spectrum.shares[rows] * (1 / self.roots[rows] - 1)
         stable = self.spectrum.free_shares(self.size, rows) > LEAST_KEPT
         return self.predict(points) - weights[:, None] * self.errors[rows], stable
 

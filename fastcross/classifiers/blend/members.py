@@ -32,7 +32,7 @@ class Member(Record):
         raise NotImplementedError
 
     def losing(self, weight: float) -> "Member":
-        """As `ClassifierModel.losing`."""
+        """The member with the divisors of a fold that loses this weight, if it has any."""
         return self
 
     def map(self) -> Map:

@@ -1,7 +1,8 @@
 """A blend: the softmax of a weighted sum of members' scores."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +20,11 @@ from fastcross.data.sparse import as_array
 from fastcross.kernels.projection import Map
 from fastcross.kernels.radial import RadialMap
 from fastcross.kernels.softmax import probabilities
+from fastcross.linalg.interpolation import interpolated
 from fastcross.runtime.records import Record, stored_tuple
 
 Candidates = dict[str, Sequence[Member]]  # by name
+_CACHED_WEIGHTS = 4  # for each, a member holds a few square matrices
 
 
 @stored_tuple
@@ -95,11 +98,24 @@ class Panel(Record):
 
     def held_out(self, examples: Examples) -> tuple[Array, Array]:
         """The scores of training rows, each by the blend of the others; and which are stable."""
-        results = [member.held_out(examples) for member in self.members]
+        results = [self._held_out(member, examples) for member in self.members]
         stable = np.all([np.ones(examples.count, bool), *(kept for _, kept in results)], axis=0)
         return self.tally(
             [scores for scores, _ in results], examples.weighted(examples.targets)
         ), stable
+
+    @cached_property
+    def _losing(self) -> Callable[[Member, float], Member]:
+        return lru_cache(_CACHED_WEIGHTS)(lambda member, weight: member.losing(weight))
+
+    def _held_out(self, member: Member, examples: Examples) -> tuple[Array, Array]:
+        if examples.weights is None or type(member).losing is Member.losing:
+            return member.held_out(examples)
+        every = np.arange(examples.count)
+        return interpolated(
+            lambda weight, rows: self._losing(member, *weight).held_out(examples[every[rows]]),
+            [examples.weights],
+        )
 
     def tally(self, scores: Sequence[Array], lost: Array) -> Array:
         """Of the members' scores in folds that have each ``lost`` a row of weighted targets."""
