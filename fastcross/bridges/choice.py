@@ -162,7 +162,7 @@ class _Choice:
         for side in sides:
             if side not in self._leverages:
                 view, rows = replace(self.views[side], ridge=0.0), self.subset.views[side]
-                whitened = view.encoder(view.whitener)(rows)
+                whitened = product(rows - view.origin, view.whitener)
                 self._leverages[side] = float(np.vecdot(whitened, whitened).max())
         return max(self._leverages[side] for side in sides)
 
@@ -213,7 +213,7 @@ class _Choice:
             view, centred = self.views[side], _centred(rows)
             known = len(rows) == view.count and view.axes is None and view.span is None
             scatter = view.scatter if known else gram(centred)
-            factors = np.broadcast_to(unit**-0.5, len(scatter))[:, None]
+            factors = np.reshape(unit**-0.5, (-1, 1))
             squares, axes = spectrum(scatter * factors * factors.T)
             coordinates = product(centred, axes * factors)
         # Rounding leaves the smaller ones far from orthogonal.
@@ -261,7 +261,7 @@ class _Choice:
         cross = other.kept(view.kept(self.cross.T if side else self.cross).T).T * weights
         found, units = [], self._units_by_moments(side)
         for unit in units:
-            scales = np.broadcast_to(unit**-0.5, len(scatter))[:, None]
+            scales = np.reshape(unit**-0.5, (-1, 1))
             ridges, losses = generalised_losses(
                 scatter * scales * scales.T,
                 cross * scales,
@@ -322,7 +322,7 @@ class _Choice:
         fitted = 1 + np.vdot(reference.whitener, product(reference.scatter, reference.whitener))
         free = max(1 - fitted / count, LEAST_KEPT)
         unit = self._units_by_moments(0)[-1]
-        scales = np.broadcast_to(unit**-0.5, len(scatter))[:, None]
+        scales = np.reshape(unit**-0.5, (-1, 1))
         values = np.linalg.eigvalsh((scatter - gram(explained.T)) * scales * scales.T)
         values = np.maximum(values[-whitener(scatter).shape[1] :], 0)
         noises = _NOISE_MULTIPLES * max(

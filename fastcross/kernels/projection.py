@@ -9,13 +9,25 @@ from fastcross.data.arrays import Array, Rows
 from fastcross.data.finite import check_result
 from fastcross.data.sparse import Mixtures, SparseRows
 from fastcross.kernels.backends import kernel
-from fastcross.kernels.layout import DOUBLE_STRIP, aligned, check_stored, most_rows, native, panels
+from fastcross.kernels.layout import (
+    DOUBLE_STRIP,
+    aligned,
+    check_stored,
+    column_step,
+    either_order,
+    most_rows,
+    native,
+    panels,
+)
 from fastcross.runtime.products import product
 from fastcross.runtime.records import Record
 from fastcross.runtime.registry import State
 from fastcross.runtime.threads import row_blocks, run_tasks
 
 _BATCH, _DEPTH = 64, 256  # as in the kernel
+# Rows go in the lanes for so few columns, or for a whole strip of them if that spares a frame its
+# transposition. It is then up to twice as quick, while a strip of rows stays in cache.
+_FEW_COLUMNS, _MOST_FEATURES = 6, 2048
 
 
 class Map(Record):
@@ -69,17 +81,28 @@ class Projection(Map):
                 slabs = rows.slabs() if isinstance(rows, SparseRows) else [np.asarray(rows)]
                 mapped = [(slab - self.origin) @ self.matrix for slab in slabs]
                 return np.concatenate(mapped) + self.offset
-        out, packed = np.empty((n, columns)), self._packed
+        out, step = np.empty((n, columns)), column_step(rows)
+        few = columns <= (DOUBLE_STRIP if step else _FEW_COLUMNS) and width <= _MOST_FEATURES
+        the_map = width, self.origin, self._packed, self.offset, columns
 
         def fill(part: slice) -> None:
-            block = native(rows[part])
-            kernel("projection.project_rows")(
-                block, block.itemsize, len(block), width, self.origin, packed, self.offset,
-                columns, aligned(_BATCH * min(width + DOUBLE_STRIP, _DEPTH)), out[part],
-            )  # fmt: skip
+            count = part.stop - part.start
+            if few:
+                (block, apart), work = either_order(rows[part]), aligned((width + 1) * DOUBLE_STRIP)
+                kernel("projection.project_to_few")(
+                    block, block.itemsize, apart, count, *the_map, work, out[part]
+                )
+            else:
+                block, work = (
+                    native(rows[part]),
+                    aligned(_BATCH * min(width + DOUBLE_STRIP, _DEPTH)),
+                )
+                kernel("projection.project_rows")(
+                    block, block.itemsize, count, *the_map, work, out[part]
+                )
 
-        work = 2 * (width + 16) * (columns + 16)
-        run_tasks(fill, row_blocks(n, work, unit=8, most=most_rows(rows), ample=2 * _BATCH))
+        work, most = 2 * (width + 16) * (columns + 16), None if few and step else most_rows(rows)
+        run_tasks(fill, row_blocks(n, work, unit=DOUBLE_STRIP, most=most, ample=2 * _BATCH))
         return out
 
 

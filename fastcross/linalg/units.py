@@ -21,7 +21,7 @@ def robust_scales(rows: Array) -> tuple[Array, Array]:
     centre = columns[:, n // 2].copy()
     columns -= centre[:, None]
     np.abs(columns, out=columns).sort()
-    deviating = np.count_nonzero(columns, axis=1)
+    deviating = (columns != 0).sum(axis=1)
     spreads = columns[np.arange(width), n - 1 - deviating // 2]
     return centre, 1 / np.where(deviating >= _LEAST_DEVIATING, spreads, np.inf)
 

@@ -62,6 +62,17 @@ def test_a_row_has_the_same_bits_in_any_batch_thread_or_layout(every_kernel, rng
         assert_array_equal(call(rows[77:80]), expected[77:80])
 
 
+@pytest.mark.parametrize(("n", "width"), [(1, 1), (2100, 5), (37, 530)])
+@pytest.mark.parametrize("columns", [1, 5, 11, 16])
+def test_a_few_columns_have_the_bits_that_they_have_among_many(
+    every_kernel, rng, n, width, columns
+):
+    rows, many = rng.normal(size=(n, width)), random_map(rng, width, 20)
+    few = Projection(many.origin, many.matrix[:, :columns], many.offset[:columns])
+    for given in rows, np.asfortranarray(rows), np.asfortranarray(rows, np.float32):
+        assert_array_equal(few(given), many(given)[:, :columns])
+
+
 def test_a_distant_origin_costs_no_digits(every_kernel, rng):
     rows, origin = rng.integers(-9, 9, (20, 5)) / 8, np.full(5, 1e9)
     matrix, (_, factors, offsets) = rng.normal(size=(5, 3)), random_forms(rng, 5, 2)
