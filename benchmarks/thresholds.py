@@ -14,7 +14,7 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks.data import noise
-from fastcross import Moments, nearest, pairwise_mahalanobis
+from fastcross import Moments, SearchIndex, nearest, pairwise_mahalanobis
 from fastcross.kernels.columns import finite_columns, partial_extents
 from fastcross.kernels.projection import Projection
 from fastcross.runtime import thresholds
@@ -43,6 +43,9 @@ JOBS = {
     "WIDEST_SHORTLIST": lambda width: search(500, 100, width),
     "CODED_QUERIES": lambda n: search(n, 20_000, 128),
     "CODED_ITEMS": lambda items: search(500, items // 64, 64),
+    "CODED_SCAN": lambda size: partial(
+        SearchIndex(noise(size // 1024, 128)).search, noise(1, 128, seed=1)
+    ),
     "NARROWEST_CODES": lambda width: search(500, 50_000, width),
     "FEW_ROWS": lambda n: partial(pairwise_mahalanobis, noise(n, 64), noise(10_000, 64, seed=1)),
     "WIDE_SCATTER": lambda width: partial(Moments.of, noise(3000, width)),

@@ -160,20 +160,20 @@ static APART void bound_by_codes(const uint8_t *panel, const float *measures, co
 }
 
 /* Measure directly every row that its codes cannot rule out, and keep a heap per query. The queries come
- * packed too, and their codes are spoilt. One that measures over `budget` rows before the last chunk
- * gets -1 as its first index. Returns how many are so unresolved. */
+ * packed too, and their codes are spoilt. One that runs out of `credit`, as in measure_chunk, gets -1 as
+ * its first index. Returns how many are so unresolved. */
 KERNEL int64_t code_search(const void *queries, int64_t query_size, int64_t n, const void *gallery,
                            int64_t gallery_size, int64_t m, int64_t width, int64_t k, double scale,
-                           int64_t budget, uint8_t *query_codes, const float *query_measures,
+                           int64_t credit, uint8_t *query_codes, const float *query_measures,
                            const uint8_t *codes, const float *measures, int64_t chunk, float *bounds,
                            int64_t *work, double *distances, int64_t *indices)
 {
     int64_t quads = (width + 3) / 4, runs = (quads + RUN - 1) / RUN, unresolved = 0;
-    int64_t *measured = work, *starts = work + n;
+    int64_t *credits = work, *starts = work + n;
     float share = (1 - 4 * bound_slack(width)) / 2;
     sign_queries(query_codes, n, quads, starts);
     clear_heaps(distances, indices, n * k);
-    for (int64_t i = 0; i < n; i++) measured[i] = 0;
+    for (int64_t i = 0; i < n; i++) credits[i] = credit;
     for (int64_t start = 0; start < m && unresolved < n; start += chunk)
         for (int64_t first = 0; first < n; first += FLOAT_STRIP) {
             int64_t count = smaller(FLOAT_STRIP, n - first), rows = smaller(chunk, m - start);
@@ -182,16 +182,17 @@ KERNEL int64_t code_search(const void *queries, int64_t query_size, int64_t n, c
                                starts + runs * first, query_measures + 3 * first, count, quads, share,
                                bounds + (j - start), chunk);
             for (int64_t i = first; i < first + count; i++) {
-                if (measured[i] > budget) continue;
-                int64_t more = measure_chunk(queries, query_size, i, gallery, gallery_size, start, rows, width, k,
-                                             scale, 1, bounds + (i - first) * chunk, distances + i * k, indices + i * k);
-                if (start + rows < m) measured[i] += more;
-                unresolved += measured[i] > budget;
+                if (!credits[i]) continue;
+                int64_t measured =
+                    measure_chunk(queries, query_size, i, gallery, gallery_size, start, rows, width, k, scale,
+                                  credits[i], bounds + (i - first) * chunk, distances + i * k, indices + i * k);
+                credits[i] = measured < 0 ? 0 : credits[i] + rows / 4 - measured;
+                unresolved += !credits[i];
             }
         }
     for (int64_t i = 0; i < n; i++) {
         sort_heap(distances + i * k, indices + i * k, k);
-        if (measured[i] > budget) indices[i * k] = -1;
+        if (!credits[i]) indices[i * k] = -1;
     }
     return unresolved;
 }

@@ -54,11 +54,12 @@ static uint32_t promising_lanes(const float *bounds, int64_t count, int64_t want
 }
 
 /* Offer one query's heap the rows of a chunk that their bounds do not rule out. The k most promising
- * go first, where the heap is empty or rows are costly to measure. After `rough` bounds, float32 rows meet
- * bound_of_pair first. Returns how many were measured. */
+ * go first, where the heap is empty or rows are costly to measure. Returns how many were measured.
+ * Rough bounds come with a `credit`. Float32 rows then meet bound_of_pair first, and -1 says that more
+ * were measured than the credit and a quarter of those passed, so that sharper bounds would cost less. */
 static int64_t measure_chunk(const void *queries, int64_t query_size, int64_t i, const void *gallery,
                              int64_t gallery_size, int64_t start, int64_t count, int64_t width, int64_t k,
-                             double scale, int rough, float *bounds, double *best, int64_t *found)
+                             double scale, int64_t credit, float *bounds, double *best, int64_t *found)
 {
     int64_t seen = start;
     for (int64_t j = count; j < round_up(count, FLOAT_STRIP); j++) bounds[j] = INFINITY;
@@ -82,11 +83,12 @@ static int64_t measure_chunk(const void *queries, int64_t query_size, int64_t i,
         if (best[0] == 0 && found[0] < start + j) break; /* later copies lose the tie */
         for (; lanes; lanes &= lanes - 1, seen++) {
             int64_t row = start + j + __builtin_ctz(lanes);
-            if (rough && query_size + gallery_size == 8 &&
+            if (credit && query_size + gallery_size == 8 &&
                 bound_of_pair((const float *)queries + i * width, (const float *)gallery + row * width, width) > best[0])
                 continue;
             offer(best, found, k, seen, measure(queries, query_size, i, gallery, gallery_size, row, width), row);
         }
+        if (credit && seen - start >= credit + j / 4) return -1;
         limit = splat_floats(bound_limit(best[0], scale));
     }
     return seen - start;

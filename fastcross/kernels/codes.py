@@ -91,14 +91,14 @@ class Codes(Record):
         own = Codes.about(self.origin, self.scale, queries)
         if own is None:
             return -1
-        budget = 16 * k + m // 4  # measuring more rows costs more than the float32 prefilter
+        credit = 16 * k + m // 32  # for the start, and for a cluster whose rows lie together
         chunk = (
             round_up(min(m, _CHUNK), FLOAT_STRIP) | FLOAT_STRIP
         )  # odd strips spread over the cache
         bounds = aligned(min(n, FLOAT_STRIP) * chunk, np.float32)
         work = np.empty(round_up(n, FLOAT_STRIP) * (width // _RUN + 2), np.int64)
         return kernel("codes.code_search")(
-            queries, queries.itemsize, n, gallery, gallery.itemsize, m, width, k, self.scale, budget,
+            queries, queries.itemsize, n, gallery, gallery.itemsize, m, width, k, self.scale, credit,
             own.panels, own.measures, self.panels, self.measures, chunk, bounds, work, distances, indices,
         )  # fmt: skip
 

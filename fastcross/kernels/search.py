@@ -34,7 +34,7 @@ Part = tuple[Array, Codes | None]  # native rows of a gallery, and their codes
 SLAB_ROWS = 2**24  # shortlists count rows in float32
 _PAIR, _QUERY = 50, 5000  # what each costs a direct search, in differences of one feature
 _SPEED = 0.8  # the work of a multiply-add in the prefilter, beside one in the other kernels
-_CODED_SPEED = 0.3
+_CODED_SPEED = 0.3  # codes take about 0.4 of its time
 _CODED_BATCH = 512  # queries, whose rows and heaps stay in cache
 _LONGEST_SORT = 64  # as in the kernels
 
@@ -66,7 +66,8 @@ def packed_top_k(queries: Rows, parts: Sequence[Part], k: int) -> Found:
     found: list[Found] = []
     start = 0
     for rows, codes in parts:
-        if codes and codes_help(len(rows), rows.shape[1], k):
+        long_scan = queries.shape[0] * rows.nbytes > thresholds.CODED_SCAN
+        if codes and long_scan and codes_help(len(rows), rows.shape[1], k):
             distances, indices = _search_slab(queries, rows, k, native, codes)
         else:
             distances, indices = _search_slabs(queries, rows, min(k, len(rows)), None)

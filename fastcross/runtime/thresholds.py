@@ -19,6 +19,7 @@ LONGEST_SHORTLIST = 48
 WIDEST_SHORTLIST = 512
 CODED_QUERIES = 24  # the fewest that repay rounding a gallery to 8 bits
 CODED_ITEMS = 2**16  # a gallery's numbers times k; with fewer, codes save nothing
+CODED_SCAN = 2**22  # bytes of rows, over all queries; fewer are read before the queries are rounded
 NARROWEST_CODES = 24  # shorter rows go faster through shortlists, if the gallery is long
 
 # Other kernels.

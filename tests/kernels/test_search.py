@@ -76,6 +76,13 @@ def test_several_batches_and_chunks(every_kernel, check, rng, n, m, width):
     check(rng.normal(size=(n, width)), rng.normal(size=(m, width)), 1, 10, 47, 65)
 
 
+def test_codes_over_several_chunks(every_kernel, check, monkeypatch, rng):
+    """Half the queries lie in a cluster where codes are blind, and give up after some chunks."""
+    monkeypatch.setattr("fastcross.kernels.codes._CHUNK", 96)
+    rows = rng.standard_normal((1540, 70), "f4") + np.float32(1e4) * (rng.random((1540, 1)) < 0.4)
+    check(rows[:40], rows[40:], 1, 10, 120)
+
+
 def test_k_larger_than_a_chunk(every_kernel, check, rng):
     check(rng.normal(size=(128, 2)), rng.normal(size=(1300, 2)), 600)
 

@@ -28,6 +28,11 @@ HARD = {
 }
 
 
+@pytest.fixture(autouse=True)
+def codes_for_one_query(monkeypatch):
+    monkeypatch.setattr(thresholds, "CODED_SCAN", 0)
+
+
 @pytest.fixture
 def rows(rng):
     return rng.standard_normal((M + 20, WIDTH), "f4")

@@ -168,22 +168,22 @@ def bound_by_codes(
 
 def code_search(
     queries: Rows, query_size: int, n: int, gallery: Rows, gallery_size: int, m: int, width: int,
-    k: int, scale: float, budget: int, query_codes: Bytes, query_measures: Floats, codes: Bytes,
+    k: int, scale: float, credit: int, query_codes: Bytes, query_measures: Floats, codes: Bytes,
     measures: Floats, chunk: int, bounds: Floats, work: Integers, distances: Doubles,
     indices: Integers,
 ) -> int:  # fmt: skip
     """Measure directly every row that its codes cannot rule out, and keep a heap per query.
 
-    The queries come packed too, and their codes are spoilt. One that measures over ``budget`` rows
-    before the last chunk gets -1 as its first index. Returns how many are so unresolved.
+    The queries come packed too, and their codes are spoilt. One that runs out of ``credit``, as in
+    `measure_chunk`, gets -1 as its first index. Returns how many are so unresolved.
     """
     quads, unresolved = (width + 3) >> 2, 0
     runs, share = (quads + RUN - 1) // RUN, types.float32((1 - 4 * bound_slack(width)) / 2)
-    measured, starts = work, work + n
+    credits, starts = work, work + n
     sign_queries(query_codes, n, quads, runs, starts)
     clear_heaps(distances, indices, n * k)
     for i in range(n):
-        measured[i] = 0
+        credits[i] = credit
     for start in range(0, m, chunk):
         for first in range(0, n if unresolved < n else 0, FLOAT_STRIP):
             count, rows = smaller(FLOAT_STRIP, n - first), smaller(chunk, m - start)
@@ -192,16 +192,16 @@ def code_search(
                 panel = codes + 4 * quads * j, measures + 3 * j
                 bound_by_codes(*panel, *own, count, quads, share, bounds + (j - start), chunk)
             for i in range(first, first + count):
-                if measured[i] > budget:
+                if not credits[i]:
                     continue
-                more = measure_chunk(
-                    queries, query_size, i, gallery, gallery_size, start, rows, width, k, scale, True,
-                    bounds + (i - first) * chunk, distances + i * k, indices + i * k,
+                measured = measure_chunk(
+                    queries, query_size, i, gallery, gallery_size, start, rows, width, k, scale,
+                    credits[i], bounds + (i - first) * chunk, distances + i * k, indices + i * k,
                 )  # fmt: skip
-                measured[i] += more if start + rows < m else 0
-                unresolved += measured[i] > budget
+                credits[i] = 0 if measured < 0 else credits[i] + rows // 4 - measured
+                unresolved += not credits[i]
     for i in range(n):
         sort_heap(distances + i * k, indices + i * k, k)
-        if measured[i] > budget:
+        if not credits[i]:
             indices[i * k] = -1
     return unresolved

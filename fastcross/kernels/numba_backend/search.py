@@ -133,7 +133,7 @@ def heap_search(
                 while i < stop and credit >= 0:
                     measured = measure_chunk(
                         queries, query_size, i, gallery, gallery_size, start, rows, width, k,
-                        1.0 if sharpest else scale, False, own, distances + i * k, indices + i * k,
+                        1.0 if sharpest else scale, 0, own, distances + i * k, indices + i * k,
                     )  # fmt: skip
                     credit += 0 if sharpest else allowed - measured
                     i, own = i + 1, own + chunk
@@ -166,7 +166,7 @@ def direct_search(
                 if fits:
                     measure_chunk(
                         queries, query_size, i, gallery, gallery_size, start, rows, width, k, 1.0,
-                        False, bounds + (i - first) * chunk, best, found,
+                        0, bounds + (i - first) * chunk, best, found,
                     )  # fmt: skip
                     continue
                 for j in range(start, start + rows):

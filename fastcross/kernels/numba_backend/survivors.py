@@ -75,13 +75,15 @@ def promising_lanes(
 @shared
 def measure_chunk(
     queries: Rows, query_size: int, i: int, gallery: Rows, gallery_size: int, start: int,
-    count: int, width: int, k: int, scale: float, rough: bool, bounds: Floats, best: Doubles,
+    count: int, width: int, k: int, scale: float, credit: int, bounds: Floats, best: Doubles,
     found: Integers,
 ) -> int:  # fmt: skip
     """Offer one query's heap the rows of a chunk that their bounds do not rule out.
 
-    The k most promising go first, where the heap is empty or rows are costly to measure. After
-    ``rough`` bounds, float32 rows meet `bound_of_pair` first. Returns how many were measured.
+    The k most promising go first, where the heap is empty or rows are costly to measure. Returns how
+    many were measured. Rough bounds come with a ``credit``. Float32 rows then meet `bound_of_pair`
+    first, and -1 says that more were measured than the credit and a quarter of those passed, so that
+    sharper bounds would cost less.
     """
     seen, positions = start, on_stack(bounds, FLOAT_STRIP)
     for j in range(count, round_up(count, FLOAT_STRIP)):
@@ -110,9 +112,11 @@ def measure_chunk(
             row = start + j + lowest_bit(lanes)
             lanes, seen = lanes & (lanes - 1), seen + 1
             pair = as_floats(queries) + i * width, as_floats(gallery) + row * width
-            if rough and query_size + gallery_size == 8 and bound_of_pair(*pair, width) > best[0]:
+            if credit and query_size + gallery_size == 8 and bound_of_pair(*pair, width) > best[0]:
                 continue
             distance = squared_distance(queries, query_size, i, gallery, gallery_size, row, width)
             offer(best, found, k, seen - 1, distance, row)
+        if credit and seen - start >= credit + j // 4:
+            return -1
         limit = splat_floats(bound_limit(best[0], scale))
     return seen - start
