@@ -12,12 +12,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fastcross.classifiers.class_models import check_room
 from fastcross.classifiers.covariances import Shrinkage, Weights, log_density
 from fastcross.classifiers.trials import Measured, Trial, some_rows, splits
 from fastcross.data.arrays import Array
 from fastcross.kernels.moments import Form
 from fastcross.linalg.choice import first_within_error
+from fastcross.linalg.factored import check_room, is_thin, moments_of, scaled_scatter
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.ridge import with_ridge
 from fastcross.linalg.sample import Sample
@@ -109,8 +109,9 @@ class ClassChoice:
         assert judged and judged.labels is not None and moments.labels is not None
         self._moments, self._judged, self._options = moments, judged, options
         self._linear = list(options.poolings or ()) == [np.inf]
-        if not self._linear:
-            check_room(len(moments.counts), min(moments.count, moments.width))
+        shape = len(moments.counts), min(moments.count, moments.width)
+        if not (self._linear or is_thin(moments.count, *shape)):
+            check_room(*shape)
         self.shares = moments.counts / moments.count
         self._total = max(moments.count - len(moments.counts), 1)  # degrees of freedom
 
@@ -162,13 +163,8 @@ class ClassChoice:
         moments, varying, scales = self._moments, self._varying, 1 / np.sqrt(unit)
         origin = moments.means[0, varying]
         if moments.form != "diagonal" and self._splits[0][0] is None:
-            scatter = (
-                moments.scatter if varying.all() else moments.scatter[:, varying][..., varying]
-            )
-            means, scatter = (
-                (moments.means[:, varying] - origin) * scales,
-                scatter * np.outer(scales, scales),
-            )
+            means = (moments.means[:, varying] - origin) * scales
+            scatter = scaled_scatter(moments.scatter, scales, varying)
             rows, codes = (self._rows[self._tested] - origin) * scales, self._codes[self._tested]
             return [Trial(replace(moments, means=means, scatter=scatter), rows, codes, inside=True)]
         rows, trials = (self._rows - origin) * scales, []
@@ -178,7 +174,7 @@ class ClassChoice:
         form: Form = "pooled" if self._linear else "full"
         for training, tested in self._splits:
             kept = slice(None) if training is None else training
-            trained = Moments.of_views([rows[kept]], self._codes[kept], form)
+            trained = moments_of([rows[kept]], self._codes[kept], form)
             trials.append(
                 Trial(trained, rows[tested], self._codes[tested], inside=training is None)
             )

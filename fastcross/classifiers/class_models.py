@@ -12,11 +12,14 @@ from fastcross.classifiers.discriminants import (
     DiscriminantModel,
     Remainder,
     gaussian_discriminant,
+    singular_class,
     spherical_forms,
     student_discriminant,
 )
+from fastcross.classifiers.thin_classes import ThinClasses
 from fastcross.data.arrays import Array
 from fastcross.kernels.projection import Chain, Projection
+from fastcross.linalg.factored import Factored, check_room, scaled_scatter, scatter_along
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.ridge import Ridge, with_ridge
 from fastcross.linalg.sample import Sample
@@ -24,8 +27,6 @@ from fastcross.linalg.span import Span
 from fastcross.linalg.whitening import UnsolvableError, unit_scales, whitener
 from fastcross.runtime.memory import check_memory
 from fastcross.runtime.records import Record
-
-_COPIES = 6  # of the scatter matrices, while a model is solved
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +72,8 @@ class ClassModel(Record):
             rows = sample.views[0]  # a constant feature is outside the span in any unit
             units = np.where((ridge == 0) & (rows == rows[0]).all(axis=0), 1.0, ridge)
         moments, (span,) = sample.reduced([units])
-        check_room(len(moments.scatter), moments.width)
+        if not isinstance(moments.scatter, Factored):
+            check_room(len(moments.scatter), moments.width)
         assert moments.labels is not None
         shares = moments.masses / moments.mass if priors is None else priors
         return cls(
@@ -136,7 +138,7 @@ class ClassModel(Record):
     def scatter_along(self, projection: Projection) -> "Scatters":
         matrix = projection.matrix
         inside = self.span.restrict(matrix) if self.span else matrix
-        scatter = inside.T @ self.moments.scatter @ inside
+        scatter = scatter_along(self.moments.scatter, inside)
         return Scatters(projection(self.means), scatter, (matrix.T * self.ridge) @ matrix)
 
     def along(self, projection: Projection) -> tuple[Array, Array]:
@@ -159,7 +161,8 @@ class ClassModel(Record):
         if span:  # in units that make the ridge 1, as the remainder's is
             unit = 1.0 if np.ndim(ridge) else np.sqrt(ridge) or 1.0
             steps.append(Projection(span.origin, span.weights(np.eye(width) / unit)))
-            means, scatter, ridge = means / unit, scatter / unit**2, float(self.ridged)
+            scatter = scaled_scatter(scatter, np.full(width, 1 / unit))
+            means, ridge = means / unit, float(self.ridged)
             if ridge and not self.pooled:
                 scales = unit_scales(np.broadcast_to(self.ridge, self.features))
                 outside = int(np.count_nonzero(scales)) - width
@@ -171,7 +174,7 @@ class ClassModel(Record):
                 raise UnsolvableError(f"no feature varies among the {total.count} sample(s)")
             if support.shape[1] < width:
                 steps.append(Projection(total.means[0], support))
-                means, scatter = steps[-1](means), support.T @ scatter @ support
+                means, scatter = steps[-1](means), scatter_along(scatter, support)
                 ridge = (support.T * ridge) @ support
         return Supported(Chain(*steps), Scatters(means, scatter, ridge), remainder)
 
@@ -189,23 +192,20 @@ class ClassModel(Record):
             forms = spherical_forms(self.means, float(self.ridge), self.log_priors)
             return Discriminant(Chain(), forms)
         front, (means, scatter, ridge), remainder = supported = self.in_support()
-        covariances, directions = (
-            self.weights.covariances(scatter, ridge),
-            self.directions(supported.width),
-        )
+        thin = None
+        if isinstance(scatter, Factored):
+            thin = ThinClasses.of(means, scatter, ridge, self.weights)
+            if not (
+                thin or self.ridged
+            ):  # the smallest class has too few rows to span the features
+                raise singular_class(self.labels.tolist()[self.moments.counts.argmin()])
+        covariances = thin or self.weights.covariances(scatter, ridge)
+        directions = self.directions(supported.width)
         offsets = self.log_priors + (supported.width - directions) / 2 * np.log(self.weights.ridge)
         classes = means, covariances, offsets, self.labels, front, self.ridged
         if self.degrees_of_freedom < np.inf:
             return student_discriminant(*classes, remainder, self.degrees_of_freedom, directions)
         return replace(gaussian_discriminant(*classes), remainder=remainder)
-
-
-def check_room(classes: int, width: int) -> None:
-    check_memory(
-        _COPIES * classes * width**2,
-        f"{classes:,} covariances of {width:,} features",
-        "use LinearClassifier, or fewer features",
-    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -232,6 +232,7 @@ class GaussianModel(DiscriminantModel):
     pooling: float | None = None
     scales: Array | None = None
     degrees_of_freedom: float = np.inf
+    for_channel: bool = False  # of thin classes, of which a channel has a smaller model
 
     @classmethod
     def of(cls, classes: ClassModel, sample: Sample) -> "GaussianModel":
@@ -245,6 +246,8 @@ class GaussianModel(DiscriminantModel):
 
     def names_to_save(self, held: list[str]) -> list[str]:
         """The statistics give `covariances`, but those of a wide view hold its rows."""
+        if self.for_channel:
+            return [*(name for name in self.saved if name != "discriminant"), "for_channel"]
         tall = "statistics" in held and not self.statistics.span
         return [*self.saved, "statistics"] if tall else list(self.saved)
 

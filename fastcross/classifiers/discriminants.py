@@ -3,12 +3,15 @@
 Scores are right up to a constant per row.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.special import log_softmax
 
 from fastcross.classifiers.model import ClassifierModel
+from fastcross.classifiers.thin_classes import ThinClasses, ThinForms
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.sparse import as_array
 from fastcross.kernels.cholesky import inverse_factors, log_determinants
@@ -80,7 +83,7 @@ class Discriminant(Record):
     """Class scores of rows, which first pass through ``front``."""
 
     front: Chain
-    forms: Forms | DistanceForms
+    forms: Forms | DistanceForms | ThinForms
     remainder: Remainder | None = None
 
     def scores(self, rows: Rows) -> Array:
@@ -145,43 +148,65 @@ def class_factors(covariances: Array, ridged: bool) -> tuple[Array, Array]:
 def _regular_factors(covariances: Array, labels: Array, ridged: bool) -> Array:
     factors, singular = class_factors(covariances, ridged)
     if len(singular):
-        label, pooled = labels.tolist()[singular[0]], len(covariances) < len(labels)
-        whose = "the pooled covariance" if pooled else f"the covariance of class {label!r}"
-        raise UnsolvableError(
-            f"{whose} is singular: it has too few samples, or does not vary in a direction in "
-            "which the data does. Use ridge='auto' or a larger ridge"
+        raise singular_class(
+            None if len(covariances) < len(labels) else labels.tolist()[singular[0]]
         )
     return factors
 
 
+def singular_class(label: object) -> UnsolvableError:
+    whose = "the pooled covariance" if label is None else f"the covariance of class {label!r}"
+    return UnsolvableError(
+        f"{whose} is singular: it has too few samples, or does not vary in a direction in "
+        "which the data does. Use ridge='auto' or a larger ridge"
+    )
+
+
 def student_discriminant(
-    means: Array, covariances: Array, offsets: Array, labels: Array, front: Chain, ridged: bool,
-    remainder: Remainder | None, degrees_of_freedom: float, width: int,
+    means: Array, covariances: Array | ThinClasses, offsets: Array, labels: Array, front: Chain,
+    ridged: bool, remainder: Remainder | None, degrees_of_freedom: float, width: int,
 ) -> StudentDiscriminant:  # fmt: skip
     """The discriminant of Student-t classes in ``width`` dimensions, with these scale matrices."""
-    factors, power = _regular_factors(covariances, labels, ridged), (degrees_of_freedom + width) / 2
-    offsets = offsets - log_determinants(factors) / 2
+    logs, forms_for = _separate_classes(means, covariances, labels, ridged)
+    offsets, power = offsets - logs / 2, (degrees_of_freedom + width) / 2
     if remainder:
         offsets += remainder.features * np.log(remainder.divisors) / 2
     possible = offsets > -np.inf  # a prior may be 0
     stretches = np.exp((offsets.max() - offsets) / power, where=possible, out=np.ones(len(means)))
-    factors *= np.sqrt(stretches)[:, None, None]
-    forms = QuadraticForms(
-        means, factors, np.where(possible, -degrees_of_freedom / 2 * stretches, -np.inf)
-    )
+    forms = forms_for(np.where(possible, -degrees_of_freedom / 2 * stretches, -np.inf), stretches)
     remainder = remainder and replace(remainder, divisors=remainder.divisors * stretches)
     return StudentDiscriminant(front, forms, remainder, power)
 
 
+def _separate_classes(
+    means: Array, covariances: Array | ThinClasses, labels: Array, ridged: bool
+) -> tuple[Array, Callable[[Array, Array], Forms | ThinForms]]:
+    """The log determinants, and what makes the forms offsets - stretches × distance² / 2."""
+    if isinstance(covariances, ThinClasses):
+        axes, centres, thin = covariances
+        return thin.log_determinants, partial(thin.forms, axes, centres)
+    factors = _regular_factors(covariances, labels, ridged)
+
+    def forms(offsets: Array, stretches: Array) -> Forms:
+        np.multiply(factors, np.sqrt(stretches)[:, None, None], out=factors)
+        return QuadraticForms(means, factors, offsets)
+
+    return log_determinants(factors), forms
+
+
 def gaussian_discriminant(
-    means: Array, covariances: Array, offsets: Array, labels: Array, front: Chain, ridged: bool
+    means: Array,
+    covariances: Array | ThinClasses,
+    offsets: Array,
+    labels: Array,
+    front: Chain,
+    ridged: bool,
 ) -> Discriminant:
     """The discriminant of classes with a covariance each, or with one for all."""
-    factors = _regular_factors(covariances, labels, ridged)
-    if len(covariances) == len(means):
-        offsets = offsets - log_determinants(factors) / 2
-        return Discriminant(front, QuadraticForms(means, factors, offsets))
-    origin, matrix = typical_row(means), factors[0].T
+    if isinstance(covariances, ThinClasses) or len(covariances) == len(means):
+        logs, forms_for = _separate_classes(means, covariances, labels, ridged)
+        return Discriminant(front, forms_for(offsets - logs / 2, np.ones(len(means))))
+    origin, matrix = typical_row(means), _regular_factors(covariances, labels, ridged)[0].T
     centres = (means - origin) @ matrix
     spreads = np.vecdot(centres, centres)
     if not front.steps and spreads.max() <= _MOST_SQUARED_SPREAD:

@@ -12,15 +12,12 @@ from fastcross.classifiers.choice import Options, Unit
 from fastcross.classifiers.class_models import ClassModel, GaussianModel
 from fastcross.classifiers.parameters import ClassSolver
 from fastcross.data.arrays import Array, Data
-from fastcross.data.batch import Batch, read_groups
+from fastcross.data.batch import Batch
 from fastcross.data.finite import Inputs
 from fastcross.data.labels import check_declared
 from fastcross.data.pairing import aligned
 from fastcross.data.schema import Schema
 from fastcross.data.tables import by_column
-from fastcross.data.weights import (
-    read_weights,
-)
 from fastcross.estimator import ScreenedEstimator, from_model
 from fastcross.gaps import GapsParameter, taking_gaps
 from fastcross.kernels.moments import Form
@@ -112,13 +109,7 @@ class GaussianClassifier(SampleClassifier, ScreenedEstimator):
             rows = self._training_rows(X, more=bool(earlier))
             labels = self._labels(y, X=rows)
             check_declared(labels, classes)
-            batch = Batch(
-                rows,
-                rows,
-                labels,
-                groups=read_groups(groups, X=rows),
-                weights=read_weights(sample_weight, X=rows),
-            )
+            batch = Batch.of_one_view(rows, labels, groups, sample_weight)
             with Inputs(X=rows), blas_for(min(rows.shape)), self._solving(partial):
                 batches, sample, screening = self._admitted(batch, rows.shape[1:], earlier)
                 for part in batches:

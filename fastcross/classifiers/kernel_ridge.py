@@ -18,7 +18,7 @@ from fastcross.classifiers.fold_scores import FoldScores
 from fastcross.classifiers.model import ClassifierModel
 from fastcross.classifiers.parameters import given_priors
 from fastcross.data.arrays import Array, Data, Rows
-from fastcross.data.batch import Batch, read_groups, without_rows
+from fastcross.data.batch import Batch, without_rows
 from fastcross.data.finite import Inputs, check_finite
 from fastcross.data.incomplete import Lacks
 from fastcross.data.labels import distinct_labels
@@ -28,7 +28,6 @@ from fastcross.data.schema import Schema
 from fastcross.data.sparse import as_array
 from fastcross.data.tables import by_column, column_names
 from fastcross.data.weights import (
-    read_weights,
     weights_at,
 )
 from fastcross.estimator import ScreenedEstimator, from_model
@@ -218,13 +217,7 @@ class KernelRidgeClassifier(SampleClassifier, ScreenedEstimator):
             rows = self._training_rows(X)
             classes, soft = _soft_labels(y, rows)
             labels = self._labels(y, X=rows) if soft is None else None
-            batch = Batch(
-                rows,
-                rows,
-                labels,
-                groups=read_groups(groups, X=rows),
-                weights=read_weights(sample_weight, X=rows),
-            )
+            batch = Batch.of_one_view(rows, labels, groups, sample_weight)
             with Inputs(X=rows), blas_for(rows.shape[0]):
                 (kept,), _, screening = self._admitted(batch, rows.shape[1:], None)
                 dropped = np.union1d(self.outliers_, batch.weightless)

@@ -19,7 +19,7 @@ OWN_SHARE = 0.5
 
 def class_directions(points: Array, codes: Array, classes: int) -> Array:
     """F of each class, (classes, directions, features): FᵀF is the best such fit to its covariance."""
-    count = _count(classes, points.shape[1])
+    count = direction_count(classes, points.shape[1])
     directions = np.zeros((classes, count, points.shape[1]))
     for code in np.unique(codes):
         own = np.asarray(points[codes == code])
@@ -37,7 +37,7 @@ def stacked_directions(points: Array, codes: Array, classes: int) -> Array:
     """`class_directions`, one class below another. Of wide sparse rows they stay mixtures of those."""
     if not isinstance(points, SparseRows) or len(points) > points.shape[1]:
         return class_directions(points, codes, classes).reshape(-1, points.shape[1])
-    shares = np.zeros((classes, count := _count(classes, points.shape[1]), len(points)))
+    shares = np.zeros((classes, count := direction_count(classes, points.shape[1]), len(points)))
     for code in np.unique(codes):
         own = centred_rows(points[codes == code])[1]
         leading = np.linalg.eigh(own @ own.T)[1].T[-count:] / np.sqrt(max(len(own) - 1, 1))
@@ -45,7 +45,7 @@ def stacked_directions(points: Array, codes: Array, classes: int) -> Array:
     return (points.T @ shares.reshape(-1, len(points)).T).T
 
 
-def _count(classes: int, width: int) -> int:
+def direction_count(classes: int, width: int) -> int:
     return min(_DIRECTIONS, max(_ALL_DIRECTIONS // classes, 1), width)
 
 

@@ -6,12 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from fastcross.classifiers.covariances import Weights
+from fastcross.classifiers.thin_classes import ThinCovariances
 from fastcross.data.arrays import Array
 from fastcross.data.groups import members
 from fastcross.kernels.cholesky import inverse_factors, log_determinants
 from fastcross.kernels.layout import typical_row
-from fastcross.kernels.products import ClassWhiteners
+from fastcross.kernels.products import ClassWhiteners, Products
 from fastcross.linalg.choice import Judged
+from fastcross.linalg.factored import Factored
 from fastcross.linalg.moments import Moments
 from fastcross.runtime.products import product
 
@@ -90,11 +92,28 @@ class Trial:
         return 1 + self.inside / np.maximum(self.moments.counts - 1, 1)[self.codes]
 
     @cached_property
+    def _spectrum(self) -> tuple[Array, Array]:
+        return np.linalg.eigh(self.moments.scatter.sum(axis=0))
+
+    @cached_property
     def _on_axes(self) -> tuple[Array, Array, Array]:
         """The pooled scatter's eigenvalues, and on its axes the deviations and the means."""
-        values, axes = np.linalg.eigh(self.moments.scatter.sum(axis=0))
+        values, axes = self._spectrum
         means = self.moments.means - typical_row(self.moments.means)
-        return np.maximum(values, 0), product(self._deviations, axes), means @ axes
+        return np.maximum(values, 0), product(self._deviations, axes), product(means, axes)
+
+    @cached_property
+    def _factors_on_axes(self) -> Factored:
+        scatter = self.moments.scatter
+        assert isinstance(scatter, Factored)
+        return Factored(product(scatter.roots, self._spectrum[1]), scatter.starts)
+
+    def _thin_products(self, weights: Weights) -> tuple[Array, Products]:
+        values, z, means = self._on_axes
+        diagonals = weights.pooled[:, None] * values + weights.ridge[:, None]
+        thin = ThinCovariances.of(diagonals, self._factors_on_axes, weights.own)
+        xx, xz, zz = thin.products(means, z + means[self.codes], z)
+        return thin.log_determinants, {(0, 0): xx, (1, 0): xz, (1, 1): zz}
 
     def pooled(self, shares: Array, only_own: bool) -> Measured:
         """The distances under (1 - share) × the pooled covariance + share × I, for each share."""
@@ -121,16 +140,20 @@ class Trial:
 
     def separate(self, weights: Weights, only_own: bool) -> Measured:
         """The distances under a covariance for each class, with these weights and a ridge of 1."""
-        factors = inverse_factors(weights.covariances(self.moments.scatter, 1.0))[0]
-        logs, codes, z = log_determinants(factors), self.codes, self._deviations
+        codes, z = self.codes, self._deviations
         at_own = codes, np.arange(len(codes))
-        if only_own:
-            zz = np.empty(len(codes))
-            for factor, rows in zip(factors, members(codes), strict=False):
-                zz[rows] = np.square(z[rows] @ factor.T).sum(axis=1)
-        else:
-            products = ClassWhiteners(self.moments.means, factors).products([self.rows, z])
+        if isinstance(self.moments.scatter, Factored):
+            logs, products = self._thin_products(weights)
             zz = products[1, 1][at_own]
+        else:
+            factors = inverse_factors(weights.covariances(self.moments.scatter, 1.0))[0]
+            logs, zz = log_determinants(factors), np.empty(len(codes))
+            if only_own:
+                for factor, rows in zip(factors, members(codes), strict=False):
+                    zz[rows] = np.square(z[rows] @ factor.T).sum(axis=1)
+            else:
+                products = ClassWhiteners(self.moments.means, factors).products([self.rows, z])
+                zz = products[1, 1][at_own]
         own_kept = _kept((weights.own + weights.pooled)[codes] * self.inside * self._reach, zz)
         own = self._reach**2 * zz / own_kept
         if only_own:

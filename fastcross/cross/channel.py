@@ -12,13 +12,20 @@ import numpy as np
 from fastcross.bridges.linear import CCA, LMMSE
 from fastcross.bridges.model import BridgeModel
 from fastcross.bridges.regression import Canonical, Regression
-from fastcross.classifiers.class_models import GaussianModel
-from fastcross.classifiers.discriminants import DiscriminantModel, gaussian_discriminant
+from fastcross.classifiers.class_models import ClassModel, GaussianModel
+from fastcross.classifiers.discriminants import (
+    Discriminant,
+    DiscriminantModel,
+    gaussian_discriminant,
+)
+from fastcross.classifiers.subspaces import direction_count
+from fastcross.classifiers.thin_classes import ThinClasses, share_axes
 from fastcross.cross.bridged import BridgedModel, BridgedRule, BridgedSample
 from fastcross.cross.calibration import tempered
 from fastcross.cross.channel_folds import CHANNEL_ROUTES, space_to_u
 from fastcross.data.arrays import Array
-from fastcross.kernels.projection import Chain
+from fastcross.kernels.projection import Chain, Projection
+from fastcross.linalg.factored import Factored
 from fastcross.linalg.ridge import Requested, ridges_by_column, view_ridges
 
 # Of the ridge with which H predicts best. That ridge also draws the classes' means together, so that
@@ -71,6 +78,8 @@ class ChannelRule(BridgedRule):
             classifier = estimator.for_columns(schema).solve_for_channel(
                 rows, self.canonical, strength
             )
+            if isinstance(classifier.statistics.moments.scatter, Factored):
+                classifier = replace(classifier, for_channel=True)
         else:
             classifier = self.classifier.frozen_model(schema, self.space)
         assert isinstance(classifier, GaussianModel)
@@ -80,16 +89,7 @@ class ChannelRule(BridgedRule):
             size = None if classes.pooled else classes.moments.degrees_of_freedom.mean()
             classes = classes.in_own_units()
             classes = replace(classes, **vars(classes.shrinkage.weakened(strength, size)))
-        means, covariances = classes.along(space_to_u(channel, self.canonical))
-        covariances = covariances * np.outer(rho, rho) + np.diag(1 - rho**2)
-        discriminant = gaussian_discriminant(
-            means * rho,
-            covariances,
-            classes.log_priors,
-            classes.labels,
-            Chain(channel.to_v),
-            classes.ridged,
-        )
+        discriminant = self._carried(classes, channel, sample)
         head = DiscriminantModel(classes.labels, replace(discriminant, front=Chain()))
         return BridgedModel(
             classes.labels,
@@ -101,6 +101,34 @@ class ChannelRule(BridgedRule):
             classifier,
             channel,
             ridges,
+        )
+
+    def _carried(
+        self, classes: ClassModel, channel: Canonical, sample: BridgedSample
+    ) -> Discriminant:
+        """Thin classes are cut down to their leading directions, unless a fold could change those."""
+        rho, to_u = channel.correlations, space_to_u(channel, self.canonical)
+        to_v = Projection(to_u.origin, to_u.matrix * rho, to_u.offset * rho)
+        noise, front, thin = 1 - rho**2, Chain(channel.to_v), None
+        exact = not self.classifier.frozen and (self.bridge.frozen or sample.pair_means is not None)
+        covariances: Array | ThinClasses
+        if classes.spherical:
+            means, covariances = classes.along(to_v)
+        else:
+            means, scatter, ridge = classes.scatter_along(to_v)
+            if isinstance(scatter, Factored) and (not exact or share_axes(classes.weights)):
+                most = None if exact else direction_count(len(means), len(rho))
+                thin = ThinClasses.of(means, scatter, ridge, classes.weights, noise, most)
+            covariances = thin or classes.weights.covariances(scatter, ridge)
+        if isinstance(covariances, ThinClasses):
+            front, covariances = (
+                Chain(*front.steps, *covariances.axes.steps),
+                covariances._replace(axes=Chain()),
+            )
+        else:
+            covariances += np.diag(noise)
+        return gaussian_discriminant(
+            means, covariances, classes.log_priors, classes.labels, front, classes.ridged
         )
 
     def _ridges(self, bridge: Regression, sample: BridgedSample) -> tuple[Requested, Requested]:

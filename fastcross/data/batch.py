@@ -13,6 +13,7 @@ from fastcross.data.pairing import aligned, check_same_length
 from fastcross.data.rows import as_rows
 from fastcross.data.sources import is_dask
 from fastcross.data.sparse import SparseRows, as_array
+from fastcross.data.weights import read_weights
 
 _COPIED_ITEMS = 2**22
 _NO_ROWS = np.empty(0, np.intp)
@@ -67,6 +68,13 @@ class Batch:
     weights: Array | None = None  # of the pairs. Every other row has 1
     # Only for downdates: the size of each pair's set of exact copies, whose summed weight it then has.
     copies: Array | None = None
+
+    @classmethod
+    def of_one_view(
+        cls, X: Rows, labels: Rows | None, groups: Data, sample_weight: Data
+    ) -> "Batch":
+        """Of checked rows and labels, and the groups and weights as they were given."""
+        return cls(X, X, labels, None, read_groups(groups, X=X), read_weights(sample_weight, X=X))
 
     @property
     def count(self) -> int:

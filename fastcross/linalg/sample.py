@@ -21,6 +21,7 @@ from fastcross.kernels.moments import Form
 from fastcross.kernels.projection import Map
 from fastcross.kernels.screening import row_hashes
 from fastcross.linalg.choice import Judged
+from fastcross.linalg.factored import Factored, added, moments_of, scaled_scatter, scatter_along
 from fastcross.linalg.leading import has_leading_span
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.span import Span
@@ -79,9 +80,7 @@ class Sample(Record):
         widths = tuple(view.shape[1] for view in views)
         widest = 0 if form == "diagonal" else max(widest, *widths)
         if views[0].shape[0] > widest:
-            return cls(
-                widths, form, Moments.of_views(list(views), labels, form, weights), widest=widest
-            )
+            return cls(widths, form, moments_of(views, labels, form, weights), widest=widest)
         kept = tuple(map(_kept, views))
         if not all(np.isfinite(view).all() for view in kept):
             raise NotFiniteError
@@ -135,9 +134,7 @@ class Sample(Record):
         return replace(sample, subset=drawn, shared_units=self.shared_units), mass / drawn.size
 
     def as_moments(self) -> Moments:
-        return self.moments or Moments.of_views(
-            list(self.views), self.labels, self.form, self.weights
-        )
+        return self.moments or moments_of(list(self.views), self.labels, self.form, self.weights)
 
     def __add__(self, other: "Sample") -> "Sample":
         if self.borrowed and self.borrowed != int(row_hashes(self.views).sum()):
@@ -146,7 +143,7 @@ class Sample(Record):
                 "changed in place: call fit, or give each batch a matrix of its own"
             )
         if self.moments or other.moments:
-            moments = self.as_moments() + other.as_moments()
+            moments = added(self.as_moments(), other.as_moments())
             return replace(
                 self, moments=moments, views=(), labels=None, subset=None, weights=None, borrowed=0
             )
@@ -173,6 +170,8 @@ class Sample(Record):
         """The sample less some of its rows, or None if subtracting them would lose accuracy."""
         if self.moments is None or self.count - views[0].shape[0] <= self.widest:
             return None
+        if isinstance(self.moments.scatter, Factored):  # as quick to find again from the rows
+            return None
         lost = Moments.of_views(list(views), labels, self.form, weights)
         if weights is not None and _outweighs(lost, self.moments):
             return None
@@ -193,7 +192,7 @@ class Sample(Record):
             )
             return replace(sample, subset=subset)
         projection = chain.merged()
-        scatter = projection.matrix.T @ self.moments.scatter @ projection.matrix
+        scatter = scatter_along(self.moments.scatter, projection.matrix)
         means = projection(self.moments.means)
         moments = replace(self.moments, means=means, scatter=scatter)
         return Sample((means.shape[1],), self.form, moments, subset=subset)
@@ -226,7 +225,7 @@ class Sample(Record):
         if self.moments:
             return _without_noise(self.moments)
         views = [s.coordinates if s else view for s, view in zip(spans, self.views, strict=True)]
-        return _without_noise(Moments.of_views(views, self.labels, self.form, self.weights))
+        return _without_noise(moments_of(views, self.labels, self.form, self.weights))
 
 
 def _kept(view: Rows) -> Array:
@@ -271,6 +270,7 @@ def _without_noise(moments: Moments) -> Moments:
     noisy = (deviations <= sizes) & (np.ptp(moments.means, axis=0) <= sizes)
     if not noisy.any():
         return moments
-    keep = ~noisy if moments.form == "diagonal" else np.outer(~noisy, ~noisy)
+    diagonal = moments.form == "diagonal"
+    scatter = moments.scatter * ~noisy if diagonal else scaled_scatter(moments.scatter, ~noisy)
     means = np.where(noisy, moments.means[0], moments.means)
-    return replace(moments, means=means, scatter=moments.scatter * keep)
+    return replace(moments, means=means, scatter=scatter)
