@@ -34,7 +34,7 @@ from fastcross.data.arrays import Array
 from fastcross.kernels.projection import Map
 from fastcross.linalg.tolerances import LEAST_KEPT
 from fastcross.linalg.whitening import eigenpairs
-from fastcross.runtime import products
+from fastcross.runtime.products import gram, product
 from fastcross.runtime.records import Record
 
 
@@ -51,18 +51,29 @@ class ReferenceClasses(Record):
     def of(
         cls, spectrum: Spectrum, sources: Sequence[Source], directions: Array
     ) -> "ReferenceClasses":
+        turns = spectrum.turns_sums(sources[0])
+
         def sums(examples: Examples) -> Sums:
-            x, targets = spectrum.coordinates(examples), examples.targets
-            weighted, targets = examples.weighted(x), examples.weighted(targets)
+            x = (
+                spectrum.features(examples) - spectrum.mean
+                if turns
+                else spectrum.coordinates(examples)
+            )
             if not examples.known.all():
-                x, weighted, targets = (a[examples.known] for a in (x, weighted, targets))
-            return Sums((targets.sum(axis=0), targets.T @ x, x.T @ weighted))
+                x, examples = x[examples.known], replace(examples, views=())[examples.known]
+            x = np.asarray(x)
+            rooted = x if examples.weights is None else x * np.sqrt(examples.each)
+            counts = examples.weighted(examples.targets).sum(axis=0)
+            return Sums((counts, examples.by_class(x), gram(rooted)))
 
         first, *others = (source.summed(sums) for source in sources)
         counts, totals, squares = sum(others, first)
+        if turns:
+            axes = spectrum.axes
+            totals, squares = product(totals, axes), product(axes.T, product(squares, axes))
         means = totals / divisors_of(counts)[:, None]
         along = np.reshape(
-            directions @ spectrum.axes,
+            product(directions, spectrum.axes),
             (len(counts), directions.shape[0] // len(counts), len(squares)),
         )
         return cls(counts, means, squares - means.T @ totals, along)
@@ -77,9 +88,7 @@ def _shared_covariance(
 ) -> Array:
     """Hᵀ(1 - share)PH + R. Of a wide view it has rows × rows items, so it is formed in place."""
     gain = regression.coefficients
-    shared = products.product(
-        gain.T, products.product(pooled, gain) - noise_weight * regression.cross
-    )
+    shared = product(gain.T, product(pooled, gain) - noise_weight * regression.cross)
     shared[np.diag_indices_from(shared)] += noise_weight * measured.values
     return shared
 
@@ -109,7 +118,7 @@ class CarriedClasses(Record):
         pooled = weight * classes.scatter
         shared = _shared_covariance(regression, measured, pooled, noise_weight)
         values, axes = eigenpairs(shared, overwrite=True)
-        gain, own = products.product(regression.coefficients, axes), classes.own(share)
+        gain, own = product(regression.coefficients, axes), classes.own(share)
         return cls(
             pooled, weight, noise_weight, axes, np.maximum(values, 0), gain, classes.means @ gain, own,
             _times(own, gain),
@@ -188,21 +197,23 @@ class ChannelMember(Member):
         along = along.reshape(4, len(y), *turns.shape[:2])
         along[0] -= np.vecdot(directions, means[:, None])
         own = (turns @ carried.own).reshape(len(means) * turns.shape[1], a.shape[1])
-        along[2] -= (a @ own.T).reshape(along[2].shape)  # b's part in F; k's part there cancels
+        along[2] -= product(a, own.T).reshape(
+            along[2].shape
+        )  # b's part in F; k's part there cancels
 
-        def product(i: int, j: int) -> Array:
+        def inner(i: int, j: int) -> Array:
             whole = np.vecdot(plain[i], plain[j])[:, None]
             if i == 0:
-                whole = whole - (plain[j] @ (means if j else 2 * means).T)
+                whole = whole - product(plain[j], (means if j else 2 * means).T)
             return whole - np.einsum("icr,icr->ic", along[i], along[j])
 
         yy, ye, yb, yu = (
-            product(0, 0) + np.vecdot(means, means),
-            product(0, 1),
-            product(0, 2),
-            product(0, 3),
+            inner(0, 0) + np.vecdot(means, means),
+            inner(0, 1),
+            inner(0, 2),
+            inner(0, 3),
         )
-        ee, eb, eu, bb, bu, uu = (product(i, j) for i in (1, 2, 3) for j in range(i, 4))
+        ee, eb, eu, bb, bu, uu = (inner(i, j) for i in (1, 2, 3) for j in range(i, 4))
         # d = y - m_c in the fold
         de, db, du = (
             v + pull * w + own_shift * x for v, w, x in ((ye, ee, eu), (yb, eb, bu), (yu, eu, uu))
@@ -243,7 +254,9 @@ class ChannelMember(Member):
 def _times(stack: Array, matrix: Array) -> Array:
     """``stack @ matrix``, as one product."""
     first, second, width = stack.shape
-    return (stack.reshape(first * second, width) @ matrix).reshape(first, second, matrix.shape[1])
+    return product(stack.reshape(first * second, width), matrix).reshape(
+        first, second, matrix.shape[1]
+    )
 
 
 def spectrum_within(source: Source, features: LinearFeatures, landmarks: Array) -> Spectrum:
@@ -254,9 +267,9 @@ def spectrum_within(source: Source, features: LinearFeatures, landmarks: Array) 
     rows = features.scaled(all_rows(source, features.view))
     weights = np.ones(len(rows)) if weights is None else weights
     rows -= (mean := weights @ rows / weights.sum())
-    points = products.product(rows, basis) * np.sqrt(weights)[:, None]
-    vectors, values = principal_axes(products.gram(points))
-    axes = products.product(basis, vectors)
+    points = product(rows, basis) * np.sqrt(weights)[:, None]
+    vectors, values = principal_axes(gram(points))
+    axes = product(basis, vectors)
     return Spectrum(features, len(rows), mean, axes, values, float(weights.sum()))
 
 
@@ -266,12 +279,12 @@ def channel_candidate(
 ) -> list[ChannelMember]:  # fmt: skip
     """The spectra are those of each of the judge's sources."""
     gain_ridge = settings(
-        "gain ridge", lambda: least_squares_ridge(judge, reference, measured[0].coordinates)[0]
+        "gain ridge", lambda: least_squares_ridge(judge, reference, measured[0])[0]
     )
     others = [labelled] if labelled else []
     parts = []
     for source, y, x in zip(judge.sources, measured, reference, strict=True):
-        regression = RidgeRegression(x, *x.cross(source, y.coordinates), gain_ridge)
+        regression = RidgeRegression(x, *x.cross(source, y), gain_ridge)
         parts.append((regression, y, ReferenceClasses.of(x, [source, *others], directions)))
 
     share = OWN_SHARE if parts[0][2].directions.any() else 0.0

@@ -45,6 +45,7 @@ from fastcross.linalg.fold_samples import TrainingFold
 from fastcross.linalg.screening import Screening
 from fastcross.linalg.whitening import UnsolvableError
 from fastcross.part import weight_argument
+from fastcross.runtime.memory import check_memory
 from fastcross.runtime.progress import progress
 
 # Of a wide reference view, the channel uses the span of at most so many pairs. On that of all n, a fit
@@ -242,6 +243,9 @@ class EnsembleRule(Rule[EnsembleSample]):
             raise UnsolvableError(NO_LABELS)
         named = sample.classes(kinds) + ([frozen.classes] if frozen else [])
         classes = distinct_labels(reduce(join_labels, named))
+        check_memory(
+            6 * len(classes) ** 2, f"the ensemble of {len(classes):,} classes", "use rule='channel'"
+        )
         # A teacher that has seen no pair is the same in every fold.
         taught = kinds if "without_labels" in sample.kept else [k for k in kinds if k == "labelled"]
         model = frozen or (self._trained_teacher(sample, taught, settings) if taught else None)
