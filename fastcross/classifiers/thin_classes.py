@@ -12,8 +12,10 @@ import numpy as np
 from fastcross.classifiers.covariances import Weights
 from fastcross.classifiers.subspaces import inverse_directions
 from fastcross.data.arrays import Array, Rows
+from fastcross.data.groups import members
 from fastcross.kernels.cholesky import inverse_factors
 from fastcross.kernels.layout import typical_row
+from fastcross.kernels.products import Products
 from fastcross.kernels.projection import Chain, Projection
 from fastcross.linalg.factored import Factored
 from fastcross.linalg.ridge import Ridge, with_ridge
@@ -79,7 +81,14 @@ class ThinCovariances:
         """G_c times the class's mean."""
         return np.concatenate([g @ m for g, m in zip(self.directions.parts(), means, strict=True)])
 
-    def products(self, means: Array, rows: Array, z: Array) -> tuple[Array, Array, Array]:
+    def own_squares(self, z: Array, codes: Array) -> Array:
+        """zz of each row, under the C_c⁻¹ of its own class."""
+        squares = np.vecdot(z * z, self.precisions[codes])
+        for directions, rows in zip(self.directions.parts(), members(codes), strict=False):
+            squares[rows] -= np.square(z[rows] @ directions.T).sum(axis=1)
+        return squares
+
+    def products(self, means: Array, rows: Array, z: Array) -> Products:
         """xx, xz and zz under each C_c⁻¹, (classes, rows), where x is a row less the class's mean."""
         weighted, (roots, starts) = (
             means * self.precisions,
@@ -92,7 +101,7 @@ class ThinCovariances:
             for a, b, ga, gb in ((rows, rows, gx, gx), (rows, z, gx, gz), (z, z, gz, gz))
         )
         xx += np.vecdot(weighted, means) - 2 * product(rows, weighted.T)
-        return np.maximum(xx, 0).T, (xz - product(z, weighted.T)).T, zz.T
+        return {(0, 0): np.maximum(xx, 0).T, (1, 0): (xz - product(z, weighted.T)).T, (1, 1): zz.T}
 
     def forms(
         self, axes: Chain, means: Array, offsets: Array, stretches: Array | float = 1.0

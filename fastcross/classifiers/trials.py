@@ -11,7 +11,7 @@ from fastcross.data.arrays import Array
 from fastcross.data.groups import members
 from fastcross.kernels.cholesky import inverse_factors, log_determinants
 from fastcross.kernels.layout import typical_row
-from fastcross.kernels.products import ClassWhiteners, Products
+from fastcross.kernels.products import ClassWhiteners
 from fastcross.linalg.choice import Judged
 from fastcross.linalg.factored import Factored
 from fastcross.linalg.moments import Moments
@@ -108,12 +108,9 @@ class Trial:
         assert isinstance(scatter, Factored)
         return Factored(product(scatter.roots, self._spectrum[1]), scatter.starts)
 
-    def _thin_products(self, weights: Weights) -> tuple[Array, Products]:
-        values, z, means = self._on_axes
-        diagonals = weights.pooled[:, None] * values + weights.ridge[:, None]
-        thin = ThinCovariances.of(diagonals, self._factors_on_axes, weights.own)
-        xx, xz, zz = thin.products(means, z + means[self.codes], z)
-        return thin.log_determinants, {(0, 0): xx, (1, 0): xz, (1, 1): zz}
+    def _thin(self, weights: Weights) -> ThinCovariances:
+        diagonals = weights.pooled[:, None] * self._on_axes[0] + weights.ridge[:, None]
+        return ThinCovariances.of(diagonals, self._factors_on_axes, weights.own)
 
     def pooled(self, shares: Array, only_own: bool) -> Measured:
         """The distances under (1 - share) × the pooled covariance + share × I, for each share."""
@@ -143,8 +140,9 @@ class Trial:
         codes, z = self.codes, self._deviations
         at_own = codes, np.arange(len(codes))
         if isinstance(self.moments.scatter, Factored):
-            logs, products = self._thin_products(weights)
-            zz = products[1, 1][at_own]
+            thin, (_, z, means) = self._thin(weights), self._on_axes
+            logs, zz = thin.log_determinants, thin.own_squares(z, codes)
+            products = {} if only_own else thin.products(means, z + means[codes], z)
         else:
             factors = inverse_factors(weights.covariances(self.moments.scatter, 1.0))[0]
             logs, zz = log_determinants(factors), np.empty(len(codes))

@@ -137,6 +137,13 @@ def test_the_channel_keeps_leading_directions_and_saves_only_those(
         loaded.classifier_.predict(reference)
 
 
+def test_separability_is_that_of_whole_matrices(rng, thin):
+    x, y = rows(rng)
+    expected = fc.separability(x, y).matrix
+    thin()
+    assert_close(fc.separability(x, y).matrix, expected, 1e-7)
+
+
 def test_no_whole_matrices_are_formed(rng):
     x, y = rows(rng, 128, [3] * 300)
     tracemalloc.start()
