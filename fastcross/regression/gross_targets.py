@@ -10,6 +10,7 @@ import numpy as np
 
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.batch import Batch
+from fastcross.data.sparse import as_array
 from fastcross.kernels.screening import row_hashes
 from fastcross.linalg.outliers import GAP, Ruler
 from fastcross.linalg.subset import Subset
@@ -33,7 +34,7 @@ def _gross(parts: Sequence[tuple[Rows, Array]]) -> Array:
     far = ruler.outliers(targets, None, np.ones(len(targets), bool))
     if not far.any():
         return targets[far]
-    rows = np.concatenate([np.asarray(view, np.float64) for view, _ in parts])
+    rows = np.concatenate([as_array(view, np.float64) for view, _ in parts])
     others = np.flatnonzero(~far)[Subset.of([rows[~far]]).indices]
     expected = RidgeTeacher(rows[others], targets[others]).predict(rows[far])
     unexplained = ruler.lengths(targets[far]) > GAP * ruler.lengths(expected)
