@@ -47,6 +47,12 @@ def components(count, width):
     return Contest(*(partial(model.fit, rows) for model in (fc.PrincipalComponents(50), PCA(50))))
 
 
+def bridge(count, width):
+    rows = texts(count, width, width // 15)[0]
+    reference = rows[:, :60].toarray()
+    return Contest(partial(fc.LMMSE(pca=50).fit, rows, reference), partial(PCA(50).fit, rows))
+
+
 JOBS = [
     *(
         Job(f"CrossClassifier.{method}, sparse", "300 pairs and 500 rows of 7,000 words",
@@ -55,4 +61,6 @@ JOBS = [
     ),
     Job("PrincipalComponents.fit, sparse", "50 of 10,000 × 2,000", "scikit-learn's PCA",
         partial(components, 10_000, 2_000), 0.5, False),
+    Job("LMMSE.fit, sparse", "pca=50 of 10,000 × 2,000", "scikit-learn's PCA alone",
+        partial(bridge, 10_000, 2_000), 0.5, False),
 ]  # fmt: skip

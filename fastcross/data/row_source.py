@@ -60,7 +60,8 @@ class RowSource:
             parts = cut(shapes[0][0], max(_COPIED_ITEMS // width, min(width, 1024)))
             return reduce(_add_present, (of_part(first_row, part, blocks) for part in parts))
 
-        total = self.numbered(of_block, _add_present)
+        combine: Combine[Result | None] = _add_present
+        total = self.numbered(of_block, combine)
         if total is None:
             raise ValueError("no rows are left")
         return total

@@ -7,7 +7,7 @@ for arrays serve these rows too. Whatever is not listed here reads them as a den
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -91,7 +91,7 @@ class SparseRows(NDArrayOperatorsMixin, Record):
     @cached_property
     def counts(self) -> Array:
         """Of the stored cells in each column."""
-        return sum(np.bincount(slab.columns, minlength=len(self.fill)) for slab in self.slabs())
+        return reduce(np.add, (np.bincount(s.columns, None, len(self.fill)) for s in self.slabs()))
 
     @cached_property
     def split(self) -> tuple["scipy.sparse.csr_array", Array]:
@@ -307,7 +307,7 @@ def as_array(rows: Rows, dtype: DTypeLike | None = None) -> Any:
 
 
 def _densely(function: Callable[..., Any], args: Sequence[Any], options: dict[str, Any]) -> Any:
-    def dense(item: Any) -> Any:
+    def dense(item: object) -> object:
         if isinstance(item, list | tuple):
             return type(item)(map(dense, item))
         return np.asarray(item) if isinstance(item, SparseRows | Mixtures) else item
@@ -316,24 +316,24 @@ def _densely(function: Callable[..., Any], args: Sequence[Any], options: dict[st
 
 
 def _stacked(
-    parts: Sequence[Any], axis: int = 0, dtype: DTypeLike | None = None
+    parts: Sequence[Rows], axis: int = 0, dtype: DTypeLike | None = None
 ) -> SparseRows | None:
     import scipy.sparse
 
-    parts = [
+    rows = [
         p
         if isinstance(p, SparseRows)
-        else SparseRows.of(scipy.sparse.csr_array(as_array(p, np.float64)))
+        else SparseRows.of(scipy.sparse.csr_array(as_array(p, float)))
         for p in parts
     ]
-    stored, fills = [part.stored for part in parts], [part.fill for part in parts]
+    stored, fills = [part.stored for part in rows], [part.fill for part in rows]
     if not axis and not all(np.array_equal(fill, fills[0]) for fill in fills):
         return None
     matrix = (scipy.sparse.hstack if axis else scipy.sparse.vstack)(stored, "csr", dtype)
     return SparseRows.of(matrix, (np.concatenate(fills) if axis else fills[0]).astype(matrix.dtype))
 
 
-def _einsum(subscripts: str, *operands: Any) -> Array | None:
+def _einsum(subscripts: str, *operands: SparseRows) -> Array | None:
     axis = {"ij,ij->j": 0, "ij,ij->i": 1}.get(subscripts)
     return None if axis is None else (operands[0] * operands[1]).sum(axis=axis)
 

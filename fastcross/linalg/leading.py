@@ -6,6 +6,7 @@ Lanczos's method needs only the products of vectors with the centred rows Z: Záµ
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import reduce
 from numbers import Integral
 from typing import TypeGuard
 
@@ -82,7 +83,7 @@ class _Centred:
         self.parts = [(part, stored[part]) for part in cut(len(rows), -(-len(rows) // tasks))]
         self.mean = check_result(stored.sum(axis=0) / len(rows))
         with np.errstate(over="ignore"):
-            squares = check_result(sum((slab**2).sum(axis=0) for slab in stored.slabs()))
+            squares = check_result(reduce(np.add, ((s**2).sum(axis=0) for s in stored.slabs())))
         self.squares = np.maximum(squares - len(rows) * self.mean**2, 0)
 
     def times(self, vectors: Array) -> Array:
@@ -93,7 +94,9 @@ class _Centred:
     def mixed(self, shares: Array) -> Array:
         """Záµ€u"""
         shares = shares - shares.mean(axis=0)
-        return sum(run_tasks(lambda part: part[1].transposed @ shares[part[0]], self.parts))
+        return reduce(
+            np.add, run_tasks(lambda part: part[1].transposed @ shares[part[0]], self.parts)
+        )
 
 
 def _largest_pairs(

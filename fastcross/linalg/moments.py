@@ -1,6 +1,6 @@
 """Counts, means and scatter matrices, which can be added and subtracted."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
@@ -21,6 +21,7 @@ from fastcross.data.weights import (
 from fastcross.kernels.moments import Form, Sums, partial_moments
 from fastcross.runtime.checks import check_choice
 from fastcross.runtime.records import Record
+from fastcross.runtime.threads import cut
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -260,21 +261,23 @@ class Moments(Record):
 
 def _sparse_sums(
     views: Sequence[Rows], codes: Array | None, groups: int, form: Form, weights: Array | None
-) -> list[Sums]:
+) -> Iterator[Sums]:
     """`partial_moments` in the diagonal form, from the stored cells alone."""
     weights = np.ones(views[0].shape[0]) if weights is None else weights
-    rows = np.hstack([as_array(view, np.float64) for view in views])
-    codes = 0 * weights if codes is None else codes
-    counts, masses = np.zeros(groups, np.int64), np.zeros(groups)
-    means, squares = np.zeros((2, groups, rows.shape[1]))
-    for group in np.unique(codes[weights > 0]).astype(int):
-        own = np.flatnonzero((codes == group) & (weights > 0))
-        counts[group], masses[group] = len(own), weights[own].sum()
-        with np.errstate(all="ignore"):
-            offsets = rows[own] - (first := rows[own[0]])
-            shift = weights[own] @ offsets / masses[group]
-            means[group], squares[group] = first + shift, weights[own] @ (offsets - shift) ** 2
-    return [(counts, masses, means, check_result(squares))]
+    codes = np.zeros(len(weights), int) if codes is None else codes
+    slabs = max(len(view.slabs()) for view in views if isinstance(view, SparseRows))
+    for part in cut(len(weights), -(-len(weights) // slabs)):
+        rows, each = np.hstack([as_array(v[part], np.float64) for v in views]), weights[part]
+        counts, masses = np.zeros(groups, np.int64), np.zeros(groups)
+        means, squares = np.zeros((2, groups, rows.shape[1]))
+        for group in np.unique(codes[part][each > 0]):
+            own = np.flatnonzero((codes[part] == group) & (each > 0))
+            counts[group], masses[group] = len(own), each[own].sum()
+            with np.errstate(all="ignore"):
+                offsets = rows[own] - (first := rows[own[0]])
+                shift = each[own] @ offsets / masses[group]
+                means[group], squares[group] = first + shift, each[own] @ (offsets - shift) ** 2
+        yield counts, masses, means, check_result(squares)
 
 
 def _check_remainder(counts: Array, masses: Array, before: Array) -> None:

@@ -163,9 +163,7 @@ def split_views(
     Spans that suit the ridges may be ``known``.
     """
     if pairs.leading and pairs.moments is None:
-        known = [
-            span or _leading(*view) for span, *view in zip(known, pairs.views, pca, strict=True)
-        ]
+        known = [known[side] or _leading(pairs.views[side], pca[side]) for side in (0, 1)]
     spans = pairs.spans([r if p is None else 0.0 for r, p in zip(ridges, pca, strict=True)], known)
     origins, scatters, cross, mass = _statistics(pairs, spans)
     views = []

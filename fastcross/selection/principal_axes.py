@@ -67,8 +67,9 @@ def _from_gram(rows: Rows, few: int) -> Spectrum:
 
 
 def _from_products(rows: SparseRows, few: int) -> Spectrum | None:
-    span = LeadingSpan.of(rows, few)
-    return span and (span.origin, span.squares, lambda count: span.rows.T, span.total.sum())
+    if (span := LeadingSpan.of(rows, few)) is None:
+        return None
+    return span.origin, span.squares, lambda count: span.rows.T, span.total.sum()
 
 
 def _few_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array] | None:

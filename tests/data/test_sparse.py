@@ -171,6 +171,15 @@ def test_any_format(backend, form, dtype):
     )
 
 
+def test_weighted_diagonal_moments_add_over_slabs(monkeypatch):
+    monkeypatch.setattr(door, "_SLAB_CELLS", 50)
+    rows, weights, labels = documents(30, 40)[0], np.arange(30) % 4, np.arange(30) // 10
+    moments = fc.Moments.of(rows, labels, weights=weights, form="diagonal")
+    repeated = rows.toarray()[10:20].repeat(weights[10:20], axis=0)
+    assert_allclose(moments.means[1], repeated.mean(axis=0), atol=1e-12)
+    assert_allclose(moments.scatter[1], len(repeated) * repeated.var(axis=0), atol=1e-12)
+
+
 def test_repeated_cells_add_up_and_the_input_is_left_alone():
     matrix = sparse.csr_array(([1.0, 2.0, 4.0], [2, 0, 2], [0, 3, 3]), (2, 3))
     assert_array_equal(np.asarray(as_rows(matrix, "X") ** 2), [[4, 0, 25], [0, 0, 0]])
