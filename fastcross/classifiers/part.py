@@ -16,11 +16,7 @@ from fastcross.estimator import is_native
 from fastcross.kernels.moments import Form
 from fastcross.linalg.fold_samples import TrainingFold
 from fastcross.linalg.sample import Sample
-from fastcross.part import Part, kind_of, weight_argument
-
-
-def is_a_classifier(estimator: object) -> bool:
-    return kind_of(estimator) == "classifier"
+from fastcross.part import Part, weight_argument
 
 
 def model_of(fitted: Any) -> ClassifierModel:
@@ -33,7 +29,7 @@ class ClassifierPart(Part):
     @classmethod
     def of(cls, parameter: object) -> Self:
         part = super().of(parameter)
-        if not (part.frozen or is_a_classifier(part.estimator)):
+        if not (part.frozen or part.estimator_type == "classifier"):
             raise ValueError(f"classifier must be a scikit-learn classifier, not {parameter!r}")
         return part
 

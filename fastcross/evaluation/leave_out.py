@@ -33,6 +33,7 @@ from fastcross.evaluation.literal import literal_outcomes, relatives_of
 from fastcross.evaluation.problem import Problem, check_values, fit_arguments, solves_samples
 from fastcross.evaluation.regression import (
     RegressionResult,
+    Tests,
     is_cross_regressor,
     leave_out_regression,
 )
@@ -187,52 +188,21 @@ def leave_out(
 def _of_incomplete(
     given: Incomplete, y: Data, cv: CV, groups: Data, n_jobs: int | None
 ) -> HeldOutResult | RegressionResult:
-    estimator, labels = given.estimator, given.labels
+    estimator, labels, weights = given.estimator, given.labels, given.batch.weights
     if not (given.lacks.anything or given.hidden_copies.size):
         X, more = given.inputs()
-        return _of_complete(
-            estimator,
-            X,
-            computed(y),
-            more.get("reference"),
-            more.get("labelled"),
-            cv,
-            groups,
-            given.batch.weights,
-            n_jobs,
-        )
+        others = more.get("reference"), more.get("labelled")
+        return _of_complete(estimator, X, computed(y), *others, cv, groups, weights, n_jobs)
     if is_leave_one_out(cv, groups) and isinstance(estimator, Classifier):
         return given.one_at_a_time(n_jobs)
-    folds = given.folds(cv, groups)
+    folds, copies = given.folds(cv, groups), given.copies
     outcomes = given.outcomes(folds, n_jobs)
-    if isinstance(estimator, Classifier):
-        known = given.fitted.classes_
-        return _gathered(
-            folds,
-            outcomes,
-            labels,
-            known,
-            estimator,
-            "refit",
-            given.copies,
-            groups,
-            given.batch.weights,
+    if not isinstance(estimator, Classifier):
+        return Tests.of_refits(folds, outcomes, estimator, copies).result(
+            labels, is_flat(y), weights
         )
-    rows, columns = np.concatenate([fold.test for fold in folds]), 0 if is_flat(y) else slice(None)
-    predictions = np.concatenate([outcome.predictions for outcome in outcomes]).reshape(
-        len(rows), -1
-    )
-    copies = None if given.copies is None else given.copies[rows]
-    return RegressionResult(
-        predictions[:, columns],
-        labels[rows, columns],
-        rows,
-        estimator,
-        "refit",
-        0,
-        copies,
-        weights=weights_at(given.batch.weights, rows),
-    )
+    known = given.fitted.classes_
+    return _gathered(folds, outcomes, labels, known, estimator, "refit", copies, groups, weights)
 
 
 def _of_complete(

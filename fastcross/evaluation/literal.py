@@ -25,7 +25,7 @@ Arguments = dict[str, Data]  # keywords for ``fit``
 def literal_outcomes(
     estimator: BaseEstimator,
     X: Any,
-    y: Array,
+    y: Data,
     arguments: Arguments,
     folds: Iterable[Fold],
     n_jobs: int | None,
@@ -36,20 +36,18 @@ def literal_outcomes(
     return run(delayed(_outcome)(estimator, X, y, arguments, fold) for fold in folds)
 
 
-def _outcome(
-    estimator: BaseEstimator, X: Any, y: Array, arguments: Arguments, fold: Fold
-) -> Outcome:
+def _outcome(estimator: BaseEstimator, X: Any, y: Any, arguments: Arguments, fold: Fold) -> Outcome:
     train = fold.training_rows(len(y))
-    arguments = fold_arguments(arguments, fold, train)
+    arguments = _fold_arguments(arguments, fold, train)
     training, tested = _safe_indexing(X, train), _safe_indexing(X, fold.test)
     if (tags := tags_of(estimator)) and tags.input_tags.pairwise:
         if np.shape(X) != (len(y), len(y)):
             raise ValueError(f"a precomputed kernel must be square, but X has shape {np.shape(X)}")
         training, tested = (_safe_indexing(rows, train, axis=1) for rows in (training, tested))
-    return Outcome.of(fit_clone(estimator, training, y[train], arguments), tested)
+    return Outcome.of(fit_clone(estimator, training, _safe_indexing(y, train), arguments), tested)
 
 
-def fold_arguments(arguments: Arguments, fold: Fold, train: Array) -> Arguments:
+def _fold_arguments(arguments: Arguments, fold: Fold, train: Array) -> Arguments:
     """Cut to the rows that ``train`` the fold."""
     per_row = arguments.keys() & {"reference", "groups", "sample_weight"}
     arguments = arguments | {name: _safe_indexing(arguments[name], train) for name in per_row}

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from fastcross.classifiers.base import Classifier
 from fastcross.classifiers.fold_scores import Scorer
 from fastcross.classifiers.model import ClassifierModel, Outcome
-from fastcross.classifiers.part import ClassifierPart, is_a_classifier
+from fastcross.classifiers.part import ClassifierPart
 from fastcross.cross.classifier import CrossClassifier
 from fastcross.cross.rule import Rule
 from fastcross.data.arrays import Array, Data
@@ -27,7 +27,7 @@ from fastcross.linalg.fold_samples import TrainingFold
 from fastcross.linalg.leading import whole_spectra
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.tolerances import NoDowndateError
-from fastcross.part import weight_argument
+from fastcross.part import tags_of, weight_argument
 from fastcross.runtime.blas import blas_for
 
 Solver = Rule[Any] | ClassifierPart
@@ -58,7 +58,7 @@ def fit_arguments(
     weights: Array | None = None,
 ) -> dict[str, Data]:
     """The keywords for a classifier's ``fit``."""
-    if hasattr(estimator, "__sklearn_tags__") and not is_a_classifier(estimator):
+    if (tags := tags_of(estimator)) and tags.estimator_type != "classifier":
         raise ValueError(f"estimator must be a classifier, not {estimator!r}")
     given = {"reference": reference, "labelled": labelled}
     arguments = {name: value for name, value in given.items() if value is not None}

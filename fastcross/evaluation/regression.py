@@ -1,16 +1,16 @@
 """Held-out predictions of a `CrossRegressor`."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import r2_score
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
-from sklearn.utils.parallel import Parallel, delayed
 
 from fastcross.classifiers.fold_scores import FoldScores, Scorer
+from fastcross.classifiers.model import Outcome
 from fastcross.cross.estimator import Labelled
 from fastcross.data.arrays import Array, Data
 from fastcross.data.batch import Batch, Fold
@@ -19,18 +19,16 @@ from fastcross.data.pairing import check_same_length
 from fastcross.data.sources import computed
 from fastcross.data.sparse import as_array
 from fastcross.data.targets import as_targets, is_flat
-from fastcross.data.weights import (
-    weights_at,
-)
+from fastcross.data.weights import weights_at
 from fastcross.estimator import is_native
 from fastcross.evaluation.driver import run_folds, scored_by
 from fastcross.evaluation.folds import CV, is_leave_one_out, split
-from fastcross.evaluation.literal import Arguments, fit_clone, fold_arguments, relatives_of
+from fastcross.evaluation.literal import literal_outcomes, relatives_of
 from fastcross.evaluation.relatives import Relatives
 from fastcross.linalg.leading import whole_spectra
 from fastcross.regression.regressor import CrossRegressor
 from fastcross.regression.training import Training
-from fastcross.runtime.blas import blas_for
+from fastcross.runtime.blas import serial_blas
 from fastcross.runtime.progress import progress
 from fastcross.runtime.records import Record
 
@@ -159,22 +157,41 @@ def leave_out_regression(
     """From aligned inputs."""
     targets = as_targets(y)
     if is_native(estimator):
-        result = _Problem(estimator, X, y, reference, labelled, groups, weights).result(
-            X, cv, groups
-        )
+        problem = _Problem(estimator, X, y, reference, labelled, groups, weights)
+        tests = problem.tests(X, cv, groups)
     else:
-        result = _by_refits(estimator, X, y, reference, labelled, cv, groups, weights, n_jobs)
-    if np.array_equal(np.sort(result.rows), np.arange(len(targets))):
-        order = np.argsort(result.rows)
-        result = replace(result, predictions=result.predictions[order], rows=result.rows[order])
-    columns = 0 if is_flat(y) else slice(None)
-    return replace(
-        result,
-        predictions=result.predictions[:, columns],
-        targets=targets[result.rows, columns],
-        groups=None if result.groups is None else result.groups[result.rows],
-        weights=weights_at(weights, result.rows),
-    )
+        tests = _by_refits(estimator, X, y, reference, labelled, cv, groups, weights, n_jobs)
+    return tests.result(targets, is_flat(y), weights)
+
+
+class Tests(NamedTuple):
+    """Held-out predictions, (tests, targets), in the order in which they were made."""
+
+    predictions: Array
+    rows: Array
+    estimator: BaseEstimator
+    copies: Array | None  # a code for each given row
+    path: str = "refit"
+    recomputed: int = 0
+
+    @classmethod
+    def of_refits(
+        cls, folds: list[Fold], outcomes: Iterable[Outcome], estimator: BaseEstimator,
+        copies: Array | None,
+    ) -> "Tests":  # fmt: skip
+        rows = np.concatenate([fold.test for fold in folds])
+        predictions = np.concatenate([outcome.predictions for outcome in outcomes])
+        return cls(predictions.reshape(len(rows), -1), rows, estimator, copies)
+
+    def result(self, targets: Array, flat: bool, weights: Array | None) -> RegressionResult:
+        """In the order of the rows if each has one test, and otherwise fold by fold."""
+        once = np.array_equal(np.sort(self.rows), np.arange(len(targets)))
+        order, columns = np.argsort(self.rows) if once else slice(None), 0 if flat else slice(None)
+        rows = self.rows[order]
+        return RegressionResult(
+            self.predictions[order, columns], targets[rows, columns], rows, self.estimator, self.path,
+            self.recomputed, None if self.copies is None else self.copies[rows], weights_at(weights, rows),
+        )  # fmt: skip
 
 
 class _Problem:
@@ -200,7 +217,7 @@ class _Problem:
         # To copies, all rows are of one class.
         extra = rows.labelled and (rows.labelled[0], np.zeros(len(rows.labelled[0]), np.int8))
         one_class = Batch(rows.measured, rows.reference, np.zeros(rows.count, np.int8), extra)
-        self.size, self.relatives = one_class.size, Relatives.of(one_class)
+        self.relatives = Relatives.of(one_class)
 
     @property
     def copies(self) -> Array | None:
@@ -228,21 +245,20 @@ class _Problem:
             raise ValueError(f"in the fold that tests row {fold.test[0]}: {error}") from error
         return model.predictions(self.measured[fold.test])
 
-    def result(self, X: Data, cv: CV, groups: Data) -> RegressionResult:
+    def tests(self, X: Data, cv: CV, groups: Data) -> Tests:
         count, copies = len(self.measured), self.copies
-        with blas_for(self.size):
+        with serial_blas():
             if is_leave_one_out(cv, groups):
-                rows, (predictions, refitted) = np.arange(count), self._one_at_a_time()
-            else:
-                folds = split(cv, X, np.zeros(count, np.int8), groups, copies)
-                rows, parts = np.concatenate([fold.test for fold in folds]), []
-                with progress(len(folds), "Folds") as bar:
-                    for fold in folds:
-                        parts.append(self.predictions(fold))
-                        bar.update()
-                predictions, refitted = np.concatenate(parts), len(self.kept)
-        path = ("refit", 0) if refitted == len(self.kept) else ("rank-one", refitted)
-        return RegressionResult(predictions, predictions, rows, self.estimator, *path, copies)
+                predictions, refitted = self._one_at_a_time()
+                path = ("refit", 0) if refitted == len(self.kept) else ("rank-one", refitted)
+                return Tests(predictions, np.arange(count), self.estimator, copies, *path)
+            folds, parts = split(cv, X, np.zeros(count, np.int8), groups, copies), []
+            with progress(len(folds), "Folds") as bar:
+                for fold in folds:
+                    parts.append(self.predictions(fold))
+                    bar.update()
+        rows = np.concatenate([fold.test for fold in folds])
+        return Tests(np.concatenate(parts), rows, self.estimator, copies)
 
     def _one_at_a_time(self) -> tuple[Array, int]:
         """An outlier trains no fold, so the model of all the rows is that of its own."""
@@ -270,7 +286,7 @@ class _Problem:
 def _by_refits(
     estimator: Any, X: Data, y: Data, reference: Data, labelled: Labelled | None, cv: CV, groups: Data,
     weights: Array | None, n_jobs: int | None,
-) -> RegressionResult:  # fmt: skip
+) -> Tests:  # fmt: skip
     X, y, reference = (without_ids(computed(data)) for data in (X, y, reference))
     count = len(as_targets(y))
     check_same_length(X=sized(X, "X"), y=np.empty(count))
@@ -282,14 +298,5 @@ def _by_refits(
     folds = list(map(relatives.purged, folds)) if relatives else folds
     given = {"reference": reference, "labelled": labelled, "sample_weight": weights}
     arguments = {name: value for name, value in given.items() if value is not None}
-    parts = Parallel(n_jobs)(delayed(_refitted)(estimator, X, y, arguments, fold) for fold in folds)
-    rows = np.concatenate([fold.test for fold in folds])
-    predictions = np.concatenate(parts).reshape(len(rows), -1)
-    return RegressionResult(predictions, predictions, rows, clone(estimator), "refit", 0, copies)
-
-
-def _refitted(estimator: Any, X: Data, y: Any, arguments: Arguments, fold: Fold) -> Array:
-    train = fold.training_rows(len(y))
-    arguments = fold_arguments(arguments, fold, train)
-    fitted = fit_clone(estimator, _safe_indexing(X, train), _safe_indexing(y, train), arguments)
-    return fitted.predict(_safe_indexing(X, fold.test))
+    outcomes = literal_outcomes(estimator, X, y, arguments, folds, n_jobs)
+    return Tests.of_refits(folds, outcomes, clone(estimator), copies)

@@ -26,7 +26,7 @@ from fastcross.linalg.ridge_spectrum import (
     own_units,
 )
 from fastcross.linalg.tolerances import LEAST_KEPT
-from fastcross.part import Part, weight_argument
+from fastcross.part import Part, tags_of, weight_argument
 from fastcross.regression.training import Training, few_folds
 
 
@@ -173,7 +173,7 @@ class ForeignTeacher(Teacher):
 class FrozenTeacher(Teacher):
     def __init__(self, estimator: Any, training: Training) -> None:
         schema, source = training.schemas[1], "the frozen regressor"
-        if hasattr(estimator, "__sklearn_tags__"):
+        if tags_of(estimator):
             check_is_fitted(estimator)
         (Schema.known_to(estimator) or schema).check_same(schema, "reference", source)
         self.regressor, self.predict, self.training = estimator, predictions_of(estimator), training
