@@ -37,16 +37,17 @@ from fastcross.runtime.threads import run_tasks
 
 Views = tuple[View, View, Array]  # measured, reference, and their cross scatter
 
-_TALL = 10  # independent rows per feature, from which the moments judge
-_EVEN = 0.5  # and no row has more leverage than this; beyond it, a row outweighs all the others
+# Generalised cross-validation needs so many independent rows per feature, and no leverage above
+# _EVEN: beyond ½, a row outweighs all the others in its own prediction.
+_TALL, _EVEN = 10, 0.5
 _SURELY_TALL = 25  # distinct rows per feature, from which near copies are not looked for
 _LARGEST_GROUP = 256  # rows; more are thinned, as a group's cost is cubic
 _MOST_TARGETS = 2048  # beyond, half as many mixtures of them give each row's loss to 4%
 _SKETCH = 8  # mixtures of the targets, on which the search for the best ridge starts
-# Of a feature's variance to a shared unit. No ridge in that unit reaches such a feature, and a larger
-# one would round the others out of the eigenvalues, so it gets that share of its own unit.
+# The largest ratio of a feature's variance to its shared unit. A feature beyond it would round the
+# others out of the eigenvalues, and no candidate would shrink it, so its unit is raised.
 _WIDEST_RATIO = 1e5
-_FLAT = 1e-6  # of the loss: above the rounding of float32. Within it the larger ridge wins
+_FLAT = 1e-6  # losses this close, above the rounding of float32, tie; the larger ridge wins
 # A channel's classes differ along few directions, which the error of prediction hardly sees. Beyond
 # the mean eigenvalue a ridge leaves them to their priors: on Wikipedia's images and texts, with 100
 # pairs, the error is 0.60 at that ridge and 0.77 at ten times it.
@@ -85,9 +86,10 @@ def chosen_views(
 def channel_views(
     pairs: Sample, views: Views, noise: Requested, gain: Requested, gain_share: float
 ) -> Views:
-    """A bridge's views under ridges for the regression y ≈ Hx + b: those of its noise, and of H.
+    """A bridge's views with the ridges of the channel y ≈ Hx + b: ``noise`` on y, and ``gain`` on x.
 
-    The "auto" of H is ``gain_share`` of the ridge that predicts best, at which the noise's is judged.
+    An "auto" gain is ``gain_share`` times the ridge with which x predicts y best. An "auto" noise
+    is judged on the residuals at that best ridge.
     """
     choice = (_WeightedChoice if pairs.weighted else _Choice)(pairs, views)
     best = choice.ridge(1, _GAIN_MULTIPLES) if isinstance(gain, str) else gain
@@ -101,7 +103,7 @@ def _numbers(ridges: tuple[Requested, Requested]) -> tuple[Ridge, Ridge]:
 
 
 class _Choice:
-    """Side 0 is the measured view, and side 1 the reference view."""
+    """Chooses the ridges of two views. Side 0 is the measured view, and side 1 the reference."""
 
     def __init__(self, pairs: Sample, views: Views) -> None:
         self.pairs, self.views, self.cross = pairs, views[:2], views[2]
@@ -110,7 +112,7 @@ class _Choice:
         self._leverages: dict[int, float] = {}
 
     def views_with(self, ridges: list[Ridge]) -> Views:
-        """The span of a wide view depends on the units of its ridge."""
+        """The views under these ridges. A wide one gets a new span if its ridge has other units."""
         spans = [
             self._span_for(side, ridge if view.axes is None else 1.0)
             for side, (view, ridge) in enumerate(zip(self.views, ridges, strict=True))
@@ -136,13 +138,17 @@ class _Choice:
 
     @cached_property
     def _distinct_count(self) -> float:
-        """Of all the pairs."""
+        """The number of distinct pairs in the whole sample, as estimated from the subset."""
         return self.pairs.count * (
             np.count_nonzero(self._distinct) / self.subset.size if self.subset else 1.0
         )
 
     def _moments_judge(self, *sides: int) -> bool:
-        """Whether they may stand for the rows, in a model of the features of these views."""
+        """Whether generalised cross-validation may replace holding rows out, for these inputs.
+
+        It may if the rows are many for the features, independent, and of even leverage. It must if
+        no rows were kept.
+        """
         subset, width = self.subset, max(self.views[side].kept_width for side in sides)
         wide = self.pairs.moments is None and self.pairs.count <= max(self.pairs.widths)
         if wide or subset is None:
@@ -157,7 +163,7 @@ class _Choice:
         return bool(subset.judged.codes.max() + 1 >= 0.9 * self._distinct.sum())
 
     def _leverage(self, *sides: int) -> float:
-        """The largest of any row, without a ridge."""
+        """The largest leverage of any row in these views, without a ridge."""
         assert self.subset
         for side in sides:
             if side not in self._leverages:
@@ -185,7 +191,7 @@ class _Choice:
         return view.axes is not None or bool(view.hidden) or self.pairs.shared_units[side]
 
     def _units(self, side: int) -> list[Ridge]:
-        """The candidates, the shared one first."""
+        """The candidate units of a view's ridge: a shared one, then the features' variances."""
         view, subset = self.views[side], self.subset
         if self._shares_unit(side):
             return [1.0]
@@ -229,7 +235,7 @@ class _Choice:
     # The ridge of a regression
 
     def ridge(self, side: int, multiples: Array = MULTIPLES) -> Ridge:
-        """That with which a view predicts the other best."""
+        """The ridge with which this view predicts held-out rows of the other best."""
         if self._moments_judge(side):
             return self._ridge_by_moments(side, multiples)
         judged, targets = self._judged, _centred(self._rows(1 - side))
@@ -283,7 +289,10 @@ class _Choice:
     # The ridge of the channel's noise
 
     def noise_ridge(self, gain: Ridge) -> Ridge:
-        """For the residuals of the measured view's regression on the other, under this ridge."""
+        """The ridge on the residual scatter of y given x under which held-out residuals are likeliest.
+
+        ``gain`` is the ridge of that regression.
+        """
         if self._moments_judge(0, 1):
             return self._noise_by_moments(gain)
         judged, measured = self._judged, self.views[0]
@@ -335,7 +344,7 @@ class _Choice:
 
 
 class _WeightedChoice(_Choice):
-    """Chooses on rows that are drawn by their weights."""
+    """Chooses on an unweighted draw of the rows, and scales the ridge by the weight of each."""
 
     @cached_property
     def _drawn(self) -> tuple[_Choice, float]:
@@ -363,7 +372,7 @@ def _centred(rows: Array) -> Array:
 
 
 def _narrow(targets: Array) -> Array:
-    """No more columns than rows, with the same Gram matrix and so the same losses."""
+    """Targets with no more columns than rows, but the same Gram matrix and so the same losses."""
     if targets.shape[1] <= 2 * len(targets):
         return np.asarray(targets)
     factor, pivots, rank, _ = lapack.dpstrf((targets @ targets.T).T, lower=True, overwrite_a=True)
@@ -381,7 +390,11 @@ def _mixtures(width: int) -> Array:
 
 
 def _least_error(path: RidgePath, targets: Array, ridges: Array) -> tuple[Array, float]:
-    """The rows' errors, and the ridge, at the foot of the slope on which a coarse search ends."""
+    """The held-out squared error of each row at the best of the ``ridges``, and that ridge.
+
+    Every third ridge is tried on a few random mixtures of the targets. From the best of those, the
+    search steps downhill on the full error.
+    """
     parts = rough = path.split(targets)
     if targets.shape[1] > _SKETCH:
         mixtures = _mixtures(targets.shape[1])

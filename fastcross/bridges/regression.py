@@ -54,7 +54,7 @@ class Regression(BridgeModel):
 
     @cached_property
     def factors(self) -> tuple[Array, Array]:
-        """Weights on y and directions in x, whose product is the gain."""
+        """W and D, such that x̂ - μx = D Wᵀ(y - μy) in the views' coordinates."""
         directions = product(self.cross.T, self.measured.whitener)
         axes = self.reference.axes
         return self.measured.whitener, directions if axes is None else axes @ (axes.T @ directions)
@@ -76,7 +76,10 @@ class Regression(BridgeModel):
         return self.reference.scatter - explained - explained.T + gram(directions.T)
 
     def channel(self, noise: Requested, gain: Requested, gain_share: float = 1.0) -> "Canonical":
-        """The regression y ≈ Hx + b as all its canonical components, under ridges for R and for H."""
+        """The channel y ≈ Hx + b, with residual covariance R, as a CCA with all its components.
+
+        ``noise`` is the ridge of R and ``gain`` that of H; see `channel_views`.
+        """
         assert self.sample
         views = self.measured, self.reference, self.cross
         return Canonical.solve(*channel_views(self.sample, views, noise, gain, gain_share), None)
@@ -87,7 +90,7 @@ class Regression(BridgeModel):
 
     @cached_property
     def _tall_error(self) -> Array | None:
-        """That of a wide view is larger than its rows, and so is not kept."""
+        """The error covariance, to be saved; None for a wide view, whose rows are smaller."""
         return None if self.reference.span else self._error_covariance()
 
     def _error_covariance(self) -> Array:

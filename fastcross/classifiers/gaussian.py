@@ -270,7 +270,8 @@ class QuadraticClassifier(_RidgedClassifier):
 
     References
     ----------
-    Friedman (1989), for pooling: regularised discriminant analysis.
+    J. H. Friedman, "Regularized discriminant analysis", Journal of the American Statistical
+    Association 84(405), 1989, for the pooling.
 
     Examples
     --------

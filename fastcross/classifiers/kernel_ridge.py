@@ -157,7 +157,8 @@ class KernelRidgeClassifier(SampleClassifier, ScreenedEstimator):
 
     References
     ----------
-    Williams and Seeger (2001), for the landmarks.
+    C. K. I. Williams and M. Seeger, "Using the Nyström method to speed up kernel machines",
+    Advances in Neural Information Processing Systems, 2001, for the landmarks.
 
     Examples
     --------

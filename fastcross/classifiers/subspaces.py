@@ -18,7 +18,11 @@ OWN_SHARE = 0.5
 
 
 def class_directions(points: Array, codes: Array, classes: int) -> Array:
-    """F of each class, (classes, directions, features): FᵀF is the best such fit to its covariance."""
+    """Each class's leading principal axes, times their standard deviations.
+
+    That is F, (classes, directions, features), for which FᵀF is the best approximation of that rank
+    to the class's covariance.
+    """
     count = direction_count(classes, points.shape[1])
     directions = np.zeros((classes, count, points.shape[1]))
     for code in np.unique(codes):
@@ -50,13 +54,17 @@ def direction_count(classes: int, width: int) -> int:
 
 
 def inverse_directions(directions: Array) -> tuple[Array, Array]:
-    """For covariances C = 1 + FᵀF: the J for which C⁻¹ = 1 - (JF)ᵀJF, by Woodbury's identity; and ln|C|."""
+    """J and ln|C| for covariances C = 1 + FᵀF, where C⁻¹ = 1 - (JF)ᵀJF by Woodbury's identity."""
     roots = np.linalg.cholesky(np.eye(directions.shape[1]) + directions @ directions.mT)
     return np.linalg.inv(roots), 2 * np.log(np.linalg.diagonal(roots)).sum(axis=1)
 
 
 def subspace_form(means: Array, directions: Array, constants: Array | float) -> tuple[Array, Array]:
-    """The matrix and offsets whose terms `SubspaceScores` adds to |z|² - |z - m|² + |G(z - m)|² + constant."""
+    """The affine map from which `SubspaceScores` scores a point z, as its matrix and offsets.
+
+    For a class with the mean m and the directions G, the score is |z|² - |z - m|² + |G(z - m)|²
+    plus its constant. The map gives the linear part of each class, and then every G(z - m).
+    """
     classes, count, width = directions.shape
     matrix = np.vstack([2 * means, directions.reshape(classes * count, width)]).T
     along = np.vecdot(directions, means[:, None])
@@ -65,7 +73,7 @@ def subspace_form(means: Array, directions: Array, constants: Array | float) -> 
 
 @dataclass(frozen=True, eq=False)
 class SubspaceScores(Map):
-    """``front`` gives each class's linear term, and then its directions, whose squares are added."""
+    """Each class's linear term plus its squared terms, all from ``front``; see `subspace_form`."""
 
     front: Map
     classes: int

@@ -29,7 +29,10 @@ from fastcross.linalg.whitening import UnsolvableError
 
 @dataclass(frozen=True, eq=False)
 class BridgedSample(CrossSample):
-    """A frozen part has no sample. Nor, once it is solved, has a part that needed every row."""
+    """What the bridge and the classifier are solved from.
+
+    A frozen part's sample is None. So, once it is solved, is that of a part that needed every row.
+    """
 
     pairs: Sample | None = None
     classes: Sample | None = None  # of the labelled rows, before any bridge is known
@@ -125,7 +128,11 @@ class BridgedModel(CrossModel):
 
 @dataclass(frozen=True, eq=False)
 class BridgedRule(Rule[BridgedSample]):
-    """By default, the classifier learns from reference rows and is given the bridge's estimate."""
+    """A rule with one bridge and one classifier.
+
+    Unless a subclass says otherwise, the classifier learns from reference rows, and is given the
+    bridge's estimate.
+    """
 
     @property
     def trains_on_estimates(self) -> bool:
@@ -152,7 +159,11 @@ class BridgedRule(Rule[BridgedSample]):
 
     @property
     def _class_form(self) -> Form | None:
-        """Full moments can be carried through a linear map, but not a diagonal, nor any other map."""
+        """The form of the class moments to keep, or None if the labelled rows must be kept.
+
+        Scatter matrices can be carried through a linear bridge, but diagonals cannot, and no
+        moments pass through another library's bridge.
+        """
         form = self.classifier.form
         if self.trains_on_estimates and not self.bridge.native:
             return None

@@ -36,9 +36,10 @@ _LEAST_SHRINKAGE = 0.01  # of what "auto" chose, which keeps every class regular
 
 
 def _shrinkage_needed(rho: Array) -> float:
-    """As a share of that which lets P be inverted alone, for here the noise is added to it first.
+    """The share of a classifier's chosen shrinkage that its classes need behind this channel.
 
-    A sampling error in P reaches a variate times ρ², so at most ρ⁴ of its variance is left.
+    That shrinkage lets P be inverted alone, but here the noise is added first. A sampling error in
+    P reaches a variate times ρ², so at most ρ⁴ of its variance is left.
     """
     return float(np.clip(rho.max(initial=0) ** 4, _LEAST_SHRINKAGE, 1))
 
@@ -132,7 +133,7 @@ class ChannelRule(BridgedRule):
         )
 
     def _ridges(self, bridge: Regression, sample: BridgedSample) -> tuple[Requested, Requested]:
-        """For R and for H. Those left to "auto" follow the bridge's ridge, if that was given."""
+        """The ridges of R and of H. One left to "auto" follows a given ridge of the bridge."""
         ordered = ridges_by_column(self.channel_ridge, sample.schemas, "channel_ridge")
         noise, gain = view_ridges(ordered, [view.width for view in sample.schemas], "channel_ridge")
         if isinstance(self.bridge.estimator.ridge, str):

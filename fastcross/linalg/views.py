@@ -49,7 +49,7 @@ class View(Record):
     axes: Array | None  # the principal axes that are kept, (coordinates, components)
     ridge: Ridge = 0.0
     pca: Components = None  # what gave the axes
-    hidden: int = 0  # as in `Sample`
+    hidden: int = 0  # features that the rows' coordinates leave out; see `Sample`
     mass: float | None = None  # the sum of the weights, if the rows have any
 
     @property
@@ -111,26 +111,28 @@ class View(Record):
         return len(self.scatter) if self.span else whitener(self.scatter).shape[1]
 
     def loadings(self, weights: Array) -> Array:
-        """The ridged scatter times columns of weights: the way back from what they measure."""
+        """The loadings of some variates: the ridged scatter times their columns of ``weights``."""
         product = self.ridged @ self.kept(weights)
         return product if self.axes is None else self.axes @ product
 
     def weights(self, matrix: Array) -> Array:
+        """Columns of weights on the coordinates, as weights on the features."""
         return self.span.weights(matrix) if self.span else matrix
 
     def directions(self, matrix: Array) -> Array:
+        """Columns of directions in the coordinates, as directions among the features."""
         return self.span.directions(matrix) if self.span else matrix
 
     def encoder(self, weights: Array) -> Projection:
-        """Rows of this view to their values under columns of weights on the coordinates."""
+        """The map from rows of this view to their variates, for ``weights`` on the coordinates."""
         return Projection(self.origin, self.weights(weights))
 
     def decoder(self, directions: Array) -> Projection:
-        """Multiples of columns of directions in the coordinates to rows of this view."""
+        """The map from variates back to rows: the mean, plus each variate times its direction."""
         return Projection(np.zeros(directions.shape[1]), self.directions(directions).T, self.origin)
 
     def _correlations(self, weights: Array) -> Array:
-        """Of each feature with each variate, up to a factor for the variate.
+        """The correlation of each feature with each variate, up to a factor for the variate.
 
         In a wide view, whose features share a unit, covariance takes the place of correlation.
         """
@@ -146,7 +148,10 @@ class View(Record):
         return np.concatenate([leading_signs(self._correlations(weights[:, p])) for p in parts])
 
     def break_tie(self, weights: Array, kept: int) -> Array:
-        """The rotation that orders equally good columns of weights, of which the first are kept."""
+        """The rotation that puts tied variates in a fixed order, as `earliest_first` defines it.
+
+        Only the first ``kept`` will be used. If that drops some, the order needs the real features.
+        """
         if self.hidden and kept < weights.shape[1]:
             raise HiddenTieError
         return earliest_first(self._correlations(weights))
@@ -160,7 +165,7 @@ def split_views(
 ) -> tuple[View, View, Array]:
     """The measured and the reference view, and their cross scatter in their coordinates.
 
-    Spans that suit the ridges may be ``known``.
+    ``known`` may give a view's span, if one that suits its ridge is at hand.
     """
     if pairs.leading and pairs.moments is None:
         known = [known[side] or _leading(pairs.views[side], pca[side]) for side in (0, 1)]

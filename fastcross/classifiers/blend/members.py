@@ -24,11 +24,11 @@ class Member(Record):
     gaussian = False  # whether the scores are log densities, whose tails need softening
 
     def scores(self, examples: Examples) -> Array:
-        """Of new rows."""
+        """The scores of rows that it was not trained on."""
         raise NotImplementedError
 
     def held_out(self, examples: Examples) -> tuple[Array, Array]:
-        """Of training rows, each by the member of all the others; and whether that is stable."""
+        """The scores of training rows, each as if trained without it, and which folds are stable."""
         raise NotImplementedError
 
     def losing(self, weight: float) -> "Member":
@@ -42,7 +42,7 @@ class Member(Record):
 
 @dataclass(frozen=True, eq=False)
 class RidgeRegression(Record):
-    """Of some outputs t, whose ``totals`` are Σ t and whose ``cross`` products are Σ zᵀt."""
+    """The ridge regression of outputs t on principal coordinates z, from Σ t and Σ zᵀt."""
 
     spectrum: Spectrum
     totals: Array
@@ -66,7 +66,7 @@ class RidgeRegression(Record):
         return LEAST_MASS * self.spectrum.mass / self.spectrum.count
 
     def mass_without(self, examples: Examples) -> Array:
-        """Of each row's fold, as a column."""
+        """The total weight that is left when each row is held out, as a column."""
         return np.maximum(self.spectrum.mass - examples.each, self.least_mass)
 
     def predictions(self, examples: Examples) -> Array:
@@ -110,7 +110,7 @@ class DiscriminantMember(RidgeRegression, Member):
 
     @property
     def means(self) -> Array:
-        """Mᵀ."""
+        """The class means as columns: Mᵀ."""
         return self.cross / np.maximum(self.totals, self.least_mass)
 
     @cached_property
@@ -141,10 +141,12 @@ class DiscriminantMember(RidgeRegression, Member):
         return self.spectrum.map(*self.linear_form())
 
     def held_out(self, examples: Examples) -> tuple[Array, Array]:
-        """Without a row, z - m_c grows by g_c = N_c / (N_c - t_c), and W loses Σ t_c g_c d_cᵀd_c.
+        """The held-out scores, by downdating the means and W.
 
-        Here d_c = z - m_c. For a true label that is one outer product, and Sherman–Morrison is exact.
-        For soft labels we take out that of the weighted mean d, which holds all that depends on z.
+        With d_c = z - m_c and the row's weighted targets t, leaving it out multiplies d_c by g_c =
+        N_c / (N_c - t_c), and takes Σ t_c g_c d_cᵀd_c from W. For a true label that is one outer
+        product, and Sherman–Morrison is exact. For soft labels we take out that of the weighted
+        mean of the d_c, which holds all that depends on z.
         """
         directions, between, low_rank = self._solved
         z, targets = self.spectrum.coordinates(examples), examples.weighted(examples.targets)

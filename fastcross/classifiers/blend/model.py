@@ -37,7 +37,7 @@ def _tally(
     total: Array, votes: Iterable[tuple[Vote, Array]], unpaired: Unpaired | None,
     lost: Array | float = 0.0,
 ) -> Array:  # fmt: skip
-    """Add to ``total`` each vote's part of its scores."""
+    """``total`` plus each member's softened scores times the weight of its vote."""
     alone = None
     for index, (vote, scores) in enumerate(votes):
         scores = softened(scores, vote.softening)
@@ -48,7 +48,7 @@ def _tally(
 
 @dataclass(frozen=True, eq=False)
 class Blend(ClassifierModel):
-    """Each map gives the scores of one member, or of several side by side: one for each vote."""
+    """The fitted blend. Each map gives the scores of its votes' members, side by side."""
 
     classes: Array
     clip: Clip
@@ -65,9 +65,7 @@ class Blend(ClassifierModel):
                 yield vote, scores[:, index * classes : (index + 1) * classes]
 
     def scores(self, rows: Rows) -> Array:
-        total = np.empty(
-            (len(self.classes), rows.shape[0])
-        ).T  # sums over the classes are then quick
+        total = np.empty((rows.shape[0], len(self.classes)), order="F")  # quick to sum by row
         total[:] = self.offsets
         total = _tally(total, self._votes(self.clip(rows)), self.unpaired)
         check_result(total if self.maps else as_array(rows))
@@ -118,7 +116,7 @@ class Panel(Record):
         )
 
     def tally(self, scores: Sequence[Array], lost: Array) -> Array:
-        """Of the members' scores in folds that have each ``lost`` a row of weighted targets."""
+        """The blend's scores from its members', in folds that have each ``lost`` a row's targets."""
         total = np.tile(self.offsets, (len(lost), 1))
         return _tally(total, zip(self.votes, scores, strict=True), self.unpaired, lost)
 
@@ -138,7 +136,7 @@ class Panel(Record):
 
 
 def _side_by_side(first: RadialMap, second: RadialMap) -> RadialMap:
-    """Of maps with one kernel, which is then computed once."""
+    """Two maps of the same kernel as one, so that the kernel is computed once."""
     coefficients = np.hstack([first.coefficients, second.coefficients])
     offset = np.append(first.offset, second.offset)
     return RadialMap(first.origin, first.scales, first.landmarks, coefficients, offset)
@@ -148,16 +146,17 @@ class Verdict(NamedTuple):
     panel: Panel
     shares: dict[str, float]  # of each member, as in `Pool.shares`
     probabilities: Array  # of the judged rows, held out
-    posteriors: Array  # of those, given their targets too
+    posteriors: Array  # the same, combined with the rows' targets
 
 
 def weigh(
     candidates: Candidates, scores: dict[str, Array], judge: Judge, targets: Array, classes: Array,
     settings: Settings, strength: float | None = 0.0, carrier: tuple[str, Array] | None = None,
 ) -> Verdict:  # fmt: skip
-    """The blend of members with these held-out ``scores``. A ``strength`` of None is to be judged.
+    """Fit the members' weights to their held-out ``scores``, unless ``settings`` has them.
 
-    A ``carrier`` is the name of the member, and the surplus, of `Unpaired`.
+    ``strength`` is the b of `Pool`, which None leaves to be estimated. ``carrier`` is the member's
+    name and the surplus for `Unpaired`.
     """
     names = list(candidates)
     softenings = [
