@@ -6,6 +6,7 @@ The scores of the first j components come with those of all, so a curve costs no
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from scipy.linalg import lapack
 
 from fastcross.classifiers.class_folds import Counts, Loss
 from fastcross.classifiers.class_models import Scatters
@@ -14,7 +15,34 @@ from fastcross.data.arrays import Array
 from fastcross.kernels.cholesky import factor_and_solve, inverse_factors
 from fastcross.linalg.downdates import along
 from fastcross.linalg.interpolation import Scored
-from fastcross.linalg.tolerances import FOLD_ERROR, LEAST_KEPT
+from fastcross.linalg.tolerances import FOLD_ERROR, LEAST_KEPT, ROUNDING
+from fastcross.linalg.whitening import unit_scales
+from fastcross.runtime.threads import cut
+
+_ROOT_ROWS = 48  # at a time. At 256 features, 32 to 64 are as quick, and 128 a third slower
+
+
+class Root:
+    """A scatter as RᵀR. R is triangular and has only as many rows as the rank, so that multiplying by
+    it is at most about half the work.
+    """
+
+    def __init__(self, scatter: Array) -> None:
+        scales = unit_scales(scatter.diagonal())
+        factor, pivots, rank, _ = lapack.dpstrf(scatter * scales * scales[:, None], tol=ROUNDING)
+        factor = np.triu(factor[: max(rank, 1)])[:, np.argsort(pivots)]
+        self.root = np.linalg.qr(factor, mode="r") * np.sqrt(scatter.diagonal().clip(0))
+
+    def times(self, weights: Array) -> Array:
+        images = np.empty((len(weights), len(self.root), weights.shape[2]))
+        for part in cut(len(self.root), _ROOT_ROWS):
+            np.matmul(self.root[part, part.start :], weights[:, part.start :], out=images[:, part])
+        return images
+
+    def projected(self, weights: Array, out: Array | None = None) -> Array:
+        """The scatter under each fold's weights."""
+        images = self.times(weights)
+        return np.matmul(images.mT, images, out=out)
 
 
 class ProjectedFolds:
@@ -27,9 +55,11 @@ class ProjectedFolds:
 
     def __init__(self, counts: Counts, classes: Scatters, directions: int | None = None) -> None:
         self.counts, self.directions = counts, directions
-        self.means, self.scatter, self.ridge = classes
+        self.means, scatter, self.ridge = classes
         if np.ndim(self.ridge) == 2 and counts.model.shrinkage.is_linear:  # one projection serves
-            self.scatter, self.ridge = self.scatter + self.ridge, 0.0
+            scatter, self.ridge = scatter + self.ridge, 0.0
+        self.roots = [Root(matrix) for matrix in np.asarray(scatter)]
+        self.ridge_root = Root(np.asarray(self.ridge)) if np.ndim(self.ridge) == 2 else None
 
     def scores(
         self, weights: Array, points: Array, sources: Array, loss: Loss, sizes: Sequence[int],
@@ -64,7 +94,8 @@ class ProjectedFolds:
 
     def traces(self, weights: Array, sources: Array, loss: Loss, last: Array) -> Scored:
         """The trace of each fold's pooled scatter up to each ``last`` component, (sizes, folds)."""
-        whole = np.einsum("fbk,fbk->kf", weights, self.scatter[0] @ weights).cumsum(axis=0)[last]
+        images = self.roots[0].times(weights)
+        whole = np.einsum("fbk,fbk->kf", images, images).cumsum(axis=0)[last]
         deviations = along(sources - self.means[loss.codes], weights)
         left = whole - loss.weight * (deviations.T**2).cumsum(axis=0)[last]
         return left, (left > LEAST_KEPT * whole).all(axis=0) & loss.survives
@@ -82,14 +113,14 @@ class ProjectedFolds:
         if self.counts.spherical:
             assert given is not None
             return (given * fold.ridge[..., None] + noise)[:, None], loss.survives
-        scatter = np.empty((folds, len(self.scatter), width, width))
-        for place, matrix in enumerate(self.scatter):
-            np.matmul(weights.mT, matrix @ weights, out=scatter[:, place])
+        scatter = np.empty((folds, len(self.roots), width, width))
+        for place, root in enumerate(self.roots):
+            root.projected(weights, scatter[:, place])
         own, ridge = (np.arange(folds), 0 if self.counts.pooled else loss.codes), self.ridge
         if given is not None:
             ridge = given[:, None]
-        elif np.ndim(ridge) == 2:
-            ridge = (weights.mT @ (ridge @ weights))[:, None]
+        elif self.ridge_root:
+            ridge = self.ridge_root.projected(weights)[:, None]
         elif isinstance(ridge, np.ndarray):
             ridge = ridge[:width]
         scatter[own] -= deviations[:, :, None] * deviations[:, None]

@@ -192,9 +192,9 @@ def components_scorer(
         if classes.spherical and canonical:
             traces, kept = folds.traces(fold.weights, fold.x, loss, np.array([count - 1]))
             ridge, stable = ridge * (traces[0] / count)[:, None, None], stable & kept
-        elif classes.spherical:
+        elif classes.spherical and folds.ridge_root:
             size, kept = in_reference(rows, loss)
-            ridge = weights.mT @ (scatters.ridge @ weights) * size[:, None, None]
+            ridge = folds.ridge_root.projected(weights) * size[:, None, None]
             stable = stable & kept
         points = v - fold.removal.step * along(fold.x, weights)  # about the whole's mean
         noise = with_ridge(_squared(cross, -1.0), 1.0)

@@ -22,7 +22,7 @@ from fastcross.classifiers.class_folds import (
 from fastcross.classifiers.class_models import Scatters
 from fastcross.classifiers.downdates import own_rows_scorer
 from fastcross.classifiers.fold_scores import FoldScores, Scorer
-from fastcross.classifiers.projected_folds import ProjectedFolds
+from fastcross.classifiers.projected_folds import ProjectedFolds, Root
 from fastcross.cross.bridged import BridgedModel, BridgedRule, BridgedSample
 from fastcross.cross.canonical_folds import (
     IN_CANONICAL_SPACE,
@@ -177,7 +177,7 @@ def _in_components(model: BridgedModel, batch: Batch) -> Scorer:
         if np.asarray(directions)[ridge == 0].any():
             raise NoDowndateError
         directions = np.asarray(directions) * unit_scales(ridge)[:, None]
-        metric, count = directions.T @ directions, int(np.count_nonzero(ridge))
+        metric, count = Root(directions.T @ directions), int(np.count_nonzero(ridge))
         count = count if classes.spherical else classes.directions(count)
     moments = class_moments(model, bridges.measured)
     scatters = Scatters(moments.means, moments.scatter, float(classes.ridged))
@@ -187,8 +187,7 @@ def _in_components(model: BridgedModel, batch: Batch) -> Scorer:
         fold, loss = bridges(rows), counts.loss(batch, rows)
         weights, stable = fold.estimate_weights(), fold.stable
         if metric is not None:
-            loadings = fold.loadings()
-            products = loadings.mT @ (metric @ loadings)
+            products = metric.projected(fold.loadings())
             factors, inflations = inverse_factors(products)
             weights = weights @ (products @ factors.mT)
             stable = stable & (inflations < 1 / LEAST_KEPT)
