@@ -87,6 +87,9 @@ class Bridge(R2Mixin, _Transformer, auto_wrap_output_keys=None):
     ) -> Self:
         """Learn the bridge from pairs: ``fit(measured, reference)``.
 
+        A very large sparse matrix may be kept without a copy, so do not change it in place while
+        the model is in use.
+
         Parameters
         ----------
         measured : array-like of shape (n_samples, n_measured_features)

@@ -372,7 +372,10 @@ def _centred(rows: Array) -> Array:
 
 
 def _narrow(targets: Array) -> Array:
-    """Targets with no more columns than rows, but the same Gram matrix and so the same losses."""
+    """Targets with fewer columns but the same Gram matrix, and so the same losses.
+
+    Beyond `_MOST_TARGETS` columns, random mixtures of them keep the losses nearly in proportion.
+    """
     if targets.shape[1] <= 2 * len(targets):
         return np.asarray(targets)
     factor, pivots, rank, _ = lapack.dpstrf((targets @ targets.T).T, lower=True, overwrite_a=True)

@@ -41,6 +41,9 @@ class GaussianClassifier(SampleClassifier, ScreenedEstimator):
     def fit(self, X: Data, y: Data, *, groups: Data = None, sample_weight: Data = None) -> Self:
         """Learn the mean and the covariance of each class.
 
+        A very large sparse matrix may be kept without a copy, so do not change it in place while
+        the model is in use.
+
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
