@@ -87,6 +87,10 @@ class _ChannelFolds:
 
     Its prediction at y is (y - m)ᵀ S⁻¹ H Sxz, where m is its mean of Hx + b. Conjugate gradients
     give S⁻¹(y - m) for a block of folds at once, with the whole's scatter as the preconditioner.
+
+    With the fold's labelled scatter Sxx, its pairs' residuals E = Y - XHᵀ, and the ``weight`` that
+    turns EᵀE into (N - 1) R, the scatter is S = H Sxx Hᵀ + weight EᵀE + ridge. Each product with it
+    is that over all the rows, less the term of the pair that is left out.
     """
 
     def __init__(self, solution: Carried, tolerance: float) -> None:
@@ -96,7 +100,7 @@ class _ChannelFolds:
         (_, self.y), (pair_mean, self.x) = centred(training.measured), centred(training.reference)
         (mean, self.rows), (self.offset, self.targets) = map(centred, training.known)
         self.bands, self.gap = BandFolds(self.x, self.y, grid.band), mean - pair_mean
-        self.cross, self.lost = self.rows.T @ self.targets, float(training.pairs_teach)
+        self.cross, self.pairs_teach = self.rows.T @ self.targets, training.pairs_teach
         self.ridge = np.asarray(solution.model.rule.ridge)
         self.squares = np.einsum("ij,ij->j", self.y, self.y)
         self.known_root = _root(self.rows)
@@ -109,7 +113,8 @@ class _ChannelFolds:
     @cached_property
     def _ordinary(self) -> Array:
         """Mask the pairs that do not carry nearly all of a scatter."""
-        parts, kept = [self.rows, self.targets] if self.lost else [], np.ones(len(self.y), bool)
+        parts = [self.rows, self.targets] if self.pairs_teach else []
+        kept = np.ones(len(self.y), bool)
         for squares in (np.vecdot(part, part) for part in parts):
             lost = squares[: len(kept)] * len(squares) / (len(squares) - 1)
             kept &= lost <= (1 - LEAST_KEPT_BY_FEATURE) * squares.sum()
@@ -130,9 +135,10 @@ class _ChannelFolds:
         n, count, y, x = len(self.y), len(self.rows), self.y[rows], self.x[rows]
         taps, stable = self.bands.taps(rows, self.band_ridge)
         # The fold's labelled rows lose `own`, unless the pairs are not among them.
-        own = self.rows[rows] if self.lost else np.zeros_like(x)
-        target = self.targets[rows] if self.lost else np.zeros((len(x), len(self.offset)))
-        c, c_known, weight = n / (n - 1), count / (count - 1), (count - 1 - self.lost) / (n - 2)
+        own = self.rows[rows] if self.pairs_teach else np.zeros_like(x)
+        target = self.targets[rows] if self.pairs_teach else np.zeros((len(x), len(self.offset)))
+        c, c_known = n / (n - 1), count / (count - 1)  # a scatter loses c times a row's square
+        weight = (count - 1 - self.pairs_teach) / (n - 2)
 
         noise, kept = self._noise(rows, taps)
         ridge, stable = weight * self.ridge * noise, stable & kept & self._ordinary[rows]
@@ -146,6 +152,7 @@ class _ChannelFolds:
             in_y = product(residuals, self.y_root) - lost * y + ridge * w
             return banded(in_x, taps) + in_y
 
+        # What the iterations leave of y - m, which at first is all of it.
         left = c * y - banded(self.gap + x / (n - 1) - own / (count - 1), taps)
         u, direction = np.zeros_like(left), spectrum.solved(left, size)  # u becomes HᵀS⁻¹(y - m)
         energy = np.vecdot(left, direction)
@@ -160,6 +167,7 @@ class _ChannelFolds:
             pulled = spectrum.solved(left, size)
             energy, before = np.vecdot(left, pulled), energy
             direction = pulled + np.where(active, energy / before, 0)[:, None] * direction
+        # The pair's own target had this weight, through the mean and through Sxz.
         pull = 1 / (count - 1) + c_known * np.vecdot(u, own)
         predictions = self.offset + u @ self.cross - pull[:, None] * target
         return predicted(predictions, stable & (np.abs(energy) <= goal))
@@ -189,6 +197,7 @@ class ChannelRegression(RegressionRule):
         return super().for_copies(resolved, pairs, 1)
 
     def solve(self, training: Training) -> Solution:
+        """One ridge regression, on the rows Hx above the pairs' weighted residuals."""
         y, x = training.measured, training.reference
         rule: RegressionRule = self
         if self.bridge.is_a(GridBridge):  # H is the band alone: what else differs goes into R

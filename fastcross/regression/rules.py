@@ -122,7 +122,7 @@ def _squared_errors(solution: Solution, trusted: int = _TRUSTED_PAIRS) -> tuple[
     """
     held_out, training, own = solution.held_out, solution.training, solution.own_errors
     count, parts = len(held_out), []  # weighted squares, and their degrees of freedom
-    trust = 0.0
+    trust = 0.0  # the weight of the pairs' own targets; the two errors above have the rest
     if training.targets is not None:
         trust = count / (count + trusted) if own is not None and training.has_reference else 1.0
         parts.append((trust * (held_out - training.targets[:count]) ** 2, count - 1))

@@ -8,14 +8,15 @@ from scipy.linalg import blas, eigh, lapack
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from fastcross.data.arrays import Array, Rows
-from fastcross.data.sparse import SparseRows, as_array
+from fastcross.data.sparse import as_array
 from fastcross.linalg.leading import LANCZOS_SIZE, LEAST_SHARE, LeadingSpan, has_leading_span
 from fastcross.linalg.sample import Sample
-from fastcross.linalg.span import Span, centre
+from fastcross.linalg.span import Span, centred_gram
 from fastcross.linalg.ties import earliest_first, runs
 from fastcross.linalg.tolerances import LEAST_GAP, TIE
 from fastcross.linalg.views import kept_components
 from fastcross.linalg.whitening import UnsolvableError, leading_signs, spectrum
+from fastcross.runtime.products import product
 
 # The mean, the falling eigenvalues, a function that gives that many axes, and the total scatter.
 Spectrum = tuple[Array, Array, Callable[[int], Array], float]
@@ -30,8 +31,7 @@ def principal_axes(rows: Rows, wanted: float) -> tuple[Array, Array, Array, floa
         int(wanted) if isinstance(wanted, numbers.Integral) and 8 * wanted <= min(rows.shape) else 0
     )
     solve = _from_scatter if rows.shape[0] > rows.shape[1] else _from_gram
-    found = _from_products(rows, few) if has_leading_span(rows, few) else None
-    mean, squares, leading, trace = found or solve(rows, few)
+    mean, squares, leading, trace = _from_products(rows, few) or solve(rows, few)
     count = kept_components(wanted, squares, trace, rows.shape[1], "X")
     ties = list(runs(-np.diff(squares) <= TIE * squares[:-1], count))
     axes = leading(max([count, *(run.stop for run in ties)]))
@@ -53,12 +53,9 @@ def _from_gram(rows: Rows, few: int) -> Spectrum:
     """For centred rows Z and ZZᵀ = V diag(s) Vᵀ, the axes are ZᵀV / √s."""
     rows = as_array(rows)
     if few and isinstance(rows, np.ndarray):
-        # All in SciPy's BLAS, as the eigensolver is: mixing in NumPy's took 54 ms for 36 at 700 rows.
-        with np.errstate(all="ignore"):
-            mean = centre(rows, centred := np.empty(rows.shape)).astype(np.float64)
-        gram = blas.dsyrk(1.0, centred.T, trans=True).T
+        mean, centred, gram = centred_gram(rows)
         if 0 < gram.trace() < np.inf and (found := _few_eigenpairs(gram, few)):
-            axes = blas.dgemm(1.0, centred.T, found[1] / np.sqrt(found[0]))
+            axes = product(centred.T, found[1] / np.sqrt(found[0]))
             return mean, found[0], lambda count: axes, gram.trace()
     span = Span(rows)
     unit = np.eye(len(span.squares))
@@ -66,14 +63,14 @@ def _from_gram(rows: Rows, few: int) -> Spectrum:
     return span.origin, squares, lambda k: np.asarray(span.directions(unit[:, :k])), squares.sum()
 
 
-def _from_products(rows: SparseRows, few: int) -> Spectrum | None:
-    if (span := LeadingSpan.of(rows, few)) is None:
+def _from_products(rows: Rows, few: int) -> Spectrum | None:
+    if not has_leading_span(rows, few) or (span := LeadingSpan.of(rows, few)) is None:
         return None
     return span.origin, span.squares, lambda count: span.rows.T, span.total.sum()
 
 
 def _few_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array] | None:
-    """The largest eigenpairs of a lower triangle, falling; None at a tie, or near the rank."""
+    """The largest eigenpairs of a symmetric matrix, falling; None at a tie, or near the rank."""
     size = len(matrix)
     if size >= max(LANCZOS_SIZE, 16 * count) and (found := _by_lanczos(matrix, count)):
         return found
@@ -96,10 +93,10 @@ def _by_lanczos(matrix: Array, count: int) -> tuple[Array, Array] | None:
     was missed, the matrix less the pairs lies below the least of them, which Cholesky tests.
     """
     scaled = np.asfortranarray(matrix.T / matrix.trace())
-    product = LinearOperator(matrix.shape, lambda v: blas.dsymv(1.0, scaled, v), dtype=np.float64)
+    operator = LinearOperator(matrix.shape, lambda v: blas.dsymv(1.0, scaled, v), dtype=np.float64)
     start = np.random.default_rng(0).standard_normal(len(matrix))
     try:
-        values, vectors = eigsh(product, count, which="LA", v0=start, maxiter=50)
+        values, vectors = eigsh(operator, count, which="LA", v0=start, maxiter=50)
     except ArpackError:
         return None
     if not (values[0] > LEAST_SHARE * values[-1] and _are_distinct(values)):
