@@ -331,7 +331,10 @@ class ClassChoice:
                     return climb(rival)
             return start
 
-        return self._trusted(climb(best), best)
+        best = self._trusted(climb(best), best)
+        if not self._only_own:  # of wide rows they take as much room as the fit that follows
+            vars(self).pop("_trials", None)
+        return best
 
     def shrinkage(self) -> Shrinkage:
         """The best candidate. A feature that never varies gets no ridge, and so plays no part."""

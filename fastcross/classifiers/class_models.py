@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from fastcross.classifiers.discriminants import (
 from fastcross.classifiers.thin_classes import ThinClasses
 from fastcross.data.arrays import Array
 from fastcross.kernels.projection import Chain, Projection
+from fastcross.linalg.diagonal import Diagonal
 from fastcross.linalg.factored import Factored, check_room, scaled_scatter, scatter_along
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.ridge import Ridge, with_ridge
@@ -160,7 +161,11 @@ class ClassModel(Record):
         scatter, ridge, steps, remainder = self.moments.scatter, self.ridge, [], None
         if span:  # in units that make the ridge 1, as the remainder's is
             unit = 1.0 if np.ndim(ridge) else np.sqrt(ridge) or 1.0
-            steps.append(Projection(span.origin, span.weights(np.eye(width) / unit)))
+            steps.append(
+                Projection(
+                    span.origin, span.weights(cast(Array, Diagonal(np.full(width, 1 / unit))))
+                )
+            )
             scatter = scaled_scatter(scatter, np.full(width, 1 / unit))
             means, ridge = means / unit, float(self.ridged)
             if ridge and not self.pooled:

@@ -15,6 +15,7 @@ from fastcross.kernels.products import ClassWhiteners
 from fastcross.linalg.choice import Judged
 from fastcross.linalg.factored import Factored
 from fastcross.linalg.moments import Moments
+from fastcross.linalg.whitening import eigenpairs
 from fastcross.runtime.products import product
 
 _GROUP_FOLDS = 5
@@ -93,7 +94,7 @@ class Trial:
 
     @cached_property
     def _spectrum(self) -> tuple[Array, Array]:
-        return np.linalg.eigh(self.moments.scatter.sum(axis=0))
+        return eigenpairs(self.moments.scatter.sum(axis=0), overwrite=True)
 
     @cached_property
     def _on_axes(self) -> tuple[Array, Array, Array]:

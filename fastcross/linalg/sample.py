@@ -231,7 +231,8 @@ class Sample(Record):
 def _kept(view: Rows) -> Array:
     if not isinstance(view, SparseRows):
         return np.array(view)
-    return as_array(view if len(view.values) > _COPIED_CELLS else view.copy())
+    tall = len(view) > view.shape[1]  # the model of wide rows keeps them, so it needs its own
+    return as_array(view if tall and len(view.values) > _COPIED_CELLS else view.copy())
 
 
 def _outweighs(lost: Moments, whole: Moments) -> bool:

@@ -271,12 +271,16 @@ def test_a_bridge_on_leading_axes_alone(model, shape, monkeypatch):
 
 def test_a_matrix_that_was_not_copied_must_not_change(monkeypatch):
     monkeypatch.setattr(sample, "_COPIED_CELLS", 10)
-    measured, _, reference = documents(30, 60)
-    bridge = fc.LMMSE(1.0).partial_fit(measured, reference).partial_fit(measured, reference)
-    bridge.fit(measured, reference)
-    measured.data[0] += 1
-    with pytest.raises(ValueError, match="changed in place"):
-        bridge.partial_fit(measured, reference)
+    monkeypatch.setattr(leading, "LANCZOS_SIZE", 10)
+    measured, _, reference = documents(80, 60, words=6)
+    with fc.options(backend="c"):
+        bridge = (
+            fc.LMMSE(1.0, pca=2).partial_fit(measured, reference).partial_fit(measured, reference)
+        )
+        bridge.fit(measured, reference)
+        measured.data[0] += 1
+        with pytest.raises(ValueError, match="changed in place"):
+            bridge.partial_fit(measured, reference)
 
 
 def test_few_components_of_many_rows(backend):

@@ -190,11 +190,10 @@ class ChannelMember(Member):
             carried.vectors[examples] = self._vectors(examples)
         y, e, b, u, a, free, pull, own_shift = carried.vectors[examples]
         scales, turns, volumes = carried.whitened(self.ridge)
-        plain, means = np.array([y, e, b, u]), carried.means * scales
-        plain *= scales
+        plain, means, precisions = (y, e, b, u), carried.means * scales, scales**2
         directions = turns @ (carried.directions * scales)
-        along = _times(plain, directions.reshape(len(means) * turns.shape[1], len(scales)).T)
-        along = along.reshape(4, len(y), *turns.shape[:2])
+        axes = (directions * scales).reshape(len(means) * turns.shape[1], len(scales)).T
+        along = np.reshape([product(rows, axes) for rows in plain], (4, len(y), *turns.shape[:2]))
         along[0] -= np.vecdot(directions, means[:, None])
         own = (turns @ carried.own).reshape(len(means) * turns.shape[1], a.shape[1])
         along[2] -= product(a, own.T).reshape(
@@ -202,9 +201,9 @@ class ChannelMember(Member):
         )  # b's part in F; k's part there cancels
 
         def inner(i: int, j: int) -> Array:
-            whole = np.vecdot(plain[i], plain[j])[:, None]
+            whole = (plain[i] * plain[j] @ precisions)[:, None]
             if i == 0:
-                whole = whole - product(plain[j], (means if j else 2 * means).T)
+                whole = whole - product(plain[j], (means * (scales if j else 2 * scales)).T)
             return whole - np.einsum("icr,icr->ic", along[i], along[j])
 
         yy, ye, yb, yu = (

@@ -316,9 +316,9 @@ def _through_reference(
     features = linear_features(rows, -1, part("scales", lambda: kernel_scales(judge, -1)), part)
     (whole, *folds), span = judge.sources, settings.of("reference span")
     if _SPAN_LANDMARKS < whole.count <= rows.shape[1] or "landmarks" in span:
-        kept = [sample.kept[kind].views[-1] for kind in PAIRS if kind in sample.kept]
+        paired = [sample.kept[kind].views[-1] for kind in PAIRS if kind in sample.kept]
         # The last rows, since the first ones judge.
-        last = span("landmarks", lambda: np.concatenate(kept)[-_SPAN_LANDMARKS:].copy())
+        last = span("landmarks", lambda: np.concatenate(paired)[-_SPAN_LANDMARKS:].copy())
         reference = [spectrum_within(whole, features, last)]
     else:
         reference = [Spectrum.linear(whole, features)]
