@@ -148,6 +148,7 @@ PAIRINGS = [
     (fc.CCA(16), fc.QuadraticClassifier(), "refit", "reference", 1000, 64),
     (fc.LMMSE(pca=16), fc.QuadraticClassifier(), "channel", "reference", 1000, 64),
     (fc.CCA(pca=32), fc.QuadraticClassifier(), "channel", "reference", 1000, 256),
+    (fc.CCA(pca=64), fc.LinearClassifier(), "channel", "canonical", 2000, 256),
 ]
 NEAREST_MEAN, QUADRATIC, DEFAULTS, ESTIMATE, CHANNEL = MODELS
 JOBS = [

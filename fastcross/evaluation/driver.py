@@ -53,7 +53,7 @@ def _downdated(count: int, downdate: Downdate, advance: Callable[[int], object])
         return block.start + np.flatnonzero(~stable)
 
     blocks = _blocks(count, downdate)
-    if len(blocks) > 2:
+    if count * downdate.items > _BLOCK_ITEMS:
         np.empty(_HEAP_BYTES, np.uint8)
     with serial_blas(), options(threads=downdate.threads):
         return np.concatenate(run_tasks(run, blocks))

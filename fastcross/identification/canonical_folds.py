@@ -27,8 +27,9 @@ from fastcross.linalg.span import Span, centre
 from fastcross.linalg.tolerances import LEAST_GAP, NOISE, NoDowndateError
 from fastcross.linalg.views import Components, View, wanted_share
 
-# Four steps raise singular values from the first to beyond the second, and decide four folds in five.
-_LEAST_SINGULAR, _NEARLY_ONE = 0.1, 0.9
+# Five steps raise singular values from the first to beyond the second. Four leave a fifth of the
+# folds undecided.
+_LEAST_SINGULAR, _NEARLY_ONE = 0.04, 0.9
 
 
 def _base(
@@ -73,8 +74,8 @@ class CanonicalFolds:
         ):  # the inner products of the base's directions, in the features
             directions = bases[1].view.directions(bases[1].directions)
             self.products = directions.T @ directions
-        # A fold holds about this many numbers, in eight or so matrices.
-        self.items = 8 * max(base.weights.shape[1] * base.kept for base in bases)
+        # A fold holds about this many numbers, in the weights of two views and their products.
+        self.items = 4 * max(base.weights.shape[1] * base.kept for base in bases)
         # A fit drops the directions that only a ridge fills, and these bases do not.
         self.padded = any(type(base) is Base and np.any(base.view.ridge) for base in bases)
 
