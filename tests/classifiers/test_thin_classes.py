@@ -139,9 +139,9 @@ def test_the_channel_keeps_leading_directions_and_saves_only_those(
 
 def test_separability_is_that_of_whole_matrices(rng, thin):
     x, y = rows(rng)
-    expected = fc.separability(x, y).matrix
+    expected = fc.separability(x, y)
     thin()
-    assert_close(fc.separability(x, y).matrix, expected, 1e-7)
+    assert_close(fc.separability(x, y), expected, 1e-7)
 
 
 def test_no_whole_matrices_are_formed(rng):

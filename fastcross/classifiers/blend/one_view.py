@@ -103,10 +103,18 @@ def linear_features(rows: Array, view: int, scales: Array, settings: Settings) -
 
 
 def landmarks_of(judge: Judge, settings: Settings, rows: Array, most: int) -> Array | None:
-    """The kernel's landmarks: the first ``most`` of a fair sample; None if every row can be one."""
+    """The kernel's landmarks: the first ``most`` of a fair sample; None if every row can be one.
+
+    With fewer than two for each class and for each feature, they could follow no class's shape, and
+    would span little more than the features do. Then there are none, and no kernel members.
+    """
     if judge.sources[0].count <= most and "landmarks" not in settings:
         return None
-    return settings("landmarks", lambda: rows[:most].astype(np.float64))
+    too_few = most < 2 * min(len(judge.log_priors), rows.shape[1])
+    return settings(
+        "landmarks",
+        lambda: np.empty((0, rows.shape[1])) if too_few else rows[:most].astype(np.float64),
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,8 +133,10 @@ class OneView:
             rows, 0, settings("scales", lambda: kernel_scales(judge)), settings
         )
         whole, *folds = judge.sources
-        radial = [Spectrum.radial(whole, features, landmarks_of(judge, settings, rows, LANDMARKS))]
-        radial += [Spectrum.radial(fold, features, None) for fold in folds]
+        landmarks, radial = landmarks_of(judge, settings, rows, LANDMARKS), []
+        if landmarks is None or len(landmarks):
+            radial = [Spectrum.radial(whole, features, landmarks)]
+            radial += [Spectrum.radial(fold, features, None) for fold in folds]
         return cls(
             features, [Spectrum.linear(s, features) for s in judge.sources], radial, settings
         )
@@ -138,15 +148,12 @@ class OneView:
         discriminant = self._candidate(
             "linear discriminant", judge, DiscriminantMember, self.linear, linear
         )
-        candidates: Candidates = {
-            "linear discriminant": discriminant,
-            "kernel discriminant": self._candidate(
-                "kernel discriminant", judge, DiscriminantMember, self.radial, radial
-            ),
-            "kernel ridge": self._candidate(
-                "kernel ridge", judge, RidgeMember, self.radial, radial
-            ),
-        }
+        candidates: Candidates = {"linear discriminant": discriminant}
+        if self.radial:
+            name = "kernel discriminant"
+            candidates[name] = self._candidate(name, judge, DiscriminantMember, self.radial, radial)
+            name = "kernel ridge"
+            candidates[name] = self._candidate(name, judge, RidgeMember, self.radial, radial)
         spreads = spread_candidate(judge, discriminant, self.settings.of("spreads"))
         return candidates | ({"spreads": spreads} if spreads else {})
 
@@ -170,7 +177,9 @@ def blend_of_labelled(judge: Judge, classes: Array, settings: Settings) -> Blend
     view = OneView.of(judge, settings)
     candidates = view.candidates(judge)
     scores = {name: judge.scores(candidate) for name, candidate in candidates.items()}
-    if judge.rows.count > 1 and len(view.linear[0].values):
+    # It learns from the judged rows alone. If they are a sample, it must show each class's shape.
+    least = 1 if judge.sources[0].count == judge.rows.count else 2 * len(classes)
+    if judge.rows.count > least and len(view.linear[0].values):
         folds = fold_codes(judge.rows, judge.groups)
         ridge = settings.of("linear discriminant")["ridge"]
         member, held_out = quadratic_and_scores(

@@ -29,6 +29,7 @@ _LEAST_STRENGTH = 1e-3  # as good as 0
 _LEAST_SPREAD = 1e-6  # of scores, which are of order 1 unless they are rounding
 _LEAST_SHARE = 0.05
 _STEPS = 50
+_MANY_CLASSES, _FEW_ROWS = 256, 4  # of a class
 
 
 def log_softmax(scores: Array) -> Array:
@@ -160,10 +161,14 @@ class Pool:
             means = np.vstack([shares.T, weighted.sum(axis=2)])
             mixed = weighted.sum(axis=1)
             products = weighted.reshape(flat.shape) @ flat.T
-            return (
-                np.block([[np.diag(shares.sum(axis=0)), mixed.T], [mixed, products]])
-                - means @ means.T
-            )
+            moments = np.block([[np.diag(shares.sum(axis=0)), mixed.T], [mixed, products]])
+            if classes * _FEW_ROWS < len(shares) or classes < _MANY_CLASSES:
+                return moments - means @ means.T
+            # Each offset's prior then outweighs its ties to the others, which are left out.
+            ties = means[classes:] @ means.T
+            moments[classes:] -= ties
+            moments[:classes, classes:] -= ties[:, :classes].T
+            return moments
 
         point = np.repeat([0, 1 / members], [classes, members])
         loss, shares, posteriors = state(point)
