@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import fastcross as fc
-from fastcross.classifiers.blend import examples, judge, one_view
+from fastcross.classifiers.blend import examples, judge, one_view, pooling
 from fastcross.cross.ensemble import sample
 from tests.naive import ensemble as naive
 from tests.spoilt import Pairs, balanced, generated, repeated
@@ -372,3 +372,30 @@ def test_many_classes_give_the_same_sums(monkeypatch, few_landmarks):
     expected = model.fit(measured, y, **given).predict_proba(queries)
     monkeypatch.setattr(examples, "_MANY_CLASSES", 2)
     assert_close(model.fit(measured, y, **given).predict_proba(queries), expected)
+
+
+def test_landmarks_too_few_for_the_classes_leave_the_linear_members(
+    rng, monkeypatch, few_landmarks
+):
+    y = np.arange(400) % 10
+    x = 2 * rng.normal(size=(10, 9))[y] + rng.normal(size=(400, 9))
+    measured = x + 0.3 * rng.normal(size=x.shape)
+    given = {"reference": x[:100], "labelled": (x[100:300], y[100:300])}
+    model = fc.CrossClassifier().fit(measured[:100], **given)
+    assert not any("kernel" in name for name in model.members_)
+    oracle = fc.LinearClassifier().fit(measured[:100], y[:100])
+    assert model.score(measured[300:], y[300:]) > oracle.score(measured[300:], y[300:]) - 0.02
+    expected = model.predict_proba(measured[300:])
+    assert_close(
+        model.resolved().fit(measured[:100], **given).predict_proba(measured[300:]), expected
+    )
+
+
+def test_the_quick_steps_for_many_classes_reach_the_same_weights(rng, monkeypatch):
+    targets = np.eye(30)[np.arange(40) % 30]
+    pool = pooling.Pool(
+        2 * targets + rng.normal(size=(2, 40, 30)), targets, np.full(30, -np.log(30))
+    )
+    expected = pool.solve(0.0)
+    monkeypatch.setattr(pooling, "_MANY_CLASSES", 2)
+    assert_close(pool.solve(0.0).weights, expected.weights, 1e-3)

@@ -182,6 +182,8 @@ class Spectrum(Record):
         if isinstance(outputs, Spectrum):
             if not (isinstance(source, Stream) and outputs.turns_sums(source)):
                 return self.cross(source, outputs.coordinates)
+            if (outputs, self) in source.known:
+                return np.zeros(len(outputs.values)), source.known[outputs, self][1].T
             if (self, outputs) not in source.known:
                 cross = product(self.cross(source, outputs.features)[1], outputs.axes)
                 source.known[self, outputs] = Sums((np.zeros(cross.shape[1]), cross))
