@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.multioutput import MultiOutputRegressor
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -85,6 +84,8 @@ class BridgePart(Part):
             weights = weight_argument(estimator, pairs.weights)
             several = reference.shape[1] > 1
             if several and not get_tags(estimator).target_tags.multi_output:
+                from sklearn.multioutput import MultiOutputRegressor  # slow to import
+
                 estimator = MultiOutputRegressor(estimator)
             measured = framed(measured, schemas[0].names if schemas else None)
             estimator = clone(estimator).fit(
