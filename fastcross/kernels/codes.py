@@ -85,8 +85,8 @@ class Codes(Record):
         """As `Prefilter.search`, in the rows that were packed."""
         (n, k), (m, width) = distances.shape, gallery.shape
         count, size = _panel_shape(m, width)
-        shapes = self.origin.shape, self.panels.shape, self.measures.shape
-        if shapes != ((width,), (count, size), (count, 3 * FLOAT_STRIP)):
+        shapes = queries.shape[1:], self.origin.shape, self.panels.shape, self.measures.shape
+        if shapes != ((width,), (width,), (count, size), (count, 3 * FLOAT_STRIP)):
             raise ValueError(f"the stored codes are not those of {m} rows of {width} features")
         own = Codes.about(self.origin, self.scale, queries)
         if own is None:

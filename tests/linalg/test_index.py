@@ -144,9 +144,10 @@ def test_bad_values_change_nothing(rows, value, message):
     assert_array_equal(index.search(rows[:3], 2), fc.nearest(rows[:3], rows, 2))
 
 
-def test_bad_shapes(rows):
+def test_bad_shapes(rows, tmp_path):
+    fc.save(fc.SearchIndex(), tmp_path / "empty.npz")
     with pytest.raises(ValueError, match="empty"):
-        fc.SearchIndex().search(rows)
+        fc.load(tmp_path / "empty.npz", mmap=True).search(rows)
     with pytest.raises(ValueError, match="rows has 3 features, but the index has 67"):
         fc.SearchIndex(rows).add(rows[:, :3])
     with pytest.raises(ValueError, match="gallery has 67 features, but covariance has 2"):

@@ -8,6 +8,9 @@ import json
 import pickle
 from pathlib import Path
 
+import numpy as np
+
+from fastcross import SearchIndex
 from fastcross.runtime.records import VERSION, VERSION_KEY, stored_name
 from fastcross.storage.migrations import STEPS
 from fastcross.storage.states import class_named, defaults
@@ -29,7 +32,8 @@ def layout():
                 found.setdefault(name, set()).update(names, saved, (f"*{key}" for key in saved))
             return NotImplemented
 
-    Watcher(io.BytesIO()).dump([*fitted(*TALL), *fitted(*WIDE), *results(*TALL)])
+    index = SearchIndex(np.eye(300))
+    Watcher(io.BytesIO()).dump([index, *fitted(*TALL), *fitted(*WIDE), *results(*TALL)])
     return found
 
 
