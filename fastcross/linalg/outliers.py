@@ -15,6 +15,7 @@ from fastcross.data.labels import encode_labels
 from fastcross.data.sources import computed
 from fastcross.kernels.screening import scaled_lengths
 from fastcross.linalg.units import robust_scales
+from fastcross.runtime.threads import row_blocks, run_tasks
 
 # The farthest row of a tail like r⁻ᵅ is so many times farther than the next with probability 5⁻ᵅ:
 # under 1% for Student's t with 3 degrees of freedom.
@@ -22,6 +23,7 @@ GAP = 5.0
 _ROWS_PER_OUTLIER = 10  # at the least
 _SCALE_ROWS = 64  # give each unit to about 15%
 _SCALE_ITEMS, _LEAST_SCALE_ROWS = 2**16, 24  # many features average out the errors of their units
+_SORT_WORK = 150  # multiply-adds that take as long as `robust_scales` does over one number
 
 
 class Ruler(NamedTuple):
@@ -85,9 +87,12 @@ def may_have_outliers(rows: Rows, variances: Array) -> bool:
 
     Outliers that do less can change little. The Gaussian ratio to the squared median deviation is 2.2.
     """
+    first = np.asarray(computed(rows[: _scale_rows(rows)]))
+    blocks = row_blocks(first.shape[1], _SORT_WORK * len(first))
     with np.errstate(all="ignore"):
-        scales = robust_scales(np.asarray(computed(rows[: _scale_rows(rows)])))[1]
-        return bool(variances @ scales**2 >= 4.4 * np.count_nonzero(scales))
+        scales = np.concatenate(run_tasks(lambda some: robust_scales(first[:, some])[1], blocks))
+        ratios = variances * scales**2  # not by BLAS, whose threads would wake and spin
+        return bool(ratios.sum() >= 4.4 * np.count_nonzero(scales))
 
 
 def _scale_rows(rows: Rows) -> int:
