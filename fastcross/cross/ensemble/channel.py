@@ -79,7 +79,7 @@ class ReferenceClasses(Record):
         return cls(counts, means, squares - means.T @ totals, along)
 
     def own(self, share: float) -> Array:
-        """√share F"""
+        """Each class's own directions, √share F_c; none if ``share`` is 0."""
         return np.sqrt(share) * self.directions[:, : None if share else 0]
 
 
@@ -112,7 +112,7 @@ class CarriedClasses(Record):
         cls, regression: RidgeRegression, measured: Spectrum, classes: ReferenceClasses, share: float,
         lost_pairs: float = 0, lost_labels: float = 0,
     ) -> "CarriedClasses":  # fmt: skip
-        """With the divisors of a fold that has lost some rows."""
+        """The carried classes, with the divisors of a fold that has lost this much weight."""
         noise_weight = 1 / float(divisors_of(measured.mass - lost_pairs))
         weight = (1 - share) / float(divisors_of(classes.counts.sum() - lost_labels))
         pooled = weight * classes.scatter
