@@ -51,9 +51,6 @@ class ClassModel(Record):
     pooling: float | None = None
     scales: Array | None = None
     degrees_of_freedom: float = np.inf
-    lost: tuple[float, int] | None = (
-        None  # if rows have weights: that, and the class, of those left out
-    )
 
     @classmethod
     def fit(
@@ -245,9 +242,6 @@ class GaussianModel(DiscriminantModel):
         return cls(
             classes.labels, classes.discriminant(), classes, sample, classes.priors, **chosen
         )
-
-    def losing(self, weight: float, code: int) -> "GaussianModel":
-        return replace(self, statistics=replace(self.statistics, lost=(weight, code)))
 
     def names_to_save(self, held: list[str]) -> list[str]:
         """The statistics give `covariances`, but those of a wide view hold its rows."""

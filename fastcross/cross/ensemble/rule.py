@@ -88,12 +88,6 @@ class EnsembleModel(CrossModel):
     def best(self, rows: Rows) -> Array:
         return self.blend.best(rows)
 
-    def losing(self, weight: float, code: int) -> "EnsembleModel":
-        members = tuple(member.losing(weight) for member in self.panel.members)
-        if members == self.panel.members:
-            return self
-        return replace(self, panel=replace(self.panel, members=members))
-
     @property
     def priors(self) -> Array:
         """The share of each class among the pairs, by Laplace's rule of succession."""
