@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 
 import numpy as np
@@ -20,8 +20,13 @@ from fastcross.data.weights import (
 )
 from fastcross.kernels.moments import Form, Sums, partial_moments
 from fastcross.runtime.checks import check_choice
+from fastcross.runtime.products import gram
 from fastcross.runtime.records import Record
 from fastcross.runtime.threads import cut
+
+# The kernel passes over the scatter for each group in each block of rows. Beyond these sizes a second
+# pass over the rows is quicker: ten times, for 1,000 groups of 1,536 features.
+_MANY_GROUPS, _MANY_FEATURES = 64, 128
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -130,9 +135,18 @@ class Moments(Record):
     ) -> "Moments":  # fmt: skip
         """The moments of one checked view, or of two side by side, with weights from `as_weights`."""
 
-        def of_blocks(labels: Array | None, weights: Array | None, *views: Rows) -> "Moments":
+        def of_blocks_in(
+            form: Form, labels: Array | None, weights: Array | None, *views: Rows
+        ) -> "Moments":
             classes, codes = (None, None) if labels is None else encode_labels(labels)
             groups = 1 if classes is None else len(classes)
+            width = sum(view.shape[1] for view in views)
+            if form == "pooled" and groups > _MANY_GROUPS and width >= _MANY_FEATURES:
+                assert codes is not None and classes is not None
+                apart = of_blocks_in("diagonal", labels, weights, *views)
+                return replace(
+                    apart, scatter=_pooled_scatter(views, classes, codes, apart, weights), form=form
+                )
             by_column = form == "diagonal" and any(isinstance(v, SparseRows) for v in views)
             parts = (
                 cls(counts, means, scatter, classes, form, None if weights is None else masses)
@@ -143,7 +157,7 @@ class Moments(Record):
             whole = reduce(add, parts)
             return whole if weights is None else whole.without_empty_groups()
 
-        return source_of(labels, weights, *views).summed(of_blocks)
+        return source_of(labels, weights, *views).summed(partial(of_blocks_in, form))
 
     @property
     def masses(self) -> Array:
@@ -257,6 +271,28 @@ class Moments(Record):
 
     def __repr__(self) -> str:
         return f"Moments(rows={self.count}, groups={len(self.counts)}, features={self.width})"
+
+
+def _pooled_scatter(
+    views: Sequence[Rows], classes: Array, codes: Array, moments: Moments, weights: Array | None
+) -> Array:
+    """About the means of these ``moments``, which lack the ``classes`` that have no weight."""
+    assert moments.labels is not None
+    codes, scatter = (
+        np.searchsorted(moments.labels, classes)[codes],
+        np.zeros((1, moments.width, moments.width)),
+    )
+    for part in cut(len(codes), 2048):
+        kept = slice(None) if weights is None else weights[part] > 0
+        rows = (
+            np.hstack([np.asarray(view[part])[kept] for view in views])
+            - moments.means[codes[part][kept]]
+        )
+        rows = np.ascontiguousarray(
+            rows if weights is None else rows * np.sqrt(weights[part][kept, None])
+        )
+        scatter += gram(rows)
+    return scatter
 
 
 def _sparse_sums(

@@ -156,3 +156,14 @@ def test_no_whole_matrices_are_formed(rng):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * 300 * 128**2 / 2
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_pooled_scatter_of_many_classes_is_the_sum_of_theirs(rng, weighted):
+    x, y = rows(rng, 130, [3] * 70)
+    x[:, 5] = 0.1
+    weights = rng.uniform(1, 2, len(y)) * (y != 69) * (np.arange(len(y)) > 0) if weighted else None
+    pooled, full = (fc.Moments.of(x, y, weights=weights, form=form) for form in ("pooled", "full"))
+    assert_close(pooled.scatter[0], full.scatter.sum(axis=0))
+    assert_close(pooled.means, full.means)
+    assert not pooled.scatter[0, 5].any()
