@@ -357,6 +357,25 @@ def test_a_far_target_that_its_row_explains_stays(rng):
     assert fc.CrossRegressor().fit(2 * x, np.roll(z, 1), reference=x).outliers_.tolist() == [8]
 
 
+def test_far_targets_of_a_rare_regime_stay(rng):
+    x = rng.normal(size=(300, 5))
+    z = rng.normal(size=300)
+    rare = np.argsort(x[:, 0])[-12:]
+    z[rare] = 60 + 30 * np.arange(12)
+    assert not fc.CrossRegressor().fit(2 * x, z, reference=x).outliers_.size
+    struck = fc.CrossRegressor().fit(2 * x, np.roll(z, 1), reference=x).outliers_
+    assert struck.tolist() == sorted((rare + 1) % 300)
+
+
+def test_the_largest_of_a_skewed_target_stays(rng):
+    x, z = rng.normal(size=(100, 5)), np.exp(2 * rng.normal(size=100))
+    z[7] = 8 * z.max()
+    assert not fc.CrossRegressor().fit(2 * x, z, reference=x).outliers_.size
+    for fault in -z[7], 1e4 * z[7]:
+        z[7] = fault
+        assert fc.CrossRegressor().fit(2 * x, z, reference=x).outliers_.tolist() == [7]
+
+
 @pytest.mark.parametrize("rule", ["channel", "estimate", "pseudo-label", "refit"])
 def test_a_column_that_one_pair_barely_moves_decides_nothing(rule):
     y, x, z, _, (tests, _) = task(24, 6)
