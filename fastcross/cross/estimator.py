@@ -12,6 +12,7 @@ from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.batch import Batch, read_groups, read_labelled
 from fastcross.data.labels import class_labels
 from fastcross.data.pairing import check_same_length
+from fastcross.data.rows import as_rows
 from fastcross.data.weights import (
     read_weights,
 )
@@ -96,9 +97,22 @@ def read_batch(
     def read(data: Data, name: str) -> Rows:
         return schemas[1].read(data, name, "the reference view")
 
+    def read_extra(data: Data, name: str) -> Rows:
+        rows = as_rows(data, name)
+        if schemas[0].width == rows.shape[1] != schemas[1].width:
+            raise ValueError(
+                f"{name} has {rows.shape[1]} features, as the measured view does, but the reference "
+                f"view has {schemas[1].width}: are the views swapped? The reference view is the one "
+                f"that {name} holds"
+            )
+        schemas[1].check(data, rows, name, "the reference view")
+        return rows
+
     target = measured if reference is None else read(reference, "reference")
     check_same_length(measured=measured, reference=target)
     labels = None if y is None else read_y(y, measured=measured)
-    extra = None if labelled is None else read_labelled(labelled, "labelled", read, read_labels)
+    extra = None
+    if labelled is not None:
+        extra = read_labelled(labelled, "labelled", read_extra, read_labels)
     weights = read_weights(sample_weight, measured=measured)
     return Batch(measured, target, labels, extra, read_groups(groups, measured=measured), weights)

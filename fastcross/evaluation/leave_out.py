@@ -12,7 +12,7 @@ from fastcross.classifiers.base import Classifier
 from fastcross.classifiers.fold_scores import FoldScores
 from fastcross.classifiers.model import Outcome
 from fastcross.cross.bridged import ALL_FROZEN, BridgedModel
-from fastcross.cross.estimator import Labelled
+from fastcross.cross.estimator import CrossEstimator, Labelled
 from fastcross.data.arrays import Array, Data, Rows
 from fastcross.data.batch import Batch, Fold, RowsElsewhereError, Window, take
 from fastcross.data.finite import GapError
@@ -169,6 +169,11 @@ def leave_out(
     >>> result.predictions.shape, result.error < 0.05
     ((178,), True)
     """
+    if y is None and (reference is not None or isinstance(estimator, CrossEstimator)):
+        raise ValueError(
+            "y is None, so no pair can be tested: give y, or fit the estimator and call "
+            "forecast(model), which needs no labelled pairs"
+        )
     X, y, reference, groups, sample_weight = aligned(
         X=X, y=y, reference=reference, groups=groups, sample_weight=sample_weight
     )

@@ -217,7 +217,7 @@ def test_bad_training_data():
         ({"y": y, "reference": reference[1:]}, "measured has 30, reference has 29"),
         ({"reference": reference}, "no row has a label.*FrozenEstimator"),
         ({"y": reference}, "pass the other view as reference="),
-        ({"reference": reference, "labelled": (measured, y)}, "labelled has 4 features"),
+        ({"reference": reference, "labelled": (measured, y)}, "has 4 features.*swapped"),
         ({"reference": reference, "labelled": (reference + np.inf, y)}, "labelled contains inf"),
         (
             {"y": y, "reference": reference, "labelled": (reference, y.astype(str))},
@@ -227,6 +227,13 @@ def test_bad_training_data():
     ]:
         with pytest.raises(ValueError, match=message):
             fc.CrossClassifier().fit(measured, **arguments)
+
+
+@pytest.mark.parametrize("kind", [fc.CrossClassifier, fc.CrossRegressor])
+def test_leaving_out_unlabelled_pairs_points_to_forecast(kind):
+    measured, y, reference = two_views(30, 4, 5)
+    with pytest.raises(ValueError, match=r"y is None.*forecast"):
+        fc.leave_one_out(kind(), measured, None, reference=reference, labelled=(reference, y))
 
 
 @pytest.mark.parametrize("shape", [(200, 12, 8), (60, 200, 100)])
