@@ -61,7 +61,8 @@ def test_any_regressor_is_a_bridge(bridge, rule, frozen, shape):
     for row in (0, 7):
         assert_close(result.probabilities[row], by_hand(np.arange(len(y)) != row)[row])
     ours = type(bridge) is fc.GridBridge
-    assert result.path == ("rank-one" if frozen else "moments" if ours else "refit")
+    downdated = frozen or (ours and (rule == "estimate" or shape[0] > shape[1]))
+    assert result.path == ("rank-one" if downdated else "moments" if ours else "refit")
 
 
 def test_a_regressor_of_one_target_is_fitted_for_each_feature():
