@@ -119,7 +119,11 @@ class ClassModel(Record):
         return self.span.origin + np.asarray(self.span.directions(self.moments.means.T)).T
 
     def in_own_units(self) -> "ClassModel":
-        """With a pooled ridge that all features share put in proportion to each one's variance."""
+        """The model with a shared ridge divided among the features, in proportion to their variances.
+
+        Its sum stays the same. A model without pooling, or with a ridge for each feature, is
+        unchanged.
+        """
         ridge, scatter = (
             np.broadcast_to(self.ridge, self.features),
             self.moments.scatter.sum(axis=0),
@@ -181,11 +185,11 @@ class ClassModel(Record):
         return Supported(Chain(*steps), Scatters(means, scatter, ridge), remainder)
 
     def directions(self, width: int) -> int:
-        """How many of ``width`` directions count toward the classes' volumes.
+        """How many of ``width`` directions count in the log determinants of the classes.
 
-        Beyond the rank no row varies, and a class's variance is its weight on the ridge. That would
-        favour large or tight classes whatever the row. ``ridge_rows`` is there to keep size from
-        deciding, so with it these directions are left out.
+        Beyond the rank no row varies, and a class's variance is only its weight on the ridge.
+        Counting those directions would favour large or tight classes whatever the row.
+        ``ridge_rows`` is there to keep size from deciding, so with it they are left out.
         """
         return min(width, self.rank) if self.rank and self.ridge_rows and self.ridged else width
 

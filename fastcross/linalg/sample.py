@@ -92,9 +92,9 @@ class Sample(Record):
     def for_axes(
         cls, views: Sequence[Rows], axes: Sequence[object], weights: Array | None = None
     ) -> "Sample":
-        """Of pairs that will be cut to so many principal ``axes``.
+        """The sample of pairs whose views will be cut to these numbers of principal ``axes``.
 
-        If those are few, sparse rows are kept until they outweigh their scatter.
+        If those are few, sparse rows are kept until they take more room than their scatter would.
         """
         if weights is not None or not any(map(has_leading_span, views, axes)):
             return cls.of(views, weights=weights)
@@ -120,7 +120,7 @@ class Sample(Record):
         return (self.weights if self.moments is None else self.moments.weight_sums) is not None
 
     def unweighted(self) -> tuple["Sample", float]:
-        """A sample on which to choose for this one, and the weight that each of its rows stands for."""
+        """An unweighted sample on which to choose, and the weight that each of its rows stands for."""
         subset = self.subset
         if subset is None and self.moments is None:
             subset = Subset.of(self.views, self.labels).weighted(self.weights)
@@ -236,7 +236,7 @@ def _kept(view: Rows) -> Array:
 
 
 def _outweighs(lost: Moments, whole: Moments) -> bool:
-    """Whether some rows have nearly all the weight of a group that has others."""
+    """Whether the ``lost`` rows have nearly all the weight of a group that has other rows too."""
     known, labels = whole.labels, lost.labels
     groups = 0 if known is None or labels is None else np.searchsorted(known, labels)
     heavy = lost.masses > (1 - LEAST_KEPT_BY_FEATURE) * whole.masses[groups]

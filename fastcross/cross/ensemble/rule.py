@@ -76,7 +76,7 @@ class EnsembleModel(CrossModel):
     settings: dict[str, Any]
     panel: Panel
     only_once: Array  # whether a class is known from a single row
-    of_every_row: bool  # rather than of those that were not interpolated
+    of_every_row: bool  # whether it learnt from every pair, with no interpolated ones left out
     twins: Array  # as in `EnsembleSample.without_twins`
 
     def probabilities(self, rows: Rows) -> Array:
@@ -125,7 +125,7 @@ def _scorer(model: EnsembleModel, batch: Batch) -> Scorer:
 
 @dataclass(frozen=True, eq=False)
 class EnsembleRule(Rule[EnsembleSample]):
-    """The ``classifier``, if the user has named one, is the teacher."""
+    """Fits the members and weighs them. The ``classifier``, if the user named one, is the teacher."""
 
     name, teaches = "ensemble", True
     routes = (
@@ -282,7 +282,10 @@ class EnsembleRule(Rule[EnsembleSample]):
 def _carrier(
     sample: EnsembleSample, judge: Judge, candidates: Candidates, teacher: Teacher | None
 ) -> tuple[str, Array] | None:
-    """For `Unpaired`, if a class may have no pair, or none in a fold."""
+    """The member that answers for classes without a pair, and each class's surplus; see `Unpaired`.
+
+    None unless some class has no pair, or would have none in a fold.
+    """
     name, student = "channel", candidates["linear discriminant"][0]
     assert isinstance(student, RidgeRegression)
     labelled = sample.classes(["labelled"])[0] if "labelled" in sample.kept else np.empty(0)
@@ -300,7 +303,11 @@ def _through_reference(
     sample: EnsembleSample, judge: Judge, view: OneView, classes: Array, teacher: Teacher | None,
     settings: Settings,
 ) -> Candidates:  # fmt: skip
-    """The channel if any reference row has a label, and the estimate if a teacher has seen no pair."""
+    """The members that reach the classes through the reference view.
+
+    They are the channel, if any reference row has a label, and the estimate, if there is a teacher
+    that was not trained on the pairs.
+    """
     rows = judge.rows.views[1]
     candidates: Candidates = {}
 
