@@ -144,7 +144,7 @@ def moments_of(
         table = np.ones((len(own), width + 1))
         np.subtract(rows[used[own]], rows[used[own[0]]], out=table[:, 1:], dtype=np.float64)
         table *= 1.0 if weights is None else np.sqrt(weights[used[own], None])
-        roots.append(np.linalg.qr(table, "r")[1:, 1:])
+        roots.append(_triangle(table)[1:, 1:])
     return replace(moments, scatter=cast(Array, Factored.stacked(roots)), form="full")
 
 
@@ -166,8 +166,13 @@ def _joined(a: Moments, b: Moments, both: Moments) -> Factored:
     roots = first | second
     for code, i, j in zip(*np.intersect1d(in_a, in_b, return_indices=True), strict=True):
         gap = (a.means[i] - b.means[j]) * np.sqrt(a.masses[i] * b.masses[j] / both.masses[code])
-        roots[code] = np.linalg.qr(np.vstack([first[code], second[code], gap]), "r")
+        roots[code] = _triangle(np.vstack([first[code], second[code], gap]))
     return Factored.stacked([roots[code] for code in sorted(roots)])
+
+
+def _triangle(rows: Array) -> Array:
+    """The upper triangular R with RᵀR = rowsᵀrows."""
+    return cast(Array, np.linalg.qr(rows, mode="r"))
 
 
 def _roots(moments: Moments) -> list[Array]:
