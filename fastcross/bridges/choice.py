@@ -168,7 +168,7 @@ class _Choice:
         for side in sides:
             if side not in self._leverages:
                 view, rows = replace(self.views[side], ridge=0.0), self.subset.views[side]
-                whitened = product(rows - view.origin, view.whitener)
+                whitened = product(rows - view.origin, view.weights(view.whitener))
                 self._leverages[side] = float(np.vecdot(whitened, whitened).max())
         return max(self._leverages[side] for side in sides)
 

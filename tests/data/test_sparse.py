@@ -269,6 +269,16 @@ def test_a_bridge_on_leading_axes_alone(model, shape, monkeypatch):
             assert_allclose(found, answer(whole, *dense(more), measured, "partial_fit"), atol=1e-6)
 
 
+def test_the_ridge_of_leading_axes_of_tall_views(monkeypatch):
+    monkeypatch.setattr(leading, "LANCZOS_SIZE", 10)
+    measured, _, reference = documents(150, 100, words=6)
+    reference, model = reference[:, :8].toarray(), fc.CCA(2, pca=3)
+    with fc.options(backend="c"):
+        expected = model.fit(measured.toarray(), reference).transform(measured)
+        assert_allclose(model.fit(measured, reference).transform(measured), expected, atol=1e-6)
+    assert isinstance(model.model_.measured.span, leading.LeadingSpan)
+
+
 def test_a_matrix_that_was_not_copied_must_not_change(monkeypatch):
     monkeypatch.setattr(sample, "_COPIED_CELLS", 10)
     monkeypatch.setattr(leading, "LANCZOS_SIZE", 10)
