@@ -18,6 +18,7 @@ from fastcross import Moments, SearchIndex, nearest, pairwise_mahalanobis
 from fastcross.kernels.columns import finite_columns, partial_extents
 from fastcross.kernels.projection import Projection
 from fastcross.runtime import thresholds
+from fastcross.runtime.products import product
 
 MULTIPLES = 0.25, 0.5, 1, 2, 4
 SIZES = 0.35, 0.7, 1.4, 2.8  # one between each two multiples
@@ -35,6 +36,7 @@ def project(work):
 JOBS = {
     "SMALL_JOB": project,
     "HEAD_START": lambda work: project(thresholds.SMALL_JOB + 2 * work),
+    "PRODUCT_BLOCK": lambda rows: partial(product, noise(8 * rows, 400), noise(400, 400)),
     "THREADED_CHECK": lambda items: partial(finite_columns, np.arange(4), noise(items // 64, 64)),
     "SMALL_SEARCH": lambda work: search(work // 150_000, 1500, 50),
     "PREFILTER_SETUP": lambda work: search(work // 25_000, 300, 48),

@@ -7,6 +7,6 @@ import lazy_loader
 
 from fastcross.storage import install as _install
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 _install(__all__, __getattr__)

@@ -23,7 +23,7 @@ from fastcross.gaps import FillingEstimator, taking_gaps
 from fastcross.kernels.projection import Map, Projection
 from fastcross.linalg.ridge import per_view
 from fastcross.linalg.sample import Sample
-from fastcross.runtime.blas import blas_for
+from fastcross.runtime.blas import serial_blas
 from fastcross.runtime.memory import check_memory
 
 
@@ -173,7 +173,7 @@ class Bridge(R2Mixin, _Transformer, auto_wrap_output_keys=None):
             )
             with (
                 Inputs(measured=rows, reference=target),
-                blas_for(batch.size),
+                serial_blas(),
                 self._solving(partial),
             ):
                 widths = rows.shape[1], target.shape[1]

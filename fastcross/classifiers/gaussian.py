@@ -23,7 +23,7 @@ from fastcross.gaps import GapsParameter, taking_gaps
 from fastcross.kernels.moments import Form
 from fastcross.linalg.sample import Sample
 from fastcross.linalg.screening import Outliers
-from fastcross.runtime.blas import blas_for
+from fastcross.runtime.blas import serial_blas
 
 Auto = Literal["auto"]
 ByClass = ArrayLike | Mapping[Any, float]
@@ -113,7 +113,7 @@ class GaussianClassifier(SampleClassifier, ScreenedEstimator):
             labels = self._labels(y, X=rows)
             check_declared(labels, classes)
             batch = Batch.of_one_view(rows, labels, groups, sample_weight)
-            with Inputs(X=rows), blas_for(min(rows.shape)), self._solving(partial):
+            with Inputs(X=rows), serial_blas(), self._solving(partial):
                 batches, sample, screening = self._admitted(batch, rows.shape[1:], earlier)
                 for part in batches:
                     sample = Sample.of(

@@ -39,7 +39,7 @@ from fastcross.linalg.sample import Sample
 from fastcross.linalg.screening import Outliers
 from fastcross.linalg.subset import Subset
 from fastcross.linalg.tolerances import LEAST_KEPT
-from fastcross.runtime.blas import blas_for
+from fastcross.runtime.blas import serial_blas
 
 _LANDMARKS = 2048  # their eigendecomposition takes about a second
 _HOTTEST = 1e3  # a temperature at which the classes are as good as equally likely
@@ -219,7 +219,7 @@ class KernelRidgeClassifier(SampleClassifier, ScreenedEstimator):
             classes, soft = _soft_labels(y, rows)
             labels = self._labels(y, X=rows) if soft is None else None
             batch = Batch.of_one_view(rows, labels, groups, sample_weight)
-            with Inputs(X=rows), blas_for(rows.shape[0]):
+            with Inputs(X=rows), serial_blas():
                 (kept,), _, screening = self._admitted(batch, rows.shape[1:], None)
                 dropped = np.union1d(self.outliers_, batch.weightless)
                 views, subset = [kept.measured], screening and screening.classes()

@@ -29,7 +29,7 @@ from fastcross.gaps import Familiars, GapsParameter, familiar_of, taking_gaps
 from fastcross.linalg.filling import Familiar
 from fastcross.linalg.screening import Outliers, Screening
 from fastcross.part import Part
-from fastcross.runtime.blas import blas_for
+from fastcross.runtime.blas import serial_blas
 
 
 def _classifier_has(method: str) -> Callable[["CrossClassifier"], bool]:
@@ -367,7 +367,7 @@ class CrossClassifier(Classifier, CrossEstimator):
             extra = batch.labelled[0] if batch.labelled else None
             with (
                 Inputs(measured=rows, reference=batch.reference, labelled=extra),
-                blas_for(batch.size),
+                serial_blas(),
                 self._solving(partial),
             ):
                 widths = [schema.width for schema in schemas]

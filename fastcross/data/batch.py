@@ -81,11 +81,6 @@ class Batch:
         return self.measured.shape[0]
 
     @property
-    def size(self) -> int:
-        """The side of the largest matrix that a model of these pairs is solved from."""
-        return max(min(self.measured.shape), min(self.reference.shape))
-
-    @property
     def weightless(self) -> Array:
         """The indices of the pairs of weight 0."""
         return _NO_ROWS if self.weights is None else np.flatnonzero(self.weights == 0)

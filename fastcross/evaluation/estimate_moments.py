@@ -15,7 +15,7 @@ from fastcross.data.rows import as_rows, as_target
 from fastcross.data.schema import Schema
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.sample import Sample
-from fastcross.runtime.blas import blas_for
+from fastcross.runtime.blas import serial_blas
 from fastcross.runtime.memory import check_memory
 from fastcross.runtime.records import Record
 
@@ -128,7 +128,7 @@ def estimate_moments(
     check_same_length(measured=rows, reference=target)
     labels, edge = class_labels(y, measured=rows), rows.shape[1]
     check_memory(4 * (edge + target.shape[1]) ** 2, "the covariances", "use fewer features")
-    with Inputs(measured=rows, reference=target), blas_for(max(edge, target.shape[1])):
+    with Inputs(measured=rows, reference=target), serial_blas():
         joint = Moments.of_views([rows, target], labels)
         widths, pairs = (edge, target.shape[1]), None
         if not part.frozen:

@@ -21,7 +21,7 @@ from fastcross.evaluation.regression_forecast import RegressionForecast, regress
 from fastcross.evaluation.results import wilson_interval
 from fastcross.linalg.filling import Filler, Gaps
 from fastcross.regression.regressor import CrossRegressor
-from fastcross.runtime.blas import blas_for
+from fastcross.runtime.blas import serial_blas
 from fastcross.runtime.checks import check_choice
 from fastcross.runtime.records import Record
 from fastcross.separation.bounds import ErrorBounds, error_bounds
@@ -225,7 +225,7 @@ def forecast(
         seen = _read(labelled_measured, "labelled_measured", fitted.schema_, classes, fillers[0])
     if priors is None:
         priors = getattr(thawed(fitted.classifier)[0], "priors", None)
-    with blas_for(fitted.n_features_in_):
+    with serial_blas():
         gaussian = GaussianClasses.of(model, known, seen)
         distances = gaussian.noise_model_distances() if gaussian else None
         confusions = (

@@ -28,7 +28,7 @@ from fastcross.linalg.leading import whole_spectra
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.tolerances import NoDowndateError
 from fastcross.part import tags_of, weight_argument
-from fastcross.runtime.blas import blas_for
+from fastcross.runtime.blas import serial_blas
 
 Solver = Rule[Any] | ClassifierPart
 
@@ -138,7 +138,7 @@ class Problem:
         )
         outliers = np.union1d(outliers, given.weightless)  # which train no fold either
         batch = given.without(outliers, others)
-        with blas_for(batch.size):
+        with serial_blas():
             relatives = Relatives.of(batch)
         return cls(
             batch, present, fitted.schema_, fitted.model_, resolved, solver, given, outliers, relatives
@@ -215,7 +215,7 @@ class Problem:
 
     def outcome(self, fold: Fold, tests: Array | None = None) -> Outcome:
         """The fold's answers for its own rows, or for other ``tests``."""
-        with blas_for(self.batch.size):
+        with serial_blas():
             rows = take(self.batch.measured, fold.test) if tests is None else tests
             return self.model_of(fold).outcome(rows)
 

@@ -33,7 +33,7 @@ from fastcross.evaluation.leave_out import leave_one_out, leave_out, one_at_a_ti
 from fastcross.evaluation.literal import Arguments, fit_clone
 from fastcross.evaluation.problem import Problem, fit_arguments, solves_samples
 from fastcross.evaluation.results import HeldOutResult
-from fastcross.runtime.blas import blas_for
+from fastcross.runtime.blas import serial_blas
 from fastcross.runtime.checks import check_count
 from fastcross.runtime.progress import progress
 
@@ -302,7 +302,7 @@ def _try_family_of(
 def _solved_again(problem: Problem, estimator: CrossClassifier) -> Problem:
     """The problem under another bridge, which is solved from the moments at hand."""
     assert isinstance(problem.model, CrossModel)
-    with blas_for(problem.batch.size):
+    with serial_blas():
         model = estimator.solver().solve(problem.model.sample)
     return replace(problem, model=model).with_estimator(
         estimator.holding(model, problem.schema).resolved()

@@ -26,7 +26,7 @@ from fastcross.identification.choice import choose
 from fastcross.identification.gallery import Gallery, entry_points, probe_points, search_rows
 from fastcross.identification.matching import Matching
 from fastcross.identification.metrics import Space, as_scores
-from fastcross.runtime.blas import blas_for
+from fastcross.runtime.blas import serial_blas
 from fastcross.runtime.checks import check_count
 
 
@@ -172,7 +172,7 @@ class CrossMatcher(Estimator):
             codes = None if ids is None else encode_labels(as_ids(ids, "ids", measured=rows))[1]
             self.reference_schema_ = Schema.of(reference, target)
             schemas = self.schema_, self.reference_schema_
-            with Inputs(measured=rows, reference=target), blas_for(Batch(rows, target).size):
+            with Inputs(measured=rows, reference=target), serial_blas():
                 plan = Matching.of(
                     self.bridge, self.metric, self.landmarks, schemas, rows, reference
                 )

@@ -11,7 +11,7 @@ from fastcross.kernels.distances import quickest_matrix
 from fastcross.kernels.layout import typical_row
 from fastcross.kernels.projection import Projection
 from fastcross.kernels.search import quick_top_k, top_k
-from fastcross.runtime.blas import blas_for
+from fastcross.runtime.blas import serial_blas
 from fastcross.runtime.checks import check_count
 from fastcross.runtime.memory import check_memory
 
@@ -136,7 +136,7 @@ def whitening_matrix(covariance: Data, width: int) -> Array:
     """The map under which a user's covariance gives the Euclidean distance."""
     from fastcross.linalg.whitening import as_covariance, whitener  # SciPy is slow to import
 
-    with blas_for(width):
+    with serial_blas():
         matrix = whitener(as_covariance(covariance, "covariance", width))
     if not matrix.size:
         raise ValueError("covariance is zero, so it defines no distance")

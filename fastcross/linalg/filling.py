@@ -25,7 +25,7 @@ from fastcross.linalg.mixture import Mixture
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.outliers import Ruler
 from fastcross.linalg.subset import Subset
-from fastcross.runtime.blas import blas_for
+from fastcross.runtime.blas import serial_blas
 from fastcross.runtime.records import Record
 from fastcross.runtime.threads import cut
 
@@ -260,5 +260,5 @@ class Familiar(Record):
     def filler(self) -> Filler:
         if self.moments:
             return Filler.of_moments(self.moments, slice(*self.columns))
-        with blas_for(min(self.rows[0].shape)):
+        with serial_blas():
             return Filler.of(some_rows(self.rows))

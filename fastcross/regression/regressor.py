@@ -33,7 +33,7 @@ from fastcross.regression.rule import RegressionModel
 from fastcross.regression.rules import candidates, fit
 from fastcross.regression.teacher import RegressorPart
 from fastcross.regression.training import Training
-from fastcross.runtime.blas import blas_for
+from fastcross.runtime.blas import serial_blas
 
 
 class CrossRegressor(R2Mixin, CrossEstimator):
@@ -188,7 +188,7 @@ class CrossRegressor(R2Mixin, CrossEstimator):
             extra = batch.labelled[0] if batch.labelled else None
             with (
                 Inputs(measured=batch.measured, reference=batch.reference, labelled=extra),
-                blas_for(max(batch.size, min(extra.shape) if extra is not None else 0)),
+                serial_blas(),
             ):
                 batch = self._screened(batch, [schema.width for schema in schemas])
                 bridge = None if self.bridge is None else BridgePart.of(self.bridge)

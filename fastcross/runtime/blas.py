@@ -105,10 +105,6 @@ def serial_blas() -> Iterator[None]:
         _holder.reset(token)
 
 
-def blas_for(size: int) -> AbstractContextManager[None]:
-    return serial_blas()
-
-
 def callers_blas() -> AbstractContextManager[None]:
     """For a thread that works in a copy of its caller's context: the limit that the caller holds."""
     return serial_blas() if _holder.get() and _libraries()[0] else nullcontext()

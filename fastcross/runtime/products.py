@@ -15,8 +15,6 @@ from fastcross.runtime import thresholds
 from fastcross.runtime.blas import serial_blas
 from fastcross.runtime.threads import cut, run_tasks
 
-_BLOCK = 384
-
 
 def product(a: NDArray, b: NDArray) -> NDArray:
     """``a @ b``, on all threads if both are large dense matrices."""
@@ -46,5 +44,5 @@ def gram(rows: NDArray) -> NDArray:
 
 def _blocks(count: int, least: int = 0) -> list[slice]:
     """Equal blocks, a power of two of them. More than two only if each is ``least`` long or more."""
-    wanted = min(max(count // max(least, _BLOCK), 2), 64)
+    wanted = min(max(count // max(least, thresholds.PRODUCT_BLOCK), 2), 64)
     return cut(count, -(-count // (1 << wanted.bit_length() - 1)))

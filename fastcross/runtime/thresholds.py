@@ -8,7 +8,7 @@ Between processors the best values differ by up to four times, which costs up to
 # Threads. Work is counted in multiply-adds.
 SMALL_JOB = 16_000_000  # less is done sooner than threads can share it
 HEAD_START = 4_500_000  # what the caller does while the other threads wake and report back
-THREADED_BLAS = 600  # the side of the smallest matrix whose solve gains from BLAS threads
+PRODUCT_BLOCK = 384  # rows of a matrix product that repay packing its other factor again
 THREADED_CHECK = 2**20  # fewer numbers are checked for NaN before a second thread has woken
 
 # Search. Costs are in differences of one feature.

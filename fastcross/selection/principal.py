@@ -12,7 +12,7 @@ from fastcross.data.rows import as_rows, check_width
 from fastcross.data.tables import check_column_order, column_names
 from fastcross.estimator import Estimator
 from fastcross.kernels.projection import Projection
-from fastcross.runtime.blas import blas_for
+from fastcross.runtime.blas import serial_blas
 from fastcross.selection.base import check_feature_count
 from fastcross.selection.principal_axes import principal_axes
 
@@ -89,7 +89,7 @@ class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
         with self._fitting():
             rows = self._training_rows(X)
             self._check_components(rows.shape[1])
-            with Inputs(X=rows), blas_for(min(rows.shape)):
+            with Inputs(X=rows), serial_blas():
                 self.mean_, squares, axes, trace = principal_axes(rows, self.n_components)
             self.components_, self.n_components_ = axes.T, len(squares)
             self.scores_ = self.explained_variance_ = squares / (rows.shape[0] - 1)

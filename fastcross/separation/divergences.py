@@ -197,7 +197,7 @@ def divergence(
     """
     check_comparable(a, b)
     chosen = as_measure(measure, alpha, samples, seed)
-    with serial_blas() if measure == "jensen-shannon" else _blas_for(a):
+    with serial_blas() if measure == "jensen-shannon" else _blas_limit(a):
         pair = on_shared_support(a, b)
         if pair:
             return float(chosen.of(Pair(*pair)))
@@ -242,7 +242,7 @@ def bhattacharyya_terms(a: Gaussian, b: Gaussian) -> BhattacharyyaTerms:
     (0.0, 0.112)
     """
     check_comparable(a, b)
-    with _blas_for(a):
+    with _blas_limit(a):
         pair = on_shared_support(a, b, centred=True)
         squared, log_ratio = Pair(*pair).blend(0.5) if pair else (np.inf, np.inf)
         if not (a.regular and b.regular):
@@ -250,6 +250,6 @@ def bhattacharyya_terms(a: Gaussian, b: Gaussian) -> BhattacharyyaTerms:
     return BhattacharyyaTerms(float(squared) / 8, max(float(log_ratio) / 2, 0.0))
 
 
-def _blas_for(gaussian: Gaussian) -> AbstractContextManager[None]:
+def _blas_limit(gaussian: Gaussian) -> AbstractContextManager[None]:
     """Setting the limit takes longer than a divergence of few features."""
     return nullcontext() if len(gaussian.mean) <= _NEVER_THREADED else serial_blas()

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from fastcross.data.arrays import Array
-from fastcross.runtime.blas import blas_for
+from fastcross.runtime.blas import serial_blas
 from fastcross.runtime.records import stored_tuple
 from fastcross.separation.gaussian import Gaussian, Regular, check_comparable, on_shared_support
 from fastcross.separation.quasi_random import (
@@ -131,7 +131,7 @@ def jensen_shannon(a: Gaussian, b: Gaussian, *, samples: int = SAMPLES, seed: in
     """
     check_comparable(a, b)
     check_sampling(samples, seed)
-    with blas_for(len(a.mean)):
+    with serial_blas():
         pair = on_shared_support(a, b)
         if pair is None:
             return Estimate(LARGEST, 0.0)
