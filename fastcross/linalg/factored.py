@@ -27,6 +27,7 @@ from fastcross.runtime.records import Record
 # Whole matrices are quicker while they have fewer numbers than this, 16 MB, or fewer features.
 LEAST_ITEMS, LEAST_WIDTH = 2**21, 64
 _MOST_GATHERED = 2**27  # numbers of a Dask array, 1 GB
+_LEAST_SIZE = 1e-8  # of a singular value beside the largest; its square is then rounding
 _COPIES = 6  # of whole scatter matrices, while a model is solved from them
 
 
@@ -173,6 +174,38 @@ def _joined(a: Moments, b: Moments, both: Moments) -> Factored:
 def _triangle(rows: Array) -> Array:
     """The upper triangular R with RᵀR = rowsᵀrows."""
     return cast(Array, np.linalg.qr(rows, mode="r"))
+
+
+def subtracted(
+    whole: Moments, lost: Moments, rows: Array, labels: Array | None, weights: Array | None
+) -> Moments:
+    """`Factored` moments less some of their ``rows``, whose diagonal moments are ``lost``.
+
+    A class loses GᵀG, where G holds those rows about its mean and one more for that mean's move.
+    """
+    left = replace(whole, scatter=whole.squares, form="diagonal") - lost
+    assert whole.labels is not None and left.labels is not None and labels is not None
+    roots, codes = _roots(whole), np.searchsorted(whole.labels, labels)
+    weights = np.ones(len(rows)) if weights is None else weights
+    units = np.sqrt(whole.squares.sum(axis=0))
+    units[units == 0] = 1
+    kept = np.searchsorted(whole.labels, left.labels)
+    for code, count, mass in zip(kept, left.counts, left.masses, strict=True):
+        if (own := codes == code).any():
+            gone = rows[own] - whole.means[code]
+            gone = np.vstack([gone * np.sqrt(weights[own, None]), weights[own] @ gone / mass**0.5])
+            roots[code] = _downdated(roots[code] / units, gone / units)[: count - 1] * units
+    scatter = Factored.stacked([roots[code] for code in kept])
+    return replace(left, scatter=cast(Array, scatter), form="full")
+
+
+def _downdated(root: Array, gone: Array) -> Array:
+    """A factor of RᵀR - GᵀG = Rᵀ(I - BᵀB)R, for G = BR. Rows that the rank has lost come last."""
+    _, sizes, axes = np.linalg.svd(root, full_matrices=False)
+    rank = np.count_nonzero(sizes > _LEAST_SIZE * sizes[:1])
+    shares = gone @ axes[:rank].T / sizes[:rank]
+    values, turns = np.linalg.eigh(shares.T @ shares)
+    return (turns * np.sqrt(np.maximum(1 - values, 0))).T * sizes[:rank] @ axes[:rank]
 
 
 def _roots(moments: Moments) -> list[Array]:

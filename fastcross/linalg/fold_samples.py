@@ -12,6 +12,7 @@ from fastcross.data.weights import (
     weights_at,
 )
 from fastcross.kernels.moments import Form
+from fastcross.linalg.factored import Factored
 from fastcross.linalg.ridge import Ridge
 from fastcross.linalg.sample import EVERY_ROW, Sample
 from fastcross.runtime.threads import cut
@@ -73,7 +74,9 @@ class TrainingFold:
             return Sample.of(blocks, names, form, widest, weights)
 
         few_tests = train is None and len(test) <= size
-        if whole and few_tests:
+        # Factors are as quickly found again from the rows, and more exactly.
+        factored = whole and whole.moments and isinstance(whole.moments.scatter, Factored)
+        if whole and few_tests and not factored:
             left: Sample | None = whole
             if len(test):
                 blocks, names, weights = rows(test)

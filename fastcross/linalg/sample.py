@@ -21,7 +21,14 @@ from fastcross.kernels.moments import Form
 from fastcross.kernels.projection import Map
 from fastcross.kernels.screening import row_hashes
 from fastcross.linalg.choice import Judged
-from fastcross.linalg.factored import Factored, added, moments_of, scaled_scatter, scatter_along
+from fastcross.linalg.factored import (
+    Factored,
+    added,
+    moments_of,
+    scaled_scatter,
+    scatter_along,
+    subtracted,
+)
 from fastcross.linalg.leading import has_leading_span
 from fastcross.linalg.moments import Moments
 from fastcross.linalg.span import Span
@@ -168,19 +175,34 @@ class Sample(Record):
         weights: Array | None = None,
     ) -> "Sample | None":
         """The sample less some of its rows, or None if subtracting them would lose accuracy."""
-        if self.moments is None or self.count - views[0].shape[0] <= self.widest:
+        left = self.count - views[0].shape[0]
+        if self.moments is None and self.leading and left > max(self.widths):
+            return self._dropping(views)
+        if self.moments is None or left <= self.widest:
             return None
-        if isinstance(self.moments.scatter, Factored):  # as quick to find again from the rows
-            return None
-        lost = Moments.of_views(list(views), labels, self.form, weights)
+        thin = isinstance(self.moments.scatter, Factored)
+        lost = Moments.of_views(list(views), labels, "diagonal" if thin else self.form, weights)
         if weights is not None and _outweighs(lost, self.moments):
             return None
-        after = self.moments - lost
+        if thin:
+            after = subtracted(self.moments, lost, np.asarray(views[0]), labels, weights)
+        else:
+            after = self.moments - lost
         return (
             None
             if _cancelled(self.moments, after, ridge)
             else replace(self, moments=after, subset=None)
         )
+
+    def _dropping(self, views: Sequence[Rows]) -> "Sample | None":
+        """The kept rows less one copy of each of these, or None if one is not among them."""
+        hashes, lost = row_hashes(self.views), np.sort(row_hashes(views))
+        order, copy = np.argsort(hashes), np.arange(len(lost)) - np.searchsorted(lost, lost)
+        rows = order.take(np.searchsorted(hashes[order], lost) + copy, mode="clip")
+        if (hashes[rows] != lost).any():
+            return None
+        kept = np.delete(np.arange(self.count), rows)
+        return replace(self, views=tuple(v[kept] for v in self.views), subset=None, borrowed=0)
 
     def mapped(self, chain: Map, form: Form | None) -> "Sample":
         """The sample of ``chain(rows)``, for a single view. Without a ``form`` the rows are kept."""

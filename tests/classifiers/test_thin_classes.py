@@ -9,6 +9,7 @@ from sklearn.base import clone
 import fastcross as fc
 from fastcross.classifiers import subspaces
 from fastcross.linalg import factored
+from fastcross.linalg.sample import Sample
 from tests.twins import assert_close
 
 SIZES = [1, 2, 3, 5, 5, 7, 8, 9]
@@ -167,3 +168,21 @@ def test_the_pooled_scatter_of_many_classes_is_the_sum_of_theirs(rng, weighted):
     assert_close(pooled.scatter[0], full.scatter.sum(axis=0))
     assert_close(pooled.means, full.means)
     assert not pooled.scatter[0, 5].any()
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_factors_lose_rows(weighted, rng, thin):
+    """A forecast's folds rely on this to train on more rows than the subset has."""
+    thin()
+    x, y = rows(rng)
+    x[y == 3], x[np.flatnonzero(y == 5)[:3]] = 1.0, 2.0  # copies lower the rank
+    x, gone = x * np.logspace(-4, 4, 24), (np.arange(len(y)) % 3 == 0) | (y == 1)
+    weights = rng.uniform(0.5, 2, len(y)) if weighted else np.ones(len(y))
+    whole = Sample.of([x], y, weights=weights if weighted else None)
+    left = whole.without([x[gone]], y[gone], np.inf, weights[gone] if weighted else None).moments
+    assert isinstance(left.scatter, factored.Factored)
+    assert left.labels.tolist() == sorted(set(y[~gone]))
+    for code, scatter in zip(left.labels, left.scatter, strict=True):
+        own, units = ~gone & (y == code), np.outer(x.std(axis=0), x.std(axis=0))
+        expected = np.cov(x[own].T, aweights=weights[own], ddof=0) * weights[own].sum()
+        np.testing.assert_allclose(scatter / units, expected / units, atol=1e-9)

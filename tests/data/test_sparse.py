@@ -17,7 +17,7 @@ from fastcross.cross.ensemble import rule
 from fastcross.data import sparse as door
 from fastcross.data.rows import as_rows
 from fastcross.kernels.screening import row_hashes
-from fastcross.linalg import leading, sample
+from fastcross.linalg import leading, sample, subset
 from tests.data import test_public_calls as public
 
 
@@ -277,6 +277,22 @@ def test_the_ridge_of_leading_axes_of_tall_views(monkeypatch):
         expected = model.fit(measured.toarray(), reference).transform(measured)
         assert_allclose(model.fit(measured, reference).transform(measured), expected, atol=1e-6)
     assert isinstance(model.model_.measured.span, leading.LeadingSpan)
+
+
+def test_folds_of_leading_axes_train_on_more_than_the_subset(monkeypatch):
+    monkeypatch.setattr(leading, "LANCZOS_SIZE", 10)
+    monkeypatch.setattr(subset, "_LEAST_ROWS", 60)
+    monkeypatch.setattr(subset, "_ROWS_PER_FEATURE", 0)
+    measured, y, reference = documents(150, 100, words=6)
+    reference, model = reference[:, :8].toarray(), fc.CrossClassifier(fc.CCA(2, pca=3))
+    with fc.options(backend="c"):
+        found, expected = (
+            clone(model).fit(rows, y, reference=reference)
+            for rows in (measured, measured.toarray())
+        )
+        assert isinstance(found.model_.bridge.measured.span, leading.LeadingSpan)
+        assert_allclose(found.predict_proba(measured), expected.predict_proba(measured), atol=1e-6)
+        assert_allclose(fc.forecast(found).confusion, fc.forecast(expected).confusion)
 
 
 def test_a_matrix_that_was_not_copied_must_not_change(monkeypatch):
