@@ -17,7 +17,7 @@ from numpy.typing import DTypeLike
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.groups import members
 from fastcross.data.labels import distinct_labels
-from fastcross.data.sources import is_dask
+from fastcross.data.sources import source_of
 from fastcross.kernels.moments import Form
 from fastcross.linalg.moments import Moments
 from fastcross.runtime.memory import check_memory
@@ -130,7 +130,7 @@ def moments_of(
     if (
         labels is None
         or not may_be_thin
-        or (is_dask(views[0]) and count * width > _MOST_GATHERED)
+        or (source_of(views[0]).remote and count * width > _MOST_GATHERED)
         or not is_thin(count, len(distinct_labels(labels)), width)
     ):
         return Moments.of_views(list(views), labels, form, weights)
