@@ -45,7 +45,7 @@ class BridgedModel(CrossModel):
 
     saved = (
         "classes", "front", "head", "rule", "bridge", "classifier", "channel_ridge", "schemas",
-        "space_schema", "working_width", "temperature",
+        "space_schema", "working_width", "temperature", "directions",
     )  # fmt: skip
 
     classes: Array
@@ -58,6 +58,7 @@ class BridgedModel(CrossModel):
     channel: Canonical | None = None
     channel_ridge: tuple[Ridge, Ridge] | None = None
     temperature: float = 1.0  # which ``head`` has applied
+    directions: int | None = None  # that each class of the channel has kept
 
     def probabilities(self, rows: Rows) -> Array:
         return self.head.probabilities(self.front(rows))
@@ -123,6 +124,8 @@ class BridgedModel(CrossModel):
             choices["classifier"] = self.fitted_classifier.resolved()
         if self.temperature != 1:
             choices["temperature"] = self.temperature
+        if self.directions:
+            choices["directions"] = self.directions
         return choices | ({"channel_ridge": self.channel_ridge} if self.channel_ridge else {})
 
 

@@ -50,6 +50,7 @@ class ChannelRule(BridgedRule):
     routes = CHANNEL_ROUTES
 
     temperature: float = 1.0
+    directions: int | str | None = None
 
     def solve(self, sample: BridgedSample) -> BridgedModel:
         return tempered(super().solve(sample), self.temperature)
@@ -90,7 +91,8 @@ class ChannelRule(BridgedRule):
             size = None if classes.pooled else classes.moments.degrees_of_freedom.mean()
             classes = classes.in_own_units()
             classes = replace(classes, **vars(classes.shrinkage.weakened(strength, size)))
-        discriminant = self._carried(classes, channel, sample)
+        most = self._kept_directions(classes, len(rho), sample)
+        discriminant = self._carried(classes, channel, most)
         head = DiscriminantModel(classes.labels, replace(discriminant, front=Chain()))
         return BridgedModel(
             classes.labels,
@@ -102,23 +104,33 @@ class ChannelRule(BridgedRule):
             classifier,
             channel,
             ridges,
+            directions=most,
         )
 
-    def _carried(
-        self, classes: ClassModel, channel: Canonical, sample: BridgedSample
-    ) -> Discriminant:
-        """Thin classes are cut down to their leading directions, unless a fold could change those."""
+    def _kept_directions(
+        self, classes: ClassModel, width: int, sample: BridgedSample
+    ) -> int | None:
+        """How many a thin class is cut down to. None is all, as where a fold could change which lead."""
+        folds_change_classes = not self.classifier.frozen and (
+            self.bridge.frozen or sample.pair_means is not None
+        )
+        if folds_change_classes or not isinstance(classes.moments.scatter, Factored):
+            return None
+        if not isinstance(self.directions, str):
+            return self.directions
+        chooses = self.classifier.estimator.automatic
+        return direction_count(len(classes.labels), width) if chooses else None
+
+    def _carried(self, classes: ClassModel, channel: Canonical, most: int | None) -> Discriminant:
         rho, to_u = channel.correlations, space_to_u(channel, self.canonical)
         to_v = Projection(to_u.origin, to_u.matrix * rho, to_u.offset * rho)
         noise, front, thin = 1 - rho**2, Chain(channel.to_v), None
-        exact = not self.classifier.frozen and (self.bridge.frozen or sample.pair_means is not None)
         covariances: Array | ThinClasses
         if classes.spherical:
             means, covariances = classes.along(to_v)
         else:
             means, scatter, ridge = classes.scatter_along(to_v)
-            if isinstance(scatter, Factored) and (not exact or share_axes(classes.weights)):
-                most = None if exact else direction_count(len(means), len(rho))
+            if isinstance(scatter, Factored) and (most or share_axes(classes.weights)):
                 thin = ThinClasses.of(means, scatter, ridge, classes.weights, noise, most)
             covariances = thin or classes.weights.covariances(scatter, ridge)
         if isinstance(covariances, ThinClasses):

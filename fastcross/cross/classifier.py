@@ -111,6 +111,11 @@ class CrossClassifier(Classifier, CrossEstimator):
         When to learn to fill missing cells. "auto" waits until it meets one. Use "always" for a
         model that is fitted on complete rows, saved with `save`, and given gaps later. `resolved`
         puts the fitted filler here.
+    directions : "auto", int or None, default="auto"
+        For "channel" with many classes of few rows: how many directions of its own each class
+        keeps, which bounds the model's size. None keeps all. "auto" is up to 16 if the classifier
+        chooses its ridge, and otherwise None. Where leave-one-out could change the classes, as with
+        labelled pairs, all are kept.
 
     Attributes
     ----------
@@ -201,7 +206,7 @@ class CrossClassifier(Classifier, CrossEstimator):
         channel_ridge: ArrayLike | tuple[ArrayLike, ArrayLike] = "auto", outliers: Outliers = "auto",
         student: BaseEstimator | None = None, settings: Mapping[str, Any] | Literal["auto"] = "auto",
         temperature: float | Literal["auto"] = "auto",
-        gaps: GapsParameter = "auto",
+        gaps: GapsParameter = "auto", directions: int | Literal["auto"] | None = "auto",
     ) -> None:  # fmt: skip
         self.bridge = bridge
         self.classifier = classifier
@@ -213,6 +218,7 @@ class CrossClassifier(Classifier, CrossEstimator):
         self.settings = settings
         self.temperature = temperature
         self.gaps = gaps
+        self.directions = directions
 
     def _default_parts(self) -> dict[str, BaseEstimator | None]:
         return {
@@ -236,6 +242,7 @@ class CrossClassifier(Classifier, CrossEstimator):
             self.student,
             self.settings,
             self.temperature,
+            self.directions,
         )
 
     @property

@@ -19,7 +19,7 @@ from fastcross.cross.pseudo_label import PseudoLabelRule
 from fastcross.cross.refit import RefitRule
 from fastcross.cross.rule import Rule
 from fastcross.estimator import thawed
-from fastcross.runtime.checks import check_choice
+from fastcross.runtime.checks import check_choice, check_count
 
 RULES: dict[str, type[Rule[Any]]] = {
     rule.name: rule
@@ -29,7 +29,8 @@ RULES: dict[str, type[Rule[Any]]] = {
 
 def choose_rule(
     bridge: object, classifier: object, rule: str, space: str, channel_ridge: object,
-    student: object = None, settings: object = "auto", temperature: object = "auto",
+    student: object = None, settings: object = "auto", temperature: float | str = "auto",
+    directions: int | str | None = "auto",
 ) -> Rule[Any]:  # fmt: skip
     named_bridge, named_classifier = bridge is not None, classifier is not None
     bridge = BridgePart.of(LMMSE() if bridge is None else bridge)
@@ -47,14 +48,19 @@ def choose_rule(
         raise ValueError("space='canonical' needs a CCA as the bridge")
     parts = bridge, classifier, space, channel_ridge
     chosen: Rule[Any]
-    if not _is_auto(temperature):
-        if rule != "channel" or not (
-            isinstance(temperature, Real) and 0 < float(temperature) < math.inf
-        ):
-            raise ValueError(
-                f"temperature must be 'auto', or a positive number for the channel rule, not {temperature!r}"
-            )
-        chosen = ChannelRule(*parts, float(temperature))
+    if not _is_auto(temperature) and (
+        rule != "channel"
+        or not (isinstance(temperature, Real) and 0 < float(temperature) < math.inf)
+    ):
+        raise ValueError(
+            f"temperature must be 'auto', or a positive number for the channel rule, not {temperature!r}"
+        )
+    if directions is not None and not _is_auto(directions):
+        check_count(directions, "directions")
+    if rule == "channel":
+        chosen = ChannelRule(
+            *parts, 1.0 if _is_auto(temperature) else float(temperature), directions
+        )
     elif issubclass(RULES[rule], BridgedRule):
         chosen = RULES[rule](*parts)
     elif named_bridge:

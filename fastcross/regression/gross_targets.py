@@ -67,7 +67,7 @@ def _end_of_tail(lengths: Array, ordinary: float) -> float:
     logs = np.log(np.sort(lengths[lengths > 0]))
     steps = np.diff(logs)
     for at in np.flatnonzero((steps > np.log(GAP)) & (logs[:-1] >= np.log(ordinary))):
-        tail = logs[max(at - max(at // 5, 2), 0) : at + 1]
+        tail = logs[: at + 1][-max(int(at) // 5, 2) - 1 :]
         index = (tail - tail[0]).sum() / max(len(tail) - 1, 1)
         if (len(steps) - at) * steps[at] > -np.log(_TAIL_CHANCE) * index:
             return float(np.exp(logs[at] + steps[at] / 2))

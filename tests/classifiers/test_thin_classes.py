@@ -128,7 +128,10 @@ def test_the_channel_keeps_leading_directions_and_saves_only_those(
     thin()
     assert_close(model.fit(measured, **given).predict_log_proba(measured), expected)
     monkeypatch.setattr(subspaces, "_DIRECTIONS", 4)
-    cut = model.fit(measured, **given).predict_log_proba(measured)
+    assert_close(
+        model.fit(measured, **given).predict_log_proba(measured), expected
+    )  # a given ridge
+    cut = model.set_params(directions=4).fit(measured, **given).predict_log_proba(measured)
     assert 1e-3 < np.abs(np.exp(cut) - np.exp(expected)).mean() < 0.02
     fc.save(model, tmp_path / "model")
     loaded = fc.load(tmp_path / "model")
@@ -136,6 +139,21 @@ def test_the_channel_keeps_leading_directions_and_saves_only_those(
     assert_close(loaded.classifier_.means_, model.classifier_.means_)
     with pytest.raises(ValueError, match="joblib"):
         loaded.classifier_.predict(reference)
+
+
+def test_the_default_channel_resolves_to_its_directions(rng, thin, monkeypatch):
+    (measured, reference, _), labelled = pairs(rng), rows(rng)
+    thin()
+    monkeypatch.setattr(subspaces, "_DIRECTIONS", 2)
+    given = {"reference": reference, "labelled": labelled}
+    model = fc.CrossClassifier(classifier=fc.QuadraticClassifier(pooling=5)).fit(measured, **given)
+    again = model.resolved()
+    assert again.directions == 2
+    assert_close(
+        again.fit(measured, **given).predict_proba(measured), model.predict_proba(measured)
+    )
+    with pytest.raises(ValueError, match="directions must be a whole number"):
+        again.set_params(directions=0).fit(measured, **given)
 
 
 def test_separability_is_that_of_whole_matrices(rng, thin):
