@@ -272,6 +272,8 @@ class Mixtures(NDArrayOperatorsMixin, Record):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         other, shares = inputs[inputs[0] is self and len(inputs) > 1], self.shares
+        if ufunc is np.matmul and np.ndim(other) > 2:  # SciPy multiplies no stack of matrices
+            return _densely(ufunc, inputs, options)
         if ufunc is np.matmul and self.turned:
             if inputs[0] is not self:
                 return (other if shares is None else other @ shares.T) @ self.rows

@@ -295,6 +295,18 @@ def test_folds_of_leading_axes_train_on_more_than_the_subset(monkeypatch):
         assert_allclose(fc.forecast(found).confusion, fc.forecast(expected).confusion)
 
 
+def test_wide_pairs_beside_enough_labelled_rows_for_moments():
+    (measured, y, reference), (_, names, rows) = documents(30, 40), documents(60, 40, seed=1)
+    with fc.options(backend="c"):
+        found, expected = (
+            fc.CrossClassifier(rule="channel")
+            .fit(kind(measured), y, reference=kind(reference), labelled=(kind(rows), names))
+            .predict_proba(measured)
+            for kind in (sparse.csr_array, sparse.csr_array.toarray)
+        )
+    assert_allclose(found, expected, atol=1e-6)
+
+
 def test_a_matrix_that_was_not_copied_must_not_change(monkeypatch):
     monkeypatch.setattr(sample, "_COPIED_CELLS", 10)
     monkeypatch.setattr(leading, "LANCZOS_SIZE", 10)
