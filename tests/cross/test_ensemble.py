@@ -399,3 +399,16 @@ def test_the_quick_steps_for_many_classes_reach_the_same_weights(rng, monkeypatc
     expected = pool.solve(0.0)
     monkeypatch.setattr(pooling, "_MANY_CLASSES", 2)
     assert_close(pool.solve(0.0).weights, expected.weights, 1e-3)
+
+
+def test_a_fold_whose_teacher_gains_a_class():
+    rng, y = np.random.default_rng(0), np.arange(120) % 3
+    measured, reference = (1.0 * (rng.random((120, width)) < 0.2) for width in (30, 20))
+    measured[2:4], reference[2:4] = measured[5], reference[5]
+    labelled = reference[::2], y[::2]
+    with fc.options(backend="c"):
+        model = fc.CrossClassifier().fit(measured, y, reference=reference, labelled=labelled)
+        fold = model.resolved().fit(measured[1:], y[1:], reference=reference[1:], labelled=labelled)
+        np.testing.assert_allclose(fold.predict_proba(measured).sum(axis=1), 1)
+    teachers = (fitted.model_.settings["teacher: offsets"][0] for fitted in (model, fold))
+    assert [sorted(classes) for classes in teachers] == [[2], [0, 2]]

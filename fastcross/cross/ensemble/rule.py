@@ -259,6 +259,12 @@ class EnsembleRule(Rule[EnsembleSample]):
         counts = sample.counts(kinds, classes)[1]
         subsets = [replace(s, views=s.views[-1:]) for s in map(sample.judged, kinds)]
         judge = Judge.of_subsets(rows, subsets, classes, counts)
+        if "offsets" in settings:
+            # A fold that lacks a pair has its twin back among these rows, maybe as a new class.
+            known, offsets = map(np.asarray, settings["offsets"])
+            if len(new := classes[~np.isin(classes, known)]):
+                lowest = np.full(len(new), offsets.min())
+                settings["offsets"] = np.append(known, new), np.append(offsets, lowest)
         return blend_of_labelled(judge, classes, settings)
 
     def _judge(
