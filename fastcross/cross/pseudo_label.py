@@ -24,6 +24,7 @@ from fastcross.cross.rule import NO_LABELS, CrossModel, CrossSample, Route, Rule
 from fastcross.cross.teacher import Teacher
 from fastcross.data.arrays import Array, Rows
 from fastcross.data.batch import Batch, take
+from fastcross.data.finite import check_finite
 from fastcross.data.labels import distinct_labels, encode_labels, join_labels
 from fastcross.data.schema import Schema
 from fastcross.data.sources import source_of
@@ -178,6 +179,8 @@ class PseudoLabelRule(Rule[PseudoLabelSample]):
         return PseudoLabelSample(self, schemas, one_view)
 
     def gather(self, earlier: PseudoLabelSample, batch: Batch) -> PseudoLabelSample:
+        if batch.count:  # or the student would fill gaps that its model is then given unfilled
+            check_finite(batch.measured, "measured")
         return replace(earlier, batches=(*earlier.batches, batch))
 
     def refit(self, whole: PseudoLabelModel, fold: TrainingFold) -> PseudoLabelModel:

@@ -87,3 +87,13 @@ def test_the_student_is_given_the_groups():
     model = fc.CrossClassifier(rule="pseudo-label").fit(PAIRS.measured, PAIRS.labels, groups=groups)
     student = fc.KernelRidgeClassifier().fit(PAIRS.measured, PAIRS.labels, groups=groups)
     assert_close(model.predict_proba(KNOWN.measured), student.predict_proba(KNOWN.measured))
+
+
+def test_gaps_are_filled_though_nothing_is_screened():
+    measured, y = PAIRS.measured.copy(), PAIRS.labels
+    measured[::7, 2] = np.nan
+    model = fc.CrossClassifier(classifier=fc.LinearClassifier(1.0), rule="pseudo-label")
+    with fc.options(backend="c"):
+        result = fc.leave_one_out(model, measured, y, reference=PAIRS.reference)
+        fold = clone(result.estimator).fit(measured[1:], y[1:], reference=PAIRS.reference[1:])
+        assert_close(result.probabilities[:1], fold.predict_proba(measured[:1]))
