@@ -11,6 +11,7 @@ import pytest
 from sklearn.base import BaseEstimator
 
 from fastcross.runtime.records import Record
+from fastcross.storage.states import Dropped
 from tests import public
 
 validation = pytest.importorskip("numpydoc.validate")
@@ -100,7 +101,8 @@ def attributes(instance):
             for name, value in held(instance).items()
             if isinstance(value, Record) and type(value) not in PUBLIC.values()
         }
-        names = {*dir(cls), *held(instance)} - state
+        stand_ins = {name for name, value in vars(cls).items() if isinstance(value, Dropped)}
+        names = {*dir(cls), *held(instance)} - state - (stand_ins - {*held(instance)})
         return {name for name in names if re.fullmatch(r"[a-z]\w*_", name)}
     names = (
         {*inspect.get_annotations(cls), *public.properties(cls)} if cls in RESULTS.values() else ()

@@ -228,6 +228,7 @@ class GaussianModel(DiscriminantModel):
         "pooling",
         "scales",
         "degrees_of_freedom",
+        "for_channel",
     )
 
     statistics: ClassModel
@@ -250,7 +251,7 @@ class GaussianModel(DiscriminantModel):
     def names_to_save(self, held: list[str]) -> list[str]:
         """The statistics give `covariances`, but those of a wide view hold its rows."""
         if self.for_channel:
-            return [*(name for name in self.saved if name != "discriminant"), "for_channel"]
+            return [name for name in self.saved if name != "discriminant"]
         tall = "statistics" in held and not self.statistics.span
         return [*self.saved, "statistics"] if tall else list(self.saved)
 

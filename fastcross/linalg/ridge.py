@@ -20,7 +20,8 @@ MULTIPLES = np.logspace(-12, 2, 57)  # of the mean eigenvalue: the candidates fo
 def as_ridge(ridge: Any, width: int, name: str = "ridge") -> Requested:
     if isinstance(ridge, str) and ridge == "auto":
         return "auto"
-    values = np.asarray(ridge)
+    ragged = isinstance(ridge, tuple | list) and any(map(np.ndim, ridge))
+    values = np.asarray(None if ragged else ridge)
     if values.dtype.kind not in "fiu" or not (np.isfinite(values) & (values >= 0)).all():
         raise ValueError(f"{name} must be 'auto' or finite numbers of at least 0, not {ridge!r}")
     if values.shape not in ((), (width,)):

@@ -144,3 +144,15 @@ def test_a_bridge_of_noise_does_not_leave_its_folds_to_their_means(rng, count, w
     for measured, reference in rng.normal(size=(10, 2, count, width)):
         errors.append(fc.leave_one_out(estimator, measured, labels, reference=reference).error)
     assert abs(np.mean(errors) - 0.5) < 0.06
+
+
+def test_large_groups_choose_as_well_as_none():
+    pairs, tests = generated(900, 20)
+    grouped = fc.LMMSE().fit(pairs.measured, pairs.reference, groups=np.arange(900) // 300)
+    plain = fc.LMMSE().fit(pairs.measured, pairs.reference)
+    assert grouped.score(*tests[:2]) > plain.score(*tests[:2]) - 0.01
+
+
+def test_a_ridge_for_each_view_is_refused_by_name(rng):
+    with pytest.raises(ValueError, match="ridge must be 'auto' or finite numbers"):
+        fc.LMMSE((np.ones(3), 1.0)).fit(*rng.normal(size=(2, 9, 3)))

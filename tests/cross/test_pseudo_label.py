@@ -97,3 +97,14 @@ def test_gaps_are_filled_though_nothing_is_screened():
         result = fc.leave_one_out(model, measured, y, reference=PAIRS.reference)
         fold = clone(result.estimator).fit(measured[1:], y[1:], reference=PAIRS.reference[1:])
         assert_close(result.probabilities[:1], fold.predict_proba(measured[:1]))
+
+
+def test_a_class_that_no_grouped_pair_has_is_scored_too(rng):
+    y = np.arange(240) % 3
+    reference = rng.normal(size=(240, 4)) + 5 * np.eye(4)[y]
+    measured, paired = reference + 0.3 * rng.normal(size=(240, 4)), np.flatnonzero(y[:120] < 2)
+    model = fc.CrossClassifier(rule="pseudo-label").fit(
+        measured[paired], y[paired], reference=reference[paired], groups=paired // 6,
+        labelled=(reference[120:180], y[120:180]),
+    )  # fmt: skip
+    assert (model.decision_function(measured[180:]).argmax(axis=1) == y[180:]).mean() > 0.9

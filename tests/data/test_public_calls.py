@@ -190,6 +190,7 @@ CALLS = {
     "jensen_shannon": lambda d: fc.jensen_shannon(fc.Gaussian.of(d.X), fc.Gaussian.of(d.X2), samples=64)[0],
     "Moments": lambda d: fc.Moments.of(d.X, d.y, weights=d.ids).means,
     "nearest": lambda d: fc.nearest(d.X2, d.X)[0],
+    "SearchIndex": lambda d: fc.SearchIndex(d.X).search(d.X2)[0],
     "pairwise_mahalanobis": lambda d: fc.pairwise_mahalanobis(d.X2, d.X),
     "plot_separability": lambda d: drawn(fc.plot_separability, d.X, d.y),
     "plot_boundaries": lambda d: drawn(

@@ -177,3 +177,25 @@ def test_a_sequential_search_counts_copies_once():
     pairs = generated(60, 10)[0]
     once, twice = (fc.SequentialSelector(3).fit(*some[::2]) for some in (pairs, repeated(pairs, 2)))
     assert (twice.score_, twice.support_.tolist()) == (once.score_, once.support_.tolist())
+
+
+def test_near_copies_are_found_beyond_the_subset(rng):
+    pairs = repeated(noise(rng, 1300, 12), 2, noise=0.01)
+    groups = evaluated(
+        fc.NearestMeanClassifier(), pairs, KFold(2, shuffle=True, random_state=0)
+    ).groups
+    assert (groups[:1300] == groups[1300:]).mean() > 0.99
+    assert len(set(groups)) > 1280
+
+
+def test_a_fold_loses_the_labelled_copies_of_its_tests():
+    pairs = generated(400, 3)[0]
+    labelled = pairs.reference[::2], pairs.labels[::2]
+    estimator, cv = fc.CrossClassifier(fc.LMMSE(1.0), fc.QuadraticClassifier(1.0)), KFold(20)
+    result = evaluated(estimator, pairs, cv, labelled=labelled)
+    train, test = next(cv.split(pairs.labels))
+    kept = train[train % 2 == 0]
+    expected = refitted(
+        estimator, pairs, train, test, labelled=(pairs.reference[kept], pairs.labels[kept])
+    )
+    assert_allclose(result.probabilities[test], expected, atol=1e-8)
