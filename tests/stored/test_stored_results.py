@@ -93,6 +93,9 @@ def test_a_stored_grid_bridge_still_refuses_turned_images(stored):
 
 
 if __name__ == "__main__":
-    results = {name: (result, QUESTIONS[name](deepcopy(result))) for name, result in made().items()}
+    results = {
+        name: (result, name in QUESTIONS and QUESTIONS[name](deepcopy(result)))
+        for name, result in made().items()
+    }
     with open(FOLDER / f"{sys.argv[1]}.results.gz", "xb") as file:
         file.write(gzip.compress(pickle.dumps(results), mtime=0))
