@@ -187,10 +187,9 @@ class CrossClassifier(Classifier, CrossEstimator):
         "labelled": True,
         "measured": UNUSED,
     }
-    __metadata_request__predict: ClassVar = {"measured": UNUSED}
-    __metadata_request__predict_proba: ClassVar = __metadata_request__predict
-    __metadata_request__predict_log_proba: ClassVar = __metadata_request__predict
-    __metadata_request__decision_function: ClassVar = __metadata_request__predict
+    __metadata_request__predict_proba: ClassVar = {"measured": UNUSED}
+    __metadata_request__predict_log_proba: ClassVar = __metadata_request__predict_proba
+    __metadata_request__decision_function: ClassVar = __metadata_request__predict_proba
 
     model_: CrossModel
     bridge_ = _of_rule("fitted_bridge", "bridge_", "channel")

@@ -348,6 +348,7 @@ _FUNCTIONS: dict[object, Callable[..., Any]] = {
     np.median: SparseRows.median,
     np.vdot: lambda first, second: (first * second).sum(),
     np.shape: lambda rows: rows.shape,
+    np.ndim: lambda rows: rows.ndim,
     np.ptp: lambda rows, axis=None: rows.max(axis) - rows.min(axis),
     np.clip: lambda rows, low, high: np.minimum(np.maximum(rows, low), high),
     np.count_nonzero: lambda rows, axis: rows.astype(bool).sum(axis),

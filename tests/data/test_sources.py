@@ -118,4 +118,5 @@ with fc.options(backend="c"):
 
 def test_query_planning():
     """Dask reads the setting as it is imported."""
+    pytest.importorskip("dask", minversion="2025.2")
     subprocess.run([sys.executable, "-c", QUERY_PLANNING], check=True)

@@ -87,6 +87,9 @@ def test_a_pipeline_sees_the_names_of_the_columns(rng):
 
 
 def test_scoring_in_a_routed_pipeline(rng):
+    pytest.importorskip(
+        "sklearn", minversion="1.8"
+    )  # before, a scorer routes nothing to a pipeline
     y, x = naive.pairs(rng, 30, 4, 3, noise=0.3)
     pipeline = make_pipeline(StandardScaler(), CrossMatcher(CCA(ridge=0), "likelihood"))
     expected = cross_val_score(pipeline[-1], y, x, cv=3)

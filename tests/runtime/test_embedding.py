@@ -266,7 +266,7 @@ def test_c_takes_over_where_llvm_cannot_be_loaded():
         ctypes.CDLL = Refusing
     """
     output = finish(start(dedent(code) + ONE_KERNEL + "print(fastcross.backend_info())"))
-    assert "backend='c'" in output and "llvmlite" in output
+    assert "backend='c'" in output and "shared object file" in output
 
 
 def test_a_misspelt_backend_variable_is_named():
