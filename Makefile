@@ -3,7 +3,7 @@ PYTHONS ?= $(PYTHON)
 VENV ?= .venv
 BIN = $(VENV)/bin
 # setuptools warns that the tables with which pyproject.toml builds the extension are experimental.
-INSTALL = PYTHONWARNINGS=ignore FASTCROSS_REQUIRE_C=1 $(BIN)/python -m pip install --quiet
+INSTALL = PYTHONWARNINGS=ignore FASTCROSS_REQUIRE_C=1 $(BIN)/python -m pip install --quiet --no-compile
 BENCH = $(BIN)/python -m pytest benchmarks -q --benchmark-quiet -k "$(K)"
 
 # Only the modules that are imported get compiled to bytecode, so Python has to keep it.
@@ -66,5 +66,5 @@ $(VENV)/.package: pyproject.toml setup_build.py $(wildcard csrc/*)
 
 # Asking for the installed package by name adds its extras without building the C kernels again.
 $(VENV)/.group-%: $(VENV)/.package
-	$(INSTALL) --no-compile --group $* "fastcross[plots,images,dask]"
+	$(INSTALL) --group $* "fastcross[plots,images,dask]"
 	touch $@

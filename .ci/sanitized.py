@@ -1,13 +1,15 @@
 """The pytest plugin of .ci/sanitize: keep the tests that ask for a C backend."""
 
-import os
 from pathlib import Path
-from zlib import crc32
 
 import pytest
 
 from fastcross.kernels import _compiled
 from fastcross.kernels.c_backend import instruction_sets
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kernels-only", action="store_true", help="only tests of `every_kernel`")
 
 
 def pytest_configure():
@@ -17,19 +19,19 @@ def pytest_configure():
 
 @pytest.hookimpl(wrapper=True)
 def pytest_generate_tests(metafunc):
-    """Give the tests of both backends each instruction set in their place, or with TAKE_TURNS one."""
+    """Give the tests of both backends each instruction set in their place."""
     chosen = (mark.args[0] for mark in metafunc.definition.iter_markers("parametrize"))
     if "backend" in metafunc.fixturenames and not any("backend" in names for names in chosen):
         names = [f"c-{name}" for name in instruction_sets()]
-        if os.environ.get("TAKE_TURNS"):
-            names = [names[crc32(metafunc.definition.nodeid.encode()) % len(names)]]
         metafunc.definition.add_marker(pytest.mark.parametrize("backend", names, indirect=True))
     return (yield)
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    fixtures = ["every_kernel"] if config.option.kernels_only else ["every_kernel", "backend"]
+
     def asks_for_c(item):
         given = item.callspec.params if hasattr(item, "callspec") else {}
-        return str(given.get("backend") or given.get("every_kernel")).startswith("c-")
+        return any(str(given.get(name)).startswith("c-") for name in fixtures)
 
     items[:] = filter(asks_for_c, items)

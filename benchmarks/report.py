@@ -5,7 +5,7 @@ from benchmarks.ratios import SAVED, grouped, mean_ratio, read
 from examples.pages import DOCS, fill, markdown
 
 BACKENDS = {"numba": "Numba", "c": "C"}  # rows that force an instruction set are not reported
-MEAN_TARGET, GAP_TARGET = 4, 1.25
+MEAN_TARGET, GAP_TARGET = 5, 1.25
 
 
 def times(ratio):
