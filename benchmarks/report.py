@@ -97,7 +97,9 @@ def results(run):
         chart = "![Each call's ratio to its peer](benchmarks.svg)"
         blocks += ["## Like for like", overall(counted), chart]
     if others:
-        why = "Here the gain comes from a better algorithm, or the peer is only a yardstick."
+        why = (
+            "Here the gain comes from a better algorithm, or the peer is a slow one or a yardstick."
+        )
         blocks += ["## Outside the mean", why, summary(others)]
     return [*blocks, *gap_section(rows), "## Below target", misses(rows)]
 

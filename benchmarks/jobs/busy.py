@@ -21,6 +21,7 @@ def beside_a_busy_core(threads, fit):
 def contest(model, count, width):
     measured, y, reference = pairs(count, width, width, 10)
     fit = partial(model.fit, measured, y, reference=reference)
+    fit()  # compiles, which the peer would otherwise pay for
     return Contest(partial(beside_a_busy_core, None, fit), partial(beside_a_busy_core, 1, fit))
 
 

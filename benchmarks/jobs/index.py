@@ -90,7 +90,7 @@ JOBS = [
     ),
     *(
         Job(f"SearchIndex.search, against {name}", f"{n} × {m:,} × 384, k=10", peer,
-            partial(search, partial(random_rows, n, m, 384), make))
+            partial(search, partial(random_rows, n, m, 384), make), in_mean=False)
         for name, peer, make in [
             ("usearch", "usearch's exact search", with_usearch),
             ("NumKong", "NumKong's packed distances, argpartition", with_numkong),
