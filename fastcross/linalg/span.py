@@ -21,7 +21,7 @@ from fastcross.linalg.whitening import (
 from fastcross.runtime.blas import serial_blas
 from fastcross.runtime.products import product
 from fastcross.runtime.records import Record
-from fastcross.runtime.threads import cut, run_tasks
+from fastcross.runtime.threads import equal_parts, run_tasks
 
 _MOST_TASKS, _LEAST_TASK_ITEMS = 8, 2**17
 
@@ -29,7 +29,7 @@ _MOST_TASKS, _LEAST_TASK_ITEMS = 8, 2**17
 def _tasks(count: int, width: int) -> list[slice]:
     """Equal parts of the features, for the threads. Their Gram matrices take less room than the rows."""
     wanted = min(max(width // max(count, _LEAST_TASK_ITEMS // count), 1), _MOST_TASKS)
-    return cut(width, -(-width // (1 << wanted.bit_length() - 1)))
+    return equal_parts(width, wanted)
 
 
 def gram_matrix(

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fastcross.runtime import thresholds
 from fastcross.runtime.blas import serial_blas
-from fastcross.runtime.threads import cut, run_tasks
+from fastcross.runtime.threads import equal_parts, run_tasks
 
 
 def product(a: NDArray, b: NDArray) -> NDArray:
@@ -45,4 +45,4 @@ def gram(rows: NDArray) -> NDArray:
 def _blocks(count: int, least: int = 0) -> list[slice]:
     """Equal blocks, a power of two of them. More than two only if each is ``least`` long or more."""
     wanted = min(max(count // max(least, thresholds.PRODUCT_BLOCK), 2), 64)
-    return cut(count, -(-count // (1 << wanted.bit_length() - 1)))
+    return equal_parts(count, wanted)

@@ -75,6 +75,11 @@ def cut(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
+def equal_parts(count: int, wanted: int) -> list[slice]:
+    """The largest power of two of parts, up to ``wanted``, which threads then share evenly."""
+    return cut(count, -(-count // (1 << wanted.bit_length() - 1)))
+
+
 def row_blocks(
     count: int, work_per_row: float, *, unit: int = 1, most: int | None = None, ample: int = 1
 ) -> list[slice]:
